@@ -1,0 +1,52 @@
+import functools
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from tests.kit.server import running
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile("thorough", deadline=None, database=None, max_examples=1500)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+os.environ.update(
+    ANTHROPIC_OPEN_TELEMETRY="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    LANGSMITH_TRACING="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    VLLM_NO_USAGE_STATS="1",
+)
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    """stand_in(NAME): the folder of a weightless model with that family's real template."""
+
+    @functools.cache
+    def folder(name):
+        from tests.kit import standins
+
+        path = tmp_path_factory.mktemp("model")
+        standins.write(standins.STAND_INS[name], path)
+        return path
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared_server(stand_in):
+    """shared_server(NAME): one server on default settings for the whole run."""
+    with ExitStack() as stack:
+        yield functools.cache(lambda name: stack.enter_context(running(stand_in(name))))
+
+
+@pytest.fixture(scope="session")
+def hermes(shared_server):
+    return shared_server("hermes")
+
+
+@pytest.fixture(scope="session")
+def qwen_xml(shared_server):
+    return shared_server("qwen-xml")

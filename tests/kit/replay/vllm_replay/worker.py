@@ -1,0 +1,122 @@
+"""A worker that emits scripted tokens. Scheduler, prefix cache and grammars stay vLLM's own."""
+
+import json
+import os
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+from transformers import AutoTokenizer
+from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
+from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
+from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayerConfig, ManagerConfig
+from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
+
+CUE = re.compile(r"replay#([\w-]+)#")
+CUE_WINDOW = 2048  # Tokens at the end of the prompt that are searched for a cue.
+CACHE_TOKENS = 4_000_000
+
+
+@dataclass
+class Playback:
+    tokens: tuple[int, ...]
+    per_step: int
+    prompt_length: int
+    position: int = 0
+
+
+class ReplayWorker(WorkerBase):
+    def init_device(self) -> None:
+        self.folder = Path(os.environ["REPLAY_DIR"])
+        self.step_seconds = float(os.environ.get("REPLAY_STEP_MS", "0")) / 1000
+        self.playing: dict[str, Playback] = {}
+        self.plays: Counter[str] = Counter()
+
+    def load_model(self, *, load_dummy_weights: bool = False) -> None:
+        self.tokenizer = AutoTokenizer.from_pretrained(self.model_config.tokenizer)
+
+    def get_kv_cache_layer_configs(self) -> dict[str, KVCacheLayerConfig]:
+        self.spec = AttentionSpec(
+            block_size=self.cache_config.block_size, num_kv_heads=1, head_size=8, dtype=torch.half
+        )
+        manager = ManagerConfig(FullAttentionManager, FullAttentionManager.Params())
+        return {"layers.0.attn": KVCacheLayerConfig(manager, self.spec)}
+
+    def get_supported_kv_cache_layouts(self) -> list[str]:
+        return ["LBNHC"]
+
+    def determine_available_memory(self) -> int:
+        return CACHE_TOKENS // self.spec.block_size * self.spec.page_size_bytes
+
+    def initialize_from_config(self, kv_cache_config: object) -> None:
+        """The cache is bookkeeping only."""
+
+    def compile_or_warm_up_model(self) -> CompilationTimes:
+        return CompilationTimes(0.0, 0.0)
+
+    def get_supported_tasks(self) -> tuple[str, ...]:
+        return ("generate",)
+
+    def execute_dummy_batch(self) -> None:
+        """Idle data-parallel ranks have nothing to keep in step."""
+
+    def execute_model(self, scheduler_output: SchedulerOutput) -> ModelRunnerOutput | None:
+        for request_id in scheduler_output.finished_req_ids:
+            self.playing.pop(request_id, None)
+        cached = scheduler_output.scheduled_cached_reqs
+        computed = dict(zip(cached.req_ids, cached.num_computed_tokens, strict=True))
+        for request in scheduler_output.scheduled_new_reqs:
+            if request.req_id not in self.playing:
+                self.playing[request.req_id] = self._start(request)
+            computed[request.req_id] = request.num_computed_tokens
+        scheduled = scheduler_output.num_scheduled_tokens
+        self.output = ModelRunnerOutput(
+            req_ids=list(scheduled),
+            sampled_token_ids=[
+                self._advance(self.playing[request_id], computed[request_id] + count)
+                for request_id, count in scheduled.items()
+            ],
+        )
+        if not scheduled:
+            return self.output
+        time.sleep(self.step_seconds)
+        return None
+
+    def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
+        """Ignore the mask: the scheduler then fails a request whose grammar refuses its script."""
+        return self.output
+
+    def _start(self, request: NewRequestData) -> Playback:
+        prompt = list(request.prompt_token_ids or [])
+        cues = CUE.findall(self.tokenizer.decode(prompt[-CUE_WINDOW:]))
+        path = self.folder / f"{cues[-1]}.json" if cues else None
+        if path is None or not path.exists():
+            return Playback(self._encode("No script."), 1, len(prompt))
+        script = json.loads(path.read_text())
+        if "turns" in script:  # Each request plays the next one, and the last repeats.
+            turns = script["turns"]
+            script["text"] = turns[min(self.plays[path.stem], len(turns) - 1)]
+            self.plays[path.stem] += 1
+        if script.get("record"):
+            path.with_suffix(".prompt").write_text(json.dumps(prompt))
+        tokens = tuple(script["tokens"]) if "tokens" in script else self._encode(script["text"])
+        return Playback(tokens, script.get("per_step", 1), len(prompt))
+
+    @lru_cache(maxsize=256)  # noqa: B019 (one worker lives as long as its process)
+    def _encode(self, text: str) -> tuple[int, ...]:
+        ids = self.tokenizer.encode(text, add_special_tokens=False)
+        return (*ids, self.tokenizer.eos_token_id)
+
+    @staticmethod
+    def _advance(playback: Playback, computed: int) -> list[int]:
+        if computed < playback.prompt_length + playback.position:
+            return []  # Still in prefill.
+        start = playback.position
+        tokens = playback.tokens[start : start + playback.per_step] or playback.tokens[-1:]
+        playback.position += len(tokens)
+        return list(tokens)
