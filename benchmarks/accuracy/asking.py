@@ -1,0 +1,57 @@
+"""Put to a server the questions that a results file has no answer for."""
+
+import asyncio
+import sys
+
+import openai
+
+from benchmarks.accuracy.questions import Question
+from benchmarks.accuracy.results import Reply, Results, Settings
+
+# A wrong key, model or address fails every question alike, so these end the run.
+WRONG_SETUP = (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError)
+
+
+async def ask_all(
+    client: openai.AsyncOpenAI, questions: list[Question], results: Results, concurrency: int
+) -> None:
+    pending = [question for question in questions if not results.answered(question.id)]
+    queue = enumerate(pending, start=len(questions) - len(pending) + 1)
+
+    async def work() -> None:
+        for number, question in queue:
+            reply = await ask(client, question, results.settings)
+            results.add(reply)
+            outcome = reply.error or reply.finish
+            print(f"{number}/{len(questions)} {question.id}: {outcome!r}", file=sys.stderr)
+
+    async with client, asyncio.TaskGroup() as group:
+        for _ in range(concurrency):
+            group.create_task(work())
+
+
+async def ask(client: openai.AsyncOpenAI, question: Question, settings: Settings) -> Reply:
+    try:
+        completion = await client.chat.completions.create(
+            model=settings.model,
+            messages=question.messages,
+            tools=[{"type": "function", "function": f} for f in question.functions.values()],
+            temperature=0,
+            max_completion_tokens=settings.max_tokens,
+            extra_body={"chat_template_kwargs": {"enable_thinking": settings.thinking}},
+        )
+    except WRONG_SETUP:
+        raise
+    except openai.APIStatusError as error:
+        return Reply(question.id, error=str(error))
+    choice, usage = completion.choices[0], completion.usage
+    return Reply(
+        question.id,
+        content=choice.message.content or "",
+        calls=[
+            {"name": call.function.name, "arguments": call.function.arguments}
+            for call in choice.message.tool_calls or []
+        ],
+        finish=choice.finish_reason,
+        usage=usage.model_dump(include={"prompt_tokens", "completion_tokens"}) if usage else {},
+    )

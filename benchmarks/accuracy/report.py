@@ -1,0 +1,74 @@
+"""Counts per category for one results file, or for two side by side."""
+
+from collections import Counter
+
+from benchmarks.accuracy.questions import BFCL_VERSION, CATEGORIES, Question
+from benchmarks.accuracy.results import Reply, Results
+from benchmarks.accuracy.scoring import FAULTS, score
+
+Scores = dict[str, Counter[str]]
+
+
+def report(questions: list[Question], runs: list[Results]) -> str:
+    """Only the questions that every run was asked are counted, so that the columns compare."""
+    known = {question.id for question in questions}
+    for run in runs:
+        if run.settings.bfcl != BFCL_VERSION or not run.replies.keys() <= known:
+            raise ValueError(f"{run.path} holds other questions than bfcl-eval {BFCL_VERSION}")
+    shared = [q for q in questions if all(q.id in run.replies for run in runs)]
+    if not shared:
+        raise ValueError("no question has a reply in every file")
+    scores = [{q.id: score(q, run.replies[q.id]) for q in shared} for run in runs]
+
+    lines = [
+        f"{run.path}: {run.settings.model} at {run.settings.base_url}, "
+        f"{len(shared)} of its {len(run.replies)} questions counted"
+        for run in runs
+    ]
+    lines += [
+        f"The settings differ: {difference}"
+        for name, difference in runs[0].settings.differences(runs[-1].settings).items()
+        if name != "base_url"
+    ]
+    lines += ["", *_table(["", *(str(run.path) for run in runs)], _rows(shared, scores))]
+    if len(runs) > 1:
+        lines += ["", *_differences(shared, runs, scores)]
+    return "\n".join(lines)
+
+
+def _rows(questions: list[Question], scores: list[Scores]) -> list[list[str]]:
+    groups = {name: [q for q in questions if q.category == name] for name in CATEGORIES}
+    totals = {
+        name: [sum((run[q.id] for q in group), Counter()) for run in scores]
+        for name, group in (groups | {"all": questions}).items()
+    }
+    shares = [
+        [f"{part}: {name}", *(f"{total[part]}/{total[whole]}" for total in per_run)]
+        for part, whole in (("correct", "questions"), ("valid", "calls"))
+        for name, per_run in totals.items()
+    ]
+    return shares + [[fault, *(str(total[fault]) for total in totals["all"])] for fault in FAULTS]
+
+
+def _table(header: list[str], rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    rule = ["-" * width for width in widths]
+    return [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in (header, rule, *rows)]
+
+
+def _differences(questions: list[Question], runs: list[Results], scores: list[Scores]) -> list[str]:
+    differing = [q for q in questions if any(run[q.id] != scores[0][q.id] for run in scores)]
+    lines = [f"Questions scored differently: {len(differing)}"]
+    for question in differing:
+        lines += ["", question.id, f"  wanted: {question.expected or 'no call'}"]
+        for run, counts in zip(runs, scores, strict=True):
+            lines += _describe(str(run.path), run.replies[question.id], counts[question.id])
+    return lines
+
+
+def _describe(label: str, reply: Reply, counts: Counter[str]) -> list[str]:
+    verdicts = ["correct" if counts["correct"] else "wrong", *filter(counts.get, FAULTS)]
+    # Quoted, so that what a model wrote cannot drive the terminal.
+    said = [repr(text) for text in (reply.error, reply.content.strip()) if text]
+    said += [repr(f"{call['name']}({call['arguments']})") for call in reply.calls]
+    return [f"  {label}: {', '.join(verdicts)}", *(f"    {line}" for line in said)]
