@@ -46,14 +46,24 @@ class Results:
 
     @classmethod
     def read(cls, path: Path) -> "Results":
-        lines = _whole_lines(path).splitlines()
-        try:
-            header, *rows = [json.loads(line) for line in lines if line.strip()]
-            if (version := header.pop("version")) != VERSION:
-                raise ValueError(f"it has version {version}")
-            return cls(path, Settings(**header), {row["id"]: Reply(**row) for row in rows})
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise ValueError(f"{path} is no results file of version {VERSION}: {error}") from error
+        refusal = f"{path} is no results file of version {VERSION}"
+        results = None
+        for number, line in enumerate(_whole_lines(path).splitlines(), start=1):
+            if not line.strip():
+                continue
+            try:
+                row = json.loads(line)
+                if results:
+                    results.replies[row["id"]] = Reply(**row)
+                elif (version := row.pop("version")) == VERSION:
+                    results = cls(path, Settings(**row))
+                else:
+                    raise ValueError(f"version {version!r}")
+            except (ValueError, TypeError, KeyError, AttributeError) as error:
+                raise ValueError(f"{refusal}: line {number}: {error!r}") from error
+        if not results:
+            raise ValueError(f"{refusal}: it has no line of settings")
+        return results
 
     @classmethod
     def resume(cls, path: Path, settings: Settings) -> "Results":
