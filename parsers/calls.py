@@ -1,0 +1,224 @@
+"""Read a run of calls in one dialect, from its opener to its closer."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+
+from toolwire.parsers.events import Arguments, CallEnd, CallStart, Event
+from toolwire.parsers.literals import GemmaReader, JsonReader, PythonReader, read_whole
+from toolwire.parsers.patterns import (
+    Gap,
+    Markup,
+    Pattern,
+    Slot,
+    opener,
+    read_pattern,
+    solid,
+    try_pattern,
+)
+from toolwire.parsers.schema import Schema
+from toolwire.parsers.source import SPACE, Mismatch, Reading, Source
+from toolwire.parsers.spec import Dialect
+from toolwire.parsers.tagged import TaggedReader, followers
+
+NAME_START = re.compile(r"[A-Za-z0-9_]")
+
+
+class CallRun:
+    """One attempt to read calls where the source stands.
+
+    Until a call's name is certain nothing is emitted, so a failed attempt leaves no trace.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        emit: Callable[[Event], object],
+        dialect: Dialect,
+        schemas: Mapping[str, Schema] | None,
+        id_pattern: str | None,
+    ) -> None:
+        self.source, self.emit, self.dialect = source, emit, dialect
+        self.schemas, self.id_pattern = schemas, id_pattern
+        self.delivered = 0
+        self.started = False
+        """CallStart has been emitted for the current call."""
+        self.begun = False
+        """Enough of the current call was seen that, if the output is cut here, it is no text."""
+        self.place = source.tell()
+        """Where the current call began."""
+        self.model_id: str | None = None
+
+    def read(self) -> Reading[None]:
+        """Read the next call and its closers. Raise Mismatch where it leaves the syntax."""
+        dialect, source = self.dialect, self.source
+        self.place, self.started, self.model_id = source.tell(), False, None
+        self.begun = bool(self.delivered and dialect.start)
+        if self.delivered:
+            yield from source.run(SPACE)
+            self.place = source.tell()
+        slots = yield from self._head(dialect.head if self.delivered else dialect.lead)
+        yield from self._object() if dialect.in_object else self._arguments(slots)
+        self.delivered += 1
+
+    def end(self) -> None:
+        self.emit(Arguments("}"))
+        self.emit(CallEnd("whole", self.source.since(self.place), self.model_id))
+
+    def skip(self, pattern: Pattern, cut: Callable[[], bool]) -> Reading[None]:
+        """Consume as many of a pattern's markers as stand here. A model may leave any out."""
+        for markup in solid(pattern):
+            self.source.starved = False
+            found = yield from try_pattern(self.source, (Gap(), markup))
+            if found is None and self.source.starved and cut():
+                self.source.skip_rest()
+
+    def _head(self, head: Pattern) -> Reading[dict[str, str]]:
+        source = self.source
+        slots: dict[str, str] = {}
+        at = head.index(solid(head)[0]) + 1 if opener(head) else 0
+        yield from read_pattern(source, head[:at])
+        after_opener = source.tell()
+        try:
+            slots = yield from read_pattern(source, head[at:])
+        except Mismatch:
+            seen = source.since(after_opener) + source.text[source.position :]
+            self.begun |= source.starved and self._looks_begun(head[at:], seen)
+            raise
+        if "name" in slots:
+            declared = self._is_declared(slots["name"])
+            if not declared and not self._may_be_any_name(head[at:], source.since(after_opener)):
+                raise Mismatch
+            self.begun = True
+        return slots
+
+    def _looks_begun(self, rest: Pattern, seen: str) -> bool:
+        if not seen.strip():
+            return False
+        if self._may_be_any_name(rest, seen):
+            return True
+        return any(name.startswith(seen.strip()) for name in self.schemas or ()) or any(
+            name in seen for name in self.schemas or ()
+        )
+
+    def _may_be_any_name(self, rest: Pattern, seen: str) -> bool:
+        """In `<tool_call> and </tool_call>`, "and" is a name only if a tool is called so."""
+        if self.dialect.declared_only:
+            return False
+        name_first = solid(rest)[:1] == (Slot("name"),) and not self._name_is_spaced(rest)
+        return not name_first or bool(self.delivered and self.dialect.start) or _is_name(seen)
+
+    @staticmethod
+    def _name_is_spaced(rest: Pattern) -> bool:
+        return isinstance(rest[0], Gap) and bool(rest[0].written)
+
+    def _is_declared(self, name: str) -> bool:
+        return self.schemas is None or name in self.schemas
+
+    def _start(self, name: str) -> None:
+        self.started = self.begun = True
+        self.emit(CallStart(name, self.model_id))
+
+    def _emit_arguments(self, text: str) -> None:
+        self.emit(Arguments(text))
+
+    def _arguments(self, slots: dict[str, str]) -> Reading[None]:
+        dialect, source, emit = self.dialect, self.source, self._emit_arguments
+        name = slots["name"]
+        self.model_id = slots.get("id")
+        if self.id_pattern and "index" in slots:
+            self.model_id = self.id_pattern.format_map({"id": "", **slots})
+        reader: JsonReader | TaggedReader
+        if dialect.values == "tags":
+            reader = TaggedReader(source, emit, dialect, (self.schemas or {}).get(name, {}))
+            beginnings = followers(dialect)
+        else:
+            readers = {"json": JsonReader, "python": PythonReader}
+            reader = (
+                GemmaReader(source, emit, dialect.quote)
+                if dialect.values == "gemma"
+                else readers[dialect.values](source, emit)
+            )
+            beginnings = (reader.brackets[0],)
+        if (yield from source.sees(*beginnings)):
+            self._start(name)
+            yield from reader.arguments()
+        elif dialect.values != "tags" and (yield from self._arguments_are_absent()):
+            self._start(name)
+            emit("{")
+        else:
+            raise Mismatch
+
+    def _arguments_are_absent(self) -> Reading[bool]:
+        tail = [part for part in self.dialect.tail if isinstance(part, Markup)]
+        if (yield from self.source.sees(*(s for part in tail for s in part.spellings))):
+            return True
+        if tail or not isinstance(solid(self.dialect.head)[-1], Markup):
+            return False
+        return bool((yield from self.source.sees(*opener(self.dialect.head))))
+
+    def _object(self) -> Reading[None]:
+        """A JSON object that holds the name and the arguments, in any order among other keys."""
+        source = self.source
+        yield from source.expect("{")
+        self.begun |= not self.dialect.declared_only
+        name: str | None = None
+        early: list[str] | None = None  # The arguments, once seen, if they came before the name.
+        while True:
+            key = yield from self._json()
+            yield from read_pattern(source, _COLON)
+            if key in ("arguments", "parameters") and early is None:
+                early = []
+                if name and not self.started:
+                    self._start(name)
+                yield from self._object_arguments(self._emit_arguments if name else early.append)
+            elif key == "name" and name is None:
+                name = yield from self._name()
+                if early is not None or not self.dialect.declared_only:
+                    self._start(name)
+                if early:
+                    self._emit_arguments("".join(early))
+            elif not isinstance(key, str):
+                raise Mismatch
+            elif isinstance(value := (yield from self._json()), str) and key == "id":
+                self.model_id = value
+            yield from source.run(SPACE)
+            if (yield from source.expect(",", "}")) == "}":
+                break
+        if not self.started:
+            raise Mismatch
+        if early is None:
+            self._emit_arguments("{")
+
+    def _name(self) -> Reading[str]:
+        name = yield from self._json()
+        if not isinstance(name, str) or not name:
+            raise Mismatch
+        if self.dialect.declared_only and not self._is_declared(name):
+            raise Mismatch
+        self.begun = True
+        return name
+
+    def _object_arguments(self, emit: Callable[[str], object]) -> Reading[None]:
+        if (yield from self.source.peek()) == "{":
+            yield from JsonReader(self.source, emit).arguments()
+            return
+        value = yield from self._json()
+        decoded = read_whole(value.strip() or "{}") if isinstance(value, str) else None
+        if value is not None and not (decoded or "").startswith("{"):
+            raise Mismatch
+        emit((decoded or "{}")[:-1])
+
+    def _json(self) -> Reading[object]:
+        """The next JSON value: a string, None for null, and False for any other."""
+        pieces: list[str] = []
+        yield from JsonReader(self.source, pieces.append).value()
+        text = "".join(pieces)
+        return json.loads(text) if text[0] in '"n' else False
+
+
+def _is_name(text: str) -> bool:
+    return bool(NAME_START.match(text))
+
+
+_COLON = (Gap(), Markup(":", (":",)), Gap())

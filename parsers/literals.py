@@ -1,0 +1,273 @@
+"""Read JSON, Python and Gemma literals as they arrive, and pass them on as JSON.
+
+Nothing is evaluated: an expression is not a value.
+"""
+
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Callable
+from json.encoder import encode_basestring
+
+from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, finish, marker_finder
+
+MAX_DEPTH = 100
+"""How deep a call's arguments may nest."""
+
+Emit = Callable[[str], object]
+
+JSON_WORDS = {"true": "true", "false": "false", "null": "null"}
+WORDS = JSON_WORDS | {"True": "true", "False": "false", "None": "null"}
+NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+BARE_KEY = re.compile(r"""[^=:,(){}\[\]<'"\n]*""")
+_PYTHON_NUMBER = re.compile(r"([-+]?)(0|[1-9][0-9]*)?(?:(\.)([0-9]*))?([eE][-+]?[0-9]+)?")
+_SCALAR = re.compile(r"[\w.+-]*")
+_UNESCAPED = {quote: re.compile(rf"[^{quote}\\]*") for quote in "\"'"}
+_HEX = re.compile(r"[0-9a-fA-F]+")
+_CHARACTER_NAME = re.compile(r"[\w -]*")
+_JSON_ESCAPES = dict(zip('"\\/bfnrt', '"\\/\b\f\n\r\t', strict=True))
+_PYTHON_ESCAPES = _JSON_ESCAPES | {"'": "'", "a": "\a", "v": "\v", "\n": "", "/": "\\/"}
+
+
+def escape(text: str) -> str:
+    """Text as it stands inside a JSON string."""
+    return encode_basestring(text)[1:-1]
+
+
+class JsonReader:
+    """Strict JSON, except that strings may hold raw newlines and tabs."""
+
+    brackets = "{}"
+    """Around a call's arguments."""
+    words = JSON_WORDS
+
+    def __init__(self, source: Source, emit: Emit) -> None:
+        self.source, self.emit = source, emit
+
+    def arguments(self) -> Reading[None]:
+        """Read a call's arguments and emit all but the last brace."""
+        yield from self.source.expect(self.brackets[0])
+        self.emit("{")
+        yield from self._items(self.brackets[1], self._argument)
+
+    def value(self, depth: int = 1) -> Reading[None]:
+        if depth > MAX_DEPTH:
+            raise Mismatch
+        yield from self.source.run(SPACE)
+        if (yield from self.string()):
+            return
+        if (yield from self.source.accept("{")):
+            self.emit("{")
+            yield from self._items("}", lambda: self._member(depth + 1))
+            self.emit("}")
+        elif not (yield from self._array(depth)):
+            word = yield from self.source.run(_SCALAR)
+            self.emit(self.words.get(word) or self._number(word))
+
+    def string(self) -> Reading[bool]:
+        """Read a string, if one stands here."""
+        if not (yield from self.source.accept('"')):
+            return False
+        yield from self._quoted('"')
+        return True
+
+    def _argument(self) -> Reading[None]:
+        yield from self._member(2)
+
+    def _member(self, depth: int, assignment: str = ":") -> Reading[None]:
+        yield from self._key(assignment)
+        yield from self.source.run(SPACE)
+        yield from self.source.expect(assignment)
+        self.emit(": ")
+        yield from self.value(depth)
+
+    def _key(self, assignment: str) -> Reading[None]:
+        if not (yield from self.string()):
+            raise Mismatch
+
+    def _array(self, depth: int, brackets: str = "[]") -> Reading[bool]:
+        if not (yield from self.source.accept(brackets[0])):
+            return False
+        self.emit("[")
+        yield from self._items(brackets[1], lambda: self.value(depth + 1))
+        self.emit("]")
+        return True
+
+    def _items(self, closer: str, item: Callable[[], Reading[None]]) -> Reading[None]:
+        yield from self.source.run(SPACE)
+        if (yield from self.source.accept(closer)):
+            return
+        while True:
+            yield from item()
+            yield from self.source.run(SPACE)
+            if (yield from self.source.expect(",", closer)) == closer:
+                return
+            yield from self.source.run(SPACE)
+            if (yield from self._ends_after_comma(closer)):
+                return
+            self.emit(", ")
+
+    def _ends_after_comma(self, closer: str) -> Reading[bool]:
+        yield from ()
+        return False
+
+    def _number(self, word: str) -> str:
+        if not NUMBER.fullmatch(word):
+            raise Mismatch
+        return word
+
+    def _quoted(self, quote: str) -> Reading[None]:
+        source, emit, unescaped = self.source, self.emit, _UNESCAPED[quote]
+        emit('"')
+        while True:
+            if text := source.span(unescaped):
+                emit(escape(text))
+            if source.position == len(source.text):
+                if not (yield from source.more()):
+                    raise Mismatch
+            elif (yield from source.take(1)) != quote:
+                emit((yield from self._escape((yield from source.take(1)))))
+            elif (yield from self._closes()):
+                emit('"')
+                return
+
+    def _closes(self) -> Reading[bool]:
+        yield from ()
+        return True
+
+    def _escape(self, letter: str) -> Reading[str]:
+        if letter in _JSON_ESCAPES:
+            return escape(_JSON_ESCAPES[letter])
+        if letter != "u":
+            raise Mismatch
+        codes = [(yield from self._hex(4))]
+        if 0xD800 <= codes[0] < 0xDC00 and (yield from self.source.accept("\\u")):
+            codes.append((yield from self._hex(4)))
+        return _code_points(codes)
+
+    def _hex(self, count: int) -> Reading[int]:
+        digits = yield from self.source.take(count)
+        if not _HEX.fullmatch(digits):
+            raise Mismatch
+        return int(digits, 16)
+
+
+class PythonReader(JsonReader):
+    """Keyword arguments that hold Python literals, or their JSON spellings."""
+
+    brackets = "()"
+    words = WORDS
+
+    def string(self) -> Reading[bool]:
+        quote = yield from self.source.accept('"""', "'''", '"', "'")
+        if quote:
+            self._quote = quote
+            yield from self._quoted(quote[0])
+        return bool(quote)
+
+    def _closes(self) -> Reading[bool]:
+        if (yield from self.source.accept(self._quote[1:])) is not None:
+            return True
+        self.emit(escape(self._quote[0]))
+        return False
+
+    def _argument(self) -> Reading[None]:
+        yield from self._member(2, "=")
+
+    def _key(self, assignment: str) -> Reading[None]:
+        if (yield from self.string()):
+            return
+        key = (yield from self.source.run(BARE_KEY)).strip()
+        if not key or not self._may_be_bare(key, assignment):
+            raise Mismatch
+        self.emit(encode_basestring(key))
+
+    def _may_be_bare(self, key: str, assignment: str) -> bool:
+        return assignment == "=" or bool(NUMBER.fullmatch(key))
+
+    def _array(self, depth: int, brackets: str = "[]") -> Reading[bool]:
+        is_tuple = (yield from self.source.peek()) == "("
+        return (yield from super()._array(depth, "()" if is_tuple else "[]"))
+
+    def _ends_after_comma(self, closer: str) -> Reading[bool]:
+        return bool((yield from self.source.accept(closer)))
+
+    def _number(self, word: str) -> str:
+        found = _PYTHON_NUMBER.fullmatch(re.sub(r"(?<=[0-9])_(?=[0-9])", "", word))
+        if not found or not (found[2] or found[4]):
+            raise Mismatch
+        sign, whole, point, fraction, exponent = found.groups("")
+        return f"{sign.strip('+')}{whole or 0}{point}{point and (fraction or 0)}{exponent}"
+
+    def _escape(self, letter: str) -> Reading[str]:
+        if letter in _PYTHON_ESCAPES:
+            return escape(_PYTHON_ESCAPES[letter])
+        if letter == "u":
+            return (yield from super()._escape(letter))
+        if letter in "xU":
+            return _code_points([(yield from self._hex(2 if letter == "x" else 8))])
+        if letter in "01234567":
+            while len(letter) < 3 and (digit := (yield from self.source.accept(*"01234567"))):
+                letter += digit
+            return _code_points([int(letter, 8)])
+        if letter == "N" and (yield from self.source.accept("{")):
+            name = yield from self.source.run(_CHARACTER_NAME)
+            yield from self.source.expect("}")
+            try:
+                return escape(unicodedata.lookup(name))
+            except KeyError:
+                raise Mismatch from None
+        return escape(f"\\{letter}")  # Python keeps what is no escape.
+
+
+class GemmaReader(PythonReader):
+    """Bare keys, and raw strings between two marks. Quoted strings are a known slip."""
+
+    brackets = "{}"
+
+    def __init__(self, source: Source, emit: Emit, mark: str) -> None:
+        super().__init__(source, emit)
+        self._mark = mark
+
+    def string(self) -> Reading[bool]:
+        source, finder = self.source, marker_finder([self._mark])
+        if not (yield from source.accept(self._mark)):
+            return (yield from super().string())
+        self.emit('"')
+        while True:
+            if text := source.until(finder):
+                self.emit(escape(text))
+            if source.position == len(source.text) and (yield from source.more()):
+                continue
+            if (yield from source.accept(self._mark)):
+                self.emit('"')
+                return True
+            self.emit(escape((yield from source.take(1))))
+
+    def _argument(self) -> Reading[None]:
+        yield from self._member(2)
+
+    def _may_be_bare(self, key: str, assignment: str) -> bool:
+        return True
+
+
+def read_whole(text: str, reader: type[JsonReader] = JsonReader, depth: int = 1) -> str | None:
+    """The text as JSON, if all of it is one literal."""
+    source = Source()
+    source.feed(text)
+    source.ended = True
+    pieces: list[str] = []
+    try:
+        finish(reader(source, pieces.append).value(depth))
+    except Mismatch:
+        return None
+    return None if text[source.position :].strip() else "".join(pieces)
+
+
+def _code_points(codes: list[int]) -> str:
+    if max(codes) > sys.maxunicode:
+        raise Mismatch
+    text = json.loads(json.dumps("".join(map(chr, codes))))  # Joins a surrogate pair.
+    lone_surrogate = any(0xD800 <= ord(character) < 0xE000 for character in text)
+    return json.dumps(text, ensure_ascii=lone_surrogate)[1:-1]

@@ -1,0 +1,150 @@
+"""The patterns in a format, such as `<call name="{name}">{arguments}</call>`, taken apart."""
+
+import itertools
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from toolwire.parsers.source import SPACE, Mismatch, Reading, Source
+
+NAME = re.compile(r"[\w.-]*")
+DIGITS = re.compile(r"[0-9]*")
+WORD_SLOTS = {"name": NAME, "id": NAME, "string": NAME, "type": NAME}
+WORD_SLOTS |= {"index": DIGITS, "number": DIGITS}
+MAX_LABEL = 512
+"""The longest key or message header, in characters."""
+
+# Spaces within a line of markup, as in `<invoke name=`, are part of it. Other whitespace may vary.
+_PIECES = re.compile(r"(\{[a-z_]+\}|\s*\n\s*|(?<=\})\s+|\s+(?=\{[a-z_]+\})|^\s+|\s+$)")
+
+
+@dataclass(frozen=True, slots=True)
+class Markup:
+    written: str
+    spellings: tuple[str, ...]
+    """All that are read, the longest first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Whitespace: written one way and read in any amount."""
+
+    written: str = ""
+    required: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    name: str
+
+
+Part = Markup | Gap | Slot
+Pattern = tuple[Part, ...]
+
+
+def compile_pattern(text: str, slots: Collection[str], aliases: Sequence[Sequence[str]]) -> Pattern:
+    parts: list[Part] = []
+    for piece in filter(None, _PIECES.split(text)):
+        if piece.isspace() or piece == "{gap}":
+            parts.append(Gap(piece if piece.isspace() else ""))
+        elif not re.fullmatch(r"\{[a-z_]+\}", piece):
+            parts.append(Markup(piece, _spellings(piece, aliases)))
+        elif piece[1:-1] in slots:
+            parts.append(Slot(piece[1:-1]))
+        else:
+            known = ", ".join(f"{{{slot}}}" for slot in (*slots, "gap"))
+            raise ValueError(f"{piece} cannot be used here; choose from {known}")
+    for at in range(1, len(parts) - 1):
+        before, gap, after = parts[at - 1 : at + 2]
+        if isinstance(gap, Gap) and gap.written and _is_word(before, -1) and _is_word(after, 0):
+            parts[at] = Gap(gap.written, required=True)
+    return join(parts)
+
+
+def join(*patterns: Sequence[Part]) -> Pattern:
+    """One pattern after the other, with neighbouring gaps made one."""
+    parts: list[Part] = []
+    for part in itertools.chain(*patterns):
+        if isinstance(part, Gap) and parts and isinstance(last := parts[-1], Gap):
+            parts[-1] = Gap(last.written + part.written, last.required or part.required)
+        else:
+            parts.append(part)
+    return tuple(parts)
+
+
+def split(pattern: Pattern, slot: str) -> tuple[Pattern, Pattern]:
+    if pattern.count(Slot(slot)) != 1:
+        raise ValueError(f"needs {{{slot}}} exactly once")
+    at = pattern.index(Slot(slot))
+    return pattern[:at], pattern[at + 1 :]
+
+
+def solid(pattern: Pattern) -> Pattern:
+    return tuple(part for part in pattern if not isinstance(part, Gap))
+
+
+def opener(pattern: Pattern) -> tuple[str, ...]:
+    """The spellings of the markup that a pattern starts with, if it starts with any."""
+    first = next(iter(solid(pattern)), None)
+    return first.spellings if isinstance(first, Markup) else ()
+
+
+def write_pattern(pattern: Pattern, slots: Mapping[str, str] | None = None) -> str:
+    slots = slots or {}
+    return "".join(slots.get(p.name, "") if isinstance(p, Slot) else p.written for p in pattern)
+
+
+def read_pattern(source: Source, pattern: Pattern) -> Reading[dict[str, str]]:
+    """Consume a pattern and return what stood in its slots."""
+    slots: dict[str, str] = {}
+    for at, part in enumerate(pattern):
+        if isinstance(part, Markup):
+            yield from source.expect(*part.spellings)
+        elif isinstance(part, Gap):
+            if not (yield from source.run(SPACE)) and part.required:
+                raise Mismatch
+        elif part.name in WORD_SLOTS:
+            slots[part.name] = yield from source.run(WORD_SLOTS[part.name])
+            if not slots[part.name]:
+                raise Mismatch
+        else:
+            slots[part.name] = yield from _read_label(source, pattern[at + 1 :])
+    return slots
+
+
+def try_pattern(source: Source, pattern: Pattern) -> Reading[dict[str, str] | None]:
+    """Like `read_pattern`, but consume nothing if it does not match."""
+    start = source.tell()
+    try:
+        return (yield from read_pattern(source, pattern))
+    except Mismatch:
+        starved = source.starved
+        source.seek(start)
+        source.starved = starved
+        return None
+
+
+def _read_label(source: Source, rest: Pattern) -> Reading[str]:
+    """Free text on one line, up to the markup that follows it."""
+    ends = [*opener(rest), *opener(solid(rest)[-1:])]
+    label = ""
+    while (yield from source.sees(*ends)) is None:
+        label += yield from source.take(1)
+        if len(label) > MAX_LABEL or label[-1] == "\n":
+            raise Mismatch
+    return label
+
+
+def _is_word(part: Part, edge: int) -> bool:
+    if isinstance(part, Slot):
+        return part.name in WORD_SLOTS
+    return isinstance(part, Markup) and bool(NAME.fullmatch(part.written[edge]))
+
+
+def _spellings(written: str, aliases: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    spellings = {written}
+    for group in aliases:
+        members = sorted(filter(None, group), key=len, reverse=True)
+        finder = re.compile("|".join(map(re.escape, members)))
+        spellings = {other.join(finder.split(one)) for one in spellings for other in group}
+    return tuple(sorted(spellings, key=lambda spelling: (-len(spelling), spelling)))

@@ -1,0 +1,53 @@
+"""Find formats: the built-in ones, those of other packages, and users' files."""
+
+import difflib
+import functools
+import os
+from importlib.metadata import entry_points
+from importlib.resources import files
+from pathlib import Path
+
+from toolwire.parsers.format_file import FormatError, read_format
+from toolwire.parsers.spec import Format
+
+ENTRY_POINTS = "toolwire.formats"
+_FOLDER = files(__package__) / "formats"
+
+
+def format_names() -> list[str]:
+    return sorted({*_built_in_names(), *entry_points(group=ENTRY_POINTS).names})
+
+
+def all_formats() -> list[Format]:
+    return [_named(name) for name in format_names()]
+
+
+def load_format(name_or_path: str | os.PathLike[str]) -> Format:
+    """A format by its name, or from a TOML file."""
+    if name_or_path in format_names():
+        return _named(name_or_path)
+    path = Path(name_or_path)
+    if path.is_file() or path.suffix == ".toml":
+        return _from_file(path)
+    close = difflib.get_close_matches(str(name_or_path), format_names(), 1)
+    hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(format_names())}"
+    raise FormatError(f"no format or file is called {str(name_or_path)!r}; {hint}")
+
+
+def _built_in_names() -> list[str]:
+    return [file.name.removesuffix(".toml") for file in _FOLDER.iterdir()]
+
+
+@functools.cache
+def _named(name: str) -> Format:
+    for entry in entry_points(group=ENTRY_POINTS, name=name):
+        found = entry.load()
+        return found if isinstance(found, Format) else _from_file(Path(found))
+    return read_format((_FOLDER / f"{name}.toml").read_text("utf-8"), name)
+
+
+def _from_file(path: Path) -> Format:
+    try:
+        return read_format(path.read_text("utf-8-sig"), str(path))
+    except (OSError, UnicodeError) as error:
+        raise FormatError(f"{path}: cannot be read as UTF-8 text: {error}") from None

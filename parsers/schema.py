@@ -1,0 +1,83 @@
+"""What a JSON Schema says about types, followed through references and unions."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+Schema = Mapping[str, Any]
+Types = frozenset[str]
+
+ANY: Types = frozenset({"string", "integer", "number", "boolean", "null", "array", "object"})
+"""Here "number" stands for the numbers that are not integers."""
+
+
+def resolve(root: Schema, reference: object) -> Any:
+    """What a local `$ref` points to, or None."""
+    if not isinstance(reference, str) or not re.match(r"#(/|$)", reference):
+        return None
+    target: Any = root
+    for step in unquote(reference).split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        if isinstance(target, list):
+            target = dict(zip(map(str, range(len(target))), target, strict=True))
+        target = target.get(key) if isinstance(target, Mapping) else None
+    return target
+
+
+def type_of(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return "integer"
+    names = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
+    return "null" if value is None else names.get(type(value), "object")
+
+
+def own_types(schema: Schema) -> Types:
+    """The types that a schema's own `type`, `enum` and `const` leave open."""
+    types, declared = ANY, schema.get("type")
+    names = declared if isinstance(declared, list) else [declared]
+    if known := frozenset(name for name in names if isinstance(name, str) and name in ANY):
+        types = known | {"integer"} if "number" in known else known
+    values = [schema["const"]] if "const" in schema else schema.get("enum")
+    if isinstance(values, list):
+        types &= frozenset(map(type_of, values))
+    return types | {"null"} if schema.get("nullable") is True else types
+
+
+def argument_types(root: Schema, key: str) -> Types:
+    """The types that a tool's schema allows for one argument."""
+
+    def of_key(schema: Schema) -> Types | None:
+        properties = schema.get("properties")
+        if isinstance(properties, Mapping) and key in properties:
+            return _combine(root, properties[key], own_types, {})
+        others = schema.get("additionalProperties")
+        return _combine(root, others, own_types, {}) if isinstance(others, Mapping) else None
+
+    return _combine(root, root, of_key, {}) or ANY
+
+
+def _combine(
+    root: Schema,
+    schema: object,
+    ask: Callable[[Schema], Types | None],
+    seen: dict[int, Types | None],
+    depth: int = 0,
+) -> Types | None:
+    """Put a question to a schema and to all that it is composed of. None is no answer."""
+    if not isinstance(schema, Mapping) or id(schema) in seen or depth > 64:
+        return seen.get(id(schema))
+    seen[id(schema)] = None
+
+    def answers(parts: object) -> list[Types]:
+        listed = parts if isinstance(parts, list) else []
+        found = (_combine(root, part, ask, seen, depth + 1) for part in listed)
+        return [types for types in found if types is not None]
+
+    limits = [] if (own := ask(schema)) is None else [own]
+    limits += answers([resolve(root, schema.get("$ref"))]) + answers(schema.get("allOf"))
+    for keyword in "anyOf", "oneOf":
+        if branches := answers(schema.get(keyword)):
+            limits.append(frozenset().union(*branches))
+    seen[id(schema)] = ANY.intersection(*limits) if limits else None
+    return seen[id(schema)]

@@ -1,0 +1,140 @@
+"""Text that arrives in pieces, read as if it were all there.
+
+A reader is a generator. It yields when it needs text that has not come yet, and is resumed where it
+stood, so nothing is scanned twice and the result cannot depend on how the text was split.
+"""
+
+import re
+from collections.abc import Generator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+Reading = Generator[None, None, T]
+
+SPACE = re.compile(r"[ \t\r\n]*")
+
+
+class Mismatch(Exception):
+    """The text is not what the reader expected."""
+
+
+class Source:
+    def __init__(self) -> None:
+        self.text = ""
+        self.position = 0
+        self.ended = False
+        self.starved = False  # A reader wanted more after the end.
+        self._past: list[str] = []
+        self._offset = 0  # Of `text` in the whole.
+
+    def feed(self, piece: str) -> None:
+        if self.position:
+            self._past.append(self.text[: self.position])
+            self._offset += self.position
+        self.text = self.text[self.position :] + piece
+        self.position = 0
+
+    def tell(self) -> int:
+        return self._offset + self.position
+
+    def seek(self, place: int) -> None:
+        """Go back to a place that `tell` gave."""
+        pieces = [self.text]
+        while self._offset > place:
+            pieces.append(self._past.pop())
+            self._offset -= len(pieces[-1])
+        self.text = "".join(reversed(pieces))
+        self.position = place - self._offset
+        self.starved = False
+
+    def since(self, place: int) -> str:
+        here, starved = self.tell(), self.starved
+        self.seek(place)
+        start, self.position, self.starved = self.position, here - self._offset, starved
+        return self.text[start : self.position]
+
+    def skip_rest(self) -> None:
+        self.position = len(self.text)
+
+    def more(self) -> Reading[bool]:
+        """Wait for another piece, or say that none will come."""
+        if self.ended:
+            self.starved = True
+            return False
+        yield
+        return True
+
+    def peek(self) -> Reading[str]:
+        """The next character, or nothing at the end."""
+        while self.position == len(self.text) and (yield from self.more()):
+            pass
+        return self.text[self.position : self.position + 1]
+
+    def take(self, count: int) -> Reading[str]:
+        while len(self.text) - self.position < count:
+            if not (yield from self.more()):
+                raise Mismatch
+        self.position += count
+        return self.text[self.position - count : self.position]
+
+    def span(self, characters: re.Pattern[str]) -> str:
+        """Consume as much of a run of characters as has arrived."""
+        found = characters.match(self.text, self.position)
+        assert found, "a run may be empty, so it always matches"
+        self.position = found.end()
+        return found[0]
+
+    def run(self, characters: re.Pattern[str]) -> Reading[str]:
+        """Consume a whole run of characters."""
+        pieces = [self.span(characters)]
+        while self.position == len(self.text) and (yield from self.more()):
+            pieces.append(self.span(characters))
+        return "".join(pieces)
+
+    def sees(self, *spellings: str) -> Reading[str | None]:
+        """The first of the spellings that stands here."""
+        for spelling in spellings:
+            while True:
+                ahead = self.text[self.position : self.position + len(spelling)]
+                if ahead == spelling:
+                    return spelling
+                if not spelling.startswith(ahead) or not (yield from self.more()):
+                    break
+        return None
+
+    def accept(self, *spellings: str) -> Reading[str | None]:
+        found = yield from self.sees(*spellings)
+        self.position += len(found or "")
+        return found
+
+    def expect(self, *spellings: str) -> Reading[str]:
+        found = yield from self.accept(*spellings)
+        if found is None:
+            raise Mismatch
+        return found
+
+    def until(self, marker: re.Pattern[str]) -> str:
+        """Consume what has arrived, up to the next place where a marker may begin."""
+        found = marker.search(self.text, self.position)
+        start, self.position = self.position, found.start() if found else len(self.text)
+        return self.text[start : self.position]
+
+
+def marker_finder(markers: Sequence[str]) -> re.Pattern[str]:
+    """Finds any of the markers, or the beginning of one at the end of the text."""
+
+    def whole_or_begun(marker: str) -> str:
+        first, *rest = map(re.escape, marker)
+        return first + "".join(rf"(?:{character}|\Z)" for character in rest)
+
+    return re.compile("|".join(map(whole_or_begun, markers)))
+
+
+def finish(reading: Reading[T]) -> T:
+    """Run a reader whose source has ended, so that it cannot wait."""
+    try:
+        next(reading)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    raise AssertionError("the reader waited after the end of its source")

@@ -1,0 +1,22 @@
+import pytest
+
+from tests.kit import cases
+from tests.parsers.helpers import events_of, summary
+from toolwire.parsers import fold, load_format
+
+CASES = cases.load("well-formed", "from-reports")
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+@pytest.mark.parametrize("chunk", [1, 5, 10_000])
+def test_case(case, chunk):
+    text = case["output"]
+    events = events_of(
+        load_format(case["family"]),
+        [text[at : at + chunk] for at in range(0, len(text), chunk)],
+        case["tools"],
+        in_reasoning=case.get("prompt_opens_reasoning", False),
+        cut=case["finish"] == "length",
+    )
+    got = summary(fold(events))
+    assert cases.same_json(got, case["expect"]), got
