@@ -1,0 +1,26 @@
+"""Expressions for a format's own markup."""
+
+from collections.abc import Mapping
+
+from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal
+from toolwire.parsers.patterns import Gap, Markup, Pattern
+
+_SLOTS = {
+    "id": "[A-Za-z0-9_]{1,24}",
+    "index": "[0-9]{1,5}",
+    "number": "[0-9]{1,5}",
+    "header": EMPTY,
+}
+
+
+def markup(rules: Rules, pattern: Pattern, slots: Mapping[str, str] | None = None) -> str:
+    """A pattern in any of its spellings, with an expression in each slot."""
+    expressions = []
+    for part in pattern:
+        if isinstance(part, Markup):
+            expressions.append(any_literal(part.spellings))
+        elif isinstance(part, Gap):
+            expressions.append(f'" " {rules.space}' if part.required else rules.space)
+        else:
+            expressions.append((slots or {}).get(part.name) or rules.add(_SLOTS[part.name]))
+    return " ".join(expressions) or EMPTY

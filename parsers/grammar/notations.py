@@ -1,0 +1,130 @@
+"""How JSON, Python and Gemma spell strings, words and keys."""
+
+import json
+from typing import Any
+
+from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, either, literal, none_of
+from toolwire.parsers.literals import JSON_WORDS, WORDS
+from toolwire.parsers.writer import gemma_key, gemma_literal, python_key
+
+_HEX = "[0-9a-fA-F]"
+_JSON_ESCAPE = rf'"\\" (["\\/bfnrt] | "u" {_HEX} {_HEX} {_HEX} {_HEX})'
+_PYTHON_ESCAPE = (
+    rf'"\\" ([^xuUN] | ("x" | ("u" | "U00" ("0" {_HEX} | "10")) {_HEX} {_HEX}) {_HEX} {_HEX})'
+)
+_CONTROLS = "".join(map(chr, range(32)))
+_NOT_BARE = "=:,(){}[]<'\" \x85\xa0" + _CONTROLS
+
+
+class Json:
+    words = JSON_WORDS
+    arrays: tuple[str, ...] = ("[]",)
+    quotes: tuple[str, ...] = ('"',)
+    escape = _JSON_ESCAPE
+    sorts_keys = False
+
+    def __init__(self, rules: Rules, raw_newlines: bool = True) -> None:
+        """The parser repairs raw newlines in a call's strings. Nothing repairs an answer."""
+        self.rules = rules
+        self._string_ends: dict[str, str] = {}
+        self.forbidden = "\\" + "".join(c for c in _CONTROLS if not raw_newlines or c not in "\t\n")
+
+    def string(self) -> str:
+        return self.rules.add(either(*(f"{literal(q)} {self._string_end(q)}" for q in self.quotes)))
+
+    def sized_string(self, least: int, most: int | None) -> str:
+        def quoted(quote: str) -> str:
+            rest = self._string_end(quote) if most is None else literal(quote)
+            for count in reversed(range(least if most is None else most)):
+                ends = [literal(quote)] * (count >= least)
+                rest = self.rules.add(either(*ends, *self._characters_then(rest, quote)))
+            return f"{literal(quote)} {rest}"
+
+        return either(*map(quoted, self.quotes))
+
+    def quoted(self, plain_text: str) -> str:
+        """A string of characters that need no escapes."""
+        return either(*(f"{literal(quote)} {plain_text} {literal(quote)}" for quote in self.quotes))
+
+    def constant(self, value: Any) -> str:
+        text = json.dumps(value, ensure_ascii=False)
+        if isinstance(value, str):
+            return any_literal(self._spellings(value))
+        return any_literal([text, *(word for word, means in self.words.items() if means == text)])
+
+    def key(self, key: str, is_argument: bool) -> str:
+        return self.constant(key)
+
+    def other_key(self, declared: list[str], is_argument: bool) -> str:
+        def quoted(quote: str) -> str:
+            rest, never = self._string_end(quote), self.forbidden + quote
+            word = self.rules.other_word(declared, never, rest, literal(quote))
+            return f"{literal(quote)} {word}"
+
+        return either(*map(quoted, self.quotes)) if declared else self.string()
+
+    def _spellings(self, text: str) -> list[str]:
+        return [json.dumps(text, ensure_ascii=False), json.dumps(text)]
+
+    def _characters_then(self, rest: str, quote: str) -> list[str]:
+        return [f"{none_of(self.forbidden + quote)} {rest}", f"{self.escape} {rest}"]
+
+    def _string_end(self, quote: str) -> str:
+        """Right recursion, because xgrammar precomputes its masks. With `*`, each takes 60 ms."""
+        if quote not in self._string_ends:
+            name = self._string_ends[quote] = self.rules.reserve()
+            self.rules.define(
+                name, " | ".join([literal(quote), *self._characters_then(name, quote)])
+            )
+        return self._string_ends[quote]
+
+    def _bare_key(self, declared: list[str]) -> str:
+        rest = self.rules.add(f"{none_of(_NOT_BARE)}*")
+        return self.rules.other_word(declared, _NOT_BARE, rest, EMPTY)
+
+
+class Python(Json):
+    words = WORDS
+    arrays = ("[]", "()")
+    quotes = ("'", '"')
+    escape = _PYTHON_ESCAPE
+
+    def key(self, key: str, is_argument: bool) -> str:
+        return literal(python_key(key)) if is_argument else self.constant(key)
+
+    def other_key(self, declared: list[str], is_argument: bool) -> str:
+        quoted = super().other_key(declared, is_argument)
+        return either(self._bare_key(declared), quoted) if is_argument else quoted
+
+    def _spellings(self, text: str) -> list[str]:
+        single = f"'{text}'" if text.isprintable() and not set(text) & set("'\\") else repr(text)
+        return [repr(text), single, *super()._spellings(text)]
+
+
+class Gemma(Json):
+    words = WORDS
+    sorts_keys = True
+
+    def __init__(self, rules: Rules, mark: str) -> None:
+        super().__init__(rules)
+        self.mark = mark
+
+    def string(self) -> str:
+        raw = self.rules.text(without=[self.mark])
+        marked = f"{literal(self.mark)} {raw} {literal(self.mark)}"
+        return self.rules.add(either(marked, super().string()))
+
+    def sized_string(self, least: int, most: int | None) -> str:
+        return self.string()
+
+    def quoted(self, plain_text: str) -> str:
+        return f"{literal(self.mark)} {plain_text} {literal(self.mark)}"
+
+    def key(self, key: str, is_argument: bool) -> str:
+        return either(literal(gemma_key(key, self.mark)), self.constant(key))
+
+    def other_key(self, declared: list[str], is_argument: bool) -> str:
+        return either(self._bare_key(declared), *([] if declared else [self.string()]))
+
+    def _spellings(self, text: str) -> list[str]:
+        return [gemma_literal(text, self.mark), json.dumps(text, ensure_ascii=False)]

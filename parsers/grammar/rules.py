@@ -1,0 +1,97 @@
+"""A growing set of rules in xgrammar's EBNF, and the small expressions that they are made of."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+MAX_WHITESPACE = 40
+"""The longest run of whitespace outside strings: room for a newline and deep indentation."""
+WHITESPACE = " \t\r\n"
+EMPTY = '""'
+
+_NEEDS_ESCAPE = re.compile(r'[\x00-\x1f\x7f"\\\ud800-\udfff]')
+
+
+def literal(text: str) -> str:
+    return f'"{_NEEDS_ESCAPE.sub(lambda found: _escape(found[0]), text)}"'
+
+
+def either(*alternatives: str) -> str:
+    distinct = dict.fromkeys(alternatives)
+    return f"({' | '.join(distinct)})" if len(distinct) > 1 else alternatives[0]
+
+
+def any_literal(texts: Iterable[str]) -> str:
+    return either(*map(literal, texts))
+
+
+def optional(expression: str) -> str:
+    return f"({EMPTY} | {expression})"
+
+
+def none_of(characters: Iterable[str]) -> str:
+    return f"[^{''.join(map(_escape, sorted(set(characters))))}]"
+
+
+def _escape(character: str) -> str:
+    code = 0xFFFD if 0xD800 <= ord(character) < 0xE000 else ord(character)
+    return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
+
+
+class Rules:
+    def __init__(self) -> None:
+        self._bodies: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        self.space = self.add(f"[ \\t\\r\\n]{{0,{MAX_WHITESPACE}}}")
+
+    def __len__(self) -> int:
+        return len(self._bodies)
+
+    def add(self, body: str) -> str:
+        """The name of a rule with this body. Equal bodies share one, and so compile once."""
+        if body not in self._names:
+            self._names[body] = self.define(self.reserve(), body)
+        return self._names[body]
+
+    def reserve(self) -> str:
+        """A name to use before its rule is defined."""
+        return self.define(f"r{len(self._bodies)}", EMPTY)
+
+    def define(self, name: str, body: str) -> str:
+        self._bodies[name] = body
+        return name
+
+    def text(self, triggers: Mapping[str, str] | None = None, without: Iterable[str] = ()) -> str:
+        """Free text. At a trigger, that trigger's rule takes over for good."""
+        parts = [f"({literal(text)}, {rule})" for text, rule in (triggers or {}).items()]
+        parts.append("loop_after_dispatch=false")
+        if excluded := ", ".join(map(literal, dict.fromkeys(without))):
+            parts.append(f"excludes=({excluded})")
+        return self.add(f"TagDispatch({', '.join(parts)})")
+
+    def unlike(self, beginnings: Collection[str], rest: str) -> str:
+        """Text, maybe none, that has none of the beginnings. Once it differs, `rest` goes on."""
+        firsts = sorted({text[0] for text in beginnings})
+        branches = [f"{none_of(firsts)} {rest}", EMPTY]
+        for first in firsts:
+            if all(tails := [text[1:] for text in beginnings if text[0] == first]):
+                branches.append(f"{literal(first)} {self.unlike(tails, rest)}")
+        return self.add(either(*branches))
+
+    def other_word(self, words: Collection[str], never: str, rest: str, end: str) -> str:
+        """A word that is none of these, holds no character of `never`, and closes with `end`.
+
+        `rest` finishes any word, its end included.
+        """
+
+        def after_prefix(tails: Collection[str], may_end: bool) -> str:
+            firsts = sorted({tail[0] for tail in tails if tail} - set(never))
+            branches = [f"{none_of([*firsts, *never])} {rest}", *[end] * may_end]
+            for first in firsts:
+                longer = [tail[1:] for tail in tails if tail[:1] == first]
+                branches.append(f"{literal(first)} {after_prefix(longer, all(longer))}")
+            return self.add(either(*branches))
+
+        return after_prefix(words, may_end=False)
+
+    def ebnf(self, root: str) -> str:
+        return "\n".join(f"{n} ::= {body}" for n, body in {"root": root, **self._bodies}.items())
