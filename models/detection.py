@@ -1,0 +1,82 @@
+"""Work out a model's tool language from its template and tokenizer, never from its name."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toolwire.models.checkpoint import Checkpoint
+from toolwire.models.errors import LoadError
+from toolwire.models.prompt.probe import CALL, TOOL, Probe, reads_call
+from toolwire.models.prompt.template import Template
+from toolwire.parsers import Call, Format, load_format, write_calls
+from toolwire.parsers.registry import all_formats
+
+DEFAULT_FORMAT = "hermes"
+
+
+@dataclass(frozen=True)
+class Detection:
+    format: Format
+    evidence: str
+    in_template: bool
+    """Whether the template itself tells the model of this language."""
+
+
+def detect(checkpoint: Checkpoint, options: Mapping[str, Any], given: Format | None) -> Detection:
+    """The format to use, preferring the dialect that the template writes."""
+    template = checkpoint.template
+    if template is None:
+        evidence = "it was asked for" if given else "the model has no chat template"
+        return Detection(given or load_format(DEFAULT_FORMAT), evidence, False)
+    found = next(_candidates(checkpoint, template, options))
+    if given:
+        same = given.name == found.format.name and found.in_template
+        found = Detection(given, "it was asked for", same)
+    return replace(found, format=_with_own_dialect(found.format, template, options))
+
+
+def format_for_vllm_name(name: str, flag: str) -> Format:
+    """The format that stands for one of vLLM's tool or reasoning parsers."""
+    key = "tool_parsers" if flag == "--tool-call-parser" else "reasoning_parsers"
+    known = {alias: format for format in all_formats() for alias in getattr(format, key)}
+    if name not in known:
+        raise LoadError(f"{flag} {name} is not known; leave it out, or use {', '.join(sorted(known))}")
+    return known[name]
+
+
+def _candidates(
+    checkpoint: Checkpoint, template: Template, options: Mapping[str, Any]
+) -> Iterator[Detection]:
+    """From the strongest evidence to none."""
+    formats = sorted(all_formats(), key=lambda format: format.priority)
+    default = load_format(DEFAULT_FORMAT)
+    text = template.source + Probe(template, default, options, [TOOL]).sample()
+    named = {format: signs for format in formats if (signs := _signs(format, text.__contains__))}
+    for format in dict.fromkeys([*named, *formats]):
+        if Probe(template, format, options, [TOOL]).written_call():
+            signs = f"holds {named[format]} and " if format in named else ""
+            yield Detection(format, f"the template {signs}writes calls in this syntax", True)
+    for format, signs in named.items():
+        yield Detection(format, f"the template holds {signs}", True)
+    for format in formats:
+        if signs := _signs(format, checkpoint.vocabulary.control.__contains__):
+            yield Detection(format, f"the tokenizer has {signs}", False)
+    yield Detection(default, "the template and tokenizer show no known tool language", False)
+
+
+def _signs(format: Format, is_present: Callable[[str], bool]) -> str:
+    group = next((group for group in format.detect if all(map(is_present, group))), ())
+    return " and ".join(f"`{sign}`" for sign in group)
+
+
+def _with_own_dialect(format: Format, template: Template, options: Mapping[str, Any]) -> Format:
+    turn = Probe(template, format, options, [TOOL]).written_call() or ""
+    call = Call(CALL.name, json.dumps(CALL.arguments), CALL.id)
+    choices = [format.preferring(dialect) for dialect in format.dialects if not dialect.read_only]
+    tests: list[Callable[[Format], bool]] = [
+        lambda choice: write_calls(choice, [call]) in turn,
+        lambda choice: reads_call(replace(choice, dialects=choice.dialects[:1]), turn),
+        lambda choice: any(opener in template.source for opener in choice.dialects[0].openers),
+    ]
+    return next((choice for test in tests for choice in choices if test(choice)), format)

@@ -1,0 +1,52 @@
+"""The one stream that every dialect reads: the parser's events, and what the engine adds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from toolwire.parsers import Event as ParserEvent
+
+
+class Logprob(NamedTuple):
+    token: bytes
+    logprob: float
+
+
+@dataclass(slots=True)
+class Tokens:
+    """Sent only on request, before the events that these tokens gave."""
+
+    ids: Sequence[int]
+    logprobs: list[tuple[Logprob, list[Logprob]]] | None
+    """Each token's own, and the likeliest ones in its place."""
+
+
+@dataclass(slots=True)
+class Usage:
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+@dataclass(slots=True)
+class Finish:
+    reason: Literal["stop", "length", "tool_calls"]
+    usage: Usage
+    stop_string: str | None = None
+
+
+Event = ParserEvent | Tokens | Finish
+Batch = tuple[int, list[Event]]
+"""A choice's index, and its events that became known together."""
+
+
+def total_usage(finishes: Sequence[Finish]) -> Usage:
+    """The choices of one request share their prompt."""
+    usages = [finish.usage for finish in finishes]
+    return Usage(
+        usages[0].prompt_tokens,
+        min(usage.cached_tokens for usage in usages),
+        sum(usage.completion_tokens for usage in usages),
+        sum(usage.reasoning_tokens for usage in usages),
+    )

@@ -1,0 +1,117 @@
+"""Keep client text apart from the template's own on its way through a template.
+
+A template may trim, split or serialise what it is given, so positions cannot be tracked. Instead,
+each marker in client text gets a secret run of digits after its first character. Every marker still
+whole after rendering is the template's. The digits are taken out again before encoding.
+"""
+
+import re
+import secrets
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+from toolwire.models.conversation import Conversation, Message, PastCall, Tool
+from toolwire.models.vocabulary import Vocabulary
+
+GUARD = str(10**23 + secrets.randbelow(9 * 10**23))
+
+# Templates look these up, so they stay as they are even where `<type>` is a token.
+_SCHEMA_KEYWORDS = frozenset(["description", "enum", "items", "properties", "required", "type"])
+
+
+def reveal(text: str) -> str:
+    return text.replace(GUARD, "")
+
+
+class Escaper:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._markers = vocabulary.control
+        self._hide_all = _Hider(vocabulary.control)
+        self._hide_special = _Hider(vocabulary.special)
+        self._splitter = re.compile(f"({_any_of(vocabulary.control)})(?!{GUARD})")
+
+    def split(self, rendered: str) -> list[str]:
+        """Text at the even places, and the template's control tokens at the odd ones."""
+        return self._splitter.split(rendered)
+
+    def conversation(self, conversation: Conversation) -> Conversation:
+        return replace(
+            conversation,
+            messages=[self._message(message) for message in conversation.messages],
+            tools=[self._tool(tool) for tool in conversation.tools],
+            template_options=self._value(dict(conversation.template_options)),
+        )
+
+    def _message(self, message: Message) -> Message:
+        hide = self._hide_all
+        # A system prompt or an example turn may show the model its format.
+        hide_prose = hide if message.role in ("user", "tool") else self._hide_special
+        return Message(
+            message.role,
+            hide_prose(message.content),
+            hide_prose(message.reasoning),
+            [
+                PastCall(self._key(call.name), self._value(call.arguments), self._value(call.id))
+                for call in message.calls
+            ],
+            self._value(message.call_id),
+            message.name and self._key(message.name),
+        )
+
+    def _tool(self, tool: Tool) -> Tool:
+        description, parameters = self._value(tool.description), self._value(tool.parameters)
+        return Tool(self._key(tool.name), description, parameters, tool.strict)
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._hide_all(value)
+        if isinstance(value, dict):
+            return {self._key(key): self._value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._value(item) for item in value]
+        return value
+
+    def _key(self, key: str) -> str:
+        """Templates also make tags of keys, which could spell a marker."""
+        markers = self._markers
+        is_tag = f"<{key}>" in markers or f"</{key}>" in markers or f"[{key}]" in markers
+        if is_tag and key not in _SCHEMA_KEYWORDS:
+            return key[:1] + GUARD + key[1:]
+        return self._hide_all(key)
+
+
+class _Hider:
+    def __init__(self, markers: Collection[str]) -> None:
+        # Only the first character is consumed, since markers may overlap.
+        by_first: dict[str, list[str]] = {}
+        for marker in markers:
+            by_first.setdefault(marker[0], []).append(marker[1:])
+        starts = (f"{re.escape(first)}(?={_any_of(rests, True)})" for first, rests in by_first.items())
+        self._starts = re.compile("|".join(starts) or "(?!)")
+
+    def __call__(self, text: str) -> str:
+        return self._starts.sub(_guarded, text)
+
+
+def _guarded(start: re.Match[str]) -> str:
+    return start[0] + GUARD
+
+
+def _any_of(words: Iterable[str], or_cut_short: bool = False) -> str:
+    """A regular expression for the longest of the words, shaped as a trie to be quick.
+
+    `or_cut_short` also admits a word's start at the end of the text, which the next could complete.
+    """
+    rests: dict[str, list[str]] = {}
+    for word in words:
+        rests.setdefault(word[:1], []).append(word[1:])
+    may_end = rests.pop("", None) is not None
+    options = [re.escape(first) + _any_of(rest, or_cut_short) for first, rest in rests.items()]
+    if may_end:
+        options.append("")
+    elif or_cut_short:
+        options.append(r"\s*\Z")  # Templates trim.
+    if len(options) == 1:
+        return options[0]
+    return f"(?:{'|'.join(options)})" if options else "(?!)"

@@ -1,0 +1,118 @@
+"""Render a vendor's Jinja template as `apply_chat_template` does."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NoReturn, Protocol
+
+import jinja2
+from jinja2.ext import Extension, loopcontrols
+from jinja2.nodes import Node, Scope
+from jinja2.parser import Parser
+from jinja2.runtime import LoopContext, Macro
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
+
+from toolwire.models.conversation import Json
+from toolwire.models.errors import LoadError, first_line
+
+
+class TemplateError(Exception):
+    """The template cannot render these messages."""
+
+
+class Template(Protocol):
+    source: str
+    """Text that shows which markers and options the template knows."""
+
+    def render(
+        self, messages: Sequence[Json], tools: Sequence[Json] | None, options: Mapping[str, Any]
+    ) -> str: ...
+
+
+class JinjaTemplate:
+    def __init__(self, sources: str | Mapping[str, str], special_tokens: Mapping[str, Any]) -> None:
+        named = {"default": sources} if isinstance(sources, str) else sources
+        plain = named.get("default") or next(iter(named.values()))
+        self.source = named.get("tool_use", plain)
+        self._special_tokens = dict(special_tokens)
+        environment = _Sandbox(
+            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation]
+        )
+        environment.filters["tojson"] = _to_json
+        environment.globals |= {"raise_exception": _raise, "strftime_now": _now}
+        try:
+            self._plain = environment.from_string(plain)
+            self._with_tools = environment.from_string(self.source)
+        except jinja2.TemplateSyntaxError as error:
+            raise LoadError(f"the chat template, line {error.lineno}: {error.message}") from None
+
+    def render(
+        self, messages: Sequence[Json], tools: Sequence[Json] | None, options: Mapping[str, Any]
+    ) -> str:
+        given = {"documents": None, **options, "messages": messages, "tools": tools}
+        try:
+            return (self._with_tools if tools else self._plain).render(self._special_tokens | given)
+        except Exception as error:  # A template is a program, and can fail like any other.
+            raise TemplateError(first_line(error)) from error
+
+
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+_STRING_METHODS = frozenset(n for n in dir(str) if n[0] != "_") - {"format", "format_map"}
+_PLAIN_DATA = (str, dict)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """The same sandbox, with short cuts for what it always allows. They are most of its time."""
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        kind = type(obj)
+        if kind is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if kind is str and attribute in _STRING_METHODS:
+            return getattr(obj, attribute)
+        if (kind is Namespace or kind is LoopContext) and attribute[0] != "_":
+            try:
+                return getattr(obj, attribute)
+            except AttributeError:
+                pass
+        return super().getattr(obj, attribute)
+
+    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        kwargs.pop("_loop_vars", None)
+        kwargs.pop("_block_vars", None)
+        if type(function) is Macro:
+            return function(context.eval_ctx, *args, **kwargs)
+        if type(function) is type(len) and type(function.__self__) in _PLAIN_DATA:
+            return function(*args, **kwargs)  # `getattr` has let this method through.
+        return super().call(context, function, *args, **kwargs)
+
+
+class _Generation(Extension):
+    """`{% generation %}` marks text for training, and changes no prompt."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> Node:
+        next(parser.stream)
+        return Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
+
+
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
+
+
+def _raise(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def _now(pattern: str) -> str:
+    return datetime.now().strftime(pattern)
