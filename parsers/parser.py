@@ -17,6 +17,7 @@ ToolDefinitions = Iterable[Mapping[str, Any]]
 FENCES = ("```", "~~~")
 _FENCE_RUN = {fence[0]: re.compile(f"{fence[0]}*") for fence in FENCES}
 _LANGUAGE = re.compile(r"[A-Za-z]*")
+_STRING_SYNTAX = re.compile(r'["\\]')
 
 
 class OutputParser(Protocol):
@@ -32,6 +33,8 @@ class Parser:
 
     `tools` are OpenAI definitions; with None, every name counts as declared. `in_reasoning` says
     that the prompt opened reasoning. With `calls` off, call markup is text like any other.
+    With `calls_after_text` off, content is a JSON answer: no call follows its first character, and
+    markers within its strings are text.
     """
 
     def __init__(
@@ -41,10 +44,12 @@ class Parser:
         in_reasoning: bool = False,
         *,
         calls: bool = True,
+        calls_after_text: bool = True,
     ) -> None:
         self._format = format
         self._schemas = None if tools is None else dict(map(_name_and_schema, tools))
         self._dialects = format.dialects if calls else ()
+        self._calls_after_text = calls_after_text
         self._source = Source()
         self._events: list[Event] = []
         self._content = _Channel(Text, self._events)
@@ -69,7 +74,7 @@ class Parser:
         return self.feed("")
 
     def _read(self) -> Reading[None]:
-        source, finder = self._source, _finder(self._format)
+        source, finder = self._source, _finder(self._format, not self._calls_after_text)
         yield from self._beginning(may_reason=True)
         while True:
             if text := source.until(finder):
@@ -99,7 +104,7 @@ class Parser:
                 self._open_blocks = ()
                 yield from self._beginning(may_reason=False)
                 return True
-        if (yield from self._fence_line()):
+        if (yield from self._answer_string()) or (yield from self._fence_line()):
             return True
         anywhere = (dialect for dialect in self._dialects if not dialect.at_start)
         if not self._fence and (yield from self._calls(anywhere)):
@@ -137,6 +142,8 @@ class Parser:
 
     def _calls(self, dialects: Iterable[Dialect]) -> Reading[bool]:
         source, start = self._source, self._source.tell()
+        if self._content.begun and not self._calls_after_text:
+            return False
         cut_short = False
         for dialect in dialects:
             if dialect.openers and not (yield from source.sees(*dialect.openers)):
@@ -185,6 +192,23 @@ class Parser:
             self._open_blocks = ()
         self._events.append(event)
 
+    def _answer_string(self) -> Reading[bool]:
+        """Pass on a string of a JSON answer, whatever it holds."""
+        source = self._source
+        if self._calls_after_text or self._open_blocks or not (yield from source.accept('"')):
+            return False
+        self._say('"')
+        while yield from source.peek():
+            if text := source.until(_STRING_SYNTAX):
+                self._say(text)
+                continue
+            self._say(mark := (yield from source.take(1)))
+            if mark == '"':
+                break
+            if (yield from source.peek()):
+                self._say((yield from source.take(1)))
+        return True
+
     def _fence_line(self) -> Reading[bool]:
         """Follow Markdown code fences, inside which nothing is a call."""
         source = self._source
@@ -226,6 +250,10 @@ class _Channel:
         self._event, self._events = event, events
         self._held: list[str] | None = None  # None until the first visible character.
 
+    @property
+    def begun(self) -> bool:
+        return self._held is not None
+
     def add(self, text: str) -> None:
         visible = text.rstrip()
         if not visible:
@@ -260,9 +288,10 @@ def _name_and_schema(tool: Mapping[str, Any]) -> tuple[str, Schema]:
 
 
 @functools.lru_cache(maxsize=64)
-def _finder(format: Format) -> re.Pattern[str]:
+def _finder(format: Format, strings: bool) -> re.Pattern[str]:
     blocks: list[Block] = [*format.reasoning, *filter(None, [format.answer])]
     patterns = [*format.ignore, *(block.close for block in blocks)]
     patterns += [block.open for block in format.reasoning if format.reasoning_anywhere]
     patterns += [dialect.lead for dialect in format.dialects if not dialect.at_start]
-    return marker_finder([*FENCES, *(spelling for p in patterns for spelling in opener(p))])
+    spellings = [spelling for pattern in patterns for spelling in opener(pattern)]
+    return marker_finder([*FENCES, *spellings, *(['"'] if strings else [])])
