@@ -83,7 +83,9 @@ def _why_not_loaded(source: str, error: BaseException) -> str:
         if isinstance(cause, GatedRepoError):
             return f"{source} is gated: accept its terms on Hugging Face, then set HF_TOKEN"
         if isinstance(cause, RepositoryNotFoundError | HFValidationError):
-            return f"{source} is neither a folder nor a model on Hugging Face (private? set HF_TOKEN)"
+            return (
+                f"{source} is neither a folder nor a model on Hugging Face (private? set HF_TOKEN)"
+            )
         cause = cause.__cause__ or cause.__context__
     if "trust_remote_code" in str(error):
         return f"{source} needs to run its own code; pass --trust-remote-code to allow that"

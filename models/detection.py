@@ -41,7 +41,9 @@ def format_for_vllm_name(name: str, flag: str) -> Format:
     key = "tool_parsers" if flag == "--tool-call-parser" else "reasoning_parsers"
     known = {alias: format for format in all_formats() for alias in getattr(format, key)}
     if name not in known:
-        raise LoadError(f"{flag} {name} is not known; leave it out, or use {', '.join(sorted(known))}")
+        raise LoadError(
+            f"{flag} {name} is not known; leave it out, or use {', '.join(sorted(known))}"
+        )
     return known[name]
 
 

@@ -33,7 +33,9 @@ class Vocabulary:
         import xgrammar  # It imports torch, which rendering a prompt does not need.
 
         info = xgrammar.TokenizerInfo.from_huggingface(self.tokenizer, vocab_size=self.size)
-        added = {i: token.content.encode() for i, token in self.tokenizer.added_tokens_decoder.items()}
+        added = {
+            i: token.content.encode() for i, token in self.tokenizer.added_tokens_decoder.items()
+        }
         control = {token_id: added[token_id] for token_id in self.control.values()}
         return _Bytes(dict(enumerate(info.decoded_vocab)) | control)
 

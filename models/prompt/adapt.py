@@ -90,7 +90,9 @@ def _calls_and_results(exchange: Exchange, format: Format, can: Abilities) -> It
             yield Message("assistant", text, message.reasoning, name=message.name)
         message = Message("assistant")
         results = [
-            _answering(calls[at], exchange.results[at], can) for at in places if at in exchange.results
+            _answering(calls[at], exchange.results[at], can)
+            for at in places
+            if at in exchange.results
         ]
         if can.results:
             yield from results
@@ -165,4 +167,8 @@ def _as_json(message: Message, can: Abilities) -> Json:
 def _call_as_json(call: PastCall, can: Abilities) -> Json:
     as_object = can.calls == "object"
     arguments = call.arguments if as_object else json.dumps(call.arguments, ensure_ascii=False)
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return {
+        "id": call.id,
+        "type": "function",
+        "function": {"name": call.name, "arguments": arguments},
+    }

@@ -129,7 +129,9 @@ class PromptBuilder:
         reasons = []
         for can in _fallbacks(self.abilities[bool(safe.tools)]):
             try:
-                text = self._template.render(*adapt(messages, safe.tools, self._format, can), options)
+                text = self._template.render(
+                    *adapt(messages, safe.tools, self._format, can), options
+                )
             except TemplateError as error:
                 reasons.append(reveal(str(error)))
                 continue

@@ -78,7 +78,9 @@ class _PlainTokenizer:
     def __init__(self, vocabulary: Vocabulary) -> None:
         original = getattr(vocabulary.tokenizer, "backend_tokenizer", None)
         if original is None:
-            raise LoadError("this tokenizer has no tokenizer.json; name one that has with --tokenizer")
+            raise LoadError(
+                "this tokenizer has no tokenizer.json; name one that has with --tokenizer"
+            )
         self._tokenizer = plain = Tokenizer(original.model)
         plain.normalizer, plain.pre_tokenizer = original.normalizer, original.pre_tokenizer
         words = {
@@ -89,7 +91,9 @@ class _PlainTokenizer:
         anchors = [AddedToken(text, normalized=kind) for kind, text in _ANCHORS.items()]
         plain.add_tokens([*words.values(), *anchors])
         # Looking ids up here also lets all cached pieces share one object per id.
-        self._real_ids = list(range(max(vocabulary.size, max(plain.get_added_tokens_decoder()) + 1)))
+        self._real_ids = list(
+            range(max(vocabulary.size, max(plain.get_added_tokens_decoder()) + 1))
+        )
         for token_id, token in words.items():
             self._real_ids[plain.token_to_id(token.content)] = token_id
         self._control = {token_id: marker for marker, token_id in vocabulary.control.items()}

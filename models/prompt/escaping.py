@@ -87,7 +87,9 @@ class _Hider:
         by_first: dict[str, list[str]] = {}
         for marker in markers:
             by_first.setdefault(marker[0], []).append(marker[1:])
-        starts = (f"{re.escape(first)}(?={_any_of(rests, True)})" for first, rests in by_first.items())
+        starts = (
+            f"{re.escape(first)}(?={_any_of(rests, True)})" for first, rests in by_first.items()
+        )
         self._starts = re.compile("|".join(starts) or "(?!)")
 
     def __call__(self, text: str) -> str:

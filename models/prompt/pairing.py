@@ -30,7 +30,9 @@ def pair(messages: Sequence[Message], format: Format) -> Iterator[Exchange]:
             exchange = Exchange(message, first_index=index)
             if given := message.calls:
                 calls = [
-                    PastCall(call.name, call.arguments, template_call_id(format, call.id, call.name, at))
+                    PastCall(
+                        call.name, call.arguments, template_call_id(format, call.id, call.name, at)
+                    )
                     for at, call in enumerate(given, index)
                 ]
                 exchange.message = Message(
@@ -76,7 +78,9 @@ def _match(
     unanswered = deque(itertools.filterfalse(matched.__contains__, range(len(calls))))
     strays = []
     for result in unmatched:
-        belongs_elsewhere = result.call_id and (result.call_id in earlier or result.call_id in places)
+        belongs_elsewhere = result.call_id and (
+            result.call_id in earlier or result.call_id in places
+        )
         if unanswered and not belongs_elsewhere:
             matched[unanswered.popleft()] = result
         else:

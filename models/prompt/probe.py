@@ -67,7 +67,9 @@ class Probe:
 
     def _learn_calls(self, can: Abilities) -> bool:
         for way, _ in self._ways_to_call(can):
-            self._can = replace(self._can, calls=way.calls, needs_null_content=way.needs_null_content)
+            self._can = replace(
+                self._can, calls=way.calls, needs_null_content=way.needs_null_content
+            )
             return True
         return False
 
@@ -179,7 +181,9 @@ class Probe:
 
 def reads_call(format: Format, turn: str) -> bool:
     calls = parse(turn, format, [TOOL.definition()]).calls
-    return (CALL.name, CALL.arguments) in [(call.name, json.loads(call.arguments)) for call in calls]
+    return (CALL.name, CALL.arguments) in [
+        (call.name, json.loads(call.arguments)) for call in calls
+    ]
 
 
 def _with_tools(can: Abilities) -> Abilities:

@@ -93,8 +93,10 @@ class TurnMemory:
             if end is None:
                 break
             rendered = tuple(parts[at:end])
-            likeliest_first = sorted(reversed(turns), key=lambda turn: not _came_back(turn))
-            turn = next((t for t in likeliest_first if self._matches(t, rendered, new_parser)), None)
+            likeliest_first = sorted(turns, key=_came_back)[::-1]
+            turn = next(
+                (t for t in likeliest_first if self._matches(t, rendered, new_parser)), None
+            )
             (_COUNTER.hits if turn else _COUNTER.misses).inc()
             if turn:
                 fixed |= dict.fromkeys(range(at, end), ())
