@@ -198,7 +198,7 @@ class Parser:
         if self._calls_after_text or self._open_blocks or not (yield from source.accept('"')):
             return False
         self._say('"')
-        while yield from source.peek():
+        while (yield from source.peek()):
             if text := source.until(_STRING_SYNTAX):
                 self._say(text)
                 continue
