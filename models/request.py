@@ -37,6 +37,8 @@ class Sampling:
     logit_bias: Mapping[int, float] = field(default_factory=dict)
     logprobs: int | None = None
     """How many alternatives to report beside each token."""
+    token_ids: bool = False
+    """Whether to report the ids that were generated."""
     choices: int = 1
     priority: int = 0
 

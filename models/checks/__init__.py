@@ -1,0 +1,1 @@
+"""Check schemas before they are used, and finished calls against them."""

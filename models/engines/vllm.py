@@ -1,0 +1,157 @@
+"""vLLM's AsyncLLM, in this process."""
+
+import uuid
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, NoReturn
+
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.exceptions import GenerationError, GracefulHTTPError, VLLMClientError
+from vllm.inputs import tokens_input
+from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
+from vllm.usage.usage_lib import UsageContext
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+from vllm.v1.engine.async_llm import AsyncLLM
+from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
+
+from toolwire.models.engines.base import Step, Task, eos_ids
+from toolwire.models.errors import LoadError, RequestError, first_line
+from toolwire.models.options import ModelOptions
+from toolwire.models.sampling import NEUTRAL
+
+_PLAIN_OPTIONS = (*NEUTRAL, "max_tokens", "min_tokens", "seed", "ignore_eos", "logprobs")
+
+
+class VllmEngine:
+    name = "vllm"
+
+    def __init__(self, model: str, options: ModelOptions) -> None:
+        self._arguments = _read_flags(model, options.engine_flags, options.served_model_names)
+        self._llm: Any = None
+        self.max_length = 0
+        self.stop_ids: frozenset[int] = frozenset()
+        self.defaults: Mapping[str, Any] = {}
+
+    @property
+    def dead(self) -> bool:
+        return bool(self._llm and self._llm.errored)
+
+    def load(self) -> None:
+        # The default context would give every GPU the batch sizes of a small one.
+        context = UsageContext.OPENAI_API_SERVER
+        try:
+            self._llm = AsyncLLM.from_engine_args(self._arguments, usage_context=context)
+        except Exception as error:
+            raise LoadError(f"vLLM did not start: {_cause(error)}") from error
+        config = self._llm.model_config
+        self.max_length = config.max_model_len
+        self.defaults = config.get_diff_sampling_param()
+        configured = config.try_get_generation_config().get("eos_token_id")
+        self.stop_ids = eos_ids(configured, self._llm.get_tokenizer().eos_token_id)
+
+    def check_grammar(self, grammar: str) -> None:
+        llm, config = self._llm, self._llm.vllm_config
+        try:
+            SamplingParams(structured_outputs=_structured(grammar)).verify(
+                llm.model_config,
+                config.speculative_config,
+                config.structured_outputs_config,
+                llm.get_tokenizer(),
+            )
+        except VLLMClientError as error:
+            raise ValueError(str(error.__cause__ or error)) from error
+
+    async def generate(self, task: Task) -> AsyncGenerator[Step]:
+        cached = 0
+        try:
+            outputs = self._llm.generate(
+                tokens_input(task.prompt, cache_salt=task.cache_salt),
+                _sampling_params(task),
+                uuid.uuid4().hex,
+                priority=task.sampling.priority,
+                reasoning_ended=True,  # Our grammars describe the reasoning too.
+            )
+            async with aclosing(outputs):
+                async for output in outputs:
+                    delta = output.outputs[0]
+                    cached = cached or output.num_cached_tokens or 0
+                    finish = delta.finish_reason and _finish(delta.finish_reason)
+                    yield Step(delta.token_ids, finish, cached, delta.logprobs and _logprobs(delta))
+        except VLLMClientError as error:
+            raise RequestError(first_line(error), getattr(error, "parameter", None)) from error
+        except GracefulHTTPError as error:
+            raise RequestError(first_line(error), status=int(error.http_status)) from error
+        except GenerationError as error:
+            raise _failure(first_line(error), int(error.status_code)) from error
+        except EngineDeadError as error:
+            raise _failure("it has stopped", 503) from error
+        except EngineGenerateError as error:
+            raise _failure(first_line(error.__cause__ or error)) from error
+
+    def close(self) -> None:
+        if self._llm:
+            self._llm.shutdown()
+
+
+class _CheckedParams(SamplingParams):  # type: ignore[misc]
+    """vLLM would parse the grammar again for each request, on the event loop."""
+
+    def verify(self, model: Any, speculation: Any, structured_outputs: Any, tokenizer: Any) -> None:
+        super().verify(model, speculation, None, tokenizer)
+
+
+def _sampling_params(task: Task) -> Any:
+    sampling = task.sampling
+    return _CheckedParams(
+        **{name: getattr(sampling, name) for name in _PLAIN_OPTIONS},
+        stop_token_ids=list(sampling.stop_token_ids),
+        logit_bias=dict(sampling.logit_bias) or None,
+        structured_outputs=_structured(task.grammar) if task.grammar else None,
+        output_kind=RequestOutputKind.DELTA,
+        detokenize=False,
+        skip_clone=True,
+    )
+
+
+def _structured(grammar: str) -> Any:
+    params = StructuredOutputsParams(structural_tag=grammar)
+    params._backend = "xgrammar"
+    return params
+
+
+def _finish(reason: str) -> Any:
+    if reason not in ("stop", "length"):
+        raise _failure(f"it ended the request with {reason!r}")
+    return reason
+
+
+def _logprobs(delta: Any) -> list[dict[int, float]]:
+    return [{token: entry.logprob for token, entry in top.items()} for top in delta.logprobs]
+
+
+def _failure(cause: str, status: int = 500) -> RequestError:
+    return RequestError(f"the engine failed: {cause}", code="engine_error", status=status)
+
+
+class _Flags(FlexibleArgumentParser):  # type: ignore[misc]
+    def error(self, message: str) -> NoReturn:
+        raise LoadError(" ".join(message.split()))
+
+
+def _read_flags(model: str, flags: Sequence[str], names: Sequence[str]) -> Any:
+    given = AsyncEngineArgs.add_cli_args(_Flags()).parse_args([f"--model={model}", *flags])
+    given.served_model_name = list(names) or None
+    arguments = AsyncEngineArgs.from_cli_args(given)
+    if arguments.skip_tokenizer_init:
+        raise LoadError("--skip-tokenizer-init cannot be used: grammars need the tokenizer")
+    structured = arguments.structured_outputs_config
+    if structured.backend not in ("auto", "xgrammar"):
+        raise LoadError("--structured-outputs-config: only the xgrammar backend can be used")
+    structured.backend = "xgrammar"
+    return arguments
+
+
+def _cause(error: Exception) -> str:
+    """pydantic wraps what is wrong with a configuration in several lines."""
+    listed = getattr(error, "errors", None)
+    return " ".join(listed()[0]["msg"].split()) if callable(listed) else first_line(error)

@@ -1,0 +1,28 @@
+"""How a model is to be served."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from toolwire.models.conversation import Json
+from toolwire.parsers import Format, OutputParser
+
+EngineName = Literal["auto", "vllm", "transformers"]
+StrictLevel = Literal["auto", "function", "parameter"]
+ParserFactory = Callable[[Sequence[Json], bool], OutputParser]
+"""Takes a request's tool definitions, and whether the prompt opened reasoning."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    engine: EngineName = "auto"
+    engine_flags: Sequence[str] = ()
+    served_model_names: Sequence[str] = ()
+    chat_template: str | None = None
+    chat_template_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    format: Format | str | None = None
+    reasoning_parser: str | None = None
+    parser: ParserFactory | None = None
+    tool_strict_level: StrictLevel = "parameter"
+    encoding_cache_mb: int = 128
+    turn_cache_mb: int = 64
