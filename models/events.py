@@ -1,9 +1,11 @@
 """The one stream that every dialect reads: the parser's events, and what the engine adds."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from toolwire.parsers import Arguments, Reasoning, Text
 from toolwire.parsers import Event as ParserEvent
 
 
@@ -50,3 +52,12 @@ def total_usage(finishes: Sequence[Finish]) -> Usage:
         sum(usage.completion_tokens for usage in usages),
         sum(usage.reasoning_tokens for usage in usages),
     )
+
+
+def merged(events: Sequence[Event]) -> Iterator[Event]:
+    """Join neighbours that carry the same kind of text."""
+    for kind, run in itertools.groupby(events, type):
+        if kind in (Text, Reasoning, Arguments):
+            yield kind("".join([event.text for event in run]))  # type: ignore[union-attr]
+        else:
+            yield from run

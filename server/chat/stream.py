@@ -1,0 +1,78 @@
+"""Write a Chat Completions stream."""
+
+from toolwire.models.conversation import Json
+from toolwire.models.errors import RequestError
+from toolwire.models.events import Event, Finish, Tokens, merged
+from toolwire.parsers import Arguments, CallStart, Reasoning, Text
+from toolwire.server.chat.reply import envelope, logprobs, tool_call, usage
+from toolwire.server.chat.request import ChatRequest
+from toolwire.server.errors import error_body
+from toolwire.server.wire import to_json
+
+_DONE = b"data: [DONE]\n\n"
+_UNFINISHED = b',"logprobs":null,"finish_reason":null}]}\n\n'
+
+
+class ChatStream:
+    """The chunks that carry tokens are filled into templates: this runs for every token."""
+
+    def __init__(self, body: ChatRequest, model: str) -> None:
+        self._body = body
+        self._envelope = envelope("chat.completion.chunk", model)
+        start = b"data: " + to_json(self._envelope)[:-1]
+        self._heads = [b'%b,"choices":[{"index":%d,"delta":' % (start, i) for i in range(body.n)]
+        self._calls = [-1] * body.n
+        self._finishes: list[Finish] = []
+        self._open = set(range(body.n))
+
+    def begin(self) -> bytes:
+        return b"".join(head + b'{"role":"assistant"}' + _UNFINISHED for head in self._heads)
+
+    def write(self, choice: int, events: list[Event]) -> bytes:
+        head, chunks = self._heads[choice], []
+        for event in merged(events) if len(events) > 1 else events:
+            if type(event) is Text:
+                delta = b'{"content":%b}' % to_json(event.text)
+            elif type(event) is Arguments:
+                delta = b'{"tool_calls":[{"index":%d,"function":{"arguments":%b}}]}'
+                delta %= self._calls[choice], to_json(event.text)
+            elif type(event) is Reasoning and self._body.include_reasoning:
+                delta = b'{"reasoning":%b}' % to_json(event.text)
+            elif type(event) is CallStart:
+                self._calls[choice] += 1
+                call = {"index": self._calls[choice], **tool_call(event.name, "", event.model_id)}
+                delta = to_json({"tool_calls": [call]})
+            else:
+                chunks.append(self._without_delta(choice, event))
+                continue
+            chunks += head, delta, _UNFINISHED
+        return b"".join(chunks)
+
+    def keep_alive(self) -> bytes:
+        """Some clients' timers count only the chunks that they parse, and not comments."""
+        empty = self._heads[min(self._open)] + b"{}" + _UNFINISHED if self._open else b""
+        return b": keep-alive\n\n" + empty
+
+    def end(self) -> bytes:
+        if not self._body.stream_options.include_usage:
+            return _DONE
+        return _data(self._envelope | {"choices": [], "usage": usage(self._finishes)}) + _DONE
+
+    def fail(self, error: RequestError) -> bytes:
+        return _data(error_body(error)) + _DONE
+
+    def _without_delta(self, choice: int, event: Event) -> bytes:
+        fields: Json = {"index": choice, "delta": {}, "logprobs": None, "finish_reason": None}
+        if type(event) is Finish:
+            self._finishes.append(event)
+            self._open.discard(choice)
+            fields |= {"finish_reason": event.reason, "stop_reason": event.stop_string}
+        elif type(event) is Tokens:
+            fields["logprobs"] = logprobs([event])
+        else:
+            return b""
+        return _data(self._envelope | {"choices": [fields]})
+
+
+def _data(value: object) -> bytes:
+    return b"data: %b\n\n" % to_json(value)

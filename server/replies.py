@@ -1,0 +1,128 @@
+"""Deliver a generation, streamed or whole. A client that leaves aborts it."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing
+from typing import Any, Protocol
+
+from fastapi import Response
+from starlette.types import Receive, Scope, Send
+
+from toolwire.models.errors import RequestError
+from toolwire.models.events import Batch, Event
+from toolwire.server.errors import as_request_error
+from toolwire.server.wire import json_response
+
+logger = logging.getLogger(__name__)
+
+KEEP_ALIVE_SECONDS = 5.0
+_STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+
+
+class StreamWriter(Protocol):
+    """One dialect's server-sent events, as ready-made bytes."""
+
+    def begin(self) -> bytes: ...
+
+    def write(self, choice: int, events: list[Event]) -> bytes: ...
+
+    def keep_alive(self) -> bytes: ...
+
+    def end(self) -> bytes: ...
+
+    def fail(self, error: RequestError) -> bytes: ...
+
+
+class WholeReply(Response):
+    def __init__(
+        self, batches: AsyncGenerator[Batch], fold: Callable[[list[list[Event]]], object]
+    ) -> None:
+        """`fold` makes the body from the events of each choice."""
+        self._batches, self._fold = batches, fold
+        self.raw_headers, self.background = [], None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        choices: dict[int, list[Event]] = defaultdict(list)
+
+        async def collect() -> None:
+            async with aclosing(self._batches):
+                async for choice, events in self._batches:
+                    choices[choice] += events
+
+        if await _unless_client_leaves(receive, collect()):
+            response = json_response(self._fold([choices[index] for index in sorted(choices)]))
+            response.raw_headers += self.raw_headers
+            await response(scope, receive, send)
+
+
+class StreamedReply(Response):
+    """Headers wait for the first output or keep-alive, so that an early error has its status."""
+
+    media_type = "text/event-stream"
+
+    def __init__(self, batches: AsyncGenerator[Batch], writer: StreamWriter) -> None:
+        self._batches, self._writer = batches, writer
+        self._begun = self._active = False
+        self.status_code, self.background = 200, None
+        self.init_headers(_STREAM_HEADERS)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await _unless_client_leaves(receive, self._stream(send))
+
+    async def _stream(self, send: Send) -> None:
+        writer, pinging = self._writer, asyncio.create_task(self._keep_alive(send))
+        try:
+            async with aclosing(self._batches):
+                async for choice, events in self._batches:
+                    self._active = True
+                    if not self._begun:
+                        await self._begin(send)
+                    if data := writer.write(choice, events):
+                        await send({"type": "http.response.body", "body": data, "more_body": True})
+            last = writer.end()
+        except Exception as error:
+            if not self._begun:
+                raise
+            if not isinstance(error, RequestError):
+                logger.exception("A stream failed")
+            last = writer.fail(as_request_error(error))
+        finally:
+            pinging.cancel()
+        await send({"type": "http.response.body", "body": last})
+
+    async def _begin(self, send: Send) -> None:
+        self._begun = True
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self._writer.begin(), "more_body": True})
+
+    async def _keep_alive(self, send: Send) -> None:
+        while True:
+            self._active = False
+            await asyncio.sleep(KEEP_ALIVE_SECONDS)
+            if not self._begun:
+                await self._begin(send)
+            if not self._active:
+                ping = self._writer.keep_alive()
+                await send({"type": "http.response.body", "body": ping, "more_body": True})
+
+
+async def _unless_client_leaves(receive: Receive, work: Coroutine[Any, Any, None]) -> bool:
+    """Say whether the work was done."""
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    working, watching = asyncio.create_task(work), asyncio.create_task(watch())
+    try:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        watching.cancel()
+        await asyncio.wait([working])
+    if working.cancelled():
+        return False
+    working.result()
+    return True

@@ -1,0 +1,71 @@
+"""JSON in and out."""
+
+import json
+from typing import Any, TypeVar
+
+import orjson
+from fastapi import Response
+from pydantic import BaseModel, ValidationError, model_validator
+
+from toolwire.models.errors import RequestError
+
+
+class Body(BaseModel):
+    """Any object in a request. Unknown fields are ignored, and null means absent."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        if type(given) is dict and None in given.values():
+            return {key: value for key, value in given.items() if value is not None}
+        return given
+
+
+B = TypeVar("B", bound=BaseModel)
+
+
+def read_body(raw: bytes, shape: type[B]) -> B:
+    """The Content-Type is not looked at, since `curl -d` sends a wrong one."""
+    try:
+        given = json.loads(raw)
+    except RecursionError:
+        raise RequestError("the body nests too deeply") from None
+    except ValueError as error:
+        raise RequestError(f"the body is not valid JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise RequestError("the body must be a JSON object")
+    try:
+        return shape.model_validate(given)
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_input=False)[:50]
+        named = [(_field(given, fault["loc"], fault["type"]), fault["msg"]) for fault in faults]
+        # Of a union's branches, the one that got furthest is the one that was meant.
+        field, cause = max(
+            (f for f in named if f[0].startswith(named[0][0])), key=lambda f: len(f[0])
+        )
+        cause = cause.removeprefix("Value error, ").split(" or instance of ")[0]
+        raise RequestError(f"{field}: {cause}" if field else cause, field or None) from None
+
+
+def to_json(value: object) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:  # Echoed input may hold huge integers and half surrogates.
+        return json.dumps(value).encode()
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(to_json(value), status, media_type="application/json")
+
+
+def _field(given: Any, location: tuple[int | str, ...], kind: str) -> str:
+    """A path such as messages[0].role, without the names that pydantic gives union branches."""
+    path = ""
+    for step in location:
+        if isinstance(given, list) and isinstance(step, int):
+            given, path = given[step], f"{path}[{step}]"
+        elif isinstance(given, dict) and step in given:
+            given, path = given[step], f"{path}.{step}"
+        elif kind == "missing" and step == location[-1]:
+            path = f"{path}.{step}"
+    return path.removeprefix(".")[:200]
