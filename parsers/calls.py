@@ -65,12 +65,12 @@ class CallRun:
         self.emit(Arguments("}"))
         self.emit(CallEnd("whole", self.source.since(self.place), self.model_id))
 
-    def skip(self, pattern: Pattern, cut: Callable[[], bool]) -> Reading[None]:
+    def skip(self, pattern: Pattern) -> Reading[None]:
         """Consume as many of a pattern's markers as stand here. A model may leave any out."""
         for markup in solid(pattern):
             self.source.starved = False
             found = yield from try_pattern(self.source, (Gap(), markup))
-            if found is None and self.source.starved and cut():
+            if found is None and self.source.cut_here:
                 self.source.skip_rest()
 
     def _head(self, head: Pattern) -> Reading[dict[str, str]]:
@@ -80,16 +80,31 @@ class CallRun:
         yield from read_pattern(source, head[:at])
         after_opener = source.tell()
         try:
-            slots = yield from read_pattern(source, head[at:])
+            slots = yield from self._rest_of_head(head[at:])
         except Mismatch:
-            seen = source.since(after_opener) + source.text[source.position :]
-            self.begun |= source.starved and self._looks_begun(head[at:], seen)
+            if source.starved:
+                seen = source.since(after_opener) + source.text[source.position :]
+                self.begun |= self._looks_begun(head[at:], seen)
             raise
         if "name" in slots:
             declared = self._is_declared(slots["name"])
             if not declared and not self._may_be_any_name(head[at:], source.since(after_opener)):
                 raise Mismatch
             self.begun = True
+        return slots
+
+    def _rest_of_head(self, rest: Pattern) -> Reading[dict[str, str]]:
+        """A call without arguments may also lack the markup that would introduce them."""
+        source, closer = self.source, opener(solid(self.dialect.tail)[-1:])
+        places = [at for at, part in enumerate(rest, 1) if isinstance(part, Slot)]
+        if not (places and closer and self.dialect.values == "json") or Slot("header") in rest:
+            return (yield from read_pattern(source, rest))
+        slots = yield from read_pattern(source, rest[: places[-1]])
+        after_slots = source.tell()
+        yield from source.run(SPACE)
+        if not (yield from source.sees(*closer)):
+            source.undo(after_slots)
+            yield from read_pattern(source, rest[places[-1] :])
         return slots
 
     def _looks_begun(self, rest: Pattern, seen: str) -> bool:
@@ -155,7 +170,10 @@ class CallRun:
             return True
         if tail or not isinstance(solid(self.dialect.head)[-1], Markup):
             return False
-        return bool((yield from self.source.sees(*opener(self.dialect.head))))
+        if not (yield from self.source.peek()):
+            return not self.source.cut
+        following = (*opener(self.dialect.head), *opener(self.dialect.separator))
+        return bool((yield from self.source.sees(*following)))
 
     def _object(self) -> Reading[None]:
         """A JSON object that holds the name and the arguments, in any order among other keys."""

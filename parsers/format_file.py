@@ -1,12 +1,16 @@
 """Read and check a format file. docs/formats.md explains its keys."""
 
+import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from toolwire.parsers.events import Call
+from toolwire.parsers.parser import parse
 from toolwire.parsers.patterns import (
     Gap,
     Markup,
@@ -20,6 +24,7 @@ from toolwire.parsers.patterns import (
     write_pattern,
 )
 from toolwire.parsers.spec import Block, Dialect, Format, Parameter, Values
+from toolwire.parsers.writer import write_calls
 
 INSTRUCTIONS = """\
 You can call these tools:
@@ -32,6 +37,8 @@ The result arrives in the next message. When no tool is needed, answer in plain 
 OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Aliases = list[Annotated[list[str], Field(min_length=2)]]
 GAP = (Gap(),)
+VERSION = 1
+_SAMPLES = [Call("dim_lamp", '{"level": 40, "room": "attic"}'), Call("read_meter", "{}")]
 
 
 class FormatError(ValueError):
@@ -57,7 +64,7 @@ class DialectKeys(BaseModel):
 
 
 class FormatKeys(DialectKeys):
-    version: Literal[1]
+    version: int
     name: str = Field(pattern=r"^[\w.-]+$")
     models: str = ""
     dialects: list[DialectKeys] = []
@@ -85,15 +92,12 @@ def read_format(text: str, origin: str) -> Format:
 
 def build_format(table: Mapping[str, Any]) -> Format:
     """Make a format from the keys of a format file."""
-    try:
-        keys = FormatKeys.model_validate(dict(table))
-    except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise FormatError("; ".join(faults)) from None
-    dialects = list(_dialects(keys, keys.aliases, ""))
+    keys = _keys(table)
+    dialects = [("", dialect) for dialect in _dialects(keys, keys.aliases, "")]
     for number, further in enumerate(keys.dialects):
         merged = keys.model_copy(update=further.model_dump(exclude_unset=True))
-        dialects += _dialects(merged, keys.aliases, f"dialects.{number}.")
+        where = f"dialects.{number}."
+        dialects += [(where, dialect) for dialect in _dialects(merged, keys.aliases, where)]
     with _blame("reasoning"):
         reasoning = tuple(map(_block, keys.reasoning))
     with _blame("answer"):
@@ -108,10 +112,10 @@ def build_format(table: Mapping[str, Any]) -> Format:
             raise FormatError(f"{key}: needs {slot}")
     with _blame("call_id"):
         compile_pattern(keys.call_id or "", ["name", "index", "id"], [])
-    return Format(
+    format = Format(
         name=keys.name,
         models=keys.models,
-        dialects=tuple(dialects),
+        dialects=tuple(dialect for _, dialect in dialects),
         reasoning=reasoning,
         reasoning_anywhere=keys.reasoning_anywhere,
         answer=answer,
@@ -125,6 +129,37 @@ def build_format(table: Mapping[str, Any]) -> Format:
         tool_parsers=tuple(keys.tool_parsers),
         reasoning_parsers=tuple(keys.reasoning_parsers),
     )
+    for where, dialect in dialects:
+        with _blame(f"{where}call"):
+            _try_out(replace(format, dialects=(dialect,)))
+    return format
+
+
+def _keys(table: Mapping[str, Any]) -> FormatKeys:
+    if table.get("version") != VERSION:
+        found = repr(table["version"]) if "version" in table else "missing"
+        raise FormatError(f"version: is {found}, and this toolwire reads only version = {VERSION}")
+    try:
+        return FormatKeys.model_validate(dict(table))
+    except ValidationError as error:
+        raise FormatError("; ".join(map(_explain, error.errors()))) from None
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    cause, key = fault["msg"], str(fault["loc"][-1])
+    if fault["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(key, FormatKeys.model_fields, 1)
+        cause = f"unknown key, did you mean {close[0]}?" if close else "unknown key"
+        cause = "belongs above the first [[dialects]]" if close == [key] else cause
+    return f"{'.'.join(map(str, fault['loc']))}: {cause}"
+
+
+def _try_out(format: Format) -> None:
+    """A sample shows the faults that no rule foresees, such as a marker that runs into the name."""
+    text = write_calls(format, _SAMPLES)
+    reply = parse(text, format)
+    if reply.content or [Call(call.name, call.arguments) for call in reply.calls] != _SAMPLES:
+        raise ValueError(f"calls written this way cannot be read back: {text!r}")
 
 
 @contextmanager
@@ -163,7 +198,7 @@ def _dialects(keys: DialectKeys, aliases: Aliases, where: str) -> Iterator[Diale
             declared_only=keys.declared_only,
             read_only=keys.read_only,
         )
-        if not dialect.openers and not (keys.at_start and in_object):
+        if "" in dialect.openers or not (dialect.openers or (keys.at_start and in_object)):
             raise ValueError("must begin with a marker, or stand in a section that does")
     yield dialect
     if keys.opener_optional:

@@ -41,6 +41,7 @@ class JsonReader:
     brackets = "{}"
     """Around a call's arguments."""
     words = JSON_WORDS
+    other_assignments: tuple[str, ...] = ()
 
     def __init__(self, source: Source, emit: Emit) -> None:
         self.source, self.emit = source, emit
@@ -78,7 +79,7 @@ class JsonReader:
     def _member(self, depth: int, assignment: str = ":") -> Reading[None]:
         yield from self._key(assignment)
         yield from self.source.run(SPACE)
-        yield from self.source.expect(assignment)
+        yield from self.source.expect(assignment, *self.other_assignments)
         self.emit(": ")
         yield from self.value(depth)
 
@@ -222,16 +223,17 @@ class PythonReader(JsonReader):
 
 
 class GemmaReader(PythonReader):
-    """Bare keys, and raw strings between two marks. Quoted strings are a known slip."""
+    """Bare keys, and raw strings between two marks. Quotes and `key=` are known slips."""
 
     brackets = "{}"
+    other_assignments = ("=",)
 
     def __init__(self, source: Source, emit: Emit, mark: str) -> None:
         super().__init__(source, emit)
         self._mark = mark
 
     def string(self) -> Reading[bool]:
-        source, finder = self.source, marker_finder([self._mark])
+        source, finder = self.source, marker_finder(self._mark)
         if not (yield from source.accept(self._mark)):
             return (yield from super().string())
         self.emit('"')

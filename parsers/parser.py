@@ -6,18 +6,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from toolwire.parsers.calls import CallRun
-from toolwire.parsers.events import CallEnd, CallStart, Event, Reasoning, Reply, Text, fold
-from toolwire.parsers.patterns import Pattern, opener, try_pattern, write_pattern
+from toolwire.parsers.events import CallEnd, CallStart, Event, Reply, fold
+from toolwire.parsers.patterns import Pattern, opener, try_pattern
+from toolwire.parsers.prose import FENCES as FENCES
+from toolwire.parsers.prose import Prose
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, marker_finder
 from toolwire.parsers.spec import Block, Dialect, Format
 
 ToolDefinitions = Iterable[Mapping[str, Any]]
-
-FENCES = ("```", "~~~")
-_FENCE_RUN = {fence[0]: re.compile(f"{fence[0]}*") for fence in FENCES}
-_LANGUAGE = re.compile(r"[A-Za-z]*")
-_STRING_SYNTAX = re.compile(r'["\\]')
 
 
 class OutputParser(Protocol):
@@ -50,14 +47,11 @@ class Parser:
         self._schemas = None if tools is None else dict(map(_name_and_schema, tools))
         self._dialects = format.dialects if calls else ()
         self._calls_after_text = calls_after_text
-        self._source = Source()
+        self._source = Source(tuple(s for block in format.reasoning for s in opener(block.close)))
         self._events: list[Event] = []
-        self._content = _Channel(Text, self._events)
-        self._reasoning = _Channel(Reasoning, self._events)
-        self._open_blocks = format.reasoning if in_reasoning else ()  # Any of them may close.
+        self._prose = Prose(self._source, self._events)
+        self._prose.open_blocks = format.reasoning if in_reasoning else ()
         self._in_answer_block = False
-        self._cut = False
-        self._reset_lines()
         self._reading = self._read()
 
     def feed(self, text: str) -> list[Event]:
@@ -70,7 +64,7 @@ class Parser:
 
     def finish(self, cut: bool = False) -> list[Event]:
         """End the output, which a token limit may have `cut`, and return what was held back."""
-        self._source.ended, self._cut = True, cut
+        self._source.ended, self._source.cut = True, cut
         return self.feed("")
 
     def _read(self) -> Reading[None]:
@@ -78,19 +72,19 @@ class Parser:
         yield from self._beginning(may_reason=True)
         while True:
             if text := source.until(finder):
-                self._say(text)
+                self._prose.say(text)
             if source.position == len(source.text):
                 if not (yield from source.more()):
                     return
             elif not (yield from self._marker()):
-                self._say((yield from source.take(1)))
+                self._prose.say((yield from source.take(1)))
 
     def _beginning(self, may_reason: bool) -> Reading[None]:
         """Read what counts only where the output, or the answer after reasoning, begins."""
-        self._say((yield from self._source.run(SPACE)))
+        self._prose.say((yield from self._source.run(SPACE)))
         if may_reason and (yield from self._open_reasoning()):
             return
-        if self._open_blocks:
+        if self._prose.open_blocks:
             return
         if (answer := self._format.answer) and (yield from self._skip(answer.open)):
             self._in_answer_block = True
@@ -98,16 +92,20 @@ class Parser:
 
     def _marker(self) -> Reading[bool]:
         """Act on whatever marker stands here."""
-        format = self._format
-        for block in self._open_blocks:
+        format, prose = self._format, self._prose
+        for block in prose.open_blocks:
+            if (yield from prose.mention(opener(block.close))):
+                return True
             if (yield from self._skip(block.close)):
-                self._open_blocks = ()
+                self._prose.open_blocks = ()
                 yield from self._beginning(may_reason=False)
                 return True
-        if (yield from self._answer_string()) or (yield from self._fence_line()):
+        if not self._calls_after_text and (yield from prose.json_string()):
             return True
         anywhere = (dialect for dialect in self._dialects if not dialect.at_start)
-        if not self._fence and (yield from self._calls(anywhere)):
+        if not prose.fence and (yield from self._calls(anywhere)):
+            return True
+        if (yield from prose.fence_line()):
             return True
         if format.reasoning_anywhere and (yield from self._open_reasoning()):
             return True
@@ -116,14 +114,14 @@ class Parser:
             return True
         for pattern in format.ignore:
             if (yield from self._skip(pattern)):
-                self._open_blocks = ()
+                self._prose.open_blocks = ()
                 return True
         return False
 
     def _open_reasoning(self) -> Reading[bool]:
         for block in self._format.reasoning:
             if (yield from self._skip(block.open)):
-                self._open_blocks = (block,)
+                self._prose.open_blocks = (block,)
                 return True
         return False
 
@@ -134,15 +132,15 @@ class Parser:
             return False
         source.starved = False
         if (yield from try_pattern(source, pattern)) is None:
-            if not (source.starved and self._cut):
+            if not source.cut_here:
                 return False
             source.skip_rest()
-        self._reset_lines()
+        self._prose.reset_lines()
         return True
 
     def _calls(self, dialects: Iterable[Dialect]) -> Reading[bool]:
         source, start = self._source, self._source.tell()
-        if self._content.begun and not self._calls_after_text:
+        if self._prose.content.begun and not self._calls_after_text:
             return False
         cut_short = False
         for dialect in dialects:
@@ -160,23 +158,27 @@ class Parser:
     def _read_run(self, run: CallRun) -> Reading[bool]:
         """Read calls while they come. Say whether the limit cut one before its name was known."""
         source, dialect = self._source, run.dialect
+        before = source.tell()
+        # Harmony's separator also begins messages that are no calls, so it is left to be read again.
+        shared = opener(dialect.separator) in map(opener, self._format.ignore)
         while True:
-            before = source.tell()
             try:
                 yield from run.read()
             except Mismatch:
-                cut = self._cut and source.starved and run.begun
+                cut = source.cut_here and run.begun
                 if run.started or (cut and run.delivered):
                     self._abandon(run, cut)
                     return False
                 source.seek(before)
                 if run.delivered:
-                    yield from run.skip(dialect.end, lambda: self._cut)
+                    yield from run.skip(dialect.end)
                 return cut
-            yield from run.skip(dialect.tail, lambda: self._cut)
+            yield from run.skip(dialect.tail)
             run.end()
-            self._reset_lines()
-            yield from run.skip(dialect.separator, lambda: self._cut)
+            self._prose.reset_lines()
+            after_call = source.tell()
+            yield from run.skip(dialect.separator)
+            before = after_call if shared and not source.cut_here else source.tell()
 
     def _abandon(self, run: CallRun, cut: bool) -> None:
         if cut:
@@ -185,84 +187,12 @@ class Parser:
         if run.started:
             self._events.append(CallEnd("cut" if cut else "broken", raw, run.model_id))
         if not cut:
-            self._say(raw)
+            self._prose.say(raw)
 
     def _call_event(self, event: Event) -> None:
         if type(event) is CallStart:
-            self._open_blocks = ()
+            self._prose.open_blocks = ()
         self._events.append(event)
-
-    def _answer_string(self) -> Reading[bool]:
-        """Pass on a string of a JSON answer, whatever it holds."""
-        source = self._source
-        if self._calls_after_text or self._open_blocks or not (yield from source.accept('"')):
-            return False
-        self._say('"')
-        while (yield from source.peek()):
-            if text := source.until(_STRING_SYNTAX):
-                self._say(text)
-                continue
-            self._say(mark := (yield from source.take(1)))
-            if mark == '"':
-                break
-            if (yield from source.peek()):
-                self._say((yield from source.take(1)))
-        return True
-
-    def _fence_line(self) -> Reading[bool]:
-        """Follow Markdown code fences, inside which nothing is a call."""
-        source = self._source
-        fence = yield from source.sees(*FENCES)
-        if not fence:
-            return False
-        marks = yield from source.run(_FENCE_RUN[fence[0]])
-        at_line_start = self._at_line_start
-        self._say(marks)
-        if self._fence:
-            if marks.startswith(self._fence) and (at_line_start or self._on_fence_line):
-                self._fence = ""
-        elif at_line_start or (yield from self._names_language()):
-            self._fence, self._on_fence_line = marks, True
-        return True
-
-    def _names_language(self) -> Reading[bool]:
-        """Models also open a fence in mid-line, as in "Like this: ```xml" and a newline."""
-        start = self._source.tell()
-        language = yield from self._source.run(_LANGUAGE)
-        ends_line = (yield from self._source.peek()) == "\n"
-        self._source.seek(start)
-        return bool(language) and ends_line
-
-    def _reset_lines(self) -> None:
-        self._fence, self._at_line_start, self._on_fence_line = "", True, False
-
-    def _say(self, text: str) -> None:
-        if visible := text.rstrip(" \t"):
-            self._at_line_start = visible[-1] == "\n"
-            self._on_fence_line = self._on_fence_line and "\n" not in visible
-        (self._reasoning if self._open_blocks else self._content).add(text)
-
-
-class _Channel:
-    """Passes text on without the whitespace at its two ends."""
-
-    def __init__(self, event: type[Text | Reasoning], events: list[Event]) -> None:
-        self._event, self._events = event, events
-        self._held: list[str] | None = None  # None until the first visible character.
-
-    @property
-    def begun(self) -> bool:
-        return self._held is not None
-
-    def add(self, text: str) -> None:
-        visible = text.rstrip()
-        if not visible:
-            if self._held is not None:
-                self._held.append(text)
-            return
-        ready = visible.lstrip() if self._held is None else "".join(self._held) + visible
-        self._events.append(self._event(ready))
-        self._held = [text[len(visible) :]]
 
 
 def parse(
@@ -277,11 +207,6 @@ def parse(
     return fold(parser.feed(text) + parser.finish(cut))
 
 
-def opens_reasoning(format: Format, prompt: str) -> bool:
-    """Whether a prompt ends in a reasoning opener, so that the output holds only the closer."""
-    return prompt[-200:].rstrip().endswith(tuple(write_pattern(b.open) for b in format.reasoning))
-
-
 def _name_and_schema(tool: Mapping[str, Any]) -> tuple[str, Schema]:
     function = tool.get("function", tool)
     return function["name"], function.get("parameters") or {}
@@ -294,4 +219,4 @@ def _finder(format: Format, strings: bool) -> re.Pattern[str]:
     patterns += [block.open for block in format.reasoning if format.reasoning_anywhere]
     patterns += [dialect.lead for dialect in format.dialects if not dialect.at_start]
     spellings = [spelling for pattern in patterns for spelling in opener(pattern)]
-    return marker_finder([*FENCES, *spellings, *(['"'] if strings else [])])
+    return marker_finder(*FENCES, *spellings, *(['"'] if strings else []))

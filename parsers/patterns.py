@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from toolwire.parsers.source import SPACE, Mismatch, Reading, Source
+from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, marker_finder
 
 NAME = re.compile(r"[\w.-]*")
 DIGITS = re.compile(r"[0-9]*")
@@ -108,7 +108,10 @@ def read_pattern(source: Source, pattern: Pattern) -> Reading[dict[str, str]]:
             if not slots[part.name]:
                 raise Mismatch
         else:
-            slots[part.name] = yield from _read_label(source, pattern[at + 1 :])
+            rest = pattern[at + 1 :]
+            ends = (*opener(rest), *opener(solid(rest)[-1:]))
+            ends += source.message_ends if part.name == "header" else ()
+            slots[part.name] = yield from _read_label(source, ends)
     return slots
 
 
@@ -118,21 +121,20 @@ def try_pattern(source: Source, pattern: Pattern) -> Reading[dict[str, str] | No
     try:
         return (yield from read_pattern(source, pattern))
     except Mismatch:
-        starved = source.starved
-        source.seek(start)
-        source.starved = starved
+        source.undo(start)
         return None
 
 
-def _read_label(source: Source, rest: Pattern) -> Reading[str]:
-    """Free text on one line, up to the markup that follows it."""
-    ends = [*opener(rest), *opener(solid(rest)[-1:])]
-    label = ""
-    while (yield from source.sees(*ends)) is None:
+def _read_label(source: Source, ends: tuple[str, ...]) -> Reading[str]:
+    """Free text on one line, up to one of the markers that may follow it."""
+    label, finder = "", marker_finder("\n", *ends)
+    while len(label := label + source.until(finder, MAX_LABEL)) <= MAX_LABEL:
+        if (yield from source.sees(*ends)) is not None:
+            return label
         label += yield from source.take(1)
-        if len(label) > MAX_LABEL or label[-1] == "\n":
-            raise Mismatch
-    return label
+        if label[-1] == "\n":
+            break
+    raise Mismatch
 
 
 def _is_word(part: Part, edge: int) -> bool:

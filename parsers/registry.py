@@ -3,7 +3,7 @@
 import difflib
 import functools
 import os
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
 from pathlib import Path
 
@@ -15,7 +15,7 @@ _FOLDER = files(__package__) / "formats"
 
 
 def format_names() -> list[str]:
-    return sorted({*_built_in_names(), *entry_points(group=ENTRY_POINTS).names})
+    return sorted({*_built_in_names(), *_registered()})
 
 
 def all_formats() -> list[Format]:
@@ -27,7 +27,7 @@ def load_format(name_or_path: str | os.PathLike[str]) -> Format:
     if name_or_path in format_names():
         return _named(name_or_path)
     path = Path(name_or_path)
-    if path.is_file() or path.suffix == ".toml":
+    if path.exists() or path.suffix == ".toml":
         return _from_file(path)
     close = difflib.get_close_matches(str(name_or_path), format_names(), 1)
     hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(format_names())}"
@@ -39,11 +39,23 @@ def _built_in_names() -> list[str]:
 
 
 @functools.cache
+def _registered() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group=ENTRY_POINTS)}
+
+
+@functools.cache
 def _named(name: str) -> Format:
-    for entry in entry_points(group=ENTRY_POINTS, name=name):
+    entry = _registered().get(name)
+    if entry is None:
+        return read_format((_FOLDER / f"{name}.toml").read_text("utf-8"), name)
+    origin = f"the {ENTRY_POINTS} entry point `{name} = {entry.value}`"
+    try:
         found = entry.load()
-        return found if isinstance(found, Format) else _from_file(Path(found))
-    return read_format((_FOLDER / f"{name}.toml").read_text("utf-8"), name)
+    except Exception as error:  # Another package's code may raise anything.
+        raise FormatError(f"{origin} cannot be loaded: {error!r}") from error
+    if not isinstance(found, Format | str | os.PathLike):
+        raise FormatError(f"{origin} must be a Format or the path of a format file")
+    return found if isinstance(found, Format) else _from_file(Path(found))
 
 
 def _from_file(path: Path) -> Format:

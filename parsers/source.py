@@ -4,8 +4,9 @@ A reader is a generator. It yields when it needs text that has not come yet, and
 stood, so nothing is scanned twice and the result cannot depend on how the text was split.
 """
 
+import functools
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -19,10 +20,12 @@ class Mismatch(Exception):
 
 
 class Source:
-    def __init__(self) -> None:
+    def __init__(self, message_ends: tuple[str, ...] = ()) -> None:
+        self.message_ends = message_ends  # No header runs past one.
         self.text = ""
         self.position = 0
         self.ended = False
+        self.cut = False  # By a token limit.
         self.starved = False  # A reader wanted more after the end.
         self._past: list[str] = []
         self._offset = 0  # Of `text` in the whole.
@@ -34,6 +37,11 @@ class Source:
         self.text = self.text[self.position :] + piece
         self.position = 0
 
+    @property
+    def cut_here(self) -> bool:
+        """Whether the last reader stopped only because of the token limit."""
+        return self.cut and self.starved
+
     def tell(self) -> int:
         return self._offset + self.position
 
@@ -41,16 +49,25 @@ class Source:
         """Go back to a place that `tell` gave."""
         pieces = [self.text]
         while self._offset > place:
-            pieces.append(self._past.pop())
+            piece = self._past.pop()
+            if earlier := piece[: max(place - self._offset + len(piece), 0)]:
+                self._past.append(earlier)  # Or it would grow, and be copied, at each going back.
+            pieces.append(piece[len(earlier) :])
             self._offset -= len(pieces[-1])
         self.text = "".join(reversed(pieces))
         self.position = place - self._offset
         self.starved = False
 
-    def since(self, place: int) -> str:
-        here, starved = self.tell(), self.starved
+    def undo(self, place: int) -> None:
+        """Go back, but remember whether the attempt met the end."""
+        starved = self.starved
         self.seek(place)
-        start, self.position, self.starved = self.position, here - self._offset, starved
+        self.starved = starved
+
+    def since(self, place: int) -> str:
+        here = self.tell()
+        self.undo(place)
+        start, self.position = self.position, here - self._offset
         return self.text[start : self.position]
 
     def skip_rest(self) -> None:
@@ -113,14 +130,16 @@ class Source:
             raise Mismatch
         return found
 
-    def until(self, marker: re.Pattern[str]) -> str:
+    def until(self, marker: re.Pattern[str], most: int | None = None) -> str:
         """Consume what has arrived, up to the next place where a marker may begin."""
-        found = marker.search(self.text, self.position)
-        start, self.position = self.position, found.start() if found else len(self.text)
+        end = len(self.text) if most is None else min(self.position + most, len(self.text))
+        found = marker.search(self.text, self.position, end)
+        start, self.position = self.position, found.start() if found else end
         return self.text[start : self.position]
 
 
-def marker_finder(markers: Sequence[str]) -> re.Pattern[str]:
+@functools.lru_cache(maxsize=256)
+def marker_finder(*markers: str) -> re.Pattern[str]:
     """Finds any of the markers, or the beginning of one at the end of the text."""
 
     def whole_or_begun(marker: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from json.encoder import encode_basestring
 
 from toolwire.parsers.literals import WORDS, Emit, JsonReader, PythonReader, escape, read_whole
-from toolwire.parsers.patterns import Gap, opener, try_pattern
+from toolwire.parsers.patterns import Gap, Markup, opener, try_pattern
 from toolwire.parsers.schema import ANY, Schema, Types, argument_types
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, marker_finder
 from toolwire.parsers.spec import Dialect, Parameter
@@ -14,6 +14,7 @@ STRING: Types = frozenset({"string"})
 _NUMBER_SO_FAR = re.compile(r"[-0-9][-+.0-9eE]*")
 _TYPE_BY_START = {"{": "object", "[": "array", '"': "string", "t": "boolean", "f": "boolean"}
 _TELLING_LENGTH = 32
+_SHORTEST_TAG = 5  # Shorter markup, such as `">`, is mere punctuation.
 
 
 def followers(dialect: Dialect) -> tuple[str, ...]:
@@ -45,8 +46,26 @@ class TaggedReader:
         for parameter in self.dialect.parameters:
             slots = yield from try_pattern(self.source, (Gap(), *parameter.head))
             if slots is not None:
+                if (yield from self._is_garbled(parameter, slots["key"])):
+                    break
                 return parameter, slots
         raise Mismatch
+
+    def _is_garbled(self, parameter: Parameter, key: str) -> Reading[bool]:
+        """A tag in a key, or where a form leaves out the value's opener, shows a broken call."""
+        usual = self.dialect.parameters[0]
+        tags = [
+            s for p in (*usual.head, usual.closer) if isinstance(p, Markup) for s in p.spellings
+        ]
+        if any(tag[:-1] in key for tag in tags if len(tag) >= _SHORTEST_TAG):
+            return True
+        if parameter.head == usual.head or parameter.head != usual.head[: len(parameter.head)]:
+            return False
+        start = self.source.tell()
+        yield from self.source.run(SPACE)
+        found = yield from self.source.sees(*tags, *opener(self.dialect.tail))
+        self.source.seek(start)
+        return bool(found)
 
     def _types(self, key: str, slots: Mapping[str, str]) -> Types:
         if slots.get("string") == "true" or slots.get("type") == "string":
@@ -57,10 +76,12 @@ class TaggedReader:
 
     def _value(self, parameter: Parameter, add: Emit) -> Reading[None]:
         source, following = self.source, followers(self.dialect)
-        bare = parameter.closer.spellings
-        closers = tuple(dict.fromkeys([*(parameter.after + closer for closer in bare), *bare]))
-        finder = marker_finder(closers)
-        yield from source.accept(parameter.before)
+        bare, after = parameter.closer.spellings, parameter.after
+        before = yield from source.accept(parameter.before, parameter.before.replace("\n", "\r\n"))
+        if before and before != parameter.before:
+            after = after.replace("\n", "\r\n")
+        closers = tuple(dict.fromkeys([*(after + closer for closer in bare), *bare]))
+        finder = marker_finder(*closers)
         while True:
             if text := source.until(finder):
                 add(text)

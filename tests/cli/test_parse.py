@@ -8,7 +8,7 @@ import pytest
 from tests.kit import cases
 from toolwire.cli import main
 
-CASES = cases.load("well-formed", "from-reports")
+CASES = cases.load("well-formed", "from-reports", "further-reports")
 CALL = '<tool_call>{"name": "dim", "arguments": %s}</tool_call>'
 
 

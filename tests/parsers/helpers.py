@@ -1,11 +1,12 @@
 import json
 
 from toolwire.parsers import Arguments, Parser, Reasoning, Text
+from toolwire.parsers.patterns import Markup
 
 
-def events_of(format, pieces, tools=None, in_reasoning=False, cut=False):
+def events_of(format, pieces, tools=None, in_reasoning=False, cut=False, **options):
     """All events for an output, with neighbouring pieces of one kind joined."""
-    parser = Parser(format, tools, in_reasoning)
+    parser = Parser(format, tools, in_reasoning, **options)
     events = []
     for event in [e for piece in pieces for e in parser.feed(piece)] + parser.finish(cut):
         if isinstance(event, Text | Reasoning | Arguments) and type(event) in map(
@@ -20,3 +21,15 @@ def events_of(format, pieces, tools=None, in_reasoning=False, cut=False):
 def summary(reply):
     calls = [{"name": call.name, "arguments": json.loads(call.arguments)} for call in reply.calls]
     return {"content": reply.content, "reasoning": reply.reasoning, "tool_calls": calls}
+
+
+def markers(format):
+    """Every piece of markup that a format reads."""
+    blocks = [*format.reasoning, *filter(None, [format.answer])]
+    patterns = [*format.ignore, *(side for block in blocks for side in (block.open, block.close))]
+    for dialect in format.dialects:
+        patterns += [dialect.start, dialect.head, dialect.tail, dialect.separator, dialect.end]
+        patterns += [(*form.head, form.closer) for form in dialect.parameters]
+        patterns += [(Markup("", (dialect.quote,)),)] * (dialect.values == "gemma")
+    parts = (part for pattern in patterns for part in pattern if isinstance(part, Markup))
+    return sorted({spelling for part in parts for spelling in part.spellings})
