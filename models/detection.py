@@ -8,7 +8,7 @@ from typing import Any
 from toolwire.models.checkpoint import Checkpoint
 from toolwire.models.errors import LoadError
 from toolwire.models.prompt.probe import CALL, TOOL, Probe, reads_call
-from toolwire.models.prompt.template import Template
+from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.parsers import Call, Format, load_format, write_calls
 from toolwire.parsers.registry import all_formats
 
@@ -29,6 +29,10 @@ def detect(checkpoint: Checkpoint, options: Mapping[str, Any], given: Format | N
     if template is None:
         evidence = "it was asked for" if given else "the model has no chat template"
         return Detection(given or load_format(DEFAULT_FORMAT), evidence, False)
+    try:
+        Probe(template, load_format(DEFAULT_FORMAT), options, []).check()
+    except TemplateError as error:
+        raise LoadError(f"the chat template cannot render a plain question: {error}") from None
     found = next(_candidates(checkpoint, template, options))
     if given:
         same = given.name == found.format.name and found.in_template
@@ -75,7 +79,9 @@ def _signs(format: Format, is_present: Callable[[str], bool]) -> str:
 def _with_own_dialect(format: Format, template: Template, options: Mapping[str, Any]) -> Format:
     turn = Probe(template, format, options, [TOOL]).written_call() or ""
     call = Call(CALL.name, json.dumps(CALL.arguments), CALL.id)
-    choices = [format.preferring(dialect) for dialect in format.dialects if not dialect.read_only]
+    # A spelling that counts only at the start of an answer is no way to write every call.
+    others = [d for d in format.dialects[1:] if not (d.read_only or d.at_start)]
+    choices = [format, *map(format.preferring, others)]
     tests: list[Callable[[Format], bool]] = [
         lambda choice: write_calls(choice, [call]) in turn,
         lambda choice: reads_call(replace(choice, dialects=choice.dialects[:1]), turn),

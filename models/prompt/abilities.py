@@ -15,6 +15,8 @@ class Abilities:
     late_system: bool = False
     repeated_roles: bool = False
     assistant_first: bool = False
+    assistant_last: bool = False
+    """A new turn can open right after the assistant's own."""
     without_user: bool = False
     empty_assistant: bool = False
     tools: Literal["native", "system field"] | None = None
@@ -31,3 +33,5 @@ class Abilities:
     """A result need not follow its call."""
     user_after_result: bool = False
     reasoning_key: str | None = None
+    reasoning_needs_calls: bool = False
+    """Reasoning shows only on a message that has calls."""

@@ -48,6 +48,11 @@ def adapt(
     return rendered, definitions if definitions and can.tools == "native" else None
 
 
+def before_new_turn(messages: Sequence[Message], can: Abilities) -> Sequence[Message]:
+    is_stuck = messages[-1].role == "assistant" and not can.assistant_last
+    return [*messages, USER_FILLER] if is_stuck else messages
+
+
 def _is_instruction(message: Message) -> bool:
     return message.role in ("system", "developer")
 
@@ -75,10 +80,11 @@ def _unfold(exchange: Exchange, format: Format, can: Abilities) -> Iterator[Mess
 def _calls_and_results(exchange: Exchange, format: Format, can: Abilities) -> Iterator[Message]:
     message, calls = exchange.message, exchange.message.calls
     if can.calls and message.content and not can.text_with_calls:
-        yield replace(message, calls=())
+        late = message.reasoning if can.reasoning_needs_calls else ""
+        yield replace(message, calls=(), reasoning="" if late else message.reasoning)
         if not can.repeated_roles:
             yield USER_FILLER
-        message = replace(message, content="", reasoning="")
+        message = replace(message, content="", reasoning=late)
     together = can.several_calls or not can.calls
     for places in [range(len(calls))] if together else [range(n, n + 1) for n in range(len(calls))]:
         some = calls[places.start : places.stop]

@@ -12,7 +12,7 @@ from toolwire.models.detection import Detection
 from toolwire.models.errors import RequestError, prompt_too_long
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.abilities import Abilities
-from toolwire.models.prompt.adapt import adapt
+from toolwire.models.prompt.adapt import adapt, before_new_turn
 from toolwire.models.prompt.encoder import Encoder
 from toolwire.models.prompt.escaping import GUARD, Escaper, reveal
 from toolwire.models.prompt.probe import TOOL, Probe
@@ -50,7 +50,9 @@ class PromptBuilder:
     ) -> None:
         vocabulary, format = checkpoint.vocabulary, detection.format
         self._template, self._format, self._options = checkpoint.template, format, options
-        self._escaper = Escaper(vocabulary)
+        self._escaper = Escaper(
+            vocabulary, checkpoint.template.source if checkpoint.template else ""
+        )
         self._encoder = Encoder(vocabulary, encoding_cache_bytes)
         self.turns = TurnMemory(vocabulary, format, turn_cache_bytes)
         self.abilities: dict[bool, Abilities] = {}
@@ -128,10 +130,9 @@ class PromptBuilder:
         options["add_generation_prompt"] = safe.ending == "new turn"
         reasons = []
         for can in _fallbacks(self.abilities[bool(safe.tools)]):
+            turns = before_new_turn(messages, can) if safe.ending == "new turn" else messages
             try:
-                text = self._template.render(
-                    *adapt(messages, safe.tools, self._format, can), options
-                )
+                text = self._template.render(*adapt(turns, safe.tools, self._format, can), options)
             except TemplateError as error:
                 reasons.append(reveal(str(error)))
                 continue
@@ -154,6 +155,8 @@ def _check(conversation: Conversation) -> None:
         raise RequestError(f"nests deeper than {MAX_DEPTH} levels", "chat_template_kwargs")
     if not conversation.messages:
         raise RequestError("at least one message is needed", "messages")
+    if conversation.ending == "continue" and conversation.messages[-1].calls:
+        raise RequestError("a message with tool calls cannot be continued", "messages")
 
 
 def _fallbacks(can: Abilities) -> Iterator[Abilities]:

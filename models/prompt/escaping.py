@@ -18,6 +18,7 @@ GUARD = str(10**23 + secrets.randbelow(9 * 10**23))
 
 # Templates look these up, so they stay as they are even where `<type>` is a token.
 _SCHEMA_KEYWORDS = frozenset(["description", "enum", "items", "properties", "required", "type"])
+_DELETION = re.compile(r"""replace\(\s*(["'])([^"'\\]+)\1\s*,\s*(?:""|'')""")
 
 
 def reveal(text: str) -> str:
@@ -25,10 +26,12 @@ def reveal(text: str) -> str:
 
 
 class Escaper:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, template_source: str) -> None:
         self._markers = vocabulary.control
-        self._hide_all = _Hider(vocabulary.control)
-        self._hide_special = _Hider(vocabulary.special)
+        deleted = {word for _, word in _DELETION.findall(template_source)}
+        self._hide_all = Hider(vocabulary.control, deleted)
+        shown = vocabulary.control.keys() - vocabulary.special
+        self._hide_special = Hider(vocabulary.special, deleted, shown)
         self._splitter = re.compile(f"({_any_of(vocabulary.control)})(?!{GUARD})")
 
     def split(self, rendered: str) -> list[str]:
@@ -81,8 +84,16 @@ class Escaper:
         return self._hide_all(key)
 
 
-class _Hider:
-    def __init__(self, markers: Collection[str]) -> None:
+class Hider:
+    """Guards the `markers` in a text.
+
+    A template may join a marker's halves by deleting a word between them. So in a text that holds
+    one of the `deleted` words, all that could begin a marker is guarded, except what is to be `shown`.
+    """
+
+    def __init__(
+        self, markers: Collection[str], deleted: Collection[str] = (), shown: Collection[str] = ()
+    ) -> None:
         # Only the first character is consumed, since markers may overlap.
         by_first: dict[str, list[str]] = {}
         for marker in markers:
@@ -91,8 +102,13 @@ class _Hider:
             f"{re.escape(first)}(?={_any_of(rests, True)})" for first, rests in by_first.items()
         )
         self._starts = re.compile("|".join(starts) or "(?!)")
+        self._deleted = deleted
+        self._any_start = re.compile(f"(?!{_any_of(shown)}){_any_of(by_first)}")
 
     def __call__(self, text: str) -> str:
+        for word in self._deleted:
+            if word in text:
+                return self._any_start.sub(_guarded, self._starts.sub(_guarded, text))
         return self._starts.sub(_guarded, text)
 
 

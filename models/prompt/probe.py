@@ -51,10 +51,18 @@ class Probe:
         self._learn_roles()
         if speaks_format:
             self._learn_results()
+            self._unlearn_what_fades()
+        self._learn_last_turn()
         self._learn_reasoning()
         if self._can.calls:
             self._learn_call_turns()
         return self._can
+
+    def check(self) -> None:
+        """Raise `TemplateError` if not even one question comes through."""
+        adapted = adapt([_ASK], [], self._format, self._can)
+        if _ASK.content not in self._template.render(*adapted, self._options):
+            raise TemplateError("it leaves out the user's message")
 
     def sample(self) -> str:
         """What the template makes of a tool, whether or not it can be used."""
@@ -112,6 +120,25 @@ class Probe:
                 self._try([_ASK, _RESULT, _SAY, _OTHER_RESULT], stray_results=True)
                 return
 
+    def _unlearn_what_fades(self) -> None:
+        """Some templates show a call, a result or the system message only at certain turns."""
+        later = self._render(self._can, [_ASK, _CALLING, _RESULT, _SAY, _ASK_AGAIN]) or ""
+        if _RESULT.content not in later:
+            self._can = replace(self._can, results=False, stray_results=False)
+        if CALL.arguments["probe_text"] not in later:
+            self._can = replace(self._can, calls=None, results=False, stray_results=False)
+        if not self._shows(self._can, [_SYSTEM, _ASK, _CALLING, _RESULT]):
+            self._can = replace(self._can, system=False, late_system=False, without_user=False)
+
+    def _learn_last_turn(self) -> None:
+        def opens_turn(last: Message) -> bool:
+            opened = self._render(self._can, [_ASK, last])
+            return bool(opened) and opened != self._render(
+                self._can, [_ASK, last], opens_turn=False
+            )
+
+        self._can = replace(self._can, assistant_last=opens_turn(_SAY) and opens_turn(_CALLING))
+
     def _learn_reasoning(self) -> None:
         thinking = [_ASK, replace(_CALLING, reasoning=_THOUGHT), _RESULT]
         for messages in thinking, [_ASK, replace(_SAY, reasoning=_THOUGHT)]:
@@ -124,34 +151,32 @@ class Probe:
         values = [call.arguments["probe_text"] for call in both.calls]
         messages = [_ASK, both, _RESULT, _OTHER_RESULT]
         self._try(messages, lambda text: all(v in text for v in values), several_calls=True)
-        # Some templates drop the text once a later turn exists.
+        # Some templates drop the text once a later turn exists, or put it after the results.
         talking = replace(_CALLING, content=_SAY.content, reasoning=_THOUGHT)
         messages = [_ASK, talking, _RESULT, _SAY_AGAIN, _ASK_AGAIN]
-        self._try(messages, lambda text: values[0] in text, any_order=True, text_with_calls=True)
+        if not self._try(messages, lambda text: values[0] in text, text_with_calls=True):
+            hidden = _THOUGHT not in (self._render(self._can, messages[:3]) or "")
+            if hidden and self._can.reasoning_key:
+                self._try(messages[:3], lambda text: _THOUGHT in text, reasoning_needs_calls=True)
 
     def _try(
         self,
         messages: Sequence[Message],
         check: Callable[[str], bool] = bool,
-        any_order: bool = False,
         **abilities: Any,
     ) -> bool:
         """Adopt the abilities if the messages then come through."""
         can = replace(self._can, **abilities)
-        if works := self._shows(can, messages, check, any_order):
+        if works := self._shows(can, messages, check):
             self._can = can
         return works
 
     def _shows(
-        self,
-        can: Abilities,
-        messages: Sequence[Message],
-        check: Callable[[str], bool] = bool,
-        any_order: bool = False,
+        self, can: Abilities, messages: Sequence[Message], check: Callable[[str], bool] = bool
     ) -> bool:
         text, place = self._render(can, messages) or "", 0
         for message in messages:
-            place = text.find(message.content, 0 if any_order else place)
+            place = text.find(message.content, place)
             if place < 0:
                 return False
         # A template that wants text prints a list of parts as Python would.
@@ -165,16 +190,20 @@ class Probe:
             way = replace(can, results=results, needs_result_name=True)
             if whole := self._render(way, [_ASK, message, _RESULT]):
                 rest = whole.partition(_ASK.content)[2].partition(_RESULT.content)[0]
-
                 return rest.removeprefix(header)
         return None
 
     def _render(
-        self, can: Abilities, messages: Sequence[Message], tools: Sequence[Tool] | None = None
+        self,
+        can: Abilities,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] | None = None,
+        opens_turn: bool = True,
     ) -> str | None:
         try:
             adapted = adapt(messages, tools or self._tools, self._format, can)
-            return self._template.render(*adapted, self._options)
+            options = self._options | {"add_generation_prompt": opens_turn}
+            return self._template.render(*adapted, options)
         except TemplateError:
             return None
 

@@ -118,7 +118,7 @@ class TurnMemory:
         if GUARD in text or not text.startswith(start.header):
             return False  # A marker in a value is client text now, and must stay text.
         used = {self._control[token_id] for token_id in self._control.keys() & set(turn.generated)}
-        if any(marker not in self._markup for marker in used.difference(rendered[1::2])):
+        if any(marker not in self._markup for marker in used.symmetric_difference(rendered[1::2])):
             return False
         generated = start.opening + self._vocabulary.decode(turn.generated)
         returned = text.removeprefix(start.header)

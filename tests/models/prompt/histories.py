@@ -1,0 +1,52 @@
+"""Histories that the API allows and templates dislike. Every text in one is a unique word."""
+
+import itertools
+
+from hypothesis import strategies as st
+
+from tests.models.prompt.helpers import LAMP
+from toolwire.models.conversation import Conversation, Message, PastCall, Tool
+
+_AWKWARD_SCHEMA = {
+    "properties": {
+        "anything": True,
+        "either": {"anyOf": [{"$ref": "#/$defs/Room"}, {"type": "null"}]},
+        "list": {"type": ["array", "null"], "items": {"enum": [1, None]}},
+        "type": {"type": "object"},
+    },
+    "$defs": {"Room": {"type": "string"}},
+}
+TOOL_SETS = [[], [LAMP], [Tool("read.meter-2"), LAMP], [Tool("awkward", None, _AWKWARD_SCHEMA)]]
+_IDS = st.sampled_from([None, "a", "b", "call_0", "toolu_01AbCdEfGhIjKlMnOpQr"])
+_ROLES = st.sampled_from(["system", "developer", *["user", "assistant", "tool"] * 3])
+
+
+@st.composite
+def odd_histories(draw):
+    words = (f"word{number}x" for number in itertools.count())
+
+    def maybe_word():
+        return next(words) if draw(st.integers(0, 3)) else ""
+
+    def call():
+        arguments = {"room": next(words), "level": [1.5, {"a": None}]} if draw(st.booleans()) else {}
+        return PastCall(next(words), arguments, draw(_IDS))
+
+    def message(role):
+        if role == "assistant":
+            calls = [call() for _ in range(draw(st.integers(0, 3)))]
+            return Message(role, maybe_word(), draw(st.sampled_from(["", "Hmm."])), calls)
+        return Message(role, maybe_word(), call_id=draw(_IDS) if role == "tool" else None)
+
+    roles = draw(st.lists(_ROLES, min_size=1, max_size=8))
+    return Conversation([message(role) for role in roles], draw(st.sampled_from(TOOL_SETS)))
+
+
+def missing_from(text, conversation):
+    """The messages, calls, results and tools that a prompt leaves out."""
+    wanted = [tool.name for tool in conversation.tools]
+    for message in conversation.messages:
+        wanted.append(message.content)
+        for call in message.calls:
+            wanted += [call.name, call.arguments.get("room", "")]
+    return [word for word in wanted if word not in text]

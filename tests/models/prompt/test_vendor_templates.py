@@ -1,0 +1,76 @@
+"""Every vendor template that trl ships takes every history."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+
+from tests.models.prompt.helpers import LAMP, TEMPLATES, TWO_TURNS, as_openai, with_template
+from tests.models.prompt.histories import missing_from, odd_histories
+from toolwire.models.conversation import Conversation, Message
+from toolwire.parsers import parse
+
+pytestmark = pytest.mark.parametrize("name", TEMPLATES)
+
+
+def references(model, conversation):
+    """The vendor's renderings that lose nothing, however the template wants its arguments."""
+    for arguments in dict, json.dumps:
+        for no_content in "", None:
+            messages, tools = as_openai(conversation, arguments, no_content)
+            try:
+                text = model.tokenizer.apply_chat_template(
+                    messages, tools, add_generation_prompt=True, tokenize=False
+                )
+            except Exception:
+                continue
+            if not missing_from(text, conversation) and (not tools or LAMP.description in text):
+                yield text
+
+
+def assert_is_a_reference(model, conversation):
+    if texts := list(references(model, conversation)):
+        assert model.text(conversation) in texts
+    assert model.ids(conversation) == model.tokenizer.encode(model.text(conversation))
+
+
+def test_a_plain_chat_is_what_the_vendor_renders(name):
+    model = with_template(TEMPLATES[name])
+    roles = ["system", "user", "assistant", "user"]
+    chat = Conversation([Message(role, f"Café {n}.") for n, role in enumerate(roles)])
+    assert not missing_from(model.text(chat), chat)
+    assert_is_a_reference(model, chat)
+
+
+def test_a_tool_history_is_what_the_vendor_renders(name):
+    model = with_template(TEMPLATES[name])
+    assert not missing_from(model.text(TWO_TURNS), TWO_TURNS)
+    if model.can.calls:  # The calls of the other templates are in a syntax that we do not read.
+        assert_is_a_reference(model, TWO_TURNS)
+
+
+def test_past_calls_read_back_in_the_detected_format(name):
+    model = with_template(TEMPLATES[name])
+    before = model.text(replace(TWO_TURNS, messages=TWO_TURNS.messages[:-2]))
+    turn = model.text(TWO_TURNS).partition("Now the second.")[2].partition("Second is dim.")[0]
+    turn = turn.removeprefix(before.partition("Now the second.")[2])
+    calls = parse(turn, model.format, [LAMP.definition()]).calls
+    assert [(call.name, json.loads(call.arguments)) for call in calls] == [
+        ("dim_lamp", {"level": 5, "room": "cellar"})
+    ]
+
+
+def test_text_beside_a_call_comes_before_its_result(name):
+    model = with_template(TEMPLATES[name])
+    *earlier, calling, result = TWO_TURNS.messages
+    talking = replace(calling, content="On it.", reasoning="Which lamp?")
+    text = model.text(replace(TWO_TURNS, messages=[*earlier, talking, result]))
+    assert text.index("On it.") < text.index(result.content)
+    assert text.partition(result.content)[2] == model.text(TWO_TURNS).partition(result.content)[2]
+    assert ("Which lamp?" in text) == bool(model.can.reasoning_key)
+
+
+@given(odd_histories())
+def test_no_history_is_refused_or_shortened(name, conversation):
+    assert not missing_from(with_template(TEMPLATES[name]).text(conversation), conversation)
