@@ -51,13 +51,15 @@ def _model_options(flags: argparse.Namespace) -> dict[str, Any]:
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         number = getattr(error, "errno", None) or 0
         cause = os.strerror(number) if number > 0 else error
         raise UsageError(
             f"cannot listen on {host}:{port}: {cause}; see --host and --port"
         ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
 
 
 def _log_to_stderr() -> None:

@@ -53,7 +53,7 @@ class Conversation:
     tools: Sequence[Tool] = ()
     template_options: Mapping[str, Any] = field(default_factory=dict)
     ending: Literal["new turn", "continue", "as is"] = "new turn"
-    """Whether the prompt opens an assistant turn, stops inside the last message, or does neither."""
+    """Whether the prompt opens an assistant turn, stops inside the last message, or neither."""
 
 
 def read_arguments(given: object) -> Json:

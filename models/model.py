@@ -39,7 +39,7 @@ class Model:
         self.options = options
         given = _given_format(options)
         checkpoint = load_checkpoint(name, options.chat_template, options.engine_flags)
-        self.vocabulary = checkpoint.vocabulary
+        self.vocabulary, self.template = checkpoint.vocabulary, checkpoint.template
         self.engine, reason = choose_engine(checkpoint, options)
         detection = detect(checkpoint, options.chat_template_kwargs, given)
         self.format = _with_reasoning(detection.format, options.reasoning_parser)

@@ -12,7 +12,7 @@ from toolwire.models.errors import RequestError
 from toolwire.models.model import Model
 from toolwire.models.options import ModelOptions
 from toolwire.server import status
-from toolwire.server.chat import routes as chat
+from toolwire.server.api import ROUTERS
 from toolwire.server.errors import error_response
 from toolwire.server.service import Service
 
@@ -37,7 +37,7 @@ def create_app(model: str, **options: Any) -> FastAPI:
         redoc_url=None,
     )
     app.state.service = service
-    for router in chat.router, status.models_router:
+    for router in ROUTERS:
         app.include_router(router, prefix="/v1")
         app.include_router(router, include_in_schema=False)
     app.include_router(status.router)

@@ -127,7 +127,8 @@ class AnswerFields(Body):
 
     def answer(self) -> Answer | None:
         answers = self.structured_outputs.answers() if self.structured_outputs else []
-        answers += filter(None, [self.response_format and self.response_format.answer()])
+        if self.response_format and (formatted := self.response_format.answer()):
+            answers.append(formatted)
         if len(answers) > 1:
             message = "structured_outputs and response_format take one constraint between them"
             raise RequestError(message, "structured_outputs")

@@ -1,4 +1,4 @@
-"""The routes that tell about the server: its model, health and metrics."""
+"""The routes that tell about the server: health and metrics."""
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -6,17 +6,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from toolwire.server.service import Served
 from toolwire.server.wire import json_response
 
-models_router = APIRouter()
 router = APIRouter()
-
-
-@models_router.get("/models")
-async def list_models(service: Served) -> Response:
-    model = service.model_called(None)
-    facts = {"created": service.started, "owned_by": "toolwire"}
-    facts["max_model_len"] = model.engine.max_length
-    listed = [{"id": name, "object": "model", **facts} for name in service.names]
-    return json_response({"object": "list", "data": listed})
 
 
 @router.get("/health")

@@ -64,8 +64,8 @@ class Schema:
             error = first_error(self._validator, json.loads(text))
         except TimeoutError:
             return f"checking it took more than {CHECK_SECONDS:g} seconds"
-        except Exception as error:  # A schema that need not be enforced may be malformed.
-            logger.warning("A call could not be checked: %s", type(error).__name__)
+        except Exception as failure:  # A schema that need not be enforced may be malformed.
+            logger.warning("A call could not be checked: %s", type(failure).__name__)
             return "it could not be checked against its schema"
         return f"{error.json_path}: {_short(error.message)}" if error else None
 

@@ -15,7 +15,7 @@ from toolwire.models.checks.patterns import matches
 from toolwire.models.conversation import Json
 
 CHECK_SECONDS = 2.0
-_DRAFTS = (Draft202012Validator, Draft7Validator, Draft4Validator)
+_DRAFTS: tuple[Any, ...] = (Draft202012Validator, Draft7Validator, Draft4Validator)
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 Errors = Iterator[ValidationError]

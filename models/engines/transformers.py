@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import functools
 import logging
 import re
 import threading
@@ -79,7 +78,10 @@ class TransformersEngine:
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         steps: asyncio.Queue[Step | Exception] = asyncio.Queue()
         loop, aborted = asyncio.get_running_loop(), threading.Event()
-        emit = functools.partial(loop.call_soon_threadsafe, steps.put_nowait)
+
+        def emit(step: Step | Exception) -> None:
+            loop.call_soon_threadsafe(steps.put_nowait, step)
+
         queued = self._worker.submit(self._run, task, emit, aborted)
         try:
             while True:
