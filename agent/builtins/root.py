@@ -1,0 +1,54 @@
+"""The folder to which the file tools are confined."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from toolwire.agent.calls import ToolError
+
+# Searched only when a path or pattern names them.
+SKIPPED = {".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"}
+SNIFF_BYTES = 8192
+
+
+class Root:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().resolve()
+        if not self.path.is_dir():
+            raise NotADirectoryError(f"the root {path} is not a folder")
+
+    def holds(self, path: Path) -> bool:
+        real = Path(os.path.realpath(path))
+        # At a loop of links realpath stops resolving, so a link may be left in what it returns.
+        return real.is_relative_to(self.path) and Path(os.path.realpath(real)) == real
+
+    def resolve(self, path: str) -> Path:
+        """The real place of a path, which need not exist."""
+        if not self.holds(self.path / path):
+            raise ToolError("outside_root", f"{path} is outside the project. Use a relative path.")
+        return Path(os.path.realpath(self.path / path))
+
+    def existing(self, path: str) -> Path:
+        if not (found := self.resolve(path)).exists():
+            raise ToolError("not_found", f"{path} does not exist. The project's folder is '.'.")
+        return found
+
+    def name(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix()
+
+    def text_files(self, path: str) -> Iterator[Path]:
+        """The text files at or below a path, in order."""
+        start = self.existing(path)
+        if start.is_file() and is_text(start):
+            yield start
+        for folder, subfolders, names in os.walk(start):
+            subfolders[:] = sorted(set(subfolders) - SKIPPED)
+            for file in (Path(folder, name) for name in sorted(names)):
+                readable = self.holds(file) and file.is_file() and os.access(file, os.R_OK)
+                if readable and is_text(file):
+                    yield file
+
+
+def is_text(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return b"\0" not in stream.read(SNIFF_BYTES)

@@ -1,0 +1,171 @@
+"""The registry: which tools there are, and the one place where a call is run."""
+
+import asyncio
+import difflib
+import json
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic_core import to_json
+
+from toolwire.agent.bridge import invoke, wait_for
+from toolwire.agent.calls import Json, ToolCall, ToolError, ToolResult, now
+from toolwire.agent.signature import Signature
+from toolwire.agent.tool import Tool
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Approve = Callable[[ToolCall], bool | Awaitable[bool]]
+Selection = Iterable[str | tuple[str, int | str]]
+
+
+class Registry:
+    """Tools by name and version. `approve` decides on the calls that need approval."""
+
+    def __init__(
+        self, tools: Iterable[Tool | Callable[..., Any]] = (), *, approve: Approve | None = None
+    ) -> None:
+        self.approve = approve
+        self._versions: dict[str, dict[str, Tool]] = {}
+        for tool in tools:
+            if isinstance(tool, Tool):
+                self.add(tool)
+            else:
+                self.register(tool)
+
+    def register(
+        self,
+        function: Function,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        parameters: Json | None = None,
+        version: int | str = 1,
+        **settings: Any,
+    ) -> Function:
+        """Make a function a tool, from its signature unless `parameters` gives a JSON Schema.
+
+        `settings` are `strict`, `timeout`, `needs_approval` and `aliases`.
+        """
+        name = name or getattr(getattr(function, "func", function), "__name__", "")
+        if parameters is None:
+            signature = settings["signature"] = Signature(function)
+            parameters, description = signature.schema, description or signature.description
+        description = description or (function.__doc__ or "").strip()
+        parameters = {"type": "object", "properties": {}} | parameters
+        self.add(Tool(name or "", description, parameters, function, str(version), **settings))
+        return function
+
+    def add(self, tool: Tool) -> None:
+        versions = self._versions.setdefault(tool.name, {})
+        if tool.version in versions:
+            raise ValueError(f"{tool.name}@{tool.version} is already registered")
+        versions[tool.version] = tool
+
+    def unregister(self, name: str, version: int | str | None = None) -> None:
+        """Remove one version of a tool, or all of them."""
+        tool = self.get(name, version)
+        versions = self._versions[self._registered_name(name)]
+        del versions[tool.version]
+        if version is None or not versions:
+            del self._versions[self._registered_name(name)]
+
+    def clear(self) -> None:
+        self._versions.clear()
+
+    def __iter__(self) -> Iterator[Tool]:
+        """Every version of every tool."""
+        return iter([tool for versions in self._versions.values() for tool in versions.values()])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._versions
+
+    def get(self, name: str, version: int | str | None = None) -> Tool:
+        """That version of a tool, or the latest. Raises LookupError."""
+        versions = self._versions[self._registered_name(name)]
+        if version is None:
+            version = max(versions, key=lambda text: [int(part) for part in text.split(".")])
+        if str(version) not in versions:
+            raise LookupError(f"{name} has no version {version}. It has: {', '.join(versions)}.")
+        tool = versions[str(version)]
+        return tool if tool.name == name else replace(tool, name=name)
+
+    def select(self, names: Selection | None = None) -> "Registry":
+        """A registry with one version of each tool: `"add"`, `"add@2"` or `("add", 2)`."""
+        if isinstance(names, str):
+            names = [names]
+        chosen: dict[str, Tool] = {}
+        for item in self._versions if names is None else names:
+            tool = self.get(*(item.split("@", 1) if isinstance(item, str) else item))
+            if chosen.setdefault(tool.name, tool).version != tool.version:
+                raise ValueError(f"two versions of {tool.name} are selected")
+        return Registry(chosen.values(), approve=self.approve)
+
+    def definitions(self, strict: bool = False) -> list[Json]:
+        """The latest version of each tool, as OpenAI's chat API takes it."""
+        return [tool.definition(strict) for tool in self.select()]
+
+    def execute(self, call: ToolCall, **checks: bool) -> ToolResult:
+        return wait_for(lambda: self.aexecute(call, **checks))
+
+    async def aexecute(
+        self,
+        call: ToolCall,
+        *,
+        validate: bool = True,
+        require_object: bool = True,
+        approved: bool = False,
+    ) -> ToolResult:
+        """Run a call. Whatever goes wrong is the result's error; only cancellation raises."""
+        started, value, error = now(), None, None
+        try:
+            tool = self._called_tool(call)
+            positional, keywords = tool.bind(call.arguments, validate, require_object)
+            if tool.needs_approval and not approved:
+                await self._ask_approval(call)
+            value = await _run(tool, positional, keywords)
+        except ToolError as refusal:
+            error = refusal
+        except (Exception, SystemExit, asyncio.CancelledError) as fault:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            error = ToolError("tool_error", f"{type(fault).__name__}: {fault}")
+        return ToolResult(call.id, call.name, value, error, started, now())
+
+    def _called_tool(self, call: ToolCall) -> Tool:
+        try:
+            return self.get(call.name)
+        except LookupError as error:
+            raise ToolError("unknown_tool", str(error)) from None
+
+    async def _ask_approval(self, call: ToolCall) -> None:
+        if not (self.approve and await invoke(self.approve, call)):
+            raise ToolError("denied", f"The user did not approve this {call.name} call.")
+
+    def _registered_name(self, name: str) -> str:
+        if name in self._versions:
+            return name
+        for tool in self:
+            if name in tool.aliases:
+                return tool.name
+        close = difflib.get_close_matches(name, self._versions, n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        available = ", ".join(self._versions) or "none"
+        raise LookupError(f"There is no tool {name!r}.{hint} Available: {available}.")
+
+    def list(self) -> list[Tool]:
+        return [*self]
+
+
+async def _run(tool: Tool, positional: list[Any], keywords: Json) -> Any:
+    limit = asyncio.timeout(tool.timeout)
+    try:
+        async with limit:
+            value = await invoke(tool.function, *positional, **keywords)
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise ToolError("timeout", f"{tool.name} took more than {tool.timeout} seconds.") from None
+    if isinstance(value, str):
+        return value
+    return json.loads(to_json(value, inf_nan_mode="strings", fallback=str))

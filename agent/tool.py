@@ -1,0 +1,120 @@
+"""One tool: its definition for a model, and the check of the arguments that come back."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jsonschema
+import pydantic
+import referencing
+from jsonschema.protocols import Validator
+
+from toolwire.agent.calls import Json, ToolError, as_text, shorten
+from toolwire.agent.signature import Signature
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What OpenAI and Anthropic both accept.
+VERSION = re.compile(r"[0-9]+(\.[0-9]+)*")
+PROBLEMS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Json
+    function: Callable[..., Any]
+    version: str = "1"
+    strict: bool = False
+    timeout: float | None = 60
+    needs_approval: bool = False
+    aliases: tuple[str, ...] = ()
+    signature: Signature | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not NAME.fullmatch(self.name):
+            raise ValueError(f"a tool's name is 1 to 64 letters, digits, _ or -, not {self.name!r}")
+        if not VERSION.fullmatch(self.version):
+            raise ValueError(f"{self.name}: a version is like 2 or 1.4.0, not {self.version!r}")
+        try:
+            self._validator().check_schema(self.parameters)
+        except jsonschema.SchemaError as error:
+            raise ValueError(f"{self.name}: not a JSON Schema: {error.message}") from None
+
+    def definition(self, strict: bool = False) -> Json:
+        """The tool as OpenAI's chat API takes it."""
+        function: Json = {"name": self.name, "description": self.description}
+        if strict or self.strict:
+            function |= {"parameters": _strict(self.parameters), "strict": True}
+        else:
+            function["parameters"] = self.parameters
+        return {"type": "function", "function": function}
+
+    def bind(self, arguments: Any, validate: bool, require_object: bool) -> tuple[list[Any], Json]:
+        """What to call the function with. Raises ToolError."""
+        properties = self.parameters.get("properties", {})
+        if not isinstance(arguments, dict):
+            if require_object or not properties:
+                got = shorten(as_text(arguments), 200)
+                raise self._invalid([f"the arguments must be a JSON object, not: {got}"])
+            arguments = {next(iter(properties)): arguments}
+        arguments = {key: value for key, value in arguments.items() if not self._unset(key, value)}
+        if self.signature:
+            try:
+                return self.signature.bind(arguments)
+            except pydantic.ValidationError as error:
+                problems = [_problem(item["loc"], item["msg"]) for item in error.errors()]
+        else:
+            errors = self._validator().iter_errors(arguments) if validate else ()
+            problems = [_problem(error.absolute_path, error.message) for error in errors]
+        if validate and problems:
+            raise self._invalid(problems)
+        return [], arguments
+
+    def _unset(self, key: str, value: Any) -> bool:
+        """Models, and strict definitions, send null for an optional parameter that has no value."""
+        schema = self.parameters.get("properties", {}).get(key)
+        if value is not None or schema is None or key in self.parameters.get("required", ()):
+            return False
+        return not self._validator().evolve(schema=schema).is_valid(None)
+
+    def _validator(self) -> Validator:
+        kind = jsonschema.validators.validator_for(self.parameters, jsonschema.Draft202012Validator)
+        return kind(self.parameters, registry=referencing.Registry())  # Fetches no remote $ref.
+
+    def _invalid(self, problems: list[str]) -> ToolError:
+        takes = ", ".join(self.parameters.get("properties", {})) or "no arguments"
+        listed = "; ".join(problems[:PROBLEMS_SHOWN])
+        return ToolError("invalid_arguments", f"{listed}. {self.name} takes {takes}.")
+
+
+def _problem(path: Iterable[int | str], message: str) -> str:
+    place = ".".join(map(str, path))
+    return f"{place}: {message}" if place else message
+
+
+def _strict(parameters: Json) -> Json:
+    """Strict mode requires every property, so the optional ones may be null."""
+    properties = {
+        key: schema
+        if key in parameters.get("required", ())
+        else {"anyOf": [schema, {"type": "null"}]}
+        for key, schema in parameters.get("properties", {}).items()
+    }
+    closed: Json = _closed(parameters | {"properties": properties})
+    return closed
+
+
+def _closed(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_closed(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    closed = dict(schema)
+    for key in closed.keys() & {"items", "prefixItems", "anyOf", "allOf", "oneOf"}:
+        closed[key] = _closed(closed[key])
+    for key in closed.keys() & {"properties", "$defs", "definitions"}:
+        closed[key] = {name: _closed(item) for name, item in closed[key].items()}
+    if "properties" in closed:
+        closed |= {"required": list(closed["properties"]), "additionalProperties": False}
+    return closed
