@@ -21,7 +21,7 @@ class Answer:
 
     kind: Literal["json", "choice", "regex", "grammar", "structural_tag"]
     value: Any
-    """A JSON Schema, a list of strings, a regular expression, EBNF or a whole tag."""
+    """A JSON Schema, a list of strings, a regular expression, EBNF, or a whole tag as JSON text."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,12 @@ class Demands:
 
 
 def structural_tag(format: Format, demands: Demands) -> str:
-    """An xgrammar structural tag that holds an output to the demands."""
+    """An xgrammar structural tag that holds an output to the demands.
+
+    Any schema will do. Demands that no output can meet raise ValueError.
+    """
+    if demands.must_call and not demands.schemas:
+        raise ValueError("a call is required, but there is no tool to call")
     output = Output(format, demands.schemas, demands.several)
     rules, answer = output.rules, None if demands.must_call else demands.answer
 
@@ -47,6 +52,8 @@ def structural_tag(format: Format, demands: Demands) -> str:
         is_open, may_open = demands.reasoning == "open", demands.reasoning == "possible"
         return node(output.reasoning_then(rest, is_open, may_open, calls))
 
+    if answer and answer.kind == "structural_tag":
+        return str(answer.value)
     if not answer and not demands.must_call:
         return _tag(node(output.free()))
     calls = output.only_calls() if demands.schemas else None
@@ -55,7 +62,9 @@ def structural_tag(format: Format, demands: Demands) -> str:
         values = Values(Json(rules, raw_newlines=False), answer.value, output.budget, None)
         options.append(f"{values.value((answer.value,))} {output.filler}")
     if answer and answer.kind == "choice":
-        options.append(any_literal(answer.value))
+        if not answer.value:
+            raise ValueError("there is nothing to choose from")
+        options.append(f"{any_literal(answer.value)} {output.filler}")
     nodes = [after_reasoning(f"{output.filler} {either(*options)}", calls)] if options else []
     if answer and answer.kind in ("regex", "grammar"):
         key = "pattern" if answer.kind == "regex" else "grammar"

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.markup import markup
 from toolwire.parsers.grammar.notations import Gemma, Json, Python
 from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, either, literal, optional
-from toolwire.parsers.grammar.shapes import Shape, shapes_of
+from toolwire.parsers.grammar.shapes import Shape
 from toolwire.parsers.grammar.tagged import TaggedArguments
-from toolwire.parsers.grammar.values import Budget, Values
+from toolwire.parsers.grammar.values import Values
 from toolwire.parsers.patterns import Pattern, Slot, split
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.spec import Dialect
@@ -40,7 +41,7 @@ class Arguments:
         return Python(self.rules) if python else Json(self.rules)
 
     def _build(self, dialect: Dialect, values: Values) -> str:
-        shapes = [s for s in shapes_of(values.root, (values.root,)) if "object" in s.types]
+        shapes = [s for s in values.shapes((values.root,)) if "object" in s.types]
         brackets = "()" if dialect.values == "python" else "{}"
         branches = (
             TaggedArguments(values, dialect).arguments(shape)
@@ -84,7 +85,7 @@ class Calls:
         keys = any_literal(['"arguments"', '"parameters"'])
         arguments_key = rules.add(f"{comma} {keys} {colon}")
         calls = (
-            f"""{literal(f'"{name}"')} {arguments_key} {arguments}"""
+            f"{Json(rules).constant(name)} {arguments_key} {arguments}"
             for name, arguments in self.arguments.items()
         )
         before, after = optional(f"{extra} {comma}"), optional(f"{comma} {extra}")

@@ -14,23 +14,25 @@ def member_list(
 ) -> str:
     """Members with `comma` between them. `other` is a member with any undeclared key."""
     few = len(required) + len(optional) <= MAX_UNORDERED
-    counted = (*required, *optional) if few else tuple(required)
     repeatable = [*([] if few else optional), *filter(None, [other])]
     free = rules.add(either(*repeatable)) if repeatable else None
+    loop = rules.add(f"({comma} {free})*") if free else ""
 
-    def next_members(left: tuple[str, ...], lead: str) -> list[str]:
-        candidates = left if len(counted) <= MAX_UNORDERED else left[:1]
-        branches = [
-            f"{lead} {member} {after(tuple(m for m in left if m != member))}"
-            for member in candidates
-        ]
-        return branches if set(left) & set(required) else [*branches, EMPTY]
+    def in_any_order(left: tuple[str, ...], lead: str) -> list[str]:
+        branches = [f"{lead} {one} {after(tuple(m for m in left if m != one))}" for one in left]
+        return branches if any(member in required for member in left) else [*branches, EMPTY]
 
     @functools.cache
     def after(left: tuple[str, ...]) -> str:
-        loop = rules.add(f"({comma} {free})*") if free else ""
-        return rules.add(f"{loop} {either(*next_members(left, comma))}")
+        return rules.add(f"{loop} {either(*in_any_order(left, comma))}")
 
-    for count in range(len(counted)):  # From the end, so that a long list needs no deep recursion.
-        after(counted[len(counted) - count :])
-    return either(*next_members(counted, ""), *([f"{free} {after(counted)}"] if free else []))
+    if len(required) <= MAX_UNORDERED:
+        counted = (*required, *optional) if few else tuple(required)
+        firsts, after_free = in_any_order(counted, ""), after(counted)
+    else:
+        rest = after(())
+        for member in reversed(required[1:]):
+            rest = rules.add(f"{loop} {comma} {member} {rest}")
+        firsts = [f"{required[0]} {rest}"]
+        after_free = f"{loop} {comma} {firsts[0]}"
+    return either(*firsts, *([f"{free} {after_free}"] if free else []))

@@ -12,6 +12,8 @@ _JSON_ESCAPE = rf'"\\" (["\\/bfnrt] | "u" {_HEX} {_HEX} {_HEX} {_HEX})'
 _PYTHON_ESCAPE = (
     rf'"\\" ([^xuUN] | ("x" | ("u" | "U00" ("0" {_HEX} | "10")) {_HEX} {_HEX}) {_HEX} {_HEX})'
 )
+_AFTER_STRING = r"[ \t\r\n,:=)\]}<]"
+"""Said ahead, this spares xgrammar from trying each token that holds a quote, at every step."""
 _CONTROLS = "".join(map(chr, range(32)))
 _NOT_BARE = "=:,(){}[]<'\" \x85\xa0" + _CONTROLS
 
@@ -27,6 +29,7 @@ class Json:
         """The parser repairs raw newlines in a call's strings. Nothing repairs an answer."""
         self.rules = rules
         self._string_ends: dict[str, str] = {}
+        self._sized: dict[tuple[int, int | None], str] = {}
         self.forbidden = "\\" + "".join(c for c in _CONTROLS if not raw_newlines or c not in "\t\n")
 
     def string(self) -> str:
@@ -40,7 +43,9 @@ class Json:
                 rest = self.rules.add(either(*ends, *self._characters_then(rest, quote)))
             return f"{literal(quote)} {rest}"
 
-        return either(*map(quoted, self.quotes))
+        if (least, most) not in self._sized:
+            self._sized[least, most] = self.rules.add(either(*map(quoted, self.quotes)))
+        return self._sized[least, most]
 
     def quoted(self, plain_text: str) -> str:
         """A string of characters that need no escapes."""
@@ -58,8 +63,11 @@ class Json:
     def other_key(self, declared: list[str], is_argument: bool) -> str:
         def quoted(quote: str) -> str:
             rest, never = self._string_end(quote), self.forbidden + quote
-            word = self.rules.other_word(declared, never, rest, literal(quote))
-            return f"{literal(quote)} {word}"
+            word = self.rules.other_word(declared, never, rest, literal(quote), self.escape)
+            unusual = [] if "" in declared else [literal(quote)]
+            if not any(key[0] in never for key in declared if key):
+                unusual.append(f"{self.escape} {rest}")
+            return f"{literal(quote)} {either(word, *unusual)}"
 
         return either(*map(quoted, self.quotes)) if declared else self.string()
 
@@ -73,14 +81,16 @@ class Json:
         """Right recursion, because xgrammar precomputes its masks. With `*`, each takes 60 ms."""
         if quote not in self._string_ends:
             name = self._string_ends[quote] = self.rules.reserve()
-            self.rules.define(
-                name, " | ".join([literal(quote), *self._characters_then(name, quote)])
-            )
+            branches = " | ".join([literal(quote), *self._characters_then(name, quote)])
+            self.rules.define(name, f"{branches} (={_AFTER_STRING})")
         return self._string_ends[quote]
 
     def _bare_key(self, declared: list[str]) -> str:
-        rest = self.rules.add(f"{none_of(_NOT_BARE)}*")
-        return self.rules.other_word(declared, _NOT_BARE, rest, EMPTY)
+        character = none_of(_NOT_BARE)
+        rest = self.rules.add(f'{character}* (" " {character} {character}*)*')
+        word = self.rules.other_word(declared, _NOT_BARE, rest, EMPTY, f'" " {character}')
+        # With the space in the same rule, the mask for tokens such as " name" is precomputed.
+        return self.rules.add(f'{word} | " " {word}')
 
 
 class Python(Json):
@@ -124,7 +134,11 @@ class Gemma(Json):
         return either(literal(gemma_key(key, self.mark)), self.constant(key))
 
     def other_key(self, declared: list[str], is_argument: bool) -> str:
-        return either(self._bare_key(declared), *([] if declared else [self.string()]))
+        """Beside declared keys, only a key that needs marks gets them, so it is none of those."""
+        mark, text = literal(self.mark), self.rules.text(without=[self.mark])
+        needs_marks = rf"""{mark} {none_of(_NOT_BARE)}* [=:,(){{}}\[\]'"] {text} {mark}"""
+        marked = self.rules.add(needs_marks) if declared else self.string()
+        return either(self._bare_key(declared), marked)
 
     def _spellings(self, text: str) -> list[str]:
         return [gemma_literal(text, self.mark), json.dumps(text, ensure_ascii=False)]

@@ -2,20 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 
+from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.calls import Arguments, Calls
 from toolwire.parsers.grammar.markup import markup
 from toolwire.parsers.grammar.rules import (
     EMPTY,
-    WHITESPACE,
     Rules,
     any_literal,
     either,
     literal,
-    none_of,
     optional,
 )
 from toolwire.parsers.grammar.triggers import NAME_PREFIX, Triggers
-from toolwire.parsers.grammar.values import Budget
 from toolwire.parsers.parser import FENCES
 from toolwire.parsers.patterns import Slot, opener, solid, write_pattern
 from toolwire.parsers.schema import Schema
@@ -64,9 +62,9 @@ class Output:
             for signs in self._signs_of_a_first_call()
         ]
         firsts = [seen[0] for seen in [*watched, *self._first_openers()]]
-        plain = f"{none_of([*firsts, *WHITESPACE])} {text}"
+        plain = rules.spaced_text(firsts, text)
         return rules.define(
-            beginning, either(f"{rules.space} {either(*first_calls, plain)}", *lacking)
+            beginning, either(f"{rules.space} {either(*first_calls)}", plain, *lacking)
         )
 
     def only_calls(self) -> str:
@@ -109,10 +107,8 @@ class Output:
             return text
         # The parser would take a further object for a call, so text must begin otherwise.
         openers = [spelling[0] for one in self.calls for spelling in one.dialect.openers]
-        firsts = ["{", *write_pattern(dialect.separator), *openers, *WHITESPACE]
-        return (
-            f"{self.rules.space} {optional(either(f'{none_of(firsts)} {text}', self.only_calls()))}"
-        )
+        prose = self.rules.spaced_text(["{", *write_pattern(dialect.separator), *openers], text)
+        return either(prose, f"{self.rules.space} {self.only_calls()}")
 
     def _fences(self, text: str, unclosed: str | None) -> dict[str, str]:
         """Code fences, inside which anything goes. `unclosed` is how one may end otherwise."""

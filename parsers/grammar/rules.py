@@ -1,7 +1,8 @@
 """A growing set of rules in xgrammar's EBNF, and the small expressions that they are made of."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 MAX_WHITESPACE = 40
 """The longest run of whitespace outside strings: room for a newline and deep indentation."""
@@ -41,10 +42,8 @@ class Rules:
     def __init__(self) -> None:
         self._bodies: dict[str, str] = {}
         self._names: dict[str, str] = {}
-        self.space = self.add(f"[ \\t\\r\\n]{{0,{MAX_WHITESPACE}}}")
-
-    def __len__(self) -> int:
-        return len(self._bodies)
+        self._waiting: deque[tuple[str, Callable[[], str]]] = deque()
+        self.space = self.regex(rf"[ \t\r\n]{{0,{MAX_WHITESPACE}}}")
 
     def add(self, body: str) -> str:
         """The name of a rule with this body. Equal bodies share one, and so compile once."""
@@ -56,9 +55,28 @@ class Rules:
         """A name to use before its rule is defined."""
         return self.define(f"r{len(self._bodies)}", EMPTY)
 
+    def later(self, make_body: Callable[[], str]) -> str:
+        """A rule that is made last. Nesting then needs no recursion, and outer values pay first."""
+        name = self.reserve()
+        self._waiting.append((name, make_body))
+        return name
+
     def define(self, name: str, body: str) -> str:
         self._bodies[name] = body
         return name
+
+    def regex(self, pattern: str) -> str:
+        return self.add(f"Regex({literal(pattern)})")
+
+    def spaced_text(self, never_first: Iterable[str], text: str) -> str:
+        """Free text after any whitespace, or nothing more.
+
+        One rule holds both. Were it to end after the space, xgrammar would have to try most of
+        the vocabulary anew for each request.
+        """
+        name = self.reserve()
+        first = none_of([*never_first, *WHITESPACE])
+        return self.define(name, f"{EMPTY} | [ \\t\\r\\n] {name} | {first} {text}")
 
     def text(self, triggers: Mapping[str, str] | None = None, without: Iterable[str] = ()) -> str:
         """Free text. At a trigger, that trigger's rule takes over for good."""
@@ -77,21 +95,30 @@ class Rules:
                 branches.append(f"{literal(first)} {self.unlike(tails, rest)}")
         return self.add(either(*branches))
 
-    def other_word(self, words: Collection[str], never: str, rest: str, end: str) -> str:
+    def other_word(
+        self, words: Collection[str], never: str, rest: str, end: str, detour: str | None = None
+    ) -> str:
         """A word that is none of these, holds no character of `never`, and closes with `end`.
 
-        `rest` finishes any word, its end included.
+        `rest` finishes any word, its end included. `detour` is a further way to differ, such as an
+        escape, that may follow the first character.
         """
 
-        def after_prefix(tails: Collection[str], may_end: bool) -> str:
+        def after_prefix(tails: Collection[str], begun: bool) -> str:
             firsts = sorted({tail[0] for tail in tails if tail} - set(never))
-            branches = [f"{none_of([*firsts, *never])} {rest}", *[end] * may_end]
+            branches = [f"{none_of([*firsts, *never])} {rest}"]
+            branches += [end] if begun and all(tails) else []
+            if begun and detour and not any(tail[0] in never for tail in tails if tail):
+                branches.append(f"{detour} {rest}")
             for first in firsts:
                 longer = [tail[1:] for tail in tails if tail[:1] == first]
-                branches.append(f"{literal(first)} {after_prefix(longer, all(longer))}")
+                branches.append(f"{literal(first)} {after_prefix(longer, begun=True)}")
             return self.add(either(*branches))
 
-        return after_prefix(words, may_end=False)
+        return after_prefix(words, begun=False)
 
     def ebnf(self, root: str) -> str:
+        while self._waiting:
+            name, make_body = self._waiting.popleft()
+            self.define(name, make_body())
         return "\n".join(f"{n} ::= {body}" for n, body in {"root": root, **self._bodies}.items())

@@ -9,11 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from toolwire.parsers.grammar.budget import Allowance
+from toolwire.parsers.grammar.numbers import Bound
 from toolwire.parsers.schema import ANY, Schema, Types, own_types, resolve, type_of
 
 MAX_SHAPES = 256
-MAX_STEPS = 4096
 _OPENS_OBJECT = ("patternProperties", "if", "dependentSchemas", "dependencies", "$dynamicRef")
+_POINTS_OR_DESCRIBES = {"$ref", "allOf", "anyOf", "oneOf", "title", "description", "default"}
+_LISTS = ("enum", "type", "properties", "required", "prefixItems", "items")
+_UNKNOWN = {"additionalProperties": True}
+"""Stands for a reference that cannot be followed, and which may declare any key."""
 
 Schemas = tuple[Any, ...]
 """Schemas that all apply to one value."""
@@ -24,6 +29,11 @@ class Shape:
     """Schemas that all apply, with no references or unions left to follow."""
 
     parts: tuple[Schema, ...]
+
+    @property
+    def identity(self) -> tuple[int, ...]:
+        """The same for all references to one definition, as long as its schemas stay alive."""
+        return tuple(map(id, self.parts))
 
     def all(self, keyword: str, *kinds: type) -> list[Any]:
         return [part[keyword] for part in self.parts if type(part.get(keyword)) in kinds]
@@ -52,9 +62,18 @@ class Shape:
         highs += [math.ceil(x) - 1 for x in self._bounds("exclusiveMaximum")]
         return max(lows, default=None), min(highs, default=None)
 
-    @property
-    def may_be_negative(self) -> bool:
-        return all(x < 0 for x in self._bounds("minimum") + self._bounds("exclusiveMinimum"))
+    def number_range(self) -> tuple[Bound | None, Bound | None]:
+        """The bounds, moved outwards to whole numbers."""
+
+        def tightest(keyword: str, sign: int) -> Bound | None:
+            limits = [(sign * x, False) for x in self._bounds(keyword)]
+            limits += [(sign * x, True) for x in self._bounds(f"exclusive{keyword.title()}")]
+            if not limits:
+                return None
+            limit, exclusive = max(limits)
+            return Bound(sign * math.floor(limit), exclusive or limit != math.floor(limit))
+
+        return tightest("minimum", 1), tightest("maximum", -1)
 
     @property
     def properties(self) -> dict[str, Schemas]:
@@ -97,21 +116,21 @@ class Shape:
         return [bound for bound in self.all(keyword, int, float) if abs(bound) < 1e19]
 
 
-def shapes_of(root: Schema, schemas: Schemas) -> list[Shape]:
+def shapes_of(root: Schema, schemas: Schemas, steps: Allowance) -> list[Shape]:
     """The shapes of which a value must have one. With none, no value fits."""
     shapes: list[Shape] = []
     work: list[tuple[dict[int, Schema], Schemas]] = [({}, schemas)]
-    for _ in range(MAX_STEPS):
-        if not work:
-            return shapes
+    while work:
         parts, pending = work.pop()
+        cost = _cost_to_expand(parts, pending) if pending else _cost_to_read(parts)
+        if len(shapes) == MAX_SHAPES or not steps.take(cost):
+            return [Shape(())]
         if not pending:
-            shapes.append(Shape(tuple(parts.values())))
+            telling = (part for part in parts.values() if not part.keys() <= _POINTS_OR_DESCRIBES)
+            shapes.append(Shape(tuple(telling)))
         elif pending[0] is not False:
             work += reversed(list(_expand(root, parts, pending[0], pending[1:])))
-        if len(shapes) > MAX_SHAPES:
-            break
-    return [Shape(())]
+    return shapes
 
 
 def _expand(
@@ -121,11 +140,31 @@ def _expand(
         yield parts, pending
         return
     parts = {**parts, id(schema): schema}
-    pending = (resolve(root, schema.get("$ref")), *_listed(schema, "allOf"), *pending)
+    pending = (*_listed(schema, "allOf"), *pending)
+    if "$ref" in schema:
+        target = resolve(root, schema["$ref"])
+        pending = (_UNKNOWN if target is None else target, *pending)
     if "anyOf" in schema and "oneOf" in schema:
         pending = (*pending, {"oneOf": schema["oneOf"]})
-    for branch in _listed(schema, "anyOf") or _listed(schema, "oneOf") or [None]:
-        yield parts, (branch, *pending)
+    branches = _branches(schema)
+    yield from ((parts, (b, *pending)) for b in branches) if branches else [(parts, pending)]
+
+
+def _cost_to_expand(parts: Mapping[int, Schema], pending: Schemas) -> int:
+    schema = pending[0] if isinstance(pending[0], Mapping) else {}
+    reference = schema.get("$ref")
+    copied = len(parts) + len(pending) + len(_listed(schema, "allOf"))
+    copied += len(reference) if isinstance(reference, str) else 0
+    return (1 + len(_branches(schema))) * (1 + copied // 64)
+
+
+def _cost_to_read(parts: Mapping[int, Schema]) -> int:
+    lists = (part.get(keyword) for part in parts.values() for keyword in _LISTS)
+    return 1 + len(parts) + sum(len(x) for x in lists if isinstance(x, list | dict)) // 4
+
+
+def _branches(schema: Schema) -> Sequence[Any]:
+    return _listed(schema, "anyOf") or _listed(schema, "oneOf")
 
 
 def _listed(schema: Schema, keyword: str) -> Sequence[Any]:

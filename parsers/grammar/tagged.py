@@ -1,5 +1,7 @@
 """Rules for arguments that stand as raw text between tags."""
 
+from functools import cached_property
+
 from toolwire.parsers.grammar.markup import markup
 from toolwire.parsers.grammar.rules import (
     EMPTY,
@@ -10,7 +12,7 @@ from toolwire.parsers.grammar.rules import (
     none_of,
     optional,
 )
-from toolwire.parsers.grammar.shapes import Schemas, Shape, shapes_of
+from toolwire.parsers.grammar.shapes import Schemas, Shape
 from toolwire.parsers.grammar.values import Values
 from toolwire.parsers.literals import JSON_WORDS, WORDS
 from toolwire.parsers.patterns import Slot, opener, split
@@ -37,15 +39,15 @@ class TaggedArguments:
             self._other_key(key) if isinstance(key, list) else literal(tag_key(key, self.dialect))
         )
         before, after = split(form.head, "key")
-        shapes = shapes_of(self.values.root, schemas) or [Shape(())]
+        shapes = self.values.shapes(schemas) or [Shape(())]
         texts = [text for shape in shapes for text in self._texts(shape)]
         typed = [value for shape in shapes for value in self._typed(shape)]
-        if self._any_text() in texts and not self.states_type:
-            texts, typed = [self._any_text()], []
+        if self._any_text in texts and not self.states_type:
+            texts, typed = [self._any_text], []
         branches = []
         if texts or not typed:
             head = markup(rules, after, {"string": '"true"', "type": '"string"'})
-            branches.append(f"{rules.add(head)} {either(*texts or [self._any_text()])}")
+            branches.append(f"{rules.add(head)} {either(*texts or [self._any_text])}")
         if typed:
             head = markup(rules, after, {"string": '"false"', "type": any_literal(_OTHER_TYPES)})
             branches.append(f"{rules.add(head)} {rules.space} {either(*typed)} {rules.space}")
@@ -56,12 +58,12 @@ class TaggedArguments:
         if "string" not in shape.types:
             return []
         choices = [choice for choice in shape.choices or [] if isinstance(choice, str)]
-        if choices and self.values.budget.take_spelled(choices):
+        if choices and self.values.can_spell(choices):
             text: str | None = any_literal(choices)
         else:
             text = self.values.plain_pattern(shape)
         if text is None:
-            return [self._any_text()]
+            return [self._any_text]
         return [
             f"{optional(literal(self.form.before))} {text} {optional(literal(self.form.after))}"
         ]
@@ -78,6 +80,7 @@ class TaggedArguments:
         ]
         return [*self.values.branches(shape, types), *python]
 
+    @cached_property
     def _any_text(self) -> str:
         """A closing tag is data unless another parameter or the call's end comes next."""
         rules, closers = self.rules, self.form.closer.spellings

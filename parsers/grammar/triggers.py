@@ -8,10 +8,11 @@ import itertools
 import string
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from toolwire.parsers.grammar.calls import Calls
 from toolwire.parsers.grammar.markup import markup
-from toolwire.parsers.grammar.rules import WHITESPACE, Rules, either, literal, none_of
+from toolwire.parsers.grammar.rules import WHITESPACE, Rules, either, literal
 from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, solid
 
 TELLING = 2
@@ -44,6 +45,10 @@ class Triggers:
         """Beginnings of calls to tools that are not declared."""
         return [text for text in self._undeclared if text not in self.found]
 
+    @cached_property
+    def _prose(self) -> str:
+        return self._calls.rules.spaced_text("<[{(", self.text)
+
     def _walk(self, seen: str, rest: Pattern, wanted: int) -> None:
         calls = self._calls
         part = rest[0] if rest else None
@@ -69,7 +74,7 @@ class Triggers:
         calls = self._calls
         if not calls.dialect.declared_only:
             for name in calls.arguments:
-                self._commit(opener + name[0], calls.named(name, 1))
+                self._commit(opener + name[:1], calls.named(name, 1))
             self._undeclared += [opener + first for first in _NAME_STARTS]
         for gap in [""] * calls.dialect.declared_only + [" ", "\n"] * spaced:
             for name in calls.arguments:
@@ -82,8 +87,7 @@ class Triggers:
         self._commit(seen, calls.named(name, NAME_PREFIX))
         head = calls.dialect.head
         markers = markup(rules, solid(head[head.index(Slot("name")) + 1 :])[:1])
-        prose = rules.add(f"{rules.space} ({none_of('<[{(' + WHITESPACE)} {self.text})?")
-        longer = rules.add(f"[A-Za-z0-9_.-]* {markers} {prose}")
+        longer = rules.add(f"[A-Za-z0-9_.-]* {markers} {self._prose}")
         self.found[seen].append(f"{literal(name[NAME_PREFIX:])} {longer}")
 
     def _commit(self, seen: str, rest_of_call: str) -> None:

@@ -1,42 +1,23 @@
 """Rules for the literal values that fit a schema."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.members import member_list
 from toolwire.parsers.grammar.notations import Json
+from toolwire.parsers.grammar.numbers import integers, numbers
 from toolwire.parsers.grammar.rules import EMPTY, either, literal, optional
-from toolwire.parsers.grammar.scalars import FRACTION, NATURAL, integers, pattern_size
 from toolwire.parsers.grammar.shapes import Schemas, Shape, shapes_of
+from toolwire.parsers.grammar.string_patterns import FORMATS, pattern_size
 from toolwire.parsers.schema import ANY, Schema, Types
 
 MAX_COUNT = 64
 """Larger bounds on items and characters are left to the check on the finished call."""
-MAX_RULES = 20_000
-MAX_NESTING = 24
-"""Past either of these, a part of a schema admits any value."""
-
-
-@dataclass
-class Budget:
-    """What one grammar may still spend on the costly kinds of state, so that it compiles soon."""
-
-    wide: int = 400
-    """States that nearly every token can leave. Each takes milliseconds to compile."""
-    spelled: int = 40_000
-    """Characters in the values of enums."""
-
-    def take_wide(self, states: int) -> bool:
-        fits = states <= self.wide
-        self.wide -= states * fits
-        return fits
-
-    def take_spelled(self, choices: list[Any]) -> bool:
-        characters = len(str(choices))
-        fits = characters <= self.spelled
-        self.spelled -= characters * fits
-        return fits
+MAX_KEYS = 1000
+"""An object with more keys than this admits any."""
+_OVERHEAD = 8
+"""What a key or a constant costs besides its characters."""
 
 
 class Values:
@@ -45,39 +26,43 @@ class Values:
     def __init__(self, notation: Json, root: Schema, budget: Budget, any_value: "Values | None"):
         self.notation, self.rules, self.root, self.budget = notation, notation.rules, root, budget
         self._unconstrained = any_value or self
-        self._known: dict[tuple[int, ...], str] = {}
-        self._made_up: list[Schema] = []
-        self._nesting = 0
+        self._steps = budget.steps()
+        self._known: dict[tuple[tuple[int, ...], Types], tuple[Shape, list[str]]] = {}
         self.comma = self.rules.add(f'{self.rules.space} "," {self.rules.space}')
 
+    def shapes(self, schemas: Schemas) -> list[Shape]:
+        return shapes_of(self.root, schemas, self._steps)
+
     def value(self, schemas: Schemas) -> str:
-        if self._nesting > MAX_NESTING or len(self.rules) > MAX_RULES:
-            schemas = ()
-        schemas = tuple(schema for schema in schemas if schema and isinstance(schema, dict))
-        if not schemas and self._unconstrained is not self:
-            return self._unconstrained.value(())
-        key = tuple(dict.fromkeys(map(id, schemas)))
-        if key not in self._known:
-            name = self._known[key] = self.rules.reserve()
-            self._nesting += 1
-            branches = [b for shape in shapes_of(self.root, schemas) for b in self.branches(shape)]
-            self._nesting -= 1
-            self.rules.define(name, either(*branches) if branches else self.value(()))
-        return self._known[key]
+        branches = [branch for shape in self.shapes(schemas) for branch in self.branches(shape)]
+        return self.rules.add(either(*branches or self.branches(Shape(()))))
 
     def branches(self, shape: Shape, types: Types = ANY) -> list[str]:
-        choices = shape.choices
-        if choices is not None and self.budget.take_spelled(choices):
+        if not shape.parts and self._unconstrained is not self:
+            return self._unconstrained.branches(shape, types)
+        key = shape.identity, types
+        if key not in self._known:
+            self._known[key] = shape, self._branches(shape, types)
+        return self._known[key][1]
+
+    def can_spell(self, choices: list[Any]) -> bool:
+        lengths = (len(c) if isinstance(c, str | list | dict) else len(str(c)) for c in choices)
+        return self.budget.constants.take(sum(lengths) + _OVERHEAD * len(choices))
+
+    def _branches(self, shape: Shape, types: Types) -> list[str]:
+        rules = self.rules
+        if (choices := shape.choices) is not None:
             wanted = [c for c in choices if "string" in types or not isinstance(c, str)]
-            return [self._constant(choice) for choice in wanted]
+            if self.can_spell(wanted):
+                return [rules.add(either(*map(self._constant, wanted)))] if wanted else []
         makers: dict[str, Callable[[], str]] = {
             "string": lambda: self._string(shape),
-            "number": lambda: self._number(shape),
-            "integer": lambda: self.rules.add(integers(*shape.integer_range())),
-            "boolean": lambda: self.rules.add(either(*map(self.notation.constant, (True, False)))),
+            "number": lambda: self._ranged(numbers, *shape.number_range()),
+            "integer": lambda: self._ranged(integers, *shape.integer_range()),
+            "boolean": lambda: rules.add(either(*map(self.notation.constant, (True, False)))),
             "null": lambda: self.notation.constant(None),
-            "array": lambda: self._array(shape),
-            "object": lambda: self.object(shape),
+            "array": lambda: rules.later(lambda: self._array(shape)),
+            "object": lambda: rules.later(lambda: self.object(shape)),
         }
         types &= shape.types
         types -= {"integer"} if "number" in types else set()
@@ -105,23 +90,29 @@ class Values:
         is_arguments: bool,
     ) -> str:
         """`member` writes one with a given key, or with any key that is not in a given list."""
-        properties, required = shape.properties, set(shape.required)
+        properties = shape.properties
+        length = sum(map(len, properties))
+        cost = length + _OVERHEAD * len(properties)
+        if len(properties) > MAX_KEYS or not self.budget.keys.take(cost):
+            shape, properties, length = Shape(()), {}, 0
+        required = set(shape.required)
         keys = sorted(properties) if self.notation.sorts_keys else list(properties)
         possible = [key for key in keys if key in required or False not in properties[key]]
         written = {key: self.rules.add(member(key, properties[key])) for key in possible}
         other = None
         if (schemas := shape.other_keys(is_arguments)) is not None:
-            told_apart = keys if self.budget.take_wide(sum(map(len, keys))) else []
+            told_apart = keys if self.budget.wide.take(length) else []
             other = member(told_apart, schemas)
         needed = [rule for key, rule in written.items() if key in required]
         wished = [rule for key, rule in written.items() if key not in required]
         return member_list(self.rules, needed, wished, other, comma)
 
     def plain_pattern(self, shape: Shape) -> str | None:
-        for pattern in shape.all("pattern", str):
+        formats = [FORMATS[name] for name in shape.all("format", str) if name in FORMATS]
+        for pattern in (shape.all("pattern", str) or formats)[:1]:
             size = pattern_size(pattern)
-            if size is not None and self.budget.take_wide(size // 4):
-                return self.rules.add(f"Regex({literal(pattern)})")
+            if size is not None and self.budget.wide.take_once(1 + size // 4, pattern):
+                return self.rules.regex(pattern)
         return None
 
     def _string(self, shape: Shape) -> str:
@@ -129,19 +120,22 @@ class Values:
             return self.notation.quoted(pattern)
         least, most = shape.counts("Length")
         most = None if most is None or most > MAX_COUNT else most
-        if 0 < (most or least) <= MAX_COUNT and self.budget.take_wide(most or least):
-            return self.rules.add(self.notation.sized_string(least, most))
+        states = most or least
+        if 0 < states <= MAX_COUNT and self.budget.wide.take_once(states, (least, most)):
+            return self.notation.sized_string(least, most)
         return self.notation.string()
 
-    def _number(self, shape: Shape) -> str:
-        sign = '"-"?' if shape.may_be_negative else ""
-        return self.rules.add(f"{sign} {NATURAL} {FRACTION}")
+    def _ranged(self, spell: Callable[[Any, Any], str], low: Any, high: Any) -> str:
+        body = spell(low, high)
+        affordable = self.budget.constants.take_once(len(body) // 4, body)
+        return self.rules.add(body if affordable else spell(None, None))
 
     def _array(self, shape: Shape) -> str:
         firsts, others = shape.items
         least, most = shape.counts("Items")
-        if len(firsts) > MAX_COUNT:
-            firsts, others = [], ()
+        counted = len(firsts) + min(max(least, most or 0), MAX_COUNT)
+        if len(firsts) > MAX_COUNT or not self.budget.keys.take(_OVERHEAD * counted):
+            firsts, others, least, most = [], () if firsts else others, 0, None
         if False in others:
             most = min(len(firsts), len(firsts) if most is None else most)
         most = None if most is None or most > MAX_COUNT else most
@@ -156,22 +150,17 @@ class Values:
         return either(*(self._enclosed(brackets, body) for brackets in self.notation.arrays))
 
     def _constant(self, value: Any) -> str:
+        schema: dict[str, Any]
         if isinstance(value, dict):
             properties = {key: {"const": item} for key, item in value.items()}
             schema = {"properties": properties, "required": [*value], "additionalProperties": False}
-            return self.object(self._kept(schema))
+            return self.rules.later(lambda: self.object(Shape((schema,))))
         if isinstance(value, list):
             items = [{"const": item} for item in value]
-            return self._array(
-                self._kept({"prefixItems": items, "minItems": len(items), "items": False})
-            )
+            schema = {"prefixItems": items, "minItems": len(items), "items": False}
+            return self.rules.later(lambda: self._array(Shape((schema,))))
         whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
         return either(*map(self.notation.constant, [value, int(value)] if whole else [value]))
-
-    def _kept(self, schema: Schema) -> Shape:
-        """Rules are remembered by their schemas' ids, so a made-up schema has to stay alive."""
-        self._made_up.append(schema)
-        return Shape((schema,))
 
     def _enclosed(self, brackets: str, body: str) -> str:
         space = self.rules.space
