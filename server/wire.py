@@ -47,6 +47,18 @@ def read_body(raw: bytes, shape: type[B]) -> B:
         raise RequestError(f"{field}: {cause}" if field else cause, field or None) from None
 
 
+def documented(shape: type[BaseModel]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its own body.
+
+    Dialects use the same names for different parts, so each part's name starts with the body's.
+    """
+    schema = shape.model_json_schema(
+        ref_template=f"#/components/schemas/{shape.__name__}.{{model}}"
+    )
+    schema["$defs"] = {f"{shape.__name__}.{k}": v for k, v in schema.get("$defs", {}).items()}
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
 def to_json(value: object) -> bytes:
     try:
         return orjson.dumps(value)
