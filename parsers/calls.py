@@ -179,7 +179,7 @@ class CallRun:
         """A JSON object that holds the name and the arguments, in any order among other keys."""
         source = self.source
         yield from source.expect("{")
-        self.begun |= not self.dialect.declared_only
+        self.begun |= bool(self.delivered) or not self.dialect.declared_only
         name: str | None = None
         early: list[str] | None = None  # The arguments, once seen, if they came before the name.
         while True:

@@ -69,7 +69,8 @@ class Parser:
 
     def _read(self) -> Reading[None]:
         source, finder = self._source, _finder(self._format, not self._calls_after_text)
-        yield from self._beginning(may_reason=True)
+        # Reasoning that may open anywhere yields to a call whose header begins the same way.
+        yield from self._beginning(may_reason=not self._format.reasoning_anywhere)
         while True:
             if text := source.until(finder):
                 self._prose.say(text)
@@ -159,7 +160,7 @@ class Parser:
         """Read calls while they come. Say whether the limit cut one before its name was known."""
         source, dialect = self._source, run.dialect
         before = source.tell()
-        # Harmony's separator also begins messages that are no calls, so it is left to be read again.
+        # Harmony's separator also begins other kinds of message, which must read it again.
         shared = opener(dialect.separator) in map(opener, self._format.ignore)
         while True:
             try:

@@ -1,0 +1,215 @@
+"""What holds for every family and every output."""
+
+import functools
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.kit.cases import same_json
+from tests.parsers.helpers import events_of, markers
+from toolwire.parsers import (
+    Arguments,
+    Call,
+    CallEnd,
+    CallStart,
+    Reasoning,
+    Text,
+    fold,
+    format_names,
+    load_format,
+    parse,
+    write_calls,
+)
+from toolwire.parsers.patterns import write_pattern
+from toolwire.parsers.schema import type_of
+from toolwire.parsers.tagged import followers
+
+FAMILIES = [load_format(name) for name in format_names()]
+pytestmark = pytest.mark.parametrize("family", FAMILIES, ids=format_names())
+
+SYNTAX = [*"{}[]()<>,:;=\\\"' \n\t`", "\r\n", "```", "```json\n", "~~~", "\\u", "d83c", "é", "🌊"]
+WORDS = ["null", "True", "007", "-1.5e3", '"name"', '"arguments"', '"parameters"', "a", "b"]
+NAMES = st.text("abXY019_-.", min_size=1, max_size=6)
+KEYS = st.sampled_from(["from", "name", "two words", "größe", "a&b", "$ref", "x[0]"]) | NAMES
+SAMPLES = [Call("a", '{"a": "x y", "b": [1, {"c": null}]}'), Call("b", "{}")]
+SAMPLE_TOOLS = [{"name": "a", "parameters": {"properties": {"a": {"type": "string"}}}}]
+
+
+def any_dialect(data, family):
+    return preferring(family, data.draw(st.integers(0, len(family.dialects) - 1)))
+
+
+@functools.cache
+def preferring(family, number):
+    return family.preferring(family.dialects[number])
+
+
+def fragments(format):
+    return st.sampled_from(markers(format)) | st.sampled_from(SYNTAX + WORDS) | st.text(max_size=3)
+
+
+@functools.cache
+def arguments_by_name(format):
+    dialect = format.dialects[0]
+    strings = st.lists(fragments(format), max_size=5).map("".join)
+    numbers = st.integers() | st.floats(allow_nan=False, allow_infinity=False)
+    values = st.recursive(
+        strings | numbers | st.booleans() | st.none(),
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(strings, inner, max_size=3),
+        max_leaves=4,
+    ).filter(lambda value: not ends_early(dialect, value))
+    return st.dictionaries(NAMES, st.dictionaries(KEYS, values, max_size=3), min_size=1, max_size=3)
+
+
+def draw_calls(data, format):
+    """Random calls, and tools that declare their types."""
+    calls, tools = [], []
+    for name, arguments in data.draw(arguments_by_name(format)).items():
+        properties = {key: {"type": type_of(value)} for key, value in arguments.items()}
+        tools.append({"name": name, "parameters": {"properties": properties}})
+        calls.append(Call(name, json.dumps(arguments)))
+    return calls, tools
+
+
+def ends_early(dialect, value):
+    """Tags have no escapes, so no value can hold its closer followed by the next tag."""
+    text = "".join(value.split()) if isinstance(value, str) else repr(value)
+    text = "".join(f"{text}{json.dumps(value, ensure_ascii=False)}".split())
+    closers = [closer for form in dialect.parameters for closer in form.closer.spellings]
+    return any("".join(f"{a}{b}".split()) in text for a in closers for b in followers(dialect))
+
+
+@functools.cache
+def any_text(format):
+    """Calls, parts of calls and stray markup, in any order."""
+    written = write_calls(format, SAMPLES)
+    places = st.integers(0, len(written))
+    parts = st.one_of(
+        fragments(format),
+        st.just(written),
+        places.map(lambda end: written[:end]),
+        places.map(lambda start: written[start:]),
+    )
+    return st.lists(parts, max_size=8).map("".join)
+
+
+def same_calls(got, wanted):
+    return same_json(
+        *([[c.name, json.loads(c.arguments)] for c in calls] for calls in (got, wanted))
+    )
+
+
+@given(data=st.data())
+def test_written_calls_are_read_back(family, data):
+    format = any_dialect(data, family)
+    calls, tools = draw_calls(data, format)
+    before = "" if format.dialects[0].at_start else data.draw(st.sampled_from(["", "Before.\n"]))
+    after = data.draw(st.sampled_from(["", "\n", "\nAfter."]))
+    reply = parse(before + write_calls(format, calls) + after, format, tools)
+    assert same_calls(reply.calls, calls)
+    assert (reply.content or "").split() == (before + after).split()
+
+
+@given(data=st.data())
+def test_a_cut_keeps_the_whole_calls_and_leaks_no_more_than_an_opener(family, data):
+    format = any_dialect(data, family)
+    calls, tools = draw_calls(data, format)
+    text = write_calls(format, calls)
+    end = data.draw(st.integers(0, len(text)))
+    reply = parse(text[:end], format, tools, cut=True)
+    assert same_calls(reply.calls, calls[: len(reply.calls)])
+    assert len(reply.calls) >= sum(
+        len(write_calls(format, calls[: n + 1])) <= end for n in range(len(calls))
+    )
+    if format.dialects[0].declared_only and not reply.calls:
+        return  # Until a declared name shows, what has no marker is text.
+    lead = write_pattern(format.dialects[0].lead, {"name": calls[0].name})
+    assert lead.startswith(reply.content or "")
+
+
+@given(data=st.data(), in_reasoning=st.booleans(), cut=st.booleans(), json_answer=st.booleans())
+def test_any_split_gives_the_same_events(family, data, in_reasoning, cut, json_answer):
+    format = any_dialect(data, family)
+    text = data.draw(any_text(format))
+    places = sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=6)))
+    pieces = [text[start:end] for start, end in zip([0, *places], [*places, None], strict=True)]
+    whole, split, by_letter = (
+        events_of(format, pieces, SAMPLE_TOOLS, in_reasoning, cut, calls_after_text=not json_answer)
+        for pieces in ([text], pieces, text)
+    )
+    assert whole == split == by_letter
+
+
+@given(data=st.data(), in_reasoning=st.booleans())
+def test_only_markup_and_whitespace_are_ever_dropped(family, data, in_reasoning):
+    format = any_dialect(data, family)
+    text = data.draw(any_text(format))
+    kept = [
+        event.raw if isinstance(event, CallEnd) else event.text
+        for event in events_of(format, [text], SAMPLE_TOOLS, in_reasoning)
+        if isinstance(event, Text | Reasoning) or getattr(event, "status", None) == "whole"
+    ]
+    around_calls = [part for d in format.dialects for part in (d.separator, d.end)]
+    blocks = [*format.reasoning, *filter(None, [format.answer])]
+    patterns = [*around_calls, *format.ignore, *(p for b in blocks for p in (b.open, b.close))]
+    assert is_interleaved("".join(text.split()), "".join("".join(kept).split()), patterns)
+
+
+def is_interleaved(text, kept, patterns):
+    """Whether `text` is `kept` with markup put in, whitespace aside."""
+    options = []
+    for pattern in patterns:
+        spelled = ["|".join(map(squeezed, p.spellings)) for p in pattern if hasattr(p, "spellings")]
+        has_header = any(hasattr(part, "name") for part in pattern)
+        options += [".*?".join(spelled)] if has_header else spelled
+    markup = [re.compile(option) for option in set(options)]
+    reached = [{0}] + [set() for _ in text]  # For each place in `text`, the places in `kept`.
+    for at, letter in enumerate(text):
+        reached[at + 1] |= {n + 1 for n in reached[at] if kept[n : n + 1] == letter}
+        for found in filter(None, (option.match(text, at) for option in markup)):
+            reached[found.end()] |= reached[at]
+    return len(kept) in reached[-1]
+
+
+def squeezed(marker):
+    return re.escape("".join(marker.split()))
+
+
+@given(data=st.data(), cut=st.booleans())
+def test_arguments_are_a_json_prefix_that_closes_only_in_a_whole_call(family, data, cut):
+    format = any_dialect(data, family)
+    events = events_of(format, data.draw(any_text(format)), SAMPLE_TOOLS, cut=cut)
+    arguments = None
+    for event in events:
+        assert (arguments is not None) == isinstance(event, Arguments | CallEnd)
+        if isinstance(event, CallStart):
+            arguments = ""
+        elif isinstance(event, Arguments):
+            arguments = event.text
+        elif isinstance(event, CallEnd):
+            if event.status == "whole":
+                assert isinstance(json.loads(arguments), dict)
+            elif arguments:
+                with pytest.raises(json.JSONDecodeError) as fault:
+                    json.loads(arguments)
+                assert fault.value.pos == len(arguments) or "Unterminated" in fault.value.msg
+            arguments = None
+    assert arguments is None
+
+
+@pytest.mark.parametrize("depth", [100, 101, 5000])
+def test_nesting_past_the_limit_is_refused_cleanly(family, depth):
+    nested = "[" * (depth - 1) + "]" * (depth - 1)
+    text = write_calls(family, [Call("a", '{"deep": [7]}')]).replace("[7]", nested)
+    reply = fold(events_of(family, re.findall("(?s).{1,9}", text), SAMPLE_TOOLS))
+    calls = [replace(call, raw="", id=None) for call in reply.calls]
+    if depth == 100:
+        assert calls == [Call("a", f'{{"deep": {nested}}}')]
+    elif family.dialects[0].values == "tags":
+        assert calls == [Call("a", f'{{"deep": "{nested}"}}')]
+    else:
+        assert (calls, reply.content) == ([], text)
