@@ -1,7 +1,8 @@
 MODEL ?= HuggingFaceTB/SmolLM3-3B
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+	--constraints constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: serve test lint bench accuracy compat soak pins

@@ -1,0 +1,81 @@
+"""The cases through a real server, on every stand-in."""
+
+import json
+from contextlib import nullcontext
+
+import pytest
+from tokenizers import Tokenizer
+
+from tests.kit import cases
+from tests.kit.server import running
+
+FAMILIES = ["hermes", "qwen-xml", "llama-json", "glm", "gemma", "lfm2"]
+DELIVERIES = [(False, 1), (True, 1), (True, 7)]
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def served(request, stand_in, shared_server):
+    family = request.param
+    shared = family in ("hermes", "qwen-xml")
+    with nullcontext(shared_server(family)) if shared else running(stand_in(family)) as server:
+        yield family, server
+
+
+def outputs(family, name):
+    # FunctionGemma's markers are not in the Gemma stand-in's template.
+    listed = cases.load(name)
+    return [c for c in listed if c["family"] == family and not c["id"].endswith("/functiongemma")]
+
+
+def check_output(server, case):
+    tokenizer = Tokenizer.from_file(f"{server.model}/tokenizer.json")
+    length = len(tokenizer.encode(case["output"], add_special_tokens=False))
+    expect, cut = case["expect"], case["finish"] == "length"
+    thinking = bool(case.get("prompt_opens_reasoning") or expect["reasoning"])
+    for stream, per_step in DELIVERIES:
+        reply = server.chat(
+            messages=[{"role": "user", "content": server.cue(case["output"], per_step=per_step)}],
+            tools=case["tools"],
+            stream=stream,
+            max_tokens=length if cut else length + 8,
+            chat_template_kwargs={"enable_thinking": thinking},
+        )
+        where = case["id"], stream, per_step
+        assert reply.error is None, where
+        assert reply.content == (expect["content"] or ""), where
+        assert reply.reasoning == (expect["reasoning"] or ""), where
+        whole = len(expect["tool_calls"])
+        calls = [
+            {"name": c["name"], "arguments": json.loads(c["arguments"])}
+            for c in reply.calls[:whole]
+        ]
+        assert cases.same_json(calls, expect["tool_calls"]), where
+        for unfinished in reply.calls[whole:]:
+            assert cut and stream, where
+            with pytest.raises(json.JSONDecodeError):
+                json.loads(unfinished["arguments"])
+        assert reply.finish == ("length" if cut else "tool_calls" if whole else "stop"), where
+
+
+def test_the_format_is_detected(served):
+    family, server = served
+    assert f"Tool format: {family}, because" in server.log()
+
+
+def test_well_formed_outputs_pass_the_grammar_and_the_parser(served):
+    family, server = served
+    assert (listed := outputs(family, "well-formed"))
+    for case in listed:
+        check_output(server, case)
+
+
+def test_requests_are_admitted_or_refused(served):
+    _, server = served
+    for case in cases.load("requests"):
+        reply = server.chat(**case["body"] | {"stream": True, "stream_options": None})
+        # No script fits a forced form, so there the grammar has to stop the default one.
+        forced = case["body"].get("tool_choice") not in (None, "auto", "none")
+        if case["expect_status"] == 200 and (forced or "response_format" in case["body"]):
+            assert reply.error["code"] == "engine_error", case["id"]
+        else:
+            assert reply.status == case["expect_status"], (case["id"], reply.error)

@@ -1,0 +1,127 @@
+"""Real models on both engines. Only SmolLM2's tests run by default."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+
+from tests.kit.client import as_message, tool
+from tests.kit.server import running
+
+SMOLLM2, SMOLLM3 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"
+ON_THE_CPU = {"REPLAY_WEIGHTS": "1"}
+NO_REPLAY = {"REPLAY_DIR": ""}
+CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
+PICK = tool("pick", count="integer")
+PICK["function"]["parameters"]["properties"]["count"] |= {"enum": [1, 2, 3]}
+
+
+def check_an_answer_and_a_forced_call(server):
+    whole = server.chat(messages=CAPITAL, temperature=0, max_tokens=12)
+    assert "Paris" in whole.content
+    assert (
+        server.chat(messages=CAPITAL, temperature=0, max_tokens=12, stream=True).content
+        == whole.content
+    )
+    body = {"tools": [PICK], "temperature": 0, "max_tokens": 80, "parallel_tool_calls": False}
+    forced = server.chat(messages=CAPITAL, tool_choice="required", **body)
+    assert forced.finish == "tool_calls"
+    assert json.loads(forced.calls[0]["arguments"])["count"] in (1, 2, 3)
+    result = {"role": "tool", "tool_call_id": forced.calls[0]["id"], "content": "Paris"}
+    again = server.chat(messages=[*CAPITAL, as_message(forced), result], **body | {"max_tokens": 1})
+    assert again.usage["prompt_tokens_details"]["cached_tokens"] > forced.usage["total_tokens"] - 20
+
+
+def test_smollm2_on_vllm():
+    with running(SMOLLM2, env=ON_THE_CPU) as server:
+        assert "Engine: vllm" in server.log()
+        check_an_answer_and_a_forced_call(server)
+
+
+class TestSmolLM2OnTransformers:
+    @pytest.fixture(scope="class")
+    def server(self):
+        with running(SMOLLM2, "--engine", "transformers", "--dtype", "float32") as server:
+            yield server
+
+    def test_an_answer_and_a_forced_call(self, server):
+        check_an_answer_and_a_forced_call(server)
+
+    def test_a_seed_repeats_a_sample_also_among_concurrent_requests(self, server):
+        def story(seed):
+            messages = [{"role": "user", "content": "Invent a name."}]
+            return server.chat(messages=messages, seed=seed, temperature=1.5, max_tokens=8).content
+
+        with ThreadPoolExecutor(4) as pool:
+            one, two, one_again, three = pool.map(story, [1, 2, 1, 3])
+        assert one == one_again
+        assert len({one, two, three}) > 1
+
+    @pytest.mark.parametrize("narrow", [{"top_k": 1}, {"top_p": 0.001}, {"min_p": 1}])
+    def test_filters_can_leave_only_the_likeliest_token(self, server, narrow):
+        greedy = server.chat(messages=CAPITAL, temperature=0, max_tokens=4)
+        sampled = server.chat(messages=CAPITAL, temperature=2, max_tokens=4, **narrow)
+        assert sampled.content == greedy.content
+
+    def test_logprobs_and_logit_bias(self, server):
+        client = openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0)
+        body = {"model": "any", "messages": CAPITAL, "temperature": 0, "max_tokens": 4}
+        choice = client.chat.completions.create(**body, logprobs=True, top_logprobs=3).choices[0]
+        entries = choice.logprobs.content
+        assert "".join(entry.token for entry in entries) == choice.message.content
+        assert all(len(e.top_logprobs) == 3 and e.top_logprobs[0].token == e.token for e in entries)
+        stream = client.chat.completions.create(**body, logprobs=True, stream=True)
+        streamed = [
+            e.token for c in stream if c.choices[0].logprobs for e in c.choices[0].logprobs.content
+        ]
+        assert streamed == [entry.token for entry in entries]
+        biased = client.chat.completions.create(**body, logit_bias={"33": 100})
+        assert len(set(biased.choices[0].message.content)) == 1
+
+    def test_a_client_that_leaves_frees_the_engine(self, server):
+        body = {"messages": CAPITAL, "ignore_eos": True, "stream": True}
+        response = server.send("POST", "/v1/chat/completions", body)
+        response.readline()
+        response.close()
+        client = openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0, timeout=90)
+        assert client.chat.completions.create(model="any", messages=CAPITAL, max_tokens=1).choices
+
+
+GREP = tool("grep", path="string", pattern="string")
+GREP["function"]["description"] = "Search the files under a path for a pattern."
+
+
+@pytest.mark.parametrize(
+    ("engine", "env"),
+    [
+        pytest.param("transformers", {}, marks=pytest.mark.smollm3, id="transformers"),
+        pytest.param("vllm", ON_THE_CPU, marks=pytest.mark.smollm3, id="vllm-on-the-cpu"),
+        pytest.param("vllm", NO_REPLAY, marks=pytest.mark.gpu, id="gpu"),
+    ],
+)
+@pytest.mark.timeout(1800)
+def test_smollm3_finishes_a_tool_loop(engine, env):
+    with running(SMOLLM3, "--engine", engine, "--max-model-len", "4096", env=env) as server:
+        client = openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0)
+        for stream in False, True:
+            messages = [{"role": "user", "content": "Find every place this project mentions cat."}]
+            first = take_turn(client, messages, stream)
+            assert first.finish_reason == "tool_calls"
+            messages.append(first.message)
+            for call in first.message.tool_calls:
+                assert "cat" in json.loads(call.function.arguments)["pattern"]
+                found = "matches=1\nnotes/pets.txt:3:The cat sleeps here."
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": found})
+            answer = take_turn(client, messages, stream)
+            assert answer.finish_reason == "stop"
+            assert "pets.txt" in answer.message.content
+
+
+def take_turn(client, messages, stream):
+    body = {"model": "Qwen3-4B-JQ4", "messages": messages, "tools": [GREP], "temperature": 0}
+    body |= {"max_tokens": 150, "extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}
+    if not stream:
+        return client.chat.completions.create(**body).choices[0]
+    with client.chat.completions.stream(**body) as events:
+        return events.get_final_completion().choices[0]
