@@ -7,13 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+from huggingface_hub.utils.tqdm import tqdm
 from transformers import AutoTokenizer
-from transformers.utils import cached_file
 
 from toolwire.models.errors import LoadError, first_line
 from toolwire.models.prompt.template import JinjaTemplate, Template
+from toolwire.models.vendors import deepseek
+from toolwire.models.vendors.own_code import OwnRenderer, renders_itself
 from toolwire.models.vocabulary import Vocabulary
+
+_MISTRAL_FILES = ("tekken.json", "tokenizer.model.v*")
 
 
 @dataclass(frozen=True)
@@ -46,16 +51,83 @@ def load_checkpoint(
         raise LoadError(str(error)) from None
     source = flags.tokenizer or name
     options = hub_options(flags) | {"revision": flags.tokenizer_revision or flags.revision}
+    given = _given_template(chat_template) if chat_template else None
     try:
-        tokenizer = AutoTokenizer.from_pretrained(
-            source, trust_remote_code=flags.trust_remote_code, **options
-        )
+        return Checkpoint(name, *_load(source, options, flags.trust_remote_code, given))
+    except LoadError:
+        raise
     except Exception as error:
         raise LoadError(_why_not_loaded(source, error)) from error
-    sources = _given_template(chat_template) if chat_template else tokenizer.chat_template
-    sources = sources or _processor_template(source, options)
-    template = JinjaTemplate(sources, tokenizer.special_tokens_map) if sources else None
-    return Checkpoint(name, Vocabulary(tokenizer), template)
+
+
+def _load(
+    source: str, options: dict[str, Any], trust_remote_code: bool, given: str | None
+) -> tuple[Vocabulary, Template | None]:
+    folder = _small_files(source, options)
+    if path := _mistral_file(folder):
+        from toolwire.models.vendors import mistral
+
+        vocabulary = Vocabulary(mistral.load_tokenizer(path))
+        own: Template | None = mistral.MistralRenderer(path, vocabulary)
+    else:
+        tokenizer = AutoTokenizer.from_pretrained(
+            source, trust_remote_code=trust_remote_code, mistral_format=False, **options
+        )
+        vocabulary = Vocabulary(tokenizer)
+        own = None if given else _own_template(folder, vocabulary)
+    return vocabulary, JinjaTemplate(
+        given, vocabulary.tokenizer.special_tokens_map
+    ) if given else own
+
+
+def _small_files(source: str, options: dict[str, Any]) -> Path:
+    """A folder with the files that say how a model's prompts are made."""
+    if Path(source).is_dir():
+        return Path(source)
+    wanted = [
+        *_MISTRAL_FILES,
+        "params.json",
+        "config.json",
+        "tokenizer_config.json",
+        "chat_template.json",
+    ]
+    return Path(snapshot_download(source, allow_patterns=wanted, tqdm_class=_NoProgress, **options))
+
+
+def _mistral_file(folder: Path) -> Path | None:
+    """Fine-tunes keep Mistral's file beside a tokenizer of their own, but not its `params.json`."""
+    if (folder / "tokenizer_config.json").exists() and not (folder / "params.json").exists():
+        return None
+    found = (path for name in _MISTRAL_FILES for path in sorted(folder.glob(name), reverse=True))
+    return next(found, None)
+
+
+def _own_template(folder: Path, vocabulary: Vocabulary) -> Template | None:
+    tokenizer, config = vocabulary.tokenizer, _json(folder / "config.json")
+    if config.get("model_type") == "gpt_oss":
+        from toolwire.models.vendors.harmony import HarmonyRenderer
+
+        return HarmonyRenderer()
+    if renders_itself(tokenizer):
+        return OwnRenderer(vocabulary)
+    # Older multimodal models keep their template apart from the tokenizer.
+    if sources := tokenizer.chat_template or _json(folder / "chat_template.json").get(
+        "chat_template"
+    ):
+        return JinjaTemplate(sources, tokenizer.special_tokens_map)
+    version = next(
+        filter(None, map(deepseek.VERSIONS.get, config.get("architectures") or ())), None
+    )
+    return deepseek.DeepSeekEncoder(version) if version else None
+
+
+def _json(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+class _NoProgress(tqdm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"disable": True})
 
 
 def _given_template(given: str) -> str:
@@ -63,18 +135,12 @@ def _given_template(given: str) -> str:
     if "{{" in given or "{%" in given:
         return given
     try:
-        return Path(given).read_text("utf-8-sig")
+        text = Path(given).read_text("utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise LoadError(f"--chat-template cannot be read as UTF-8 text: {error}") from None
-
-
-def _processor_template(source: str, options: dict[str, Any]) -> str | None:
-    """Older multimodal models keep their template apart from the tokenizer."""
-    try:
-        path = cached_file(source, "chat_template.json", **options)
-    except OSError:
-        return None
-    return json.loads(Path(path).read_bytes())["chat_template"] if path else None
+    if not text:
+        raise LoadError(f"--chat-template {given} is empty")
+    return text
 
 
 def _why_not_loaded(source: str, error: BaseException) -> str:

@@ -23,6 +23,11 @@ class Vocabulary:
             if token.content in self.special or _LOOKS_LIKE_MARKUP.search(token.content)
         }
         """The tokens that only a template may produce."""
+        # tiktoken tokenizers also reserve tokens that they do not list as added.
+        reserved = getattr(tokenizer, "special_tokens", None)
+        if isinstance(reserved, dict):
+            self.special |= reserved.keys() - self.control.keys()
+            self.control |= reserved
         self.size: int = max(tokenizer.get_vocab().values()) + 1
 
     def ids_of(self, markers: Iterable[str]) -> set[int]:
@@ -33,10 +38,7 @@ class Vocabulary:
         import xgrammar  # It imports torch, which rendering a prompt does not need.
 
         info = xgrammar.TokenizerInfo.from_huggingface(self.tokenizer, vocab_size=self.size)
-        added = {
-            i: token.content.encode() for i, token in self.tokenizer.added_tokens_decoder.items()
-        }
-        control = {token_id: added[token_id] for token_id in self.control.values()}
+        control = {token_id: marker.encode() for marker, token_id in self.control.items()}
         return _Bytes(dict(enumerate(info.decoded_vocab)) | control)
 
     def decode(self, ids: Iterable[int]) -> str:

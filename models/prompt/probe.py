@@ -102,7 +102,8 @@ class Probe:
         if self._can.system:
             if re.search(r"""["']developer["']""", self._template.source):
                 self._try([replace(_SYSTEM, role="developer"), _ASK], developer=True)
-            self._try([_SYSTEM, _ASK, _SAY, _LATE, _ASK_AGAIN], late_system=True)
+            if self._shows(replace(self._can, late_system=True), [_ASK, _LATE, _ASK_AGAIN]):
+                self._try([_SYSTEM, _ASK, _SAY, _LATE, _ASK_AGAIN], late_system=True)
             self._try([_SYSTEM], without_user=True)
         self._try([_ASK, _ASK_AGAIN, _SAY, _SAY_AGAIN, _ASK], repeated_roles=True)
         as_user = self._render(replace(self._can, repeated_roles=True), [_as_user(_SAY), _ASK])
@@ -122,11 +123,16 @@ class Probe:
 
     def _unlearn_what_fades(self) -> None:
         """Some templates show a call, a result or the system message only at certain turns."""
-        later = self._render(self._can, [_ASK, _CALLING, _RESULT, _SAY, _ASK_AGAIN]) or ""
-        if _RESULT.content not in later:
+        other = Message("assistant", calls=[_OTHER_CALL])
+        messages = [_ASK, _CALLING, _RESULT, _SAY, _ASK_AGAIN, other, _OTHER_RESULT]
+        earlier, _, later = (self._render(self._can, messages) or "").partition(_ASK_AGAIN.content)
+        turn = later.partition(_OTHER_RESULT.content)[0].removeprefix(self._header(self._can))
+        if CALL.arguments["probe_text"] not in earlier or not reads_call(
+            self._format, turn, _OTHER_CALL
+        ):
+            self._can = replace(self._can, calls=None)
+        if not self._shows(self._can, messages):
             self._can = replace(self._can, results=False, stray_results=False)
-        if CALL.arguments["probe_text"] not in later:
-            self._can = replace(self._can, calls=None, results=False, stray_results=False)
         if not self._shows(self._can, [_SYSTEM, _ASK, _CALLING, _RESULT]):
             self._can = replace(self._can, system=False, late_system=False, without_user=False)
 
@@ -155,6 +161,8 @@ class Probe:
         talking = replace(_CALLING, content=_SAY.content, reasoning=_THOUGHT)
         messages = [_ASK, talking, _RESULT, _SAY_AGAIN, _ASK_AGAIN]
         if not self._try(messages, lambda text: values[0] in text, text_with_calls=True):
+            if not self._shows(self._can, messages):  # It joins the two halves again.
+                self._can = replace(self._can, repeated_roles=False)
             hidden = _THOUGHT not in (self._render(self._can, messages[:3]) or "")
             if hidden and self._can.reasoning_key:
                 self._try(messages[:3], lambda text: _THOUGHT in text, reasoning_needs_calls=True)
@@ -184,14 +192,17 @@ class Probe:
 
     def _turn(self, can: Abilities, message: Message) -> str | None:
         """The text of an assistant turn, from where the model would start to write it."""
-        prompt = self._render(can, [_ASK]) or ""
-        header = prompt.removesuffix(opening(self._format, prompt)).partition(_ASK.content)[2]
         for results in True, False:
             way = replace(can, results=results, needs_result_name=True)
             if whole := self._render(way, [_ASK, message, _RESULT]):
                 rest = whole.partition(_ASK.content)[2].partition(_RESULT.content)[0]
-                return rest.removeprefix(header)
+                return rest.removeprefix(self._header(can))
         return None
+
+    def _header(self, can: Abilities) -> str:
+        """What stands between a question and the model's first token."""
+        prompt = self._render(can, [_ASK]) or ""
+        return prompt.removesuffix(opening(self._format, prompt)).partition(_ASK.content)[2]
 
     def _render(
         self,
@@ -208,9 +219,9 @@ class Probe:
             return None
 
 
-def reads_call(format: Format, turn: str) -> bool:
+def reads_call(format: Format, turn: str, wanted: PastCall = CALL) -> bool:
     calls = parse(turn, format, [TOOL.definition()]).calls
-    return (CALL.name, CALL.arguments) in [
+    return (wanted.name, wanted.arguments) in [
         (call.name, json.loads(call.arguments)) for call in calls
     ]
 

@@ -1,7 +1,8 @@
 """Render a vendor's Jinja template as `apply_chat_template` does."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NoReturn, Protocol
 
@@ -21,7 +22,17 @@ class TemplateError(Exception):
     """The template cannot render these messages."""
 
 
+@contextmanager
+def failures_as_refusals() -> Iterator[None]:
+    """A template is a program, and can fail like any other."""
+    try:
+        yield
+    except Exception as error:
+        raise TemplateError(first_line(error)) from error
+
+
 class Template(Protocol):
+    origin: str
     source: str
     """Text that shows which markers and options the template knows."""
 
@@ -31,6 +42,8 @@ class Template(Protocol):
 
 
 class JinjaTemplate:
+    origin = "a Jinja template"
+
     def __init__(self, sources: str | Mapping[str, str], special_tokens: Mapping[str, Any]) -> None:
         named = {"default": sources} if isinstance(sources, str) else sources
         plain = named.get("default") or next(iter(named.values()))
@@ -51,10 +64,8 @@ class JinjaTemplate:
         self, messages: Sequence[Json], tools: Sequence[Json] | None, options: Mapping[str, Any]
     ) -> str:
         given = {"documents": None, **options, "messages": messages, "tools": tools}
-        try:
+        with failures_as_refusals():
             return (self._with_tools if tools else self._plain).render(self._special_tokens | given)
-        except Exception as error:  # A template is a program, and can fail like any other.
-            raise TemplateError(first_line(error)) from error
 
 
 _DICT_ATTRIBUTES = frozenset(dir(dict))

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 
 from toolwire.models.metrics import CacheCounter
-from toolwire.models.prompt.encoder import Ids
 from toolwire.models.prompt.escaping import GUARD
+from toolwire.models.prompt.plain import Ids
 from toolwire.models.prompt.reasoning import markers
 from toolwire.models.request import Scope
 from toolwire.models.vocabulary import Vocabulary

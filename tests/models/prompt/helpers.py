@@ -35,11 +35,15 @@ TWO_TURNS = Conversation(
     [
         Message("system", "Be brief."),
         Message("user", "Dim the first lamp."),
-        Message("assistant", calls=[PastCall(LAMP.name, {"level": 40, "room": "attic"}, "abcdefgh1")]),
+        Message(
+            "assistant", calls=[PastCall(LAMP.name, {"level": 40, "room": "attic"}, "abcdefgh1")]
+        ),
         Message("tool", "First is dim.", call_id="abcdefgh1"),
         Message("assistant", "Done with that."),
         Message("user", "Now the second."),
-        Message("assistant", calls=[PastCall(LAMP.name, {"level": 5, "room": "cellar"}, "abcdefgh2")]),
+        Message(
+            "assistant", calls=[PastCall(LAMP.name, {"level": 5, "room": "cellar"}, "abcdefgh2")]
+        ),
         Message("tool", "Second is dim.", call_id="abcdefgh2"),
     ],
     [LAMP],
@@ -52,12 +56,16 @@ _NOT_SPECIAL = re.compile(r"</?(?:think|tool_call|tool_response|arg_key|arg_valu
 class Model:
     """A checkpoint with its prompt builder, as the server holds them."""
 
-    def __init__(self, checkpoint, options=None, encoding_cache=CACHE_BYTES, turn_cache=CACHE_BYTES):
+    def __init__(
+        self, checkpoint, options=None, encoding_cache=CACHE_BYTES, turn_cache=CACHE_BYTES
+    ):
         self.checkpoint, self.vocabulary = checkpoint, checkpoint.vocabulary
         self.tokenizer = self.vocabulary.tokenizer
         self.detection = detect(checkpoint, options or {}, None)
         self.format = self.detection.format
-        self.builder = PromptBuilder(checkpoint, self.detection, options or {}, encoding_cache, turn_cache)
+        self.builder = PromptBuilder(
+            checkpoint, self.detection, options or {}, encoding_cache, turn_cache
+        )
         self.can = self.builder.abilities[True]
         self.text = self.builder.text
         self._markers = {token_id: marker for marker, token_id in self.vocabulary.control.items()}
@@ -100,8 +108,13 @@ def byte_checkpoint(source, markers=()):
 
 
 def add_markers(tokenizer, source, markers=(), **flags):
-    for found, special in ([*_SPECIAL.findall(source), *markers], True), (_NOT_SPECIAL.findall(source), False):
-        tokens = [AddedToken(m, special=special, normalized=False, **flags) for m in sorted(set(found))]
+    for found, special in (
+        ([*_SPECIAL.findall(source), *markers], True),
+        (_NOT_SPECIAL.findall(source), False),
+    ):
+        tokens = [
+            AddedToken(m, special=special, normalized=False, **flags) for m in sorted(set(found))
+        ]
         tokenizer.add_tokens(tokens, special_tokens=special)
 
 

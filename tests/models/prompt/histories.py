@@ -29,7 +29,9 @@ def odd_histories(draw):
         return next(words) if draw(st.integers(0, 3)) else ""
 
     def call():
-        arguments = {"room": next(words), "level": [1.5, {"a": None}]} if draw(st.booleans()) else {}
+        arguments = (
+            {"room": next(words), "level": [1.5, {"a": None}]} if draw(st.booleans()) else {}
+        )
         return PastCall(next(words), arguments, draw(_IDS))
 
     def message(role):
