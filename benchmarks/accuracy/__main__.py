@@ -9,12 +9,7 @@ from benchmarks.accuracy import questions
 from benchmarks.accuracy.asking import ask_all
 from benchmarks.accuracy.report import report
 from benchmarks.accuracy.results import Results, Settings
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
+from benchmarks.arguments import positive
 
 
 def parse_arguments() -> argparse.Namespace:

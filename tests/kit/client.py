@@ -72,11 +72,11 @@ class Client:
         if response.status != 200:
             reply.error = json.load(response).get("error")
         elif not body.get("stream"):
-            _absorb(reply, json.load(response), "message")
+            absorb(reply, json.load(response), "message")
         else:
             for line in response:
                 if line.startswith(b"data: {"):
-                    _absorb(reply, json.loads(line[6:]), "delta")
+                    absorb(reply, json.loads(line[6:]), "delta")
                     if not reply.first_output and (reply.content or reply.reasoning or reply.calls):
                         reply.first_output = time.perf_counter() - start
         for call in reply.calls:
@@ -84,7 +84,7 @@ class Client:
         return reply
 
 
-def _absorb(reply: Reply, chunk: Json, key: str) -> None:
+def absorb(reply: Reply, chunk: Json, key: str) -> None:
     reply.error = chunk.get("error") or reply.error
     reply.usage = chunk.get("usage") or reply.usage
     for choice in chunk.get("choices", []):

@@ -1,0 +1,1 @@
+"""What a server costs around the engine, on agents' work."""

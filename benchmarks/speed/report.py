@@ -1,0 +1,66 @@
+"""The figures of one family as a table, and those of all as a chart."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.speed.compare import SERVERS
+from benchmarks.speed.workloads import Figures
+
+
+class Row(NamedTuple):
+    label: str
+    form: str
+    most_of_python: float | None = None
+    most: float | None = None
+
+
+ROWS = {
+    "token_cpu": Row("CPU per streamed token, 32 streams", "{:.0f} µs", 0.55),
+    "turn_first_output": Row("First output of a turn, 100k tokens of history", "{:.0f} ms", 0.15),
+    "turn_cpu": Row("CPU for that turn", "{:.0f} ms", 0.15),
+    "cold_first_output": Row("First output, history never seen", "{:.0f} ms", 1),
+    "memory": Row("Front-end memory", "{:,.0f} MB", 1),
+    "argument_growth": Row("CPU per token, 80 kB argument over 8 kB", "{:.2f}", most=1.2),
+    "prefilled_again": Row("Generated tokens prefilled again", "{:.0f}%", most=10),
+    "history_growth": Row("CPU per turn, 10 times the history", "{:.1f}×"),
+    "tools_growth": Row("CPU per turn, 10 times the tools", "{:.1f}×"),
+    "streams_growth": Row("CPU per token, 10 times the streams", "{:.1f}×"),
+}
+
+
+def table(family: str, figures: dict[str, Figures]) -> str:
+    lines = [[family, *SERVERS, "of Python", "of Rust", "Target"], ["---"] * 7]
+    for name, row in ROWS.items():
+        ours, python, rust = values = [figures[server][name] for server in SERVERS]
+        ratios, target = ["", ""], ""
+        if row.most_of_python:
+            ratios = [f"{ours / python:.2f}", f"{ours / rust:.2f}"]
+            target = _verdict(f"{row.most_of_python} of Python", ours / python, row.most_of_python)
+        elif row.most:
+            target = _verdict(row.form.format(row.most), ours, row.most)
+        lines.append([row.label, *map(row.form.format, values), *ratios, target])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _verdict(target: str, value: float, limit: float) -> str:
+    return f"≤ {target}: {'met' if value <= limit else 'MISSED'}"
+
+
+def draw_chart(families: dict[str, dict[str, Figures]], path: Path) -> None:
+    from matplotlib import pyplot
+
+    names = [name for name, row in ROWS.items() if row.most_of_python]
+    pyplot.rcParams["svg.fonttype"] = "none"
+    figure, panels = pyplot.subplots(
+        1, len(families), sharey=True, squeeze=False, figsize=(10, 3.6), layout="constrained"
+    )
+    for panel, (family, figures) in zip(panels[0], families.items(), strict=True):
+        for offset, server in enumerate(SERVERS):
+            shares = [figures[server][name] / figures["vLLM Python"][name] for name in names]
+            places = [row + (offset - 1) / 4 for row in range(len(names))]
+            panel.barh(places, shares, 1 / 4, label=server, color=["C0", "0.75", "C1"][offset])
+        panel.set(title=family, xlabel="share of vLLM's Python front end (less is better)")
+    panels[0][0].set_yticks(range(len(names)), [ROWS[name].label for name in names])
+    panels[0][0].invert_yaxis()
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside upper right", ncols=3)
+    figure.savefig(path, metadata={"Date": None})

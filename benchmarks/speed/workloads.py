@@ -1,0 +1,117 @@
+"""Measure one server whose model is scripted. CPU and memory are those of its front end."""
+
+import json
+import socket
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.speed import material
+from tests.kit.client import Json, Reply, as_message
+from tests.kit.server import Server
+
+Figures = dict[str, float]
+
+
+class Turns(NamedTuple):
+    cold_ms: float
+    first_output_ms: float
+    cpu_ms: float
+
+
+class Workloads:
+    def __init__(self, server: Server, family: str) -> None:
+        self._server, self._family = server, family
+        self._front_end = _front_end(server)
+        self.streams(2, 300)
+        self.turns(1, 200, count=1)
+
+    def measure(self) -> Figures:
+        long, short = self.turns(100), self.turns(10)
+        return {
+            "token_cpu": self.streams(32, 3000),
+            "turn_first_output": long.first_output_ms,
+            "turn_cpu": long.cpu_ms,
+            "cold_first_output": long.cold_ms,
+            "argument_growth": self.streams(4, 80_000, 8) / self.streams(4, 8_000, 8),
+            "prefilled_again": self.prefilled_again(),
+            "memory": self._front_end.memory_info().rss / 2**20,
+            "history_growth": long.cpu_ms / short.cpu_ms,
+            "tools_growth": self.turns(10, tools=200).cpu_ms / short.cpu_ms,
+            "streams_growth": self.streams(80, 1000) / self.streams(8, 1000),
+        }
+
+    def streams(self, clients: int, characters: int, per_step: int = 1) -> float:
+        """Microseconds of CPU per token, while each client is sent one file."""
+        content, tools = material.source_file(characters), material.tools()
+        cue = self._cue("write_file", {"path": "a.py", "content": content}, per_step=per_step)
+        messages = [{"role": "user", "content": cue}]
+        before = self._cpu_seconds()
+        with ThreadPoolExecutor(clients) as pool:
+            replies = list(pool.map(lambda _: self._ask(messages, tools), range(clients)))
+        spent = self._cpu_seconds() - before
+        for reply in replies:
+            if json.loads(reply.calls[0]["arguments"])["content"].strip() != content:
+                raise RuntimeError("a file did not arrive as the model wrote it")
+        return 1e6 * spent / sum(reply.usage["completion_tokens"] for reply in replies)
+
+    def turns(self, files: int, tools: int = 20, count: int = 20) -> Turns:
+        """An agent that has read `files` files reads one more in each turn."""
+        messages, offered, waits = material.history(files), material.tools(tools), []
+        for number in range(count + 1):
+            if number == 1:
+                before = self._cpu_seconds()
+            messages[-1]["content"] += self._cue("read_file", {"path": f"{files + number}.py"})
+            reply = self._ask(messages, offered)
+            waits.append(1000 * reply.first_output)
+            messages.append(as_message(reply))
+            messages.append(material.result(reply.calls[0]["id"], material.source_file()))
+        spent = self._cpu_seconds() - before
+        return Turns(waits[0], statistics.median(waits[1:]), 1000 * spent / count)
+
+    def prefilled_again(self, count: int = 6) -> float:
+        """Per cent of the generated tokens that the next turn's prompt does not find cached."""
+        messages, usages = material.history(0), []
+        for number in range(count + 1):
+            arguments = {"path": f"{number}.py", "content": material.source_file()}
+            messages[-1]["content"] += self._cue("write_file", arguments, tight=True, per_step=64)
+            reply = self._ask(messages, material.tools())
+            usages.append(reply.usage)
+            messages += as_message(reply), material.result(reply.calls[0]["id"], "Written. ")
+        return prefilled_again(usages)
+
+    def _cue(self, name: str, arguments: Json, tight: bool = False, per_step: int = 1) -> str:
+        output = material.model_output(self._family, name, arguments, tight)
+        return self._server.cue(output, per_step=per_step)
+
+    def _ask(self, messages: list[Json], tools: list[Json]) -> Reply:
+        server = self._server
+        reply = server.chat(model=server.model, messages=messages, tools=tools, stream=True)
+        if not reply.calls:
+            raise RuntimeError(f"the server gave no call: {reply!r:.500}")
+        return reply
+
+    def _cpu_seconds(self) -> float:
+        times = self._front_end.cpu_times()
+        return times.user + times.system
+
+
+def prefilled_again(usages: list[Json]) -> float:
+    cached = [(u.get("prompt_tokens_details") or {}).get("cached_tokens") or 0 for u in usages[1:]]
+    lost = [max(0, usage["total_tokens"] - hit) for usage, hit in zip(usages, cached, strict=False)]
+    return 100 * sum(lost) / sum(usage["completion_tokens"] for usage in usages[:-1])
+
+
+def _front_end(server: Server) -> psutil.Process:
+    """The process that takes connections. vLLM's Rust front end is a child of the command."""
+    command = psutil.Process(server.process.pid)
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        for _ in range(100):
+            for process in command, *command.children(recursive=True):
+                if any(c.raddr == connection.getsockname() for c in process.net_connections()):
+                    return process
+            time.sleep(0.1)
+    raise RuntimeError("no process of the server takes its connections")
