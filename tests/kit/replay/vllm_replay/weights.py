@@ -81,7 +81,9 @@ class WeightsWorker(ReplayWorker):
         """What the latest request has computed of these tokens."""
         cache = copy.deepcopy(self.latest.cache or DynamicCache())
         known = self.latest.tokens[: cache.get_seq_length()]
-        if surplus := len(known) - len(os.path.commonprefix([known, tokens[:-1]])):
+        limit = min(len(known), len(tokens) - 1)
+        shared = next((at for at in range(limit) if known[at] != tokens[at]), limit)
+        if surplus := len(known) - shared:
             cache.crop(-surplus)
         return cache
 
