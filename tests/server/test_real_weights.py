@@ -1,13 +1,14 @@
 """Real models on both engines. Only SmolLM2's tests run by default."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 
 from tests.kit.client import as_message, tool
-from tests.kit.server import running
+from tests.kit.server import BIN, running
 
 SMOLLM2, SMOLLM3 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"
 ON_THE_CPU = {"REPLAY_WEIGHTS": "1"}
@@ -90,32 +91,55 @@ class TestSmolLM2OnTransformers:
 
 GREP = tool("grep", path="string", pattern="string")
 GREP["function"]["description"] = "Search the files under a path for a pattern."
+FIND = "Find every place this project mentions cat."
 
 
-@pytest.mark.parametrize(
-    ("engine", "env"),
-    [
-        pytest.param("transformers", {}, marks=pytest.mark.smollm3, id="transformers"),
-        pytest.param("vllm", ON_THE_CPU, marks=pytest.mark.smollm3, id="vllm-on-the-cpu"),
-        pytest.param("vllm", NO_REPLAY, marks=pytest.mark.gpu, id="gpu"),
-    ],
-)
 @pytest.mark.timeout(1800)
-def test_smollm3_finishes_a_tool_loop(engine, env):
-    with running(SMOLLM3, "--engine", engine, "--max-model-len", "4096", env=env) as server:
+class TestSmolLM3:
+    @pytest.fixture(
+        scope="class",
+        params=[
+            pytest.param(("transformers", {}), marks=pytest.mark.smollm3, id="transformers"),
+            pytest.param(("vllm", ON_THE_CPU), marks=pytest.mark.smollm3, id="vllm-on-the-cpu"),
+            pytest.param(("vllm", NO_REPLAY), marks=pytest.mark.gpu, id="gpu"),
+        ],
+    )
+    def server(self, request):
+        engine, env = request.param
+        with running(SMOLLM3, "--engine", engine, "--max-model-len", "4096", env=env) as server:
+            yield server
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_the_sdk_finishes_a_tool_loop(self, server, stream):
         client = openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0)
-        for stream in False, True:
-            messages = [{"role": "user", "content": "Find every place this project mentions cat."}]
-            first = take_turn(client, messages, stream)
-            assert first.finish_reason == "tool_calls"
-            messages.append(first.message)
-            for call in first.message.tool_calls:
-                assert "cat" in json.loads(call.function.arguments)["pattern"]
-                found = "matches=1\nnotes/pets.txt:3:The cat sleeps here."
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": found})
-            answer = take_turn(client, messages, stream)
-            assert answer.finish_reason == "stop"
-            assert "pets.txt" in answer.message.content
+        messages = [{"role": "user", "content": FIND}]
+        first = take_turn(client, messages, stream)
+        assert first.finish_reason == "tool_calls"
+        messages.append(first.message)
+        for call in first.message.tool_calls:
+            assert "cat" in json.loads(call.function.arguments)["pattern"]
+            found = "matches=1\nnotes/pets.txt:3:The cat sleeps here."
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": found})
+        answer = take_turn(client, messages, stream)
+        assert answer.finish_reason == "stop"
+        assert "pets.txt" in answer.message.content
+
+    def test_the_agent_names_the_right_file(self, server, tmp_path):
+        (tmp_path / "pets.txt").write_text("The dog barks.\nThe cat sleeps.\n")
+        (tmp_path / "food.txt").write_text("Bread.\n")
+        outcome = run_agent(server, "run", FIND, "--tools", "grep", "--root", tmp_path)
+        assert "pets.txt" in outcome["text"]
+
+    def test_the_demo_chains_two_tools(self, server):
+        first, second = run_agent(server, "tools", "demo")["tool_results"]
+        assert (first["name"], second["name"]) == ("random_number", "calculator")
+        assert second["result"] % first["result"] == 0
+
+
+def run_agent(server, *words):
+    flags = ["--base-url", server.base_url, "--api-key", "dummy", "--output-format", "json"]
+    flags += ["--no-thinking", "--temperature", "0"]
+    return json.loads(subprocess.check_output([BIN / "toolwire", *words, *flags]))
 
 
 def take_turn(client, messages, stream):
