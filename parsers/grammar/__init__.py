@@ -48,29 +48,28 @@ def structural_tag(format: Format, demands: Demands) -> str:
     def node(root: str) -> dict[str, Any]:
         return {"type": "grammar", "grammar": rules.ebnf(root)}
 
-    def after_reasoning(rest: str, calls: str | None) -> dict[str, Any]:
+    def after_reasoning(rest: str) -> dict[str, Any]:
         is_open, may_open = demands.reasoning == "open", demands.reasoning == "possible"
-        return node(output.reasoning_then(rest, is_open, may_open, calls))
+        return node(output.reasoning_then(rest, is_open, may_open))
 
     if answer and answer.kind == "structural_tag":
         return str(answer.value)
     if not answer and not demands.must_call:
         return _tag(node(output.free()))
-    calls = output.only_calls() if demands.schemas else None
-    options = [calls] if calls else []
+    options = [output.only_calls()] if demands.schemas else []
     if answer and answer.kind == "json":
         values = Values(Json(rules, raw_newlines=False), answer.value, output.budget, None)
-        options.append(f"{values.value((answer.value,))} {output.filler}")
+        options.append(f"{output.filler} {values.value((answer.value,))} {output.filler}")
     if answer and answer.kind == "choice":
         if not answer.value:
             raise ValueError("there is nothing to choose from")
-        options.append(f"{any_literal(answer.value)} {output.filler}")
-    nodes = [after_reasoning(f"{output.filler} {either(*options)}", calls)] if options else []
+        options.append(f"{output.filler} {any_literal(answer.value)} {output.filler}")
+    nodes = [after_reasoning(either(*options))] if options else []
     if answer and answer.kind in ("regex", "grammar"):
         key = "pattern" if answer.kind == "regex" else "grammar"
-        before = after_reasoning(output.filler if format.ignore else EMPTY, None)
-        given = {"type": answer.kind, key: answer.value}
-        nodes.append({"type": "sequence", "elements": [before, given]})
+        wrapper = output.filler if format.ignore or format.answer else EMPTY
+        elements = [after_reasoning(wrapper), {"type": answer.kind, key: answer.value}]
+        nodes.append({"type": "sequence", "elements": [*elements, node(wrapper)]})
     return _tag({"type": "or", "elements": nodes})
 
 

@@ -38,7 +38,7 @@ class Arguments:
         if dialect.values == "gemma":
             return Gemma(self.rules, dialect.quote)
         python = dialect.values == "python" or dialect.python_values
-        return Python(self.rules) if python else Json(self.rules)
+        return Python(self.rules, tuples=dialect.values == "python") if python else Json(self.rules)
 
     def _build(self, dialect: Dialect, values: Values) -> str:
         shapes = [s for s in values.shapes((values.root,)) if "object" in s.types]

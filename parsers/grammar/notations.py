@@ -3,7 +3,15 @@
 import json
 from typing import Any
 
-from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, either, literal, none_of
+from toolwire.parsers.grammar.rules import (
+    EMPTY,
+    WHITESPACE,
+    Rules,
+    any_literal,
+    either,
+    literal,
+    none_of,
+)
 from toolwire.parsers.literals import JSON_WORDS, WORDS
 from toolwire.parsers.writer import gemma_key, gemma_literal, python_key
 
@@ -15,7 +23,7 @@ _PYTHON_ESCAPE = (
 _AFTER_STRING = r"[ \t\r\n,:=)\]}<]"
 """Said ahead, this spares xgrammar from trying each token that holds a quote, at every step."""
 _CONTROLS = "".join(map(chr, range(32)))
-_NOT_BARE = "=:,(){}[]<'\" \x85\xa0" + _CONTROLS
+_NOT_BARE = "=:,(){}[]<'\"" + WHITESPACE
 
 
 class Json:
@@ -87,17 +95,21 @@ class Json:
 
     def _bare_key(self, declared: list[str]) -> str:
         character = none_of(_NOT_BARE)
-        rest = self.rules.add(f'{character}* (" " {character} {character}*)*')
-        word = self.rules.other_word(declared, _NOT_BARE, rest, EMPTY, f'" " {character}')
+        further_word = self.rules.add(rf"[ \t\r]{{1,8}} {character}")
+        rest = self.rules.add(f"{character}* ({further_word} {character}*)*")
+        word = self.rules.other_word(declared, _NOT_BARE, rest, EMPTY, further_word)
         # With the space in the same rule, the mask for tokens such as " name" is precomputed.
         return self.rules.add(f'{word} | " " {word}')
 
 
 class Python(Json):
     words = WORDS
-    arrays = ("[]", "()")
     quotes = ("'", '"')
     escape = _PYTHON_ESCAPE
+
+    def __init__(self, rules: Rules, tuples: bool) -> None:
+        super().__init__(rules)
+        self.arrays = ("[]", "()") if tuples else ("[]",)
 
     def key(self, key: str, is_argument: bool) -> str:
         return literal(python_key(key)) if is_argument else self.constant(key)

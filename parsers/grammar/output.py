@@ -14,8 +14,8 @@ from toolwire.parsers.grammar.rules import (
     optional,
 )
 from toolwire.parsers.grammar.triggers import NAME_PREFIX, Triggers
-from toolwire.parsers.parser import FENCES
 from toolwire.parsers.patterns import Slot, opener, solid, write_pattern
+from toolwire.parsers.prose import FENCES
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.spec import Dialect, Format
 
@@ -67,33 +67,39 @@ class Output:
             beginning, either(f"{rules.space} {either(*first_calls)}", plain, *lacking)
         )
 
-    def only_calls(self) -> str:
-        """One call or more, and nothing else."""
-        rules = self.rules
-        runs = [
-            f"{calls.after(calls.dialect.lead)} {calls.rest_of_run(self.several)}"
-            for calls in self.calls
-            if not calls.dialect.declared_only or calls.dialect.at_start
-        ]
-        return rules.add(f"{either(*runs)} {self.filler}")
+    def only_calls(self, at_start: bool = True) -> str:
+        """One call or more, and nothing else. Some dialects count only at an answer's start."""
+        rules, runs = self.rules, []
+        for calls in self.calls:
+            dialect = calls.dialect
+            counts_here = at_start or not dialect.at_start
+            lacks_opener = dialect.declared_only and not dialect.at_start
+            if counts_here and not lacks_opener:
+                before = rules.space if dialect.at_start else self.filler
+                runs.append(
+                    f"{before} {calls.after(dialect.lead)} {calls.rest_of_run(self.several)}"
+                )
+        return rules.add(f"{either(*runs)} {self.filler}") if runs else ""
 
-    def reasoning_then(self, answer: str, is_open: bool, may_open: bool, calls: str | None) -> str:
+    def reasoning_then(self, answer: str, is_open: bool, may_open: bool) -> str:
         """Reasoning, if there is any, and then `answer`. A call may also end the reasoning."""
         rules = self.rules
         if not self.closers or not (is_open or may_open):
             return answer
-        thought = rules.reserve()
-        triggers = Triggers(thought)
+        thought, reasoning = rules.reserve(), rules.reserve()
+        triggers = Triggers(reasoning, may_end=False)
         for one in self.calls:
-            if not one.dialect.at_start and not one.dialect.declared_only:
+            if not one.dialect.at_start:
                 triggers.add(one, EMPTY)
         banned = [*self.closers, *triggers.found, *triggers.impossible]
         rules.define(thought, rules.text(self._fences(thought, unclosed=None), banned))
         unclosed = f"{any_literal(FENCES)} {rules.text(without=[*FENCES, *self.closers])}"
         closer = either(*(markup(rules, block.close) for block in self.format.reasoning))
         ends = [f"{optional(unclosed)} {closer} {rules.space} {answer}"]
-        ends += [calls] if calls and triggers.found else []
-        reasoning = f"{thought} {either(*ends)}"
+        ends += filter(None, [self.only_calls(at_start=False)])
+        ends += [f"{literal(f'`{closer}`')} {reasoning}" for closer in self.closers]
+        ends += [f"{literal(seen)} {prose}" for seen, prose in triggers.mentions.items()]
+        rules.define(reasoning, f"{thought} {either(*ends)}")
         if is_open:
             return reasoning
         opens = either(*(markup(rules, block.open) for block in self.format.reasoning))
@@ -108,7 +114,7 @@ class Output:
         # The parser would take a further object for a call, so text must begin otherwise.
         openers = [spelling[0] for one in self.calls for spelling in one.dialect.openers]
         prose = self.rules.spaced_text(["{", *write_pattern(dialect.separator), *openers], text)
-        return either(prose, f"{self.rules.space} {self.only_calls()}")
+        return either(prose, self.only_calls())
 
     def _fences(self, text: str, unclosed: str | None) -> dict[str, str]:
         """Code fences, inside which anything goes. `unclosed` is how one may end otherwise."""

@@ -29,8 +29,9 @@ def optional(expression: str) -> str:
     return f"({EMPTY} | {expression})"
 
 
-def none_of(characters: Iterable[str]) -> str:
-    return f"[^{''.join(map(_escape, sorted(set(characters))))}]"
+def none_of(characters: Iterable[str], also: str = "") -> str:
+    """Any other character. `also` holds further ranges, as they stand in a character class."""
+    return f"[^{''.join(map(_escape, sorted(set(characters))))}{also}]"
 
 
 def _escape(character: str) -> str:
@@ -68,15 +69,15 @@ class Rules:
     def regex(self, pattern: str) -> str:
         return self.add(f"Regex({literal(pattern)})")
 
-    def spaced_text(self, never_first: Iterable[str], text: str) -> str:
-        """Free text after any whitespace, or nothing more.
+    def spaced_text(self, never_first: Iterable[str], text: str, may_end: bool = True) -> str:
+        """Free text after any whitespace.
 
         One rule holds both. Were it to end after the space, xgrammar would have to try most of
         the vocabulary anew for each request.
         """
         name = self.reserve()
-        first = none_of([*never_first, *WHITESPACE])
-        return self.define(name, f"{EMPTY} | [ \\t\\r\\n] {name} | {first} {text}")
+        branches = [f"[ \\t\\r\\n] {name}", f"{none_of([*never_first, *WHITESPACE])} {text}"]
+        return self.define(name, " | ".join(branches + [EMPTY] * may_end))
 
     def text(self, triggers: Mapping[str, str] | None = None, without: Iterable[str] = ()) -> str:
         """Free text. At a trigger, that trigger's rule takes over for good."""

@@ -8,35 +8,36 @@ import itertools
 import string
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 
 from toolwire.parsers.grammar.calls import Calls
-from toolwire.parsers.grammar.markup import markup
-from toolwire.parsers.grammar.rules import WHITESPACE, Rules, either, literal
-from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, solid
+from toolwire.parsers.grammar.rules import EMPTY, WHITESPACE, Rules, either, literal, none_of
+from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, opener, solid, split
 
 TELLING = 2
 """This many characters of call syntax after an opener tell a call from a mention."""
 NAME_PREFIX = 12
 """Where only a declared name tells them apart, this much of the name does."""
+_WORD = r"A-Za-z0-9_.\-\u00aa-\U0010ffff"
 _NAME_STARTS = string.ascii_letters + string.digits + "_"
 
 
 class Triggers:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        """The rule for free text."""
+    def __init__(self, text: str, may_end: bool = True) -> None:
+        """`text` is the rule for free text. `may_end` says that the output may stop anywhere."""
+        self._text, self._may_end = text, may_end
+        self.mentions: dict[str, str] = {}
+        """The triggers after which prose may still follow, and the rule for it."""
         self.found: dict[str, list[str]] = defaultdict(list)
         self._undeclared: list[str] = []
 
     def add(self, calls: Calls, then: str) -> None:
         """Watch for one dialect's calls. The rule `then` follows the first of them."""
         self._calls, self._then = calls, then
-        opener, rest = calls.dialect.lead[0], calls.dialect.lead[1:]
-        assert isinstance(opener, Markup), "a format's calls in free text begin with a marker"
-        for spelling in opener.spellings:
+        marker, rest = calls.dialect.lead[0], calls.dialect.lead[1:]
+        assert isinstance(marker, Markup), "a format's calls in free text begin with a marker"
+        for spelling in marker.spellings:
             if solid(rest)[:1] == (Slot("name"),):
-                self._by_name(spelling, spaced=isinstance(rest[0], Gap))
+                self._by_name(spelling, rest[0] if isinstance(rest[0], Gap) else None)
             else:
                 self._walk(spelling, rest, TELLING)
 
@@ -44,10 +45,6 @@ class Triggers:
     def impossible(self) -> list[str]:
         """Beginnings of calls to tools that are not declared."""
         return [text for text in self._undeclared if text not in self.found]
-
-    @cached_property
-    def _prose(self) -> str:
-        return self._calls.rules.spaced_text("<[{(", self.text)
 
     def _walk(self, seen: str, rest: Pattern, wanted: int) -> None:
         calls = self._calls
@@ -58,9 +55,11 @@ class Triggers:
             self._commit(seen, calls.after(rest))
         elif isinstance(part, Markup):
             for spelling in part.spellings:
-                left = (Markup("", (spelling[wanted:],)),) if spelling[wanted:] else ()
+                first_letter = next((at for at, c in enumerate(spelling) if c.isalnum()), 0)
+                told = max(wanted, first_letter + 1)  # Other markers begin with "<|" too.
+                left = (Markup("", (spelling[told:],)),) if spelling[told:] else ()
                 still = max(wanted - len(spelling), 0)
-                self._walk(seen + spelling[:wanted], (*left, *rest[1:]), still)
+                self._walk(seen + spelling[:told], (*left, *rest[1:]), still)
         elif rest[1:] and isinstance(rest[1], Slot):
             self._commit(seen, calls.after(rest))
         else:
@@ -70,25 +69,40 @@ class Triggers:
                 for more in WHITESPACE if len(gap) == longest else "\t\r":
                     self._commit(seen + gap + more, calls.after(rest))
 
-    def _by_name(self, opener: str, spaced: bool) -> None:
-        calls = self._calls
-        if not calls.dialect.declared_only:
+    def _by_name(self, marker: str, gap: Gap | None) -> None:
+        """The name comes first. Unless it stands right at the opener, it may be a word of prose."""
+        calls, declared_only = self._calls, self._calls.dialect.declared_only
+        adjacent = [] if gap and gap.required else [marker]
+        apart = [marker + space for space in " \n"] if gap else []
+        unsure = adjacent + apart if declared_only else apart
+        for before in [] if declared_only else adjacent:
             for name in calls.arguments:
-                self._commit(opener + name[:1], calls.named(name, 1))
-            self._undeclared += [opener + first for first in _NAME_STARTS]
-        for gap in [""] * calls.dialect.declared_only + [" ", "\n"] * spaced:
+                self._commit(before + name[:1], calls.named(name, 1))
+            self._undeclared += [before + first for first in _NAME_STARTS]
+        mention = self._mention() if unsure else ""
+        for before in unsure:
+            if gap and gap.written and not declared_only:  # The parser takes any name here.
+                self._commit(before, calls.after((Gap(), *calls.dialect.lead[2:])))
+                self.mentions[before] = calls.rules.add(f"{calls.rules.space} {mention}")
+                continue
             for name in calls.arguments:
-                self._commit_to_name(opener + gap, name)
+                self._commit(before + name[:NAME_PREFIX], calls.named(name, NAME_PREFIX))
+                self.mentions[before + name[:NAME_PREFIX]] = mention
 
-    def _commit_to_name(self, before: str, name: str) -> None:
-        """A declared name may still be a mention, as long as no arguments follow it."""
-        calls, rules = self._calls, self._calls.rules
-        seen = before + name[:NAME_PREFIX]
-        self._commit(seen, calls.named(name, NAME_PREFIX))
-        head = calls.dialect.head
-        markers = markup(rules, solid(head[head.index(Slot("name")) + 1 :])[:1])
-        longer = rules.add(f"[A-Za-z0-9_.-]* {markers} {self._prose}")
-        self.found[seen].append(f"{literal(name[NAME_PREFIX:])} {longer}")
+    def _mention(self) -> str:
+        """The rest of a word that no arguments follow, and then free text."""
+        rules, dialect = self._calls.rules, self._calls.dialect
+        markers = opener(split(dialect.head, "name")[1])
+        syntax = {*"<[{(", *(marker[0] for marker in (*markers, *opener(dialect.tail)))}
+        prose = rules.spaced_text(syntax, self._text, self._may_end)
+        name = rules.reserve()
+        branches = [
+            f"[{_WORD}] {name}",
+            f"[ \\t\\r\\n] {prose}",
+            f"{none_of([*syntax, *WHITESPACE], also=_WORD)} {self._text}",
+            *(f"{literal(marker)} {prose}" for marker in markers),
+        ]
+        return rules.define(name, " | ".join(branches + [EMPTY] * self._may_end))
 
     def _commit(self, seen: str, rest_of_call: str) -> None:
         self.found[seen].append(f"{rest_of_call} {self._then}")
@@ -102,7 +116,8 @@ class Triggers:
                 ends = [seen.index(ban) + len(ban) - 1 for ban in banned if ban in seen]
                 shortest = seen[: min(ends, default=None)]
             more = literal(seen[len(shortest) :])
-            merged.setdefault(shortest, []).extend(f"{more} {rest}" for rest in self.found[seen])
+            rests = [*self.found[seen], *filter(None, [self.mentions.get(seen)])]
+            merged.setdefault(shortest, []).extend(f"{more} {rest}" for rest in rests)
         return {seen: rules.add(either(*rests)) for seen, rests in merged.items()}
 
 
