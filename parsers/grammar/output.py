@@ -149,6 +149,9 @@ class Output:
         """Markup that means nothing, such as the wrappers that some families put around text."""
         rules, answer = self.rules, self.format.answer
         patterns = [*self.format.ignore, *([answer.open, answer.close] if answer else [])]
+        # A model that wants a further call would fill up with empty ones, and not stop.
+        openers = {dialect.openers for dialect in self.format.dialects if dialect.start}
+        patterns = [pattern for pattern in patterns if opener(pattern) not in openers]
         fixed = [markup(rules, p) for p in patterns if not any(isinstance(x, Slot) for x in p)]
         one = rules.add(f"{either(*fixed)} {rules.space}") if fixed else None
         return rules.add(f"{rules.space} {one}{{0,3}}" if one else rules.space)
