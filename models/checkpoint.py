@@ -38,6 +38,13 @@ def source_flags() -> argparse.ArgumentParser:
     return parser
 
 
+def read_source_flags(words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    try:
+        return source_flags().parse_known_args(words)
+    except argparse.ArgumentError as error:
+        raise LoadError(str(error)) from None
+
+
 def hub_options(flags: argparse.Namespace) -> dict[str, Any]:
     return {"revision": flags.revision, "cache_dir": flags.download_dir, "token": flags.hf_token}
 
@@ -45,10 +52,7 @@ def hub_options(flags: argparse.Namespace) -> dict[str, Any]:
 def load_checkpoint(
     name: str, chat_template: str | None = None, engine_flags: Sequence[str] = ()
 ) -> Checkpoint:
-    try:
-        flags, _ = source_flags().parse_known_args(engine_flags)
-    except argparse.ArgumentError as error:
-        raise LoadError(str(error)) from None
+    flags, _ = read_source_flags(engine_flags)
     source = flags.tokenizer or name
     options = hub_options(flags) | {"revision": flags.tokenizer_revision or flags.revision}
     given = _given_template(chat_template) if chat_template else None
@@ -75,9 +79,9 @@ def _load(
         )
         vocabulary = Vocabulary(tokenizer)
         own = None if given else _own_template(folder, vocabulary)
-    return vocabulary, JinjaTemplate(
-        given, vocabulary.tokenizer.special_tokens_map
-    ) if given else own
+    if given:
+        return vocabulary, JinjaTemplate(given, vocabulary.tokenizer.special_tokens_map)
+    return vocabulary, own
 
 
 def _small_files(source: str, options: dict[str, Any]) -> Path:
@@ -111,14 +115,13 @@ def _own_template(folder: Path, vocabulary: Vocabulary) -> Template | None:
     if renders_itself(tokenizer):
         return OwnRenderer(vocabulary)
     # Older multimodal models keep their template apart from the tokenizer.
-    if sources := tokenizer.chat_template or _json(folder / "chat_template.json").get(
-        "chat_template"
-    ):
+    sources = tokenizer.chat_template or _json(folder / "chat_template.json").get("chat_template")
+    if sources:
         return JinjaTemplate(sources, tokenizer.special_tokens_map)
-    version = next(
-        filter(None, map(deepseek.VERSIONS.get, config.get("architectures") or ())), None
-    )
-    return deepseek.DeepSeekEncoder(version) if version else None
+    for architecture in config.get("architectures") or ():
+        if architecture in deepseek.VERSIONS:
+            return deepseek.DeepSeekEncoder(deepseek.VERSIONS[architecture])
+    return None
 
 
 def _json(path: Path) -> Any:

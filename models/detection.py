@@ -68,12 +68,15 @@ def _candidates(
     for format in formats:
         if signs := _signs(format, checkpoint.vocabulary.control.__contains__):
             yield Detection(format, f"the tokenizer has {signs}", False)
+    if Probe(template, default, options, [TOOL]).shows_calls():
+        evidence = "the template writes calls in an unknown syntax; describe it with --format FILE"
+        yield Detection(default, evidence, False)
     yield Detection(default, "the template and tokenizer show no known tool language", False)
 
 
 def _signs(format: Format, is_present: Callable[[str], bool]) -> str:
     group = next((group for group in format.detect if all(map(is_present, group))), ())
-    return " and ".join(f"`{sign}`" for sign in group)
+    return " and ".join(f'"{sign}"' for sign in group)
 
 
 def _with_own_dialect(format: Format, template: Template, options: Mapping[str, Any]) -> Format:

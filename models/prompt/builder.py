@@ -63,7 +63,7 @@ class PromptBuilder:
             for tools in [], [TOOL]:
                 probe = Probe(template, format, options, tools)
                 self.abilities[bool(tools)] = probe.abilities(detection.in_template)
-        self._may_reason = any(closer in known for _, closer in reasoning.markers(format))
+        self.reasoning_markers = [pair for pair in reasoning.markers(format) if pair[1] in known]
 
     def text(self, conversation: Conversation) -> str:
         return reveal(self._render(conversation))
@@ -104,7 +104,7 @@ class PromptBuilder:
     def _reasoning_state(self, opening: str) -> ReasoningState:
         if opening:
             return "open" if reasoning.is_open(self._format, opening) else "none"
-        return "possible" if self._may_reason else "none"
+        return "possible" if self.reasoning_markers else "none"
 
     def _refuse_huge(self, rendered: str, scope: Scope, max_length: int) -> None:
         """Encoding takes about a hundred times the text's memory, so count in slices first."""

@@ -88,7 +88,7 @@ class Hider:
     """Guards the `markers` in a text.
 
     A template may join a marker's halves by deleting a word between them. So in a text that holds
-    one of the `deleted` words, all that could begin a marker is guarded, except what is to be `shown`.
+    one of the `deleted` words, all that could begin a marker is guarded, except what is `shown`.
     """
 
     def __init__(

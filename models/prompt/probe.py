@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Final
 
 from toolwire.models.conversation import Message, PastCall, Tool
 from toolwire.models.prompt.abilities import Abilities
@@ -29,6 +29,7 @@ _CALLING = Message("assistant", calls=[CALL])
 _RESULT = Message("tool", "First result.", call_id=CALL.id)
 _OTHER_RESULT = Message("tool", "Second result.", call_id=_OTHER_CALL.id)
 _THOUGHT = "Some thought."
+_CALL_FORMS: Final = ("object", "string")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought")
 
 
@@ -73,6 +74,13 @@ class Probe:
         found = next(self._ways_to_call(_with_tools(self._can)), None)
         return found[1] if found else None
 
+    def shows_calls(self) -> bool:
+        """Whether the template renders past calls at all, in whatever syntax."""
+        ways = (replace(_with_tools(self._can), calls=form) for form in _CALL_FORMS)
+        return any(
+            CALL.arguments["probe_text"] in (self._turn(way, _CALLING) or "") for way in ways
+        )
+
     def _learn_calls(self, can: Abilities) -> bool:
         for way, _ in self._ways_to_call(can):
             self._can = replace(
@@ -83,8 +91,8 @@ class Probe:
 
     def _ways_to_call(self, can: Abilities) -> Iterator[tuple[Abilities, str]]:
         for null in False, True:
-            for form in "object", "string":
-                way = replace(can, calls=form, needs_null_content=null)  # type: ignore[arg-type]
+            for form in _CALL_FORMS:
+                way = replace(can, calls=form, needs_null_content=null)
                 turn = self._turn(way, _CALLING)
                 if turn and reads_call(self._format, turn):
                     yield way, turn

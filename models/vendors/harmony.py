@@ -84,7 +84,7 @@ def _written(message: Json, keeps_reasoning: bool) -> Iterator[str]:
             channel = "final" if _is_answer(message) else "commentary"
             yield _message(f"assistant<|channel|>{channel}", text)
         for call in message.get("tool_calls", ()):
-            # The order of this header is vLLM's: shown the library's, the model repeats parts of it.
+            # This header is in vLLM's order: shown the library's, the model repeats parts of it.
             header = f"assistant to=functions.{call['function']['name']}<|channel|>commentary json"
             arguments = json.dumps(call["function"]["arguments"], ensure_ascii=False)
             yield _message(header, arguments, "<|call|>")

@@ -1,0 +1,136 @@
+"""`toolwire inspect`: show how a model's prompts are made, without loading its weights."""
+
+import argparse
+import json
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from toolwire.cli import UsageError
+from toolwire.cli.formats import SAMPLE
+from toolwire.cli.terminal import harmless
+from toolwire.models.conversation import Conversation, Json, Message, PastCall, Tool, read_arguments
+from toolwire.models.errors import LoadError, RequestError
+from toolwire.models.prompt import reasoning
+from toolwire.models.prompt.abilities import Abilities
+from toolwire.parsers import Format, FormatError, load_format, write_calls
+
+if TYPE_CHECKING:
+    from toolwire.models.prompt.builder import PromptBuilder
+
+_PROPERTIES = {
+    "room": {"type": "string", "description": "Where the lamp is."},
+    "level": {"type": "integer", "description": "In percent."},
+}
+_SCHEMA = {"type": "object", "properties": _PROPERTIES, "required": list(_PROPERTIES)}
+_CONVERSATION = Conversation(
+    [
+        Message("system", "Be brief."),
+        Message("user", "Dim the lamp in the attic."),
+        Message("assistant", calls=[PastCall(SAMPLE.name, read_arguments(SAMPLE.arguments))]),
+        Message("tool", "The lamp is at 40%."),
+    ],
+    [Tool(SAMPLE.name, "Dim a lamp.", _SCHEMA)],
+)
+
+
+def main(argv: list[str]) -> int:
+    flags, others = _parser().parse_known_args(argv)
+    try:
+        for line in _report(flags, others):
+            print(harmless(line))
+    except (FormatError, LoadError, RequestError) as error:
+        raise UsageError(harmless(str(error))) from None
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="toolwire inspect",
+        description="Show a model's tool language and how its prompts are made. Loads no weights.",
+        epilog="As for serve, --tokenizer, --revision, --tokenizer-revision, --download-dir, "
+        "--hf-token and --trust-remote-code say where the model's files come from.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a Hugging Face id or a folder")
+    add("--format", metavar="NAME|FILE", help="the tool language, if not the detected one")
+    add("--chat-template", metavar="FILE", help="a Jinja template in place of the model's own")
+    add("--default-chat-template-kwargs", default="{}", metavar="JSON")
+    return parser
+
+
+def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
+    # These import transformers, which takes seconds.
+    from toolwire.models.checkpoint import load_checkpoint, read_source_flags
+    from toolwire.models.detection import detect
+    from toolwire.models.prompt.builder import PromptBuilder
+
+    if unknown := read_source_flags(others)[1]:
+        raise UsageError(f"{unknown[0]} is not known; see toolwire inspect --help")
+    options = _template_options(flags.default_chat_template_kwargs)
+    given = load_format(flags.format) if flags.format else None
+    checkpoint = load_checkpoint(flags.model, flags.chat_template, others)
+    detection = detect(checkpoint, options, given)
+    yield f"Model:      {flags.model}"
+    yield f"Format:     {detection.format.name}, because {detection.evidence}"
+    if checkpoint.template is None:
+        yield "Prompts:    none; chat requests are refused until --chat-template gives a template"
+        return
+    yield f"Prompts:    from {checkpoint.template.origin}"
+    builder = PromptBuilder(checkpoint, detection, options, 0, 0)
+    yield f"Reasoning:  {_reasoning(builder, detection.format)}"
+    yield "\nA call looks like this:\n"
+    yield textwrap.indent(write_calls(detection.format, [SAMPLE]), "    ")
+    yield "\nWhat the template can render, and what toolwire does where it cannot:\n"
+    for feature, works, remedy in _findings(builder.abilities[True]):
+        yield f"    {feature:34}{'yes' if works else f'no: {remedy}'}"
+    yield "\nA sample prompt, from the next line to the end:"
+    yield builder.text(_CONVERSATION)
+
+
+def _template_options(text: str) -> Json:
+    try:
+        options = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--default-chat-template-kwargs is not JSON: {error}") from None
+    if not isinstance(options, dict):
+        raise UsageError("--default-chat-template-kwargs must be a JSON object")
+    return options
+
+
+def _reasoning(builder: "PromptBuilder", format: Format) -> str:
+    if not builder.reasoning_markers:
+        return "no sign of it in the template or the tokenizer"
+    question = Conversation(_CONVERSATION.messages[:2], _CONVERSATION.tools)
+    opening = reasoning.opening(format, builder.text(question))
+    if reasoning.is_open(format, opening):
+        start = "the prompt opens it"
+    else:
+        start = "the prompt closes it" if opening else "the model may open it"
+    opener, closer = builder.reasoning_markers[0]
+    return f"between {opener.strip()} and {closer.strip()}; {start}"
+
+
+def _findings(can: Abilities) -> Iterator[tuple[str, object, str]]:
+    """Each feature of a conversation, whether the template has it, and what is done otherwise."""
+    yield "tool definitions", can.tools, "they are described in the system prompt"
+    if can.tools:
+        yield "tools with only a name", can.bare_tools, "an empty description and schema are added"
+    yield "past calls", can.calls, "they are written into the assistant's text"
+    if can.calls:
+        yield "several calls in a turn", can.several_calls, "each call gets a turn and its result"
+        yield "text beside a call", can.text_with_calls, "the text gets a turn of its own"
+    yield "tool results", can.results, "they become marked user text"
+    if can.results:
+        yield "a result without its call", can.stray_results, "it becomes marked user text"
+        yield "a user turn after a result", can.user_after_result, "a short reply goes between"
+    yield "past reasoning", can.reasoning_key, "it is left out"
+    yield "a system message", can.system, "it begins the first user message"
+    yield "the developer role", can.developer, "it counts as system"
+    yield "a later system message", can.late_system, "it becomes user text in its place"
+    yield "one role twice in a row", can.repeated_roles, "the messages are merged"
+    yield "an empty assistant turn", can.empty_assistant, "it is left out"
+    yield "the assistant first", can.assistant_first, "a short user turn goes before"
+    yield "the assistant last", can.assistant_last, "a short user turn follows"
+    yield "no user message", can.without_user, "a short one is added"
