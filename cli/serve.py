@@ -1,37 +1,63 @@
 """`toolwire serve`."""
 
 import argparse
+import inspect
 import logging
-import os
-import socket
+import pkgutil
+import signal
+import sys
+from dataclasses import fields
 from typing import Any
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve_flags import read_flags
+from toolwire.cli.serve_logs import start_logging, vllm_logging_flags
+from toolwire.cli.serve_socket import address_of, is_local, listening, tls_of
+from toolwire.cli.serve_vllm_flags import notices
+from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 
 def main(argv: list[str]) -> int:
+    # As a container's first process, it would otherwise ignore the signal until uvicorn runs.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     flags, engine_flags = read_flags(argv)
-    _log_to_stderr()
+    settings, tls = _settings(flags), tls_of(flags)
+    middleware = [_imported(name) for name in flags.middleware]
+    start_logging(flags)
     # A busy port should show now, and not after minutes of loading.
-    with _listen(flags.host, flags.port) as listener:
+    with listening(flags) as listener:
         from toolwire.models.errors import LoadError
         from toolwire.server import create_app
-        from toolwire.server.run import run
+        from toolwire.server.run import RunOptions, run
 
         try:
-            app = create_app(flags.model, engine_flags=engine_flags, **_model_options(flags))
-            host = f"[{flags.host}]" if ":" in flags.host else flags.host
-            logger.info("Loading the model for http://%s:%d/v1", host, listener.getsockname()[1])
-            run(app, listener)
+            app = create_app(flags.model, **vars(settings), **_model_options(flags, engine_flags))
+            for layer in middleware:
+                (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)
+            for notice in notices(flags):
+                logger.info(notice)
+            if not (settings.api_keys or is_local(listener) or flags.ssl_cert_reqs == 2):
+                logger.warning(
+                    "Anyone who can reach %s can use the model: see --api-key", flags.host
+                )
+            logger.info("Loading the model for %s", address_of(listener, bool(tls)))
+            given = {field.name: vars(flags).get(field.name) for field in fields(RunOptions)}
+            return run(app, listener, RunOptions(**given | {"tls": tls}))
         except LoadError as error:
             raise UsageError(str(error)) from None
-    return 0
 
 
-def _model_options(flags: argparse.Namespace) -> dict[str, Any]:
+def _settings(flags: argparse.Namespace) -> Settings:
+    given = {field.name: getattr(flags, field.name) for field in fields(Settings)}
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def _model_options(flags: argparse.Namespace, engine_flags: list[str]) -> dict[str, Any]:
     from toolwire.models.detection import format_for_vllm_name
 
     format = flags.format
@@ -41,32 +67,22 @@ def _model_options(flags: argparse.Namespace) -> dict[str, Any]:
         format = format_for_vllm_name(flags.tool_call_parser, "--tool-call-parser")
     same = ["engine", "chat_template", "reasoning_parser", "tool_strict_level"]
     same += ["encoding_cache_mb", "turn_cache_mb"]
+    # systemd and `timeout` signal the engine too, which would otherwise abort all its requests.
+    patience = f"--shutdown-timeout={round(flags.shutdown_timeout)}"
     return {name: getattr(flags, name) for name in same} | {
         "format": format,
         "served_model_names": flags.served_model_name,
         "chat_template_kwargs": flags.default_chat_template_kwargs,
+        "engine_flags": engine_flags,
+        "vllm_flags": [patience, *vllm_logging_flags(flags, engine_flags)],
     }
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+def _imported(name: str) -> Any:
     try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
-        number = getattr(error, "errno", None) or 0
-        cause = os.strerror(number) if number > 0 else error
-        raise UsageError(
-            f"cannot listen on {host}:{port}: {cause}; see --host and --port"
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    return listener
-
-
-def _log_to_stderr() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    for name, level in ("toolwire", logging.INFO), ("uvicorn", logging.WARNING):
-        source = logging.getLogger(name)
-        source.addHandler(handler)
-        source.setLevel(level)
-        source.propagate = False
+        layer = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"--middleware {name} cannot be imported: {error}") from None
+    if not (inspect.isclass(layer) or inspect.iscoroutinefunction(layer)):
+        raise UsageError(f"--middleware {name} is neither a class nor an async function")
+    return layer

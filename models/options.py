@@ -17,6 +17,8 @@ ParserFactory = Callable[[Sequence[Json], bool], OutputParser]
 class ModelOptions:
     engine: EngineName = "auto"
     engine_flags: Sequence[str] = ()
+    vllm_flags: Sequence[str] = ()
+    """Like `engine_flags`, but left out if another engine is chosen."""
     served_model_names: Sequence[str] = ()
     chat_template: str | None = None
     chat_template_kwargs: Mapping[str, Any] = field(default_factory=dict)

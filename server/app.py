@@ -2,10 +2,12 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import fields
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
 from toolwire.models.errors import RequestError
@@ -13,13 +15,19 @@ from toolwire.models.model import Model
 from toolwire.models.options import ModelOptions
 from toolwire.server import status
 from toolwire.server.api import ROUTERS
-from toolwire.server.errors import error_response
+from toolwire.server.gate import Gate, refusal
 from toolwire.server.service import Service
+from toolwire.server.settings import Settings
 
 
 def create_app(model: str, **options: Any) -> FastAPI:
-    """An ASGI app that serves a hub id or a folder. The weights load when the app starts."""
-    service = Service(Model(model, ModelOptions(**options)))
+    """An ASGI app that serves a hub id or a folder. The weights load when the app starts.
+
+    The options are the fields of `Settings` and of `ModelOptions`.
+    """
+    own = {field.name for field in fields(Settings)} & options.keys()
+    settings = Settings(**{name: options.pop(name) for name in own})
+    service = Service(Model(model, ModelOptions(**options)), settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -29,10 +37,12 @@ def create_app(model: str, **options: Any) -> FastAPI:
         finally:
             service.stop()
 
-    app = FastAPI(
+    app = _App(
         title="toolwire",
         version=version("toolwire"),
         lifespan=lifespan,
+        root_path=settings.root_path.rstrip("/"),
+        openapi_url=None if settings.disable_fastapi_docs else "/openapi.json",
         docs_url=None,
         redoc_url=None,
     )
@@ -41,6 +51,29 @@ def create_app(model: str, **options: Any) -> FastAPI:
         app.include_router(router, prefix="/v1")
         app.include_router(router, include_in_schema=False)
     app.include_router(status.router)
-    for kind in RequestError, HTTPException, Exception:
-        app.add_exception_handler(kind, error_response)
+    for kind in RequestError, HTTPException:
+        app.add_exception_handler(kind, refusal)
+    app.add_middleware(Gate, service)
+    if settings.allowed_origins:
+        # Outside the gate: a preflight carries no key, and a page has to read refusals too.
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.allowed_origins,
+            allow_methods=settings.allowed_methods,
+            allow_headers=settings.allowed_headers,
+            allow_credentials=settings.allow_credentials,
+            expose_headers=["X-Request-Id", "Request-Id", "Retry-After"],
+        )
     return app
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Move the parts of each body, as `documented` lists them, to where they are looked up."""
+        document = super().openapi()
+        parts = document.setdefault("components", {}).setdefault("schemas", {})
+        for operations in document["paths"].values():
+            for operation in operations.values():
+                for content in operation.get("requestBody", {}).get("content", {}).values():
+                    parts |= content["schema"].pop("$defs", {})
+        return document

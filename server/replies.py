@@ -11,13 +11,14 @@ from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from toolwire.models.errors import RequestError
-from toolwire.models.events import Batch, Event
+from toolwire.models.events import Batch, Event, Finish
 from toolwire.server.errors import as_request_error
+from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.wire import json_response
 
 logger = logging.getLogger(__name__)
 
-KEEP_ALIVE_SECONDS = 5.0
+_BODY = "http.response.body"
 _STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
@@ -44,15 +45,20 @@ class WholeReply(Response):
         self.raw_headers, self.background = [], None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = exchange_of(scope)
         choices: dict[int, list[Event]] = defaultdict(list)
 
         async def collect() -> None:
             async with aclosing(self._batches):
                 async for choice, events in self._batches:
+                    if not choices:
+                        exchange.note_first_output()
                     choices[choice] += events
 
         if await _unless_client_leaves(receive, collect()):
-            response = json_response(self._fold([choices[index] for index in sorted(choices)]))
+            ordered = [choices[index] for index in sorted(choices)]
+            exchange.finishes = [last for each in ordered if type(last := each[-1]) is Finish]
+            response = json_response(self._fold(ordered))
             response.raw_headers += self.raw_headers
             await response(scope, receive, send)
 
@@ -69,43 +75,52 @@ class StreamedReply(Response):
         self.init_headers(_STREAM_HEADERS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await _unless_client_leaves(receive, self._stream(send))
+        exchange = exchange_of(scope)
+        exchange.last_words = self._writer.fail
+        interval = scope["app"].state.service.settings.sse_keep_alive_interval
+        await _unless_client_leaves(receive, self._stream(send, exchange, interval))
 
-    async def _stream(self, send: Send) -> None:
-        writer, pinging = self._writer, asyncio.create_task(self._keep_alive(send))
+    async def _stream(self, send: Send, exchange: Exchange, interval: float) -> None:
+        writer, send_chunk, is_first = self._writer, exchange.send_chunk, True
+        pinging = asyncio.create_task(self._keep_alive(send, interval))
         try:
             async with aclosing(self._batches):
                 async for choice, events in self._batches:
                     self._active = True
-                    if not self._begun:
+                    if is_first:
+                        is_first = False
+                        exchange.note_first_output()
                         await self._begin(send)
+                    if events and type(last := events[-1]) is Finish:
+                        exchange.finishes.append(last)
                     if data := writer.write(choice, events):
-                        await send({"type": "http.response.body", "body": data, "more_body": True})
-            last = writer.end()
+                        # This waits for a slow reader, while the engine collects only ids.
+                        await send_chunk({"type": _BODY, "body": data, "more_body": True})
+            ending = writer.end()
         except Exception as error:
             if not self._begun:
                 raise
             if not isinstance(error, RequestError):
-                logger.exception("A stream failed")
-            last = writer.fail(as_request_error(error))
+                logger.exception("Request %s failed", exchange.id)
+            exchange.error = as_request_error(error)
+            ending = writer.fail(exchange.error)
         finally:
             pinging.cancel()
-        await send({"type": "http.response.body", "body": last})
+        await send({"type": _BODY, "body": ending})
 
     async def _begin(self, send: Send) -> None:
-        self._begun = True
-        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        await send({"type": "http.response.body", "body": self._writer.begin(), "more_body": True})
+        if not self._begun:
+            self._begun = True
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            await send({"type": _BODY, "body": self._writer.begin(), "more_body": True})
 
-    async def _keep_alive(self, send: Send) -> None:
-        while True:
+    async def _keep_alive(self, send: Send, interval: float) -> None:
+        while interval:
             self._active = False
-            await asyncio.sleep(KEEP_ALIVE_SECONDS)
-            if not self._begun:
-                await self._begin(send)
+            await asyncio.sleep(interval)
+            await self._begin(send)
             if not self._active:
-                ping = self._writer.keep_alive()
-                await send({"type": "http.response.body", "body": ping, "more_body": True})
+                await send({"type": _BODY, "body": self._writer.keep_alive(), "more_body": True})
 
 
 async def _unless_client_leaves(receive: Receive, work: Coroutine[Any, Any, None]) -> bool:

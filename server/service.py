@@ -10,16 +10,22 @@ from fastapi import Depends, Request
 
 from toolwire.models.errors import LoadError, RequestError, first_line
 from toolwire.models.model import Model
-from toolwire.server.wire import B, read_body
+from toolwire.server.admission import OpenRequests
+from toolwire.server.exchange import exchange_of
+from toolwire.server.limits import check_body_size, check_choices, check_counts
+from toolwire.server.processes import shield_from_ctrl_c
+from toolwire.server.settings import Settings
+from toolwire.server.wire import B, read_object, validated
 
 logger = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.model, self.settings = model, settings
+        self.requests = OpenRequests(settings)
         self.started = int(time.time())
-        self._loaded = False
+        self.loaded = False
         self._load_failure: str | None = None
 
     @property
@@ -38,28 +44,51 @@ class Service:
     def stop(self) -> None:
         self.model.engine.close()
 
-    def check_ready(self) -> None:
-        if self.failure or not self._loaded:
-            raise RequestError(self.failure or "the model is still loading", None, "not_ready", 503)
+    def check_live(self) -> None:
+        if failure := self.failure:
+            raise RequestError(failure, None, "engine_error", 503)
+
+    def check_loaded(self) -> None:
+        self.check_live()
+        if not self.loaded:
+            raise RequestError("the model is still loading", None, "not_ready", 503)
 
     def model_called(self, name: str | None) -> Model:
         """Agents send fixed names, so any will do unless the operator has named the model."""
         if name and self.model.options.served_model_names and name not in self.names:
             message = f"the model {name!r:.200} does not exist; served: {', '.join(self.names)}"
             raise RequestError(message, "model", "model_not_found", 404)
-        self.check_ready()
+        self.check_loaded()
         return self.model
 
     async def read(self, http: Request, shape: type[B]) -> B:
-        raw = await http.body()
-        return await self.model.off_loop(lambda: read_body(raw, shape))
+        exchange, settings, raw = exchange_of(http.scope), self.settings, bytearray()
+        async for chunk in http.stream():
+            check_body_size(len(raw) + len(chunk), settings)
+            self.requests.add_body(exchange, len(chunk))
+            raw += chunk
+        if settings.enable_log_requests:
+            exchange.body_text = raw.decode(errors="replace")[: settings.max_log_len]
+        return await self.model.off_loop(lambda: self._parse(raw, shape))
 
     def key_of(self, http: Request) -> str:
         """What stands for the request's API key. Caches and stores are scoped by it."""
-        key: str = getattr(http.state, "key", "")
+        key: str = http.state.key
         return key
 
+    def _parse(self, raw: bytearray, shape: type[B]) -> B:
+        given = read_object(raw, self.settings)
+        check_counts(given, self.settings)
+        if self.settings.enable_force_include_usage:
+            options = given.get("stream_options") or {}
+            if isinstance(options, dict):
+                given["stream_options"] = options | {"include_usage": True}
+        body = validated(given, shape)
+        check_choices(given, getattr(body, "n", 1), self.settings)
+        return body
+
     def _load(self) -> None:
+        shield_from_ctrl_c()
         try:
             self.model.load()
         except Exception as error:
@@ -70,7 +99,7 @@ class Service:
         # Left alone, the collector would walk torch's and vLLM's objects in mid-stream.
         gc.collect()
         gc.freeze()
-        self._loaded = True
+        self.loaded = True
         logger.info("Ready to serve %s", self.model.name)
 
 

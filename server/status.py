@@ -10,9 +10,20 @@ router = APIRouter()
 
 
 @router.get("/health")
+@router.head("/health", include_in_schema=False)
 async def health(service: Served) -> Response:
-    service.check_ready()
+    """Readiness: the server can generate, and takes new requests."""
+    service.requests.check_open()
+    service.check_loaded()
     return json_response({"status": "ready"})
+
+
+@router.get("/health/live")
+@router.head("/health/live", include_in_schema=False)
+async def live(service: Served) -> Response:
+    """Liveness: a restart would not help. That holds while the server loads, and while it stops."""
+    service.check_live()
+    return json_response({"status": "live"})
 
 
 @router.get("/metrics")

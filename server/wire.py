@@ -5,9 +5,22 @@ from typing import Any, TypeVar
 
 import orjson
 from fastapi import Response
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, GetCoreSchemaHandler, ValidationError, model_validator
 
 from toolwire.models.errors import RequestError
+from toolwire.server.limits import check_structure
+from toolwire.server.settings import Limits
+
+
+def _stop_at_first_fault(schema: object) -> None:
+    """Otherwise a million wrong items make a million error reports, which take gigabytes."""
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "dict"):
+            schema["fail_fast"] = True
+        schema = [part for name, part in schema.items() if name != "default"]
+    if isinstance(schema, list | tuple):
+        for part in schema:
+            _stop_at_first_fault(part)
 
 
 class Body(BaseModel):
@@ -20,20 +33,32 @@ class Body(BaseModel):
             return {key: value for key, value in given.items() if value is not None}
         return given
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        schema = handler(source)
+        _stop_at_first_fault(schema)
+        return schema
+
 
 B = TypeVar("B", bound=BaseModel)
 
 
-def read_body(raw: bytes, shape: type[B]) -> B:
+def read_object(raw: bytes | bytearray, limits: Limits) -> dict[str, Any]:
     """The Content-Type is not looked at, since `curl -d` sends a wrong one."""
     try:
-        given = json.loads(raw)
+        text = raw.decode(json.detect_encoding(raw), "surrogatepass")
+        check_structure(text, limits)
+        given = json.loads(text)
     except RecursionError:
         raise RequestError("the body nests too deeply") from None
     except ValueError as error:
         raise RequestError(f"the body is not valid JSON: {error}") from None
     if not isinstance(given, dict):
         raise RequestError("the body must be a JSON object")
+    return given
+
+
+def validated(given: dict[str, Any], shape: type[B]) -> B:
     try:
         return shape.model_validate(given)
     except ValidationError as error:

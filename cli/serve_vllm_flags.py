@@ -1,0 +1,98 @@
+"""The flags of vLLM's HTTP server that change nothing here, or that cannot be honoured."""
+
+import argparse
+from collections.abc import Iterator
+
+from toolwire.cli import UsageError
+
+ALWAYS_TRUE = (
+    "enable-auto-tool-choice",
+    "enable-prompt-tokens-details",
+    "enable-request-id-headers",
+)
+
+NEEDLESS = {
+    "chat-template-content-format": "the form of the content is worked out from the template",
+    "disable-log-requests": "prompts are logged only with --enable-log-requests",
+    "enable-log-deltas": "outputs are not logged",
+    "enable-flash-late-interaction": "scoring models are not served",
+}
+
+_NO_ROUTE = "there is no such route"
+_NO_GRPC = "only HTTP is served"
+_NO_SUPERVISOR = "one server balances all replicas; use --data-parallel-size alone"
+_OWN_FORMAT = "describe the model's syntax in a file, and pass that to --format"
+_NO_COHERE = "Cohere's own API and renderer are not served"
+_BY_TEMPLATE = "efforts are mapped to the switch that the template has"
+_NO_FINGERPRINT = "replies carry no fingerprint"
+_HEADLESS = "on nodes that only run an engine, keep `vllm serve --headless`"
+_TEXT_ONLY = "only text is served"
+
+REFUSED_SWITCHES = {
+    "data-parallel-multi-port-external-lb": _NO_SUPERVISOR,
+    "cohere-is-reasoning-model": _NO_COHERE,
+    "enable-log-outputs": "outputs are not logged",
+    "enable-offline-docs": "there is no documentation page, only /openapi.json",
+    "enable-per-request-metrics": "timings are in the log and in /metrics",
+    "enable-scale-out": _NO_ROUTE,
+    "enable-server-load-tracking": "read toolwire_open_requests from /metrics",
+    "enable-tokenizer-info-endpoint": _NO_ROUTE,
+    "exclude-tools-when-tool-choice-none": "tools stay in the prompt, which keeps it cached",
+    "grpc": _NO_GRPC,
+    "headless": _HEADLESS,
+    "log-error-stack": "the server's own faults are always logged with their stack",
+    "return-tokens-as-token-ids": "ask for return_token_ids in the request",
+    "tokens-only": _NO_ROUTE,
+    "trust-request-chat-template": "a request can never supply a template",
+    "trust-request-mm-kwargs": _TEXT_ONLY,
+}
+
+REFUSED_VALUES: dict[str, tuple[str | None, str]] = {
+    "anthropic-disabled-thinking-effort": ("auto", _BY_TEMPLATE),
+    "api-server-count": ("1", "one process serves HTTP"),
+    "cohere-format": ("cmd4", _NO_COHERE),
+    "data-parallel-supervisor-port": (None, _NO_SUPERVISOR),
+    "dp-supervisor-probe-failure-threshold": (None, _NO_SUPERVISOR),
+    "dp-supervisor-probe-interval-s": (None, _NO_SUPERVISOR),
+    "dp-supervisor-probe-timeout-s": (None, _NO_SUPERVISOR),
+    "fingerprint-mode": ("none", _NO_FINGERPRINT),
+    "fingerprint-value": (None, _NO_FINGERPRINT),
+    "grpc-port": (None, _NO_GRPC),
+    "headless-client-handshake-address": (None, _HEADLESS),
+    "lora-modules": (None, "one model is served; merge the adapter into it"),
+    "max-tokenize-tokens": (None, "see --max-body-mb"),
+    "mm-tensor-refs-config": (None, _TEXT_ONLY),
+    "reasoning-effort-map": (None, _BY_TEMPLATE),
+    "reasoning-parser-plugin": ("", _OWN_FORMAT),
+    "response-role": ("assistant", "replies are the assistant's"),
+    "tool-parser-plugin": ("", _OWN_FORMAT),
+    "tool-server": (None, "the server runs no tools; `toolwire run` does"),
+}
+"""Each with the one value that asks for what toolwire does anyway, and the reason."""
+
+
+def add_vllm_flags(parser: argparse.ArgumentParser) -> None:
+    for name in [*ALWAYS_TRUE, *NEEDLESS, *REFUSED_SWITCHES, *REFUSED_VALUES]:
+        flags = [f"--{name}", *(["-asc"] if name == "api-server-count" else [])]
+        if name in REFUSED_VALUES or name == "chat-template-content-format":
+            count = "+" if name == "lora-modules" else None
+            parser.add_argument(*flags, dest=name, nargs=count, help=argparse.SUPPRESS)
+        else:
+            switch = argparse.BooleanOptionalAction
+            parser.add_argument(*flags, dest=name, action=switch, help=argparse.SUPPRESS)
+
+
+def refuse_vllm_flags(flags: argparse.Namespace) -> None:
+    switches = {name: (False, reason) for name, reason in REFUSED_SWITCHES.items()}
+    for name, (harmless, reason) in (switches | REFUSED_VALUES).items():
+        if getattr(flags, name) not in (None, harmless):
+            raise UsageError(f"--{name} cannot be honoured: {reason}")
+
+
+def notices(flags: argparse.Namespace) -> Iterator[str]:
+    for name in ALWAYS_TRUE:
+        if getattr(flags, name) is False:
+            yield f"--{name} is always true"
+    for name, reason in NEEDLESS.items():
+        if getattr(flags, name):
+            yield f"--{name} changes nothing: {reason}"

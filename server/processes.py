@@ -1,0 +1,66 @@
+"""Keep the engine's processes alive for as long as the server, and no longer.
+
+Run as a script, this is the reaper: nothing in a server that gets SIGKILL can end its engine.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
+
+import psutil
+
+_LOOK_SECONDS = 0.5
+
+
+def shield_from_ctrl_c() -> None:
+    """A terminal signals the engine too. Processes that this thread starts will not hear it."""
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # Starting it later would undo the mask.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
+@contextmanager
+def leaving_no_children() -> Iterator[None]:
+    # A session of its own keeps the reaper from signals that are sent to the server's group.
+    reaper = subprocess.Popen(
+        [sys.executable, "-P", __file__, str(os.getpid())],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield
+    finally:
+        _kill(psutil.Process().children(recursive=True))
+        reaper.wait()
+
+
+def _kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            # Python's tracker frees the shared memory of the others, and then ends by itself.
+            if "resource_tracker" not in " ".join(process.cmdline()):
+                process.kill()
+
+
+def _reap_after(server: int) -> None:
+    """Orphans cannot be traced to their parent, so they are listed while it lives."""
+    me, known = psutil.Process(), set[psutil.Process]()
+    with suppress(psutil.Error):
+        while (parent := me.parent()) and parent.pid == server:
+            known = set(filter(psutil.Process.is_running, known))
+            known.update(parent.children(recursive=True))
+            time.sleep(_LOOK_SECONDS)
+    for process in list(known):
+        with suppress(psutil.Error):
+            known.update(process.children(recursive=True))
+    _kill(known - {me})
+
+
+if __name__ == "__main__":
+    _reap_after(int(sys.argv[1]))

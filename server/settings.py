@@ -1,0 +1,58 @@
+"""How the routes are guarded. Each field is a keyword of `create_app`, and a flag."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+
+def _limit(default: int, counts: str) -> Any:
+    return field(default=default, metadata={"help": counts})
+
+
+def _keys_in_environment() -> list[str]:
+    own, vllm = (os.environ.get(name, "") for name in ("TOOLWIRE_API_KEY", "VLLM_API_KEY"))
+    return own.split() or [key for key in [vllm.strip()] if key]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    max_body_mb: int = _limit(32, "MiB in one body")
+    max_nesting: int = _limit(200, "levels of objects and arrays")
+    max_json_values: int = _limit(2_000_000, "values in one body; an object or array counts ten")
+    max_messages: int = _limit(20_000, "messages or input items")
+    max_tools: int = _limit(2048, "tools")
+    max_choices: int = _limit(128, "n, times the number of prompts")
+    max_stops: int = _limit(128, "stop strings")
+    max_stop_length: int = _limit(1024, "characters in one stop string")
+    max_open_requests: int = _limit(4096, "requests that run or wait")
+    max_open_body_mb: int = _limit(1024, "MiB in the bodies of all open requests")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Limits):
+    api_keys: Sequence[str] = field(default_factory=_keys_in_environment, repr=False)
+    allowed_origins: Sequence[str] = ()
+    allowed_methods: Sequence[str] = ("*",)
+    allowed_headers: Sequence[str] = ("*",)
+    allow_credentials: bool = False
+    root_path: str = ""
+    disable_fastapi_docs: bool = False
+    enable_force_include_usage: bool = False
+    sse_keep_alive_interval: float = 5.0
+    enable_log_requests: bool = False
+    max_log_len: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in "api_keys", "allowed_origins", "allowed_methods", "allowed_headers":
+            if isinstance(getattr(self, name), str):
+                raise ValueError(f"{name} takes a list of strings")
+        if not all(key and key == key.strip() for key in self.api_keys):
+            raise ValueError("an API key must not be empty, nor begin or end with a space")
+        for limit in fields(Limits):
+            if getattr(self, limit.name) < 1:
+                raise ValueError(f"{limit.name} must be at least 1")
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
