@@ -10,6 +10,7 @@ logger = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 Role = Literal["system", "developer", "user", "assistant", "tool"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 MAX_DEPTH = 100
 """How deeply a schema, past arguments or a template option may nest."""
@@ -54,6 +55,8 @@ class Conversation:
     template_options: Mapping[str, Any] = field(default_factory=dict)
     ending: Literal["new turn", "continue", "as is"] = "new turn"
     """Whether the prompt opens an assistant turn, stops inside the last message, or neither."""
+    effort: Effort | Literal["on"] | None = None
+    """How much the model is to reason. "on" leaves the amount to it, and None the whole matter."""
 
 
 def read_arguments(given: object) -> Json:

@@ -43,12 +43,13 @@ Batch = tuple[int, list[Event]]
 """A choice's index, and its events that became known together."""
 
 
-def total_usage(finishes: Sequence[Finish]) -> Usage:
-    """The choices of one request share their prompt."""
-    usages = [finish.usage for finish in finishes]
+def total_usage(finishes: Sequence[Finish], per_prompt: int | None = None) -> Usage:
+    """Choices share their prompt: all of them, or each `per_prompt` in a row."""
+    usages, step = [finish.usage for finish in finishes], per_prompt or len(finishes)
+    groups = [usages[start : start + step] for start in range(0, len(usages), step)]
     return Usage(
-        usages[0].prompt_tokens,
-        min(usage.cached_tokens for usage in usages),
+        sum(group[0].prompt_tokens for group in groups),
+        sum(min(usage.cached_tokens for usage in group) for group in groups),
         sum(usage.completion_tokens for usage in usages),
         sum(usage.reasoning_tokens for usage in usages),
     )

@@ -1,7 +1,7 @@
 """Run a prepared request on an engine, and turn its tokens into events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -29,12 +29,17 @@ class Job:
     wants_tokens: bool = False
     remember: Callable[[Sequence[int]], None] | None = None
     """Takes a turn that ended on its stop token."""
+    token_bytes: Mapping[int, bytes] | None = None
+    """The text of each token, if not the vocabulary's own."""
 
 
-def generate(job: Job, engine: Engine, vocabulary: Vocabulary) -> AsyncGenerator[Batch]:
-    """Every choice ends with a `Finish`. Closing the stream aborts what is still running."""
-    indices = range(job.task.sampling.choices)
-    streams = [_Choice(job, index, vocabulary).run(engine) for index in indices]
+def generate(jobs: Sequence[Job], engine: Engine, vocabulary: Vocabulary) -> AsyncGenerator[Batch]:
+    """Choices are numbered through, job after job, and each ends with a `Finish`.
+
+    Closing the stream aborts what is still running.
+    """
+    own = [(job, index) for job in jobs for index in range(job.task.sampling.choices)]
+    streams = [_Choice(*pair, vocabulary).run(engine, number) for number, pair in enumerate(own)]
     return streams[0] if len(streams) == 1 else merge(streams)
 
 
@@ -66,7 +71,7 @@ async def merge(streams: Sequence[AsyncGenerator[Batch]]) -> AsyncGenerator[Batc
 class _Choice:
     def __init__(self, job: Job, index: int, vocabulary: Vocabulary) -> None:
         self._job, self._index, self._token_bytes = job, index, vocabulary.token_bytes
-        self._decoder = Decoder(self._token_bytes, job.task.sampling)
+        self._decoder = Decoder(job.token_bytes or self._token_bytes, job.task.sampling)
         self._parser = job.new_parser()
         self._usage = Usage(len(job.task.prompt))
         self._generated: list[int] = []
@@ -76,7 +81,7 @@ class _Choice:
         self._delivered_call = self._surplus_call = False
         self._failure: RequestError | None = None
 
-    async def run(self, engine: Engine) -> AsyncGenerator[Batch]:
+    async def run(self, engine: Engine, number: int) -> AsyncGenerator[Batch]:
         task, decoder = self._job.task, self._decoder
         task = replace(task, sampling=for_choice(task.sampling, self._index))
         async with aclosing(engine.generate(task)) as steps:
@@ -85,12 +90,12 @@ class _Choice:
                 if step.finish or decoder.stop_string or self._surplus_call or self._failure:
                     break
                 if events:
-                    yield self._index, events
+                    yield number, events
         if self._failure:
             if events:
-                yield self._index, events
+                yield number, events
             raise self._failure
-        yield self._index, [*events, self._finish(step)]
+        yield number, [*events, self._finish(step)]
 
     async def _read(self, step: Step) -> list[Event]:
         decoder, before = self._decoder, self._decoder.tokens

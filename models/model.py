@@ -12,16 +12,19 @@ from typing import TypeVar
 
 from toolwire.models.checkpoint import load_checkpoint
 from toolwire.models.constraints import ConstraintCache
+from toolwire.models.continuation import Continuation
 from toolwire.models.detection import detect, format_for_vllm_name
 from toolwire.models.engines import choose_engine
 from toolwire.models.engines.base import Task
-from toolwire.models.errors import LoadError, prompt_too_long
+from toolwire.models.errors import LoadError, RequestError, prompt_too_long
 from toolwire.models.events import Batch
 from toolwire.models.generation import Job, generate
 from toolwire.models.options import ModelOptions
+from toolwire.models.plain_text import PlainText, Unparsed
 from toolwire.models.prompt.builder import Prompt, PromptBuilder
 from toolwire.models.request import Request, Sampling, Scope
 from toolwire.models.sampling import check_sampling, with_defaults
+from toolwire.models.thinking import ThinkingSwitch
 from toolwire.parsers import Format, FormatError, OutputParser, Parser, load_format
 
 logger = logging.getLogger(__name__)
@@ -52,6 +55,8 @@ class Model:
             options.encoding_cache_mb << 20,
             options.turn_cache_mb << 20,
         )
+        self._thinking = ThinkingSwitch(self._prompts.text)
+        self.plain_text = PlainText(self.vocabulary)
         level = options.tool_strict_level if given or not options.parser else None
         self._constraints = ConstraintCache(self.format, level, self.engine.check_grammar)
         self._threads = ThreadPoolExecutor(_PREPARING_THREADS, "prepare")
@@ -62,6 +67,11 @@ class Model:
         self.engine.load()
         self._stop_ids = self.engine.stop_ids | self.vocabulary.ids_of(self.format.stops)
         self.vocabulary.decode([0])  # Builds the table now, and not during the first reply.
+
+    @property
+    def countable_length(self) -> int:
+        """Clients count prompts to see whether they fit, so counting goes well past the context."""
+        return 10 * self.engine.max_length
 
     async def off_loop(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
@@ -75,47 +85,64 @@ class Model:
 
         def build() -> list[int]:
             self._constraints.constraints(request)
-            return self._prompt(request, 10 * self.engine.max_length).ids
+            return self._prompt(request, self.countable_length).ids
 
         return await self.off_loop(build)
 
-    def generate(self, job: Job) -> AsyncGenerator[Batch]:
-        return generate(job, self.engine, self.vocabulary)
+    def plain_job(self, prompt: list[int], request: Request, skip_special_tokens: bool) -> Job:
+        """Go on from these ids, with no template and no parser. This blocks."""
+        if not prompt:
+            raise RequestError("the prompt must not be empty", "prompt")
+        self.plain_text.check(prompt, "prompt")
+        task = self._task(prompt, request.sampling, request.scope, self.engine.stop_ids)
+        grammar = self._constraints.grammar(self._constraints.constraints(request), "none")
+        return Job(
+            replace(task, grammar=grammar),
+            Unparsed,
+            wants_tokens=request.sampling.wants_tokens,
+            token_bytes=self.plain_text.bytes_without_special if skip_special_tokens else None,
+        )
 
-    def task(
-        self, prompt: list[int], sampling: Sampling, scope: Scope, grammar: str | None
+    def generate(self, *jobs: Job) -> AsyncGenerator[Batch]:
+        return generate(jobs, self.engine, self.vocabulary)
+
+    def _task(
+        self, prompt: list[int], sampling: Sampling, scope: Scope, stop_ids: frozenset[int]
     ) -> Task:
         engine, size = self.engine, self.vocabulary.size
         check_sampling(sampling, size)
         room = engine.max_length - len(prompt)
         if room < 1:
             raise prompt_too_long(len(prompt), engine.max_length - 1)
-        own_stops = frozenset() if sampling.ignore_eos else self._stop_ids
+        own_stops = frozenset() if sampling.ignore_eos else stop_ids
         sampling = with_defaults(sampling, engine.defaults, room, size)
         sampling = replace(
             sampling, stop_token_ids=sorted(own_stops.union(sampling.stop_token_ids))
         )
         salt = hashlib.sha256(json.dumps(scope).encode()).hexdigest() if any(scope) else None
-        return Task(prompt, sampling, grammar, salt)
+        return Task(prompt, sampling, None, salt)
 
     def _prepare(self, request: Request) -> Job:
         constraints = self._constraints.constraints(request)
         prompt = self._prompt(request, self.engine.max_length)
-        task = self.task(prompt.ids, request.sampling, request.scope, None)
+        task = self._task(prompt.ids, request.sampling, request.scope, self._stop_ids)
         choice, start = request.tool_choice, prompt.turn_start
         may_call = bool(request.conversation.tools) and choice.mode != "none" and choice.names != []
+        new_parser = self._parser_factory(request, may_call)
+        if request.conversation.ending == "continue":
+            new_parser = functools.partial(Continuation, new_parser)
         return Job(
             replace(task, grammar=self._constraints.grammar(constraints, prompt.reasoning)),
-            functools.partial(self._parser_factory(request, may_call), prompt.reasoning == "open"),
+            functools.partial(new_parser, prompt.reasoning == "open"),
             constraints,
             choice.several,
-            request.sampling.logprobs is not None or request.sampling.token_ids,
+            request.sampling.wants_tokens,
             functools.partial(self._prompts.turns.remember, start) if start else None,
         )
 
     def _prompt(self, request: Request, max_length: int) -> Prompt:
         for_history = self._parser_factory(replace(request, answer=None), may_call=True)
-        conversation, scope = request.conversation, request.scope
+        conversation, scope = self._thinking.apply(request.conversation), request.scope
         return self._prompts.build(conversation, scope, for_history, self._stop_ids, max_length)
 
     def _parser_factory(self, request: Request, may_call: bool) -> Callable[[bool], OutputParser]:

@@ -42,6 +42,10 @@ class Sampling:
     choices: int = 1
     priority: int = 0
 
+    @property
+    def wants_tokens(self) -> bool:
+        return self.logprobs is not None or self.token_ids
+
 
 @dataclass(frozen=True, slots=True)
 class ToolChoice:

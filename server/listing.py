@@ -1,17 +1,38 @@
-"""GET /models."""
+"""GET /models and /models/{name}."""
 
-from fastapi import APIRouter, Response
+from datetime import UTC, datetime
 
-from toolwire.server.service import Served
+from fastapi import APIRouter, Request, Response
+
+from toolwire.models.conversation import Json
+from toolwire.server.errors import speaks_messages
+from toolwire.server.service import Served, Service
 from toolwire.server.wire import json_response
 
 router = APIRouter()
 
 
 @router.get("/models")
-async def list_models(service: Served) -> Response:
-    model = service.model_called(None)
-    facts = {"created": service.started, "owned_by": "toolwire"}
-    facts["max_model_len"] = model.engine.max_length
-    listed = [{"id": name, "object": "model", **facts} for name in service.names]
-    return json_response({"object": "list", "data": listed})
+async def list_models(http: Request, service: Served) -> Response:
+    names = service.names
+    listing: Json = {"object": "list", "data": [_entry(name, http, service) for name in names]}
+    if speaks_messages(http):
+        listing |= {"has_more": False, "first_id": names[0], "last_id": names[-1]}
+    return json_response(listing)
+
+
+@router.get("/models/{name:path}")
+async def get_model(name: str, http: Request, service: Served) -> Response:
+    """Any name that a request may use is found."""
+    return json_response(_entry(name, http, service)) if name else await list_models(http, service)
+
+
+def _entry(name: str, http: Request, service: Service) -> Json:
+    length = service.model_called(name).engine.max_length
+    entry: Json = {"id": name, "object": "model", "created": service.started}
+    entry |= {"owned_by": "toolwire", "max_model_len": length, "context_length": length}
+    if speaks_messages(http):
+        started = datetime.fromtimestamp(service.started, UTC).isoformat()
+        entry |= {"type": "model", "display_name": name, "created_at": started}
+        entry |= {"lifecycle": "active", "max_input_tokens": length, "max_tokens": length}
+    return entry

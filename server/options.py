@@ -1,11 +1,12 @@
-"""The request fields that OpenAI's dialects share, with vLLM's additions."""
+"""The request fields that the dialects share, with vLLM's additions."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
-from toolwire.models.conversation import Json
+from toolwire.models.conversation import Effort, Json
 from toolwire.models.errors import RequestError
 from toolwire.models.request import Sampling
 from toolwire.models.sampling import NEUTRAL
@@ -66,12 +67,42 @@ class SamplingFields(Body):
                 raise RequestError(f"{name} is not supported", name, "unsupported_parameter")
         return given
 
-    def sampling(self, **more: Any) -> Sampling:
+    def sampling(self, more_stops: Sequence[str] = (), **more: Any) -> Sampling:
         same = [*NEUTRAL, "seed", "min_tokens", "ignore_eos", "stop_token_ids", "logit_bias"]
-        stops = [self.stop] if isinstance(self.stop, str) else self.stop
+        stops = [*([self.stop] if isinstance(self.stop, str) else self.stop), *more_stops]
         own = {name: getattr(self, name) for name in [*same, "priority"]}
         own |= {"stop": list(filter(None, stops)), "keep_stop": self.include_stop_str_in_output}
         return Sampling(**own | more)
+
+
+class ReasoningOptions(Body):
+    effort: Effort | None = None
+    enabled: bool | None = None
+
+
+class Thinking(Body):
+    type: Literal["enabled", "adaptive", "between_tools", "disabled"]
+    budget_tokens: int | None = Field(None, ge=0)
+    display: str | None = None
+
+
+class TemplateFields(Body):
+    """Every dialect takes every spelling of the thinking switch, since gateways mix them."""
+
+    chat_template_kwargs: Json = Field(default_factory=dict)
+    reasoning_effort: Effort | None = None
+    reasoning: ReasoningOptions = Field(default_factory=ReasoningOptions)
+    thinking: Thinking | None = None
+
+    def effort(self, own: Effort | None = None) -> Effort | Literal["on"] | None:
+        thinking = self.thinking
+        if self.reasoning.enabled is False or (thinking and thinking.type == "disabled"):
+            return "none"
+        if level := own or self.reasoning_effort or self.reasoning.effort:
+            return level
+        if thinking and (budget := thinking.budget_tokens):
+            return "low" if budget <= 2048 else "medium" if budget <= 8192 else "high"
+        return "on" if thinking or self.reasoning.enabled else None
 
 
 class StreamOptions(Body):
@@ -80,6 +111,9 @@ class StreamOptions(Body):
 
 class NamedSchema(Body):
     schema_: Json | None = Field(None, alias="schema")
+
+    def answer(self) -> Answer | None:
+        return ANY_OBJECT if self.schema_ is None else Answer("json", self.schema_)
 
 
 class ResponseFormat(Body, extra="allow"):
@@ -95,8 +129,7 @@ class ResponseFormat(Body, extra="allow"):
             return ANY_OBJECT if self.type == "json_object" else None
         if self.json_schema is None:
             raise RequestError("response_format lacks json_schema", "response_format.json_schema")
-        schema = self.json_schema.schema_
-        return ANY_OBJECT if schema is None else Answer("json", schema)
+        return self.json_schema.answer()
 
 
 class StructuredOutputs(Body):

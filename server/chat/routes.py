@@ -7,18 +7,25 @@ from fastapi import APIRouter, Request, Response
 from toolwire.server.chat.reply import whole_reply
 from toolwire.server.chat.request import ChatRequest
 from toolwire.server.chat.stream import ChatStream
+from toolwire.server.content import report_left_out
 from toolwire.server.replies import StreamedReply, WholeReply
 from toolwire.server.service import Served
+from toolwire.server.wire import documented
 
 router = APIRouter()
 
 
-@router.post("/chat/completions")
+@router.post("/chat/completions", openapi_extra=documented(ChatRequest))
 async def chat_completions(http: Request, service: Served) -> Response:
     body = await service.read(http, ChatRequest)
     model = service.model_called(body.model)
     request = await model.off_loop(partial(body.request, service.key_of(http)))
-    batches = model.generate(await model.prepare(request))
-    if body.stream:
-        return StreamedReply(batches, ChatStream(body, model.name))
-    return WholeReply(batches, partial(whole_reply, body, model.name))
+    job = await model.prepare(request)
+    batches, facts = model.generate(job), (body, model.name, job.task.prompt)
+    reply = (
+        StreamedReply(batches, ChatStream(*facts))
+        if body.stream
+        else WholeReply(batches, partial(whole_reply, *facts))
+    )
+    reply.headers.update(report_left_out(body.left_out()))
+    return reply
