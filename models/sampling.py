@@ -31,6 +31,8 @@ _RANGES = {
     "seed": (-_INT64 - 1, _INT64),
     "priority": (-_INT64 - 1, _INT64),
 }
+# vLLM's worker raises, and so ends the engine, above 1024 biases or 128 stops with the model's own.
+_MOST_TOKENS = {"stop_token_ids": 100, "logit_bias": 1024}
 
 
 def check_sampling(sampling: Sampling, vocabulary_size: int) -> None:
@@ -41,7 +43,9 @@ def check_sampling(sampling: Sampling, vocabulary_size: int) -> None:
             raise RequestError(f"{name} must be {allowed}", name)
     if sampling.max_tokens and sampling.min_tokens > sampling.max_tokens:
         raise RequestError("min_tokens must not be above max_tokens", "min_tokens")
-    for name in "stop_token_ids", "logit_bias":
+    for name, most in _MOST_TOKENS.items():
+        if len(getattr(sampling, name)) > most:
+            raise RequestError(f"{name} takes at most {most} tokens", name, "limit_exceeded")
         if not all(0 <= token_id < vocabulary_size for token_id in getattr(sampling, name)):
             raise RequestError(f"{name} takes token ids from 0 to {vocabulary_size - 1}", name)
     if not all(-100 <= bias <= 100 for bias in sampling.logit_bias.values()):

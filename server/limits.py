@@ -38,6 +38,8 @@ def check_structure(text: str, limits: Limits) -> None:
         depth = depths[-1]
         _check(max(depths), "max_nesting", "levels of nesting", None, limits)
         _check(values, "max_json_values", "JSON values", None, limits)
+        if min(depths) < 0:
+            return  # The parser will stop here.
 
 
 def check_counts(body: Json, limits: Limits) -> None:
