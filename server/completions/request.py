@@ -12,8 +12,6 @@ from toolwire.models.request import Request, Scope
 from toolwire.server.chat.request import MAX_CHOICES, MAX_TOP_LOGPROBS
 from toolwire.server.options import AnswerFields, SamplingFields, StreamOptions
 
-MAX_COMPLETIONS = 1024
-
 
 class CompletionRequest(SamplingFields, AnswerFields):
     NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
@@ -37,9 +35,6 @@ class CompletionRequest(SamplingFields, AnswerFields):
         if self.echo and self.logprobs is not None:
             message = "echo with logprobs is not supported: the prompt's logprobs are not computed"
             raise RequestError(message, "echo", "unsupported_parameter")
-        prompts = self._prompts()
-        if len(prompts) * self.n > MAX_COMPLETIONS:
-            raise RequestError(f"prompts times n must be at most {MAX_COMPLETIONS}", "prompt")
         sampling = self.sampling(
             max_tokens=self.max_tokens,
             logprobs=self.logprobs,
@@ -49,7 +44,7 @@ class CompletionRequest(SamplingFields, AnswerFields):
         scope = Scope(key, self.cache_salt)
         request = Request(Conversation([]), sampling, answer=self.answer(), scope=scope)
         jobs, echoes = [], []
-        for prompt in prompts:
+        for prompt in self._prompts():
             if isinstance(prompt, str):
                 ids = model.plain_text.encode(
                     prompt, self.add_special_tokens, model.engine.max_length

@@ -9,6 +9,7 @@ from toolwire.models.conversation import Json
 from toolwire.models.errors import RequestError
 from toolwire.server.content import report_left_out
 from toolwire.server.errors import fields_called
+from toolwire.server.exchange import exchange_of
 from toolwire.server.history import join_turns
 from toolwire.server.replies import StreamedReply, WholeReply
 from toolwire.server.responses.items import Item
@@ -42,6 +43,7 @@ async def create_response(http: Request, service: Served, store: Responses) -> R
     except RequestError as error:
         if not body.stream or error.code != "context_length_exceeded":
             raise
+        exchange_of(http.scope).error = error
         return _overflow(ResponsesReply(body, model.name, request.sampling, {}, None), error)
     keep = partial(_keep, store, key, past) if body.store else None
     writer = ResponsesReply(body, model.name, job.task.sampling, toolbox.callees, keep)
