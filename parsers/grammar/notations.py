@@ -20,8 +20,6 @@ _JSON_ESCAPE = rf'"\\" (["\\/bfnrt] | "u" {_HEX} {_HEX} {_HEX} {_HEX})'
 _PYTHON_ESCAPE = (
     rf'"\\" ([^xuUN] | ("x" | ("u" | "U00" ("0" {_HEX} | "10")) {_HEX} {_HEX}) {_HEX} {_HEX})'
 )
-_AFTER_STRING = r"[ \t\r\n,:=)\]}<]"
-"""Said ahead, this spares xgrammar from trying each token that holds a quote, at every step."""
 _CONTROLS = "".join(map(chr, range(32)))
 _NOT_BARE = "=:,(){}[]<'\"" + WHITESPACE
 
@@ -32,6 +30,8 @@ class Json:
     quotes: tuple[str, ...] = ('"',)
     escape = _JSON_ESCAPE
     sorts_keys = False
+    after_string = r"[ \t\r\n]* [,:\]}]"
+    """Said ahead, this spares xgrammar from trying each token that holds a quote, at every step."""
 
     def __init__(self, rules: Rules, raw_newlines: bool = True) -> None:
         """The parser repairs raw newlines in a call's strings. Nothing repairs an answer."""
@@ -90,7 +90,7 @@ class Json:
         if quote not in self._string_ends:
             name = self._string_ends[quote] = self.rules.reserve()
             branches = " | ".join([literal(quote), *self._characters_then(name, quote)])
-            self.rules.define(name, f"{branches} (={_AFTER_STRING})")
+            self.rules.define(name, f"{branches} (={self.after_string})")
         return self._string_ends[quote]
 
     def _bare_key(self, declared: list[str]) -> str:
@@ -106,6 +106,7 @@ class Python(Json):
     words = WORDS
     quotes = ("'", '"')
     escape = _PYTHON_ESCAPE
+    after_string = r"[ \t\r\n]* [,:=)\]}]"
 
     def __init__(self, rules: Rules, tuples: bool) -> None:
         super().__init__(rules)

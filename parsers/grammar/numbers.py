@@ -33,8 +33,10 @@ def _sizes(low: Bound | None, high: Bound | None) -> list[str]:
     if high is None and low == Bound(0, False):
         return [_ANY_SIZE]
     if high and high.whole <= low.whole:
-        only = high == low and not high.exclusive
-        return [f'"{low.whole}" {_ZERO_FRACTION}'] if only else []
+        if high != low or high.exclusive:
+            return []
+        scientific = _scientific(low.whole, low.whole) if low.whole else []
+        return [f'"{low.whole}" {_ZERO_FRACTION}', *scientific]
     last = high.whole - 1 if high else None
     branches = [f'"{low.whole}" {_SOME_FRACTION if low.exclusive else _FRACTION}']
     if last != low.whole:

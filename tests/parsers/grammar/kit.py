@@ -1,0 +1,163 @@
+"""Real xgrammar over a small vocabulary: every byte, the format's markers, and some longer runs."""
+
+import functools
+import itertools
+import json
+import random
+
+import jsonschema
+import xgrammar
+
+from toolwire.parsers import Call, build_format, load_format, parse, write_calls
+from toolwire.parsers.grammar import Demands, structural_tag
+from toolwire.parsers.patterns import Markup, write_pattern
+from toolwire.parsers.registry import format_names
+
+CUSTOM = build_format({"version": 1, "name": "custom", "call": "@@call {name} {arguments} @@end"})
+FORMATS = {name: load_format(name) for name in format_names()} | {"custom": CUSTOM}
+NOTATIONS = ["hermes", "lfm2", "gemma", "qwen-xml", "seed-oss", "deepseek-dsml"]
+"""One format for each way to write a value."""
+
+# Tokens that cross from one rule into the next, where a precomputed mask can be wrong.
+_CROSSING = ['{"', '":', '": "', '",', '", "', '"}', '"}}', '"]', "')", "',", "='", '")', "\n\n"]
+_CROSSING += [" the", " a", "12", "```", "```json\n", "é", "🙂", '\\"', "\\n", ">\n", "</", "}\n"]
+
+
+class Grammar:
+    def __init__(self, format, schemas=None, **demands):
+        self.format = FORMATS[format] if isinstance(format, str) else format
+        self.demands = Demands(schemas or {}, **demands)
+        self.tokens, compiler = _vocabulary(self.format)
+        self.compiled = compiler.compile_structural_tag(structural_tag(self.format, self.demands))
+        self._mask = xgrammar.allocate_token_bitmask(1, len(self.tokens) + 1)
+        self._words = self._mask.numpy()[0]
+        self._options = functools.cache(self._find_options)
+
+    def accepts(self, text):
+        """Whether the masks let a model write this text, in its longest tokens, and then stop."""
+        matcher = xgrammar.GrammarMatcher(self.compiled)
+        for token in self._encode(text):
+            if not self._allowed(matcher) >> token & 1:
+                return False
+            assert matcher.accept_token(token), "the mask allowed a token that is then refused"
+        return bool(self._allowed(matcher) >> len(self.tokens) & 1)
+
+    def accepts_call(self, name, arguments):
+        return self.accepts(self.write((name, arguments)))
+
+    def write(self, *calls):
+        return write_calls(self.format, [Call(name, json.dumps(given)) for name, given in calls])
+
+    def walk(self, seed, intended="", limit=1500):
+        """What a model writes that follows its intention while it may, and then chooses at random.
+
+        None if it has not stopped within the limit.
+        """
+        chance, matcher = random.Random(seed), xgrammar.GrammarMatcher(self.compiled)
+        wishes, written, end = self._encode(intended), [], len(self.tokens)
+        for _ in range(limit):
+            allowed = self._allowed(matcher)
+            assert allowed, f"no way on after {b''.join(written)}"
+            if wishes and allowed >> wishes[0] & 1:
+                token = wishes.pop(0)
+            elif allowed >> end & 1:
+                return b"".join(written).decode(errors="replace")
+            else:
+                wishes = []
+                options, sums = self._options(allowed)
+                token = chance.choices(options, cum_weights=sums)[0]
+            assert matcher.accept_token(token)
+            written.append(self.tokens[token])
+        return None
+
+    def parse(self, text):
+        schemas = self.demands.schemas
+        tools = [{"name": name, "parameters": schema} for name, schema in schemas.items()]
+        return parse(text, self.format, tools, self.demands.reasoning == "open")
+
+    def valid_calls(self, text):
+        """The calls in an output, each checked against its tool's schema."""
+        calls = [(call.name, json.loads(call.arguments)) for call in self.parse(text).calls]
+        for name, arguments in calls:
+            assert name in self.demands.schemas, text
+            assert fits(arguments, self.demands.schemas[name]), text
+        return calls
+
+    def _find_options(self, allowed):
+        """All that is allowed, but no tag that would end a value inside a quoted string of it."""
+        options = [token for token in range(len(self.tokens)) if allowed >> token & 1]
+        texts = {self.tokens[token] for token in options}
+        if b"\\" in texts and b"\x01" not in texts:
+            forms = self.format.dialects[0].parameters
+            closers = {spelling.encode() for one in forms for spelling in one.closer.spellings}
+            options = [token for token in options if self.tokens[token] not in closers]
+        return options, [*itertools.accumulate(self._weights[option] for option in options)]
+
+    @functools.cached_property
+    def _weights(self):
+        """Markers and closing characters are likely, so that a walk comes to an end."""
+
+        def weight(number, token):
+            if number >= 255 + len(_CROSSING):
+                return 40
+            if token in b"\"'}])":
+                return 20
+            return 0.01 if token >= b"\x80" and len(token) == 1 else 1
+
+        return [weight(number, token) for number, token in enumerate(self.tokens)]
+
+    @functools.cached_property
+    def _by_first_byte(self):
+        table = {}
+        for number, token in sorted(enumerate(self.tokens), key=lambda pair: -len(pair[1])):
+            table.setdefault(token[0], []).append((number, token))
+        return table
+
+    def _encode(self, text):
+        data, at, numbers = text.encode(), 0, []
+        while at < len(data):
+            fitting = self._by_first_byte[data[at]]
+            number, token = next(pair for pair in fitting if data.startswith(pair[1], at))
+            numbers.append(number)
+            at += len(token)
+        return numbers
+
+    def _allowed(self, matcher):
+        matcher.fill_next_token_bitmask(self._mask)
+        return int.from_bytes(self._words.tobytes(), "little") % (2 << len(self.tokens))
+
+
+def fits(value, schema):
+    return jsonschema.Draft202012Validator(schema).is_valid(value)
+
+
+def markers(format):
+    """All the markup of a format, as it is written."""
+    patterns = [*format.ignore, *(p for b in format.reasoning for p in (b.open, b.close))]
+    found = []
+    for dialect in format.dialects:
+        patterns += [dialect.start, dialect.head, dialect.tail, dialect.separator, dialect.end]
+        patterns += [(*one.head, one.closer) for one in dialect.parameters]
+        found += [dialect.quote] if dialect.values == "gemma" else []
+    found += [part.written for pattern in patterns for part in pattern if isinstance(part, Markup)]
+    return sorted({marker for marker in found if len(marker) > 2})
+
+
+def thinking(format, text, opened=False):
+    """A block of reasoning, and whatever the format puts between that and the answer."""
+    block = format.reasoning[0]
+    between = "<|start|>assistant" if format.name == "harmony" else "\n\n"
+    start = "" if opened else write_pattern(block.open)
+    return f"{start}{text}{write_pattern(block.close)}{between}"
+
+
+def arguments(required=(), **properties):
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+@functools.cache
+def _vocabulary(format):
+    tokens = [bytes([byte]) for byte in range(1, 256)]
+    tokens += [text.encode() for text in (*_CROSSING, *markers(format))]
+    info = xgrammar.TokenizerInfo([*tokens, b"<stop>"], stop_token_ids=[len(tokens)])
+    return tokens, xgrammar.GrammarCompiler(info, max_threads=1, cache_enabled=False)

@@ -1,0 +1,162 @@
+"""Each family's grammar admits its valid calls, and no others."""
+
+import functools
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.kit import cases
+from tests.parsers.grammar.kit import FORMATS, Grammar, arguments, markers, thinking
+from tests.parsers.grammar.schemas import CALLS, STRING, TOOLS
+from toolwire.parsers.grammar.rules import MAX_WHITESPACE
+
+every_format = pytest.mark.parametrize("family", FORMATS)
+ROUNDS = settings().max_examples // 3
+
+ANYTHING = {"note": arguments(["text"], text=STRING, extra={"type": "object"}, more=STRING)}
+INVALID = [
+    ("erase", {"path": "a"}),
+    ("edit-files", {"path": "a", "edits": [{"old": ""}]}),
+    ("edit-file", {"path": "a"}),
+    ("edit-file", {"path": "a", "edits": []}),
+    ("edit-file", {"path": "a", "edits": [{"new": "b"}]}),
+    ("edit", {"query": "q", "page": "first"}),
+    ("edit", {"query": "q", "page": 0}),
+    ("edit", {"query": "q", "state": "closed"}),
+    ("edit", {"query": "q", "qeury": "q"}),
+    ("tree", {"size": 1, "children": [{"size": 1.5}]}),
+    ("set_counters", {"group": "g", "a": [1]}),
+    ("now", {"zone": "UTC"}),
+]
+
+
+@functools.cache
+def grammar(family, **demands):
+    return Grammar(family, TOOLS | ANYTHING, **demands)
+
+
+def each_dialect(family):
+    format = FORMATS[family]
+    written = [
+        d for d in format.dialects if not d.read_only and (d.at_start or not d.declared_only)
+    ]
+    return [format.preferring(dialect) for dialect in written]
+
+
+@pytest.mark.parametrize("case", cases.load("well-formed"), ids=lambda case: case["id"])
+def test_a_well_formed_output_is_admitted(case):
+    functions = [tool["function"] for tool in case["tools"]]
+    schemas = {one["name"]: one.get("parameters", arguments()) for one in functions}
+    assert Grammar(case["family"], schemas).accepts(case["output"])
+
+
+@every_format
+@pytest.mark.parametrize("must_call", [False, True])
+def test_valid_calls_are_admitted_in_each_dialect(family, must_call):
+    for format in each_dialect(family):
+        one = Grammar(format, TOOLS, must_call=must_call)
+        text = one.write(*CALLS)
+        assert one.accepts(text), next(c for c in CALLS if not one.accepts_call(*c))
+        assert one.valid_calls(text) == CALLS
+
+
+@every_format
+@settings(max_examples=ROUNDS)
+@given(st.data())
+def test_whatever_the_writer_makes_of_a_valid_call_is_admitted(family, data):
+    one = grammar(family)
+    characters = st.characters(min_codepoint=1, codec="utf-8")
+    pieces = st.sampled_from([*markers(one.format), "```", "\n", " ", "\\", '"', "'", "<", "}"])
+    texts = st.lists(pieces | characters, max_size=6).map("".join)
+    scalars = texts | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
+    values = st.recursive(
+        scalars | st.booleans() | st.none(),
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
+        max_leaves=5,
+    )
+    optional = {"more": texts, "extra": st.dictionaries(texts, values, max_size=3)}
+    drawn = data.draw(st.fixed_dictionaries({"text": texts}, optional=optional))
+    call = "note", dict(data.draw(st.permutations(list(drawn.items()))))
+    text = one.write(call)
+    # A value that holds the whole sequence that ends it cannot be written in any way.
+    if [c.raw for c in one.parse(text).calls] and _reads_back(one, text, call):
+        assert one.accepts(text)
+
+
+def _reads_back(one, text, call):
+    try:
+        return one.valid_calls(text) == [call]
+    except AssertionError:
+        return False
+
+
+@every_format
+@pytest.mark.parametrize("call", INVALID, ids=range(len(INVALID)))
+def test_an_invalid_call_is_never_delivered(family, call):
+    for one in grammar(family), grammar(family, must_call=True):
+        text = one.write(call)
+        assert not one.accepts(text) or not (one.parse(text).calls or one.demands.must_call)
+
+
+@every_format
+def test_random_walks_under_a_forced_choice_are_valid_calls(family):
+    one = grammar(family, must_call=True, reasoning="none")
+    outputs = [text for seed in range(ROUNDS) if (text := one.walk(seed))]
+    assert len(outputs) > ROUNDS / 2
+    for text in outputs:
+        assert one.valid_calls(text), text
+        assert one.parse(text).content is None, text
+
+
+@every_format
+def test_a_model_that_strays_from_a_call_still_ends_with_valid_ones(family):
+    one, chance, delivered = grammar(family), random.Random(family), 0
+    for seed in range(ROUNDS):
+        before = chance.choice(["", "Let me look.\n", thinking(one.format, "Hm."), "```\nx\n```\n"])
+        text = one.write(chance.choice(CALLS), chance.choice(CALLS + INVALID))
+        walked = one.walk(seed, before + text[: chance.randrange(len(text))])
+        delivered += len(one.valid_calls(walked or ""))
+    assert delivered
+
+
+@every_format
+def test_text_that_only_mentions_markup_is_free(family):
+    one = grammar(family)
+    example = f"Like this:\n```xml\n{one.write(INVALID[0])}\n```\nThat is all."
+    mentions = [
+        f"It writes {marker}{after}"
+        for marker in markers(one.format)
+        for after in ["", " and then stops.", "` first.", ".\n\nNext,"]
+    ]
+    for text in [example, *mentions, '{"answer": 42}', "[1, 2]", "", " " * 200 + "x"]:
+        for output in text, thinking(one.format, text) + "Done.":
+            assert not one.parse(output).calls
+            assert one.accepts(output), output
+
+
+@every_format
+def test_text_may_stand_around_calls(family):
+    one = grammar(family)
+    before = thinking(one.format, "Hm.") + ("" if one.format.dialects[0].at_start else "First:\n")
+    text = f"{before}{one.write(CALLS[0])}\nThen we will see."
+    assert one.accepts(text)
+    assert one.valid_calls(text) == CALLS[:1]
+
+
+@every_format
+def test_one_call_only(family):
+    for must_call in False, True:
+        one = grammar(family, several=False, must_call=must_call)
+        assert one.accepts(one.write(CALLS[3]))
+        for text in one.write(*CALLS[3:5]), one.write(CALLS[3]) * 2:
+            assert len(one.valid_calls(one.walk(0, text) or "")) == 1
+
+
+@every_format
+def test_whitespace_in_a_call_is_bounded(family):
+    one = grammar(family, must_call=True, reasoning="none")
+    text = one.write(("tree", {"size": 1, "children": [{"size": 2}]}))
+    for at in range(len(text) + 1):
+        assert not one.accepts(text[:at] + " \n" * (2 * MAX_WHITESPACE) + text[at:])
