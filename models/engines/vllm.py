@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from typing import Any, NoReturn
 
 from vllm.engine.arg_utils import AsyncEngineArgs
@@ -15,6 +15,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
 
 from toolwire.models.engines.base import Step, Task, eos_ids
+from toolwire.models.engines.replicas import Replicas
 from toolwire.models.errors import LoadError, RequestError, first_line
 from toolwire.models.options import ModelOptions
 from toolwire.models.sampling import NEUTRAL
@@ -26,8 +27,10 @@ class VllmEngine:
     name = "vllm"
 
     def __init__(self, model: str, options: ModelOptions) -> None:
-        self._arguments = _read_flags(model, options.engine_flags, options.served_model_names)
+        flags = [*options.vllm_flags, *options.engine_flags]
+        self._arguments = _read_flags(model, flags, options.served_model_names)
         self._llm: Any = None
+        self._replicas: Replicas | None = None
         self.max_length = 0
         self.stop_ids: frozenset[int] = frozenset()
         self.defaults: Mapping[str, Any] = {}
@@ -48,6 +51,7 @@ class VllmEngine:
         self.defaults = config.get_diff_sampling_param()
         configured = config.try_get_generation_config().get("eos_token_id")
         self.stop_ids = eos_ids(configured, self._llm.get_tokenizer().eos_token_id)
+        self._replicas = _replicas(self._llm)
 
     def check_grammar(self, grammar: str) -> None:
         llm, config = self._llm, self._llm.vllm_config
@@ -64,14 +68,7 @@ class VllmEngine:
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         cached = 0
         try:
-            outputs = self._llm.generate(
-                tokens_input(task.prompt, cache_salt=task.cache_salt),
-                _sampling_params(task),
-                uuid.uuid4().hex,
-                priority=task.sampling.priority,
-                reasoning_ended=True,  # Our grammars describe the reasoning too.
-            )
-            async with aclosing(outputs):
+            async with self._submit(task) as outputs:
                 async for output in outputs:
                     delta = output.outputs[0]
                     cached = cached or output.num_cached_tokens or 0
@@ -88,9 +85,36 @@ class VllmEngine:
         except EngineGenerateError as error:
             raise _failure(first_line(error.__cause__ or error)) from error
 
+    @asynccontextmanager
+    async def _submit(self, task: Task) -> AsyncGenerator[Any]:
+        replicas = self._replicas
+        with replicas.place(task.prompt, task.cache_salt) if replicas else nullcontext() as rank:
+            outputs = self._llm.generate(
+                tokens_input(task.prompt, cache_salt=task.cache_salt),
+                _sampling_params(task),
+                uuid.uuid4().hex,
+                priority=task.sampling.priority,
+                data_parallel_rank=rank,
+                reasoning_ended=True,  # Our grammars describe the reasoning too.
+            )
+            async with aclosing(outputs):
+                yield outputs
+
     def close(self) -> None:
         if self._llm:
             self._llm.shutdown()
+
+
+def _replicas(llm: Any) -> Replicas | None:
+    """None leaves the choice to vLLM: there is one replica here, or no cache to return to."""
+    config = llm.vllm_config
+    parallel = config.parallel_config
+    local = parallel.local_engines_only
+    count = parallel.data_parallel_size_local if local else parallel.data_parallel_size
+    if count < 2 or not config.cache_config.enable_prefix_caching:
+        return None
+    control_ids = llm.get_tokenizer().get_added_vocab().values()
+    return Replicas(count, config.scheduler_config.max_num_seqs, control_ids)
 
 
 class _CheckedParams(SamplingParams):  # type: ignore[misc]
@@ -139,7 +163,11 @@ class _Flags(FlexibleArgumentParser):  # type: ignore[misc]
 
 
 def _read_flags(model: str, flags: Sequence[str], names: Sequence[str]) -> Any:
-    given = AsyncEngineArgs.add_cli_args(_Flags()).parse_args([f"--model={model}", *flags])
+    parser = AsyncEngineArgs.add_cli_args(_Flags())
+    # `false` in a --config file becomes --no-NAME, which a few of vLLM's switches lack.
+    known = parser._option_string_actions
+    lacking = {f"--no-{name[2:]}" for name in known if known[name].const is True} - known.keys()
+    given = parser.parse_args([f"--model={model}", *(f for f in flags if f not in lacking)])
     given.served_model_name = list(names) or None
     arguments = AsyncEngineArgs.from_cli_args(given)
     if arguments.skip_tokenizer_init:
