@@ -33,9 +33,7 @@ class TaggedReader:
         separator = ""
         while not (yield from self.source.sees(*opener(self.dialect.tail))):
             parameter, slots = yield from self._head()
-            key = slots["key"]
-            if self.dialect.escaped_keys:
-                key = key.replace("&quot;", '"').replace("&amp;", "&")
+            key = self._key(slots["key"])
             self.emit(f"{separator}{encode_basestring(key)}: ")
             value = _Value(self.emit, self._types(key, slots), self.dialect.python_values)
             yield from self._value(parameter, value.add)
@@ -50,6 +48,14 @@ class TaggedReader:
                     break
                 return parameter, slots
         raise Mismatch
+
+    def _key(self, key: str) -> str:
+        """Quotes or spaces around a declared key are a slip, as in `<parameter="path">`."""
+        if self.dialect.escaped_keys:
+            key = key.replace("&quot;", '"').replace("&amp;", "&")
+        declared, bare = self.schema.get("properties"), key.strip("\"' ")
+        is_slip = isinstance(declared, Mapping) and bare in declared and key not in declared
+        return bare if is_slip else key
 
     def _is_garbled(self, parameter: Parameter, key: str) -> Reading[bool]:
         """A tag in a key, or where a form leaves out the value's opener, shows a broken call."""

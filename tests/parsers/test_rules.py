@@ -95,3 +95,10 @@ def test_harmony_messages_follow_a_call_with_any_header(first, second):
 def test_minimax_names_take_any_quotes(quote):
     text = write_calls(load_format("minimax"), [CALL]).replace('"', quote)
     assert read("minimax", text)["tool_calls"] == [SAVED]
+
+
+@pytest.mark.parametrize("name", ["qwen-xml", "seed-oss", "glm", "kimi-k3"])
+def test_quotes_come_off_a_key_only_to_make_it_a_declared_one(name):
+    written = Call("save", json.dumps({'"text"': "1", "'other'": "x"}))
+    [call] = read(name, write_calls(load_format(name), [written]))["tool_calls"]
+    assert call["arguments"] == {"text": "1", "'other'": "x"}
