@@ -65,16 +65,15 @@ def _definition(tool: Tool, can: Abilities) -> Json:
     return tool.definition()
 
 
-def _unfold(exchange: Exchange, format: Format, can: Abilities) -> Iterator[Message]:
+def _unfold(exchange: Exchange, format: Format, can: Abilities) -> Iterable[Message]:
     message = exchange.message
+    if message.calls:
+        return _calls_and_results(exchange, format, can)
     if _is_instruction(message):
-        yield Message("system" if can.late_system else "user", message.content)
-    elif message.role == "tool":
-        yield message if can.stray_results else _as_user_text([message], format)
-    elif message.calls:
-        yield from _calls_and_results(exchange, format, can)
-    elif message.content or message.role == "user" or can.empty_assistant:
-        yield message
+        return [Message("system" if can.late_system else "user", message.content)]
+    if message.role == "tool":
+        return [message if can.stray_results else _as_user_text([message], format)]
+    return [message] if message.content or message.role == "user" or can.empty_assistant else []
 
 
 def _calls_and_results(exchange: Exchange, format: Format, can: Abilities) -> Iterator[Message]:
@@ -125,6 +124,9 @@ def _in_turns(body: list[Message], can: Abilities) -> Iterator[Message]:
         body and body[0].role != "user" and not can.assistant_first
     ):
         body = [USER_FILLER, *body]
+    if can.repeated_roles and can.user_after_result:
+        yield from body
+        return
     last_role = None
     for role, run in itertools.groupby(body, lambda message: message.role):
         if role == "user" and last_role == "tool" and not can.user_after_result:

@@ -96,7 +96,9 @@ class PromptBuilder:
         at = len(parts) - len(self._escaper.split(opening))
         header = "".join(parts[at:]).removesuffix(opening)
         tail = tuple(itertools.chain.from_iterable(pieces[at:]))
-        start = TurnStart((scope, hashes[at // 2]), header, opening, tail)
+        start = TurnStart(
+            (scope, hashes[at // 2]), parts[at - 1] if at else "", header, opening, tail
+        )
         # Without a control token near its end, a prompt shows no place where the turn starts.
         is_marked = conversation.ending == "new turn" and len(header) < 200
         return Prompt(ids, self._reasoning_state(opening), start if is_marked else None)
@@ -136,7 +138,7 @@ class PromptBuilder:
             except TemplateError as error:
                 reasons.append(reveal(str(error)))
                 continue
-            if safe.tools and safe.tools[-1].name not in text:
+            if safe.tools and not _lists_tools(text, safe):
                 reasons.append("it leaves out the tools")
             elif safe.ending == "continue" and _END_OF_PREFILL not in text:
                 reasons.append("it leaves out the message that is to be continued")
@@ -157,6 +159,13 @@ def _check(conversation: Conversation) -> None:
         raise RequestError("at least one message is needed", "messages")
     if conversation.ending == "continue" and conversation.messages[-1].calls:
         raise RequestError("a message with tool calls cannot be continued", "messages")
+
+
+def _lists_tools(text: str, conversation: Conversation) -> bool:
+    """Whether the last tool is named more often than its past calls account for."""
+    name, place = conversation.tools[-1].name, -1
+    calls = sum(call.name == name for message in conversation.messages for call in message.calls)
+    return all((place := text.find(name, place + 1)) >= 0 for _ in range(calls + 1))
 
 
 def _fallbacks(can: Abilities) -> Iterator[Abilities]:

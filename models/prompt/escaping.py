@@ -18,6 +18,7 @@ GUARD = str(10**23 + secrets.randbelow(9 * 10**23))
 
 # Templates look these up, so they stay as they are even where `<type>` is a token.
 _SCHEMA_KEYWORDS = frozenset(["description", "enum", "items", "properties", "required", "type"])
+_TAG = re.compile(r"</?(.+)>|\[(.+)\]")
 _DELETION = re.compile(r"""replace\(\s*(["'])([^"'\\]+)\1\s*,\s*(?:""|'')""")
 
 
@@ -27,7 +28,8 @@ def reveal(text: str) -> str:
 
 class Escaper:
     def __init__(self, vocabulary: Vocabulary, template_source: str) -> None:
-        self._markers = vocabulary.control
+        tags = filter(None, map(_TAG.fullmatch, vocabulary.control))
+        self._tag_names = {tag[1] or tag[2] for tag in tags} - _SCHEMA_KEYWORDS
         deleted = {word for _, word in _DELETION.findall(template_source)}
         self._hide_all = Hider(vocabulary.control, deleted)
         shown = vocabulary.control.keys() - vocabulary.special
@@ -52,15 +54,16 @@ class Escaper:
         hide_prose = hide if message.role in ("user", "tool") else self._hide_special
         return Message(
             message.role,
-            hide_prose(message.content),
-            hide_prose(message.reasoning),
-            [
-                PastCall(self._key(call.name), self._value(call.arguments), self._value(call.id))
-                for call in message.calls
-            ],
-            self._value(message.call_id),
+            message.content and hide_prose(message.content),
+            message.reasoning and hide_prose(message.reasoning),
+            message.calls and [self._call(call) for call in message.calls],
+            message.call_id and hide(message.call_id),
             message.name and self._key(message.name),
         )
+
+    def _call(self, call: PastCall) -> PastCall:
+        call_id = call.id and self._hide_all(call.id)
+        return PastCall(self._key(call.name), self._value(call.arguments), call_id)
 
     def _tool(self, tool: Tool) -> Tool:
         description, parameters = self._value(tool.description), self._value(tool.parameters)
@@ -77,11 +80,8 @@ class Escaper:
 
     def _key(self, key: str) -> str:
         """Templates also make tags of keys, which could spell a marker."""
-        markers = self._markers
-        is_tag = f"<{key}>" in markers or f"</{key}>" in markers or f"[{key}]" in markers
-        if is_tag and key not in _SCHEMA_KEYWORDS:
-            return key[:1] + GUARD + key[1:]
-        return self._hide_all(key)
+        hidden = self._hide_all(key)
+        return hidden[0] + GUARD + hidden[1:] if key in self._tag_names else hidden
 
 
 class Hider:
@@ -98,18 +98,23 @@ class Hider:
         by_first: dict[str, list[str]] = {}
         for marker in markers:
             by_first.setdefault(marker[0], []).append(marker[1:])
-        starts = (
-            f"{re.escape(first)}(?={_any_of(rests, True)})" for first, rests in by_first.items()
-        )
-        self._starts = re.compile("|".join(starts) or "(?!)")
+        # A pattern that begins with one fixed character is searched several times faster.
+        self._starts = [
+            (first, re.compile(f"{re.escape(first)}(?={_any_of(rests, True)})"))
+            for first, rests in by_first.items()
+        ]
         self._deleted = deleted
         self._any_start = re.compile(f"(?!{_any_of(shown)}){_any_of(by_first)}")
 
     def __call__(self, text: str) -> str:
+        hidden = text
+        for first, starts in self._starts:
+            if first in text:
+                hidden = starts.sub(_guarded, hidden)
         for word in self._deleted:
             if word in text:
-                return self._any_start.sub(_guarded, self._starts.sub(_guarded, text))
-        return self._starts.sub(_guarded, text)
+                return self._any_start.sub(_guarded, hidden)
+        return hidden
 
 
 def _guarded(start: re.Match[str]) -> str:

@@ -27,21 +27,20 @@ def pair(messages: Sequence[Message], format: Format) -> Iterator[Exchange]:
     for message, results in _with_results(messages):
         strays = results
         if message:
-            exchange = Exchange(message, first_index=index)
             if given := message.calls:
-                calls = [
-                    PastCall(
-                        call.name, call.arguments, template_call_id(format, call.id, call.name, at)
-                    )
-                    for at, call in enumerate(given, index)
-                ]
-                exchange.message = Message(
-                    message.role, message.content, message.reasoning, calls, name=message.name
+                matched, strays = _match(given, results, earlier)
+                calls = []
+                for at, old in enumerate(given, index):
+                    new_id = template_call_id(format, old.id, old.name, at)
+                    earlier[old.id] = new = PastCall(old.name, old.arguments, new_id)
+                    calls.append(new)
+                role, content, reasoning = message.role, message.content, message.reasoning
+                yield Exchange(
+                    Message(role, content, reasoning, calls, None, message.name), matched, index
                 )
-                exchange.results, strays = _match(given, results, earlier)
-                earlier.update(zip((call.id for call in given), calls, strict=True))
                 index += len(calls)
-            yield exchange
+            else:
+                yield Exchange(message)
         for result in strays:
             call = earlier.get(result.call_id) if result.call_id else None
             call_id = call.id if call else template_call_id(format, result.call_id, "tool", index)
@@ -65,6 +64,8 @@ def _match(
     calls: Sequence[PastCall], results: list[Message], earlier: dict[str | None, PastCall]
 ) -> tuple[dict[int, Message], list[Message]]:
     """Pair by id, and what is left by order. Most templates show only the order."""
+    if [call.id for call in calls] == [result.call_id for result in results]:
+        return dict(enumerate(results)), []
     places: dict[str | None, deque[int]] = {}
     for at, call in enumerate(calls):
         places.setdefault(call.id, deque()).append(at)

@@ -6,16 +6,21 @@ from typing import Any
 
 from tokenizers import AddedToken, Tokenizer
 
-from toolwire.models.prompt.escaping import GUARD
+from toolwire.models.prompt.escaping import GUARD, reveal
 from toolwire.models.vocabulary import Vocabulary
 
 Ids = tuple[int, ...]
-Piece = tuple[str, str]
-"""An anchor, or none at the start of a prompt, and the text after it."""
+Piece = tuple[str, str, str]
+"""A text between the anchors that stand for the control tokens around it."""
 
-# SentencePiece-style tokenizers treat the very start of a text specially. So a piece that follows a
-# control token is encoded after a private token of the same kind, which is then dropped.
-ANCHORS = {False: f"<{GUARD}a>", True: f"<{GUARD}b>"}
+# A control token changes the text beside it: it may swallow whitespace, and SentencePiece-style
+# tokenizers treat the very start of a prompt specially. So a piece is encoded between private
+# tokens of the same kind, which are then dropped.
+_LEFT_ANCHORS = {
+    (normalized, strips): f"<{GUARD}{normalized:d}{strips:d}>"
+    for normalized, strips in itertools.product([False, True], repeat=2)
+}
+_RIGHT_ANCHOR = f"<{GUARD}>"
 
 
 class PlainTokenizer:
@@ -26,12 +31,25 @@ class PlainTokenizer:
         )
         self._control = {token_id: marker for marker, token_id in vocabulary.control.items()}
         self._control.pop(vocabulary.tokenizer.unk_token_id, None)
+        added = vocabulary.tokenizer.added_tokens_decoder.values()
+        self._left = {t.content: _LEFT_ANCHORS[t.normalized, t.rstrip] for t in added}
+        self._right = {token.content: _RIGHT_ANCHOR for token in added if token.lstrip}
+
+    def pieces(self, texts: Sequence[str], markers: Sequence[str]) -> list[Piece]:
+        """One of the markers stands between each two texts."""
+        left = map(self._left.get, ["", *markers], itertools.repeat(""))
+        right = map(self._right.get, [*markers, ""], itertools.repeat(""))
+        return list(zip(left, texts, right, strict=True))
 
     def encode(self, pieces: Sequence[Piece]) -> list[Ids]:
         # JSON can carry half of a surrogate pair, which is no character.
         whole = [
-            (anchor, text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-            for anchor, text in pieces
+            (
+                left,
+                reveal(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace"),
+                right,
+            )
+            for left, text, right in pieces
         ]
         return [self._without_control(ids) for ids in self._backend.encode(whole)]
 
@@ -56,7 +74,11 @@ class _RustBackend:
             for token_id, token in original.get_added_tokens_decoder().items()
             if token.content not in vocabulary.control
         }
-        anchors = [AddedToken(text, normalized=kind) for kind, text in ANCHORS.items()]
+        anchors = [
+            AddedToken(text, normalized=normalized, rstrip=strips)
+            for (normalized, strips), text in _LEFT_ANCHORS.items()
+        ]
+        anchors.append(AddedToken(_RIGHT_ANCHOR, normalized=False, lstrip=True))
         plain.add_tokens([*words.values(), *anchors])
         # Looking ids up here also lets all cached pieces share one object per id.
         self._real_ids = list(
@@ -66,12 +88,13 @@ class _RustBackend:
             self._real_ids[plain.token_to_id(token.content)] = token_id
 
     def encode(self, pieces: Sequence[Piece]) -> Iterable[Ids]:
-        texts = [anchor + text for anchor, text in pieces]
+        texts = ["".join(piece) for piece in pieces]
         encodings = (
             self._tokenizer.encode_batch_fast(texts, add_special_tokens=False) if texts else []
         )
-        for (anchor, _), encoding in zip(pieces, encodings, strict=True):
-            yield tuple(map(self._real_ids.__getitem__, encoding.ids[bool(anchor) :]))
+        for (left, _, right), encoding in zip(pieces, encodings, strict=True):
+            ids = encoding.ids[1 if left else 0 : -1 if right else None]
+            yield tuple(map(self._real_ids.__getitem__, ids))
 
     def spell(self, marker: str) -> list[int]:
         model = self._tokenizer.model
@@ -85,9 +108,13 @@ class _PythonBackend:
         self._tokenizer = tokenizer
 
     def encode(self, pieces: Sequence[Piece]) -> Iterable[Ids]:
-        for _, text in pieces:
+        for left, text, right in pieces:
+            if left in (_LEFT_ANCHORS[False, True], _LEFT_ANCHORS[True, True]):
+                text = text.lstrip()
+            if right:
+                text = text.rstrip()
             tokens = self._tokenizer.tokenize(text, split_special_tokens=True)
             yield tuple(self._tokenizer.convert_tokens_to_ids(tokens))
 
     def spell(self, marker: str) -> list[int]:
-        return list(itertools.chain.from_iterable(self.encode([("", each) for each in marker])))
+        return list(itertools.chain.from_iterable(self.encode([("", each, "") for each in marker])))

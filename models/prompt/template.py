@@ -10,12 +10,10 @@ import jinja2
 from jinja2.ext import Extension, loopcontrols
 from jinja2.nodes import Node, Scope
 from jinja2.parser import Parser
-from jinja2.runtime import LoopContext, Macro
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-from jinja2.utils import Namespace
 
 from toolwire.models.conversation import Json
 from toolwire.models.errors import LoadError, first_line
+from toolwire.models.prompt.sandbox import Sandbox
 
 
 class TemplateError(Exception):
@@ -49,14 +47,16 @@ class JinjaTemplate:
         plain = named.get("default") or next(iter(named.values()))
         self.source = named.get("tool_use", plain)
         self._special_tokens = dict(special_tokens)
-        environment = _Sandbox(
+        environment = Sandbox(
             trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation]
         )
         environment.filters["tojson"] = _to_json
         environment.globals |= {"raise_exception": _raise, "strftime_now": _now}
         try:
-            self._plain = environment.from_string(plain)
-            self._with_tools = environment.from_string(self.source)
+            self._plain = environment.load(plain)
+            self._with_tools = (
+                self._plain if self.source == plain else environment.load(self.source)
+            )
         except jinja2.TemplateSyntaxError as error:
             raise LoadError(f"the chat template, line {error.lineno}: {error.message}") from None
 
@@ -66,37 +66,6 @@ class JinjaTemplate:
         given = {"documents": None, **options, "messages": messages, "tools": tools}
         with failures_as_refusals():
             return (self._with_tools if tools else self._plain).render(self._special_tokens | given)
-
-
-_DICT_ATTRIBUTES = frozenset(dir(dict))
-_STRING_METHODS = frozenset(n for n in dir(str) if n[0] != "_") - {"format", "format_map"}
-_PLAIN_DATA = (str, dict)
-
-
-class _Sandbox(ImmutableSandboxedEnvironment):
-    """The same sandbox, with short cuts for what it always allows. They are most of its time."""
-
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        kind = type(obj)
-        if kind is dict and attribute not in _DICT_ATTRIBUTES:
-            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        if kind is str and attribute in _STRING_METHODS:
-            return getattr(obj, attribute)
-        if (kind is Namespace or kind is LoopContext) and attribute[0] != "_":
-            try:
-                return getattr(obj, attribute)
-            except AttributeError:
-                pass
-        return super().getattr(obj, attribute)
-
-    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
-        kwargs.pop("_loop_vars", None)
-        kwargs.pop("_block_vars", None)
-        if type(function) is Macro:
-            return function(context.eval_ctx, *args, **kwargs)
-        if type(function) is type(len) and type(function.__self__) in _PLAIN_DATA:
-            return function(*args, **kwargs)  # `getattr` has let this method through.
-        return super().call(context, function, *args, **kwargs)
 
 
 class _Generation(Extension):

@@ -4,10 +4,12 @@ A template spaces a turn in its own way, and a client re-spaces its JSON. Either
 engine compute the turn again. The tokens are reused only where they mean what the rendering means.
 """
 
+import bisect
+import itertools
 import json
-import sys
+import operator
 import threading
-from array import array
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -23,7 +25,8 @@ from toolwire.parsers import Format, OutputParser, fold
 from toolwire.parsers.patterns import write_pattern
 
 TURNS_PER_PROMPT = 16
-_ENTRY_OVERHEAD = 600
+_ENTRY_OVERHEAD = 800
+_BYTES_PER_TOKEN = 8
 _COUNTER = CacheCounter("turn")
 
 
@@ -32,6 +35,7 @@ class TurnStart:
     """The end of a prompt, from its last control token before the model's turn."""
 
     key: tuple[Scope, int]
+    marker: str
     header: str
     opening: str
     """Reasoning markup that the prompt wrote for the model."""
@@ -41,17 +45,16 @@ class TurnStart:
 @dataclass(slots=True)
 class _Turn:
     start: TurnStart
-    generated: Sequence[int]
+    ids: Ids
+    """The start's, then the model's."""
     verdict: tuple[int, bool] | None = None
     """The hash of the last rendering that was compared, and whether it matched."""
 
 
 def chain(parts: Sequence[str]) -> list[int]:
     """For each text part, a hash of all before it. A collision costs only a comparison."""
-    hashes = [0]
-    for at in range(1, len(parts), 2):
-        hashes.append(hash((hashes[-1], parts[at - 1], parts[at])))
-    return hashes
+    steps = zip(itertools.count(), parts[::2], parts[1::2], strict=False)
+    return list(itertools.accumulate(map(hash, steps), operator.xor, initial=0))
 
 
 class TurnMemory:
@@ -59,14 +62,19 @@ class TurnMemory:
         self._vocabulary = vocabulary
         self._closers = tuple(closer for _, closer in markers(format))
         self._control = {token_id: marker for marker, token_id in vocabulary.control.items()}
-        self._markup = _markup(format)
+        self._prose_markup, self._call_markup = _prose_markup(format), _call_markup(format)
         self._turns: LRUCache[tuple[Scope, int], tuple[_Turn, ...]] = LRUCache(max_bytes, _size)
+        self._shared: dict[int, int] = {}
+        """One object per id, so that a token costs only a pointer."""
+        self._leads: set[str] = set()
+        """The markers after which turns have started."""
         self._lock = threading.Lock()
 
     def remember(self, start: TurnStart, generated: Sequence[int]) -> None:
         """Keep a turn that ended on its stop token, which `generated` leaves out."""
-        turn = _Turn(start, array("I", generated))
+        turn = _Turn(start, start.ids + tuple(map(self._shared.setdefault, generated, generated)))
         with self._lock:
+            self._leads.add(start.marker)
             # A turn that came back before is part of a conversation, and outlives retries.
             others = sorted(self._turns.get(start.key, ()), key=lambda old: not _came_back(old))
             turns = (*others[: TURNS_PER_PROMPT - 1], turn)
@@ -83,33 +91,45 @@ class TurnMemory:
     ) -> dict[int, Ids]:
         """The ids to use instead of some parts, by their place."""
         with self._lock:
-            found = [(2 * n, self._turns.get((scope, key))) for n, key in enumerate(hashes)]
+            found = [
+                (2 * n, self._turns[scope, hashes[n]])
+                for n, marker in enumerate(["", *parts[1::2]])
+                if marker in self._leads and (scope, hashes[n]) in self._turns
+            ]
         stops = {self._control.get(token_id) for token_id in stop_ids}
+        ends = [2 * n + 1 for n, marker in enumerate(parts[1::2]) if marker in stops]
         fixed: dict[int, Ids] = {}
+        hits = misses = 0
         for at, turns in found:
-            if not turns or at in fixed:
+            if at in fixed or not ends or at > ends[-1]:
                 continue
-            end = next((n for n in range(at + 1, len(parts), 2) if parts[n] in stops), None)
-            if end is None:
-                break
-            rendered = tuple(parts[at:end])
-            likeliest_first = sorted(turns, key=_came_back)[::-1]
-            turn = next(
-                (t for t in likeliest_first if self._matches(t, rendered, new_parser)), None
-            )
-            (_COUNTER.hits if turn else _COUNTER.misses).inc()
-            if turn:
+            end = ends[bisect.bisect(ends, at)]
+            if turn := self._match(turns, tuple(parts[at:end]), new_parser):
                 fixed |= dict.fromkeys(range(at, end), ())
-                fixed[at] = (*turn.start.ids, *turn.generated)
+                fixed[at] = turn.ids
+                hits += 1
+            else:
+                misses += 1
+        _COUNTER.hits.inc(hits)
+        _COUNTER.misses.inc(misses)
         return fixed
 
-    def _matches(
-        self, turn: _Turn, rendered: tuple[str, ...], new_parser: Callable[[bool], OutputParser]
-    ) -> bool:
-        verdict, key = turn.verdict, hash(rendered)
-        if not verdict or verdict[0] != key:
-            verdict = turn.verdict = key, self._means_the_same(turn, rendered, new_parser)
-        return verdict[1]
+    def _match(
+        self,
+        turns: Sequence[_Turn],
+        rendered: tuple[str, ...],
+        new_parser: Callable[[bool], OutputParser],
+    ) -> _Turn | None:
+        key = hash(rendered)
+        for turn in turns:
+            if turn.verdict == (key, True):
+                return turn
+        for turn in reversed(turns):
+            if turn.verdict != (key, False):
+                turn.verdict = key, (same := self._means_the_same(turn, rendered, new_parser))
+                if same:
+                    return turn
+        return None
 
     def _means_the_same(
         self, turn: _Turn, rendered: tuple[str, ...], new_parser: Callable[[bool], OutputParser]
@@ -117,12 +137,26 @@ class TurnMemory:
         text, start = "".join(rendered), turn.start
         if GUARD in text or not text.startswith(start.header):
             return False  # A marker in a value is client text now, and must stay text.
-        used = {self._control[token_id] for token_id in self._control.keys() & set(turn.generated)}
-        if any(marker not in self._markup for marker in used.symmetric_difference(rendered[1::2])):
+        if not self._has_same_markers(turn, rendered):
             return False
-        generated = start.opening + self._vocabulary.decode(turn.generated)
+        generated = start.opening + self._vocabulary.decode(turn.ids[len(start.ids) :])
         returned = text.removeprefix(start.header)
-        return self._meaning(generated, new_parser) == self._meaning(returned, new_parser)
+        try:
+            return self._meaning(generated, new_parser) == self._meaning(returned, new_parser)
+        except (ValueError, RecursionError):
+            return False  # Arguments that Python cannot load, such as a number of 5,000 digits.
+
+    def _has_same_markers(self, turn: _Turn, rendered: tuple[str, ...]) -> bool:
+        """But for empty reasoning blocks and the like, and another dialect's markup."""
+        control = self._control
+        used = Counter(map(control.__getitem__, filter(control.__contains__, turn.ids)))
+        written = Counter(rendered[1::2])
+        return all(
+            (marker in self._prose_markup and not (used[marker] and written[marker]))
+            or (marker in self._call_markup and not written[marker])
+            for marker in used.keys() | written.keys()
+            if used[marker] != written[marker]
+        )
 
     def _meaning(self, text: str, new_parser: Callable[[bool], OutputParser]) -> object:
         parser = new_parser(text.lstrip().startswith(self._closers))
@@ -139,14 +173,18 @@ def _came_back(turn: _Turn) -> bool:
 
 
 def _size(turns: tuple[_Turn, ...]) -> int:
-    return sum(sys.getsizeof(turn.generated) + _ENTRY_OVERHEAD for turn in turns)
+    return sum(len(turn.ids) * _BYTES_PER_TOKEN + _ENTRY_OVERHEAD for turn in turns)
 
 
-def _markup(format: Format) -> str:
-    """All that the format itself writes."""
+def _prose_markup(format: Format) -> str:
     patterns = [*format.ignore]
     for block in filter(None, [*format.reasoning, format.answer]):
         patterns += [block.open, block.close]
+    return "\n".join(map(write_pattern, patterns))
+
+
+def _call_markup(format: Format) -> str:
+    patterns = []
     for dialect in format.dialects:
         patterns += [dialect.start, dialect.head, dialect.tail, dialect.separator, dialect.end]
     return "\n".join(map(write_pattern, patterns))

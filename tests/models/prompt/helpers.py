@@ -2,19 +2,22 @@
 
 import functools
 import re
+from dataclasses import replace
 
+from prometheus_client import REGISTRY
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 from transformers import TokenizersBackend
 
 from tests.kit import standins
 from toolwire.models.checkpoint import Checkpoint, load_checkpoint
-from toolwire.models.conversation import Conversation, Message, PastCall, Tool
+from toolwire.models.conversation import Conversation, Message, PastCall, Tool, read_arguments
 from toolwire.models.detection import detect
 from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.prompt.template import JinjaTemplate
 from toolwire.models.request import Scope
 from toolwire.models.vocabulary import Vocabulary
-from toolwire.parsers import Parser
+from toolwire.parsers import Parser, parse
+from toolwire.models.call_ids import new_call_id
 
 TEMPLATES = standins.vendor_templates()
 CACHE_BYTES = 1 << 26
@@ -31,6 +34,7 @@ LAMP = Tool(
         "required": ["level", "room"],
     },
 )
+ASKED = Conversation([Message("user", "Dim the lamp.")], [LAMP])
 TWO_TURNS = Conversation(
     [
         Message("system", "Be brief."),
@@ -57,24 +61,33 @@ class Model:
     """A checkpoint with its prompt builder, as the server holds them."""
 
     def __init__(
-        self, checkpoint, options=None, encoding_cache=CACHE_BYTES, turn_cache=CACHE_BYTES
+        self,
+        checkpoint,
+        options=None,
+        encoding_cache=CACHE_BYTES,
+        turn_cache=CACHE_BYTES,
+        detection=None,
     ):
         self.checkpoint, self.vocabulary = checkpoint, checkpoint.vocabulary
         self.tokenizer = self.vocabulary.tokenizer
-        self.detection = detect(checkpoint, options or {}, None)
+        self.detection = detection or detect(checkpoint, options or {}, None)
         self.format = self.detection.format
         self.builder = PromptBuilder(
             checkpoint, self.detection, options or {}, encoding_cache, turn_cache
         )
         self.can = self.builder.abilities[True]
+        self.stops = self.vocabulary.ids_of([self.tokenizer.eos_token, *self.format.stops])
         self.text = self.builder.text
         self._markers = {token_id: marker for marker, token_id in self.vocabulary.control.items()}
 
+    def with_caches(self, encoding_cache=CACHE_BYTES, turn_cache=CACHE_BYTES):
+        """The same model as it is just after a start."""
+        return Model(self.checkpoint, None, encoding_cache, turn_cache, self.detection)
+
     def build(self, conversation, scope=None, **options):
         tools = [tool.definition() for tool in conversation.tools]
-        stops = self.vocabulary.ids_of([self.tokenizer.eos_token, *self.format.stops])
         new_parser = functools.partial(Parser, self.format, tools)
-        return self.builder.build(conversation, scope or Scope(), new_parser, stops, **options)
+        return self.builder.build(conversation, scope or Scope(), new_parser, self.stops, **options)
 
     def ids(self, conversation, scope=None):
         return self.build(conversation, scope).ids
@@ -84,6 +97,33 @@ class Model:
 
     def decode(self, ids):
         return self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+
+
+class Turn:
+    """The model says something, and the client gets it as a message."""
+
+    def __init__(self, model, text, asked=ASKED, scope=None):
+        self.model, self.asked = model, asked
+        prompt = model.build(asked, scope)
+        generated = model.tokenizer.encode(text, add_special_tokens=False)
+        model.builder.turns.remember(prompt.turn_start, generated)
+        self.computed = prompt.ids + generated
+        tools = [tool.definition() for tool in asked.tools]
+        reply = parse(text, model.format, tools, in_reasoning=prompt.reasoning == "open")
+        calls = [
+            PastCall(call.name, read_arguments(call.arguments), new_call_id(call.id))
+            for call in reply.calls
+        ]
+        self.message = Message("assistant", reply.content or "", reply.reasoning or "", calls)
+
+    def sent_back(self, *later, **changes):
+        message = replace(self.message, **changes)
+        results = [Message("tool", "Dimmed.", call_id=call.id) for call in message.calls]
+        return replace(self.asked, messages=[*self.asked.messages, message, *results, *later])
+
+    def is_reused(self, conversation=None, scope=None):
+        ids = self.model.ids(conversation or self.sent_back(), scope)
+        return ids[: len(self.computed)] == self.computed
 
 
 @functools.cache
@@ -96,13 +136,18 @@ def with_template(source):
     return Model(byte_checkpoint(source))
 
 
-def byte_checkpoint(source, markers=()):
+def lookups(cache, result):
+    labels = {"cache": cache, "result": result}
+    return REGISTRY.get_sample_value("toolwire_cache_lookups_total", labels)
+
+
+def byte_checkpoint(source, markers=(), eos="</s>"):
     """One token per byte, and one for each marker that the template spells."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     backend = Tokenizer(models.BPE({byte: n for n, byte in enumerate(alphabet)}, []))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     backend.decoder = decoders.ByteLevel()
-    tokenizer = TokenizersBackend(tokenizer_object=backend, bos_token="<s>", eos_token="</s>")
+    tokenizer = TokenizersBackend(tokenizer_object=backend, bos_token="<s>", eos_token=eos)
     add_markers(tokenizer, source, markers)
     return checkpoint_of(tokenizer, source)
 
@@ -124,7 +169,7 @@ def checkpoint_of(tokenizer, source):
     return Checkpoint("model", Vocabulary(tokenizer), template)
 
 
-def as_openai(conversation, arguments=lambda value: value, no_content=""):
+def as_openai(conversation, arguments=dict, no_content="", reasoning_key="reasoning"):
     """The messages and tools as a user of `apply_chat_template` would pass them."""
     messages = []
     for message in conversation.messages:
@@ -132,7 +177,7 @@ def as_openai(conversation, arguments=lambda value: value, no_content=""):
         if message.call_id:
             entry["tool_call_id"] = message.call_id
         if message.reasoning:
-            entry["reasoning"] = message.reasoning
+            entry[reasoning_key] = message.reasoning
         if message.calls:
             entry["content"] = message.content or no_content
             entry["tool_calls"] = [

@@ -52,3 +52,29 @@ def missing_from(text, conversation):
         for call in message.calls:
             wanted += [call.name, call.arguments.get("room", "")]
     return [word for word in wanted if word not in text]
+
+
+PLACES = [
+    *["system", "late system", "user", "user name", "assistant", "reasoning", "result"],
+    *["tool name", "description", "property", "property description", "enum", "schema keyword"],
+    *["call name", "call id", "key", "value", "nested key", "nested value"],
+]
+
+
+def history_with(texts):
+    """A history that holds each of these texts at its place, and a plain word at the others."""
+    at = {place: f"plain{number}" for number, place in enumerate(PLACES)} | texts
+    room = {"type": "string", "description": at["property description"], "enum": [at["enum"]]}
+    schema = {"type": "object", "properties": {at["property"]: room | {at["schema keyword"]: 1}}}
+    arguments = {f"{at['key']}1": at["value"], "more": [{at["nested key"]: at["nested value"]}]}
+    call = PastCall(at["call name"], arguments, at["call id"])
+    messages = [
+        Message("system", at["system"]),
+        Message("user", at["user"], name=at["user name"]),
+        Message("assistant", "Go on."),
+        Message("system", at["late system"]),
+        Message("user", "Do it."),
+        Message("assistant", at["assistant"], at["reasoning"], [call]),
+        Message("tool", at["result"], call_id=call.id),
+    ]
+    return Conversation(messages, [Tool(at["tool name"], at["description"], schema), LAMP])

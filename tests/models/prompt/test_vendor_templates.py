@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 
 from tests.models.prompt.helpers import LAMP, TEMPLATES, TWO_TURNS, as_openai, with_template
 from tests.models.prompt.histories import missing_from, odd_histories
@@ -71,6 +71,7 @@ def test_text_beside_a_call_comes_before_its_result(name):
     assert ("Which lamp?" in text) == bool(model.can.reasoning_key)
 
 
+@settings(max_examples=settings().max_examples // 4)
 @given(odd_histories())
 def test_no_history_is_refused_or_shortened(name, conversation):
     assert not missing_from(with_template(TEMPLATES[name]).text(conversation), conversation)

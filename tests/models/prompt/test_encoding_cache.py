@@ -1,0 +1,81 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.models.prompt.helpers import TWO_TURNS, lookups
+from tests.models.prompt.vocabularies import KINDS, qwen_on
+from toolwire.models.conversation import Conversation, Message
+from toolwire.models.errors import RequestError
+from toolwire.models.request import Scope
+
+# The same few pieces come from the template and from clients, after different tokens.
+_TEXTS = st.lists(
+    st.sampled_from(
+        ["a", " ", "\n", "user\n", "<|im_end|>", "<|im_start|>", "<think>", "</think>"]
+    ),
+    max_size=4,
+).map("".join)
+_MESSAGES = st.builds(Message, st.sampled_from(["system", "user", "assistant", "tool"]), _TEXTS)
+_CONVERSATIONS = st.builds(Conversation, st.lists(_MESSAGES, min_size=1, max_size=5))
+
+
+def misses(model, conversation, scope=None):
+    before = lookups("encoding", "miss")
+    model.ids(conversation, scope)
+    return lookups("encoding", "miss") - before
+
+
+def saying(text):
+    return Conversation([Message("user", text)])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_cache_of_any_size_changes_no_id(kind):
+    model = qwen_on(kind)
+    uncached, crowded = model.with_caches(0), model.with_caches(3000)
+
+    @given(_CONVERSATIONS)
+    def check(conversation):
+        expected = uncached.ids(conversation)
+        for cached in model, model, crowded:
+            assert cached.ids(conversation) == expected
+
+    check()
+
+
+def test_a_turn_encodes_only_what_is_new():
+    model = qwen_on("bytes").with_caches()
+    assert misses(model, TWO_TURNS) > 10
+    longer = Conversation([*TWO_TURNS.messages, Message("user", "Thanks.")], TWO_TURNS.tools)
+    assert misses(model, longer) == 1
+
+
+def test_scopes_share_nothing():
+    model = qwen_on("bytes").with_caches()
+    scopes = [Scope(), Scope("a key"), Scope("", "a salt"), Scope()]
+    cold = misses(model, TWO_TURNS, Scope("a key", "a salt"))
+    assert [misses(model, TWO_TURNS, scope) for scope in scopes] == [cold, cold, cold, 0]
+
+
+def test_the_oldest_pieces_go_when_the_cache_is_full():
+    model = qwen_on("bytes").with_caches(50_000)
+    texts = [saying(f"{number} " * 500) for number in range(10)]
+    for text in texts:
+        model.ids(text)
+    assert (misses(model, texts[-1]), misses(model, texts[0])) == (0, 1)
+
+
+def test_changing_a_prompt_leaves_the_cache_alone():
+    model = qwen_on("bytes")
+    expected = tuple(model.ids(TWO_TURNS))
+    model.ids(TWO_TURNS).clear()
+    assert tuple(model.ids(TWO_TURNS)) == expected
+
+
+def test_a_huge_prompt_is_refused_after_a_look_at_its_start():
+    model = qwen_on("bytes").with_caches()
+    before = lookups("encoding", "miss")
+    with pytest.raises(RequestError) as refusal:
+        model.build(saying(" ".join(map(str, range(1_000_000)))), max_length=8192)
+    assert refusal.value.code == "context_length_exceeded"
+    assert lookups("encoding", "miss") - before == 1
