@@ -19,9 +19,10 @@ def resolve(root: Schema, reference: object) -> Any:
     target: Any = root
     for step in unquote(reference).split("/")[1:]:
         key = step.replace("~1", "/").replace("~0", "~")
-        if isinstance(target, list):
-            target = dict(zip(map(str, range(len(target))), target, strict=True))
-        target = target.get(key) if isinstance(target, Mapping) else None
+        if isinstance(target, list) and re.fullmatch(r"0|[1-9][0-9]{0,8}", key):
+            target = target[int(key)] if int(key) < len(target) else None
+        else:
+            target = target.get(key) if isinstance(target, Mapping) else None
     return target
 
 
