@@ -5,6 +5,7 @@ import inspect
 import logging
 import pkgutil
 import signal
+import ssl
 import sys
 from dataclasses import fields
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from toolwire.cli import UsageError
 from toolwire.cli.serve_flags import read_flags
 from toolwire.cli.serve_logs import start_logging, vllm_logging_flags
-from toolwire.cli.serve_socket import address_of, is_local, listening, tls_of
+from toolwire.cli.serve_socket import address_of, exposure, listening, tls_of
 from toolwire.cli.serve_vllm_flags import notices
 from toolwire.server.settings import Settings
 
@@ -38,13 +39,12 @@ def main(argv: list[str]) -> int:
                 (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)
             for notice in notices(flags):
                 logger.info(notice)
-            if not (settings.api_keys or is_local(listener) or flags.ssl_cert_reqs == 2):
-                logger.warning(
-                    "Anyone who can reach %s can use the model: see --api-key", flags.host
-                )
+            is_guarded = bool(settings.api_keys) or flags.ssl_cert_reqs == ssl.CERT_REQUIRED
+            if warning := exposure(listener.getsockname(), is_guarded):
+                logger.warning(warning)
             logger.info("Loading the model for %s", address_of(listener, bool(tls)))
-            given = {field.name: vars(flags).get(field.name) for field in fields(RunOptions)}
-            return run(app, listener, RunOptions(**given | {"tls": tls}))
+            given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}
+            return run(app, listener, tls, RunOptions(**given))
         except LoadError as error:
             raise UsageError(str(error)) from None
 

@@ -15,7 +15,7 @@ def read_config(path: Path) -> dict[str, list[str]]:
         loader = yaml.SafeLoader(path.read_bytes())
         root = loader.get_single_node()
         entries = list(root.value) if isinstance(root, yaml.MappingNode) else []
-        config = root and loader.construct_document(root)  # type: ignore[no-untyped-call]
+        config = root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a key.
         line = error.problem_mark.line + 1 if error.problem_mark else 1

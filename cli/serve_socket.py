@@ -35,9 +35,11 @@ def listening(flags: argparse.Namespace) -> Iterator[socket.socket]:
             flags.uds.unlink(missing_ok=True)
 
 
-def is_local(listener: socket.socket) -> bool:
-    address = listener.getsockname()
-    return isinstance(address, str) or ipaddress.ip_address(address[0]).is_loopback
+def exposure(address: tuple[str, int] | str, is_guarded: bool) -> str | None:
+    """A warning, if other machines can use the server without a key or a certificate."""
+    if is_guarded or isinstance(address, str) or ipaddress.ip_address(address[0]).is_loopback:
+        return None
+    return f"Listening on {address[0]} without a key: all who reach it can use it; see --api-key"
 
 
 def address_of(listener: socket.socket, is_encrypted: bool) -> str:
@@ -49,7 +51,7 @@ def address_of(listener: socket.socket, is_encrypted: bool) -> str:
 
 
 def tls_of(flags: argparse.Namespace) -> Tls | None:
-    others = [flags.ssl_keyfile, flags.ssl_ca_certs, flags.ssl_cert_reqs, flags.ssl_ciphers]
+    others = flags.ssl_keyfile, flags.ssl_ca_certs, flags.ssl_cert_reqs, flags.ssl_ciphers
     if not flags.ssl_certfile:
         if any(others) or flags.enable_ssl_refresh:
             raise UsageError("the --ssl flags need --ssl-certfile")

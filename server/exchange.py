@@ -70,11 +70,12 @@ class Exchange:
             logger.log(level, "request", extra={"fields": self._fields(outcome, seconds)})
 
     def _outcome(self) -> str:
-        if self.error and self.error.code == "overloaded":
-            return "overloaded"
-        if not (self.error or self.complete):
+        error = self.error
+        if not (error or self.complete):
             return "disconnected"
-        status = self.error.status if self.error else self.status or 500
+        status = error.status if error else self.status or 500
+        if error and status == 503 and error.code != "engine_error" and not self.interrupted:
+            return "overloaded"
         return "ok" if status < 400 else "client_error" if status < 500 else "server_error"
 
     def _fields(self, outcome: str, seconds: float) -> dict[str, object]:

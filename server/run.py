@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import socket
-import ssl
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,17 +28,16 @@ _LAST_WORDS_SECONDS = 2.0
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    tls: Tls | None
     shutdown_timeout: float
     client_timeout: float
     max_header_bytes: int
     max_headers: int
 
 
-def run(app: FastAPI, listener: socket.socket, options: RunOptions) -> int:
+def run(app: FastAPI, listener: socket.socket, tls: Tls | None, options: RunOptions) -> int:
     """The exit status. Raises LoadError if the model does not load."""
     service: Service = app.state.service
-    server = _Server(app, service, options)
+    server = _Server(app, tls, options)
     with leaving_no_children():
         server.run([listener])
     if not service.loaded:
@@ -52,8 +50,9 @@ def run(app: FastAPI, listener: socket.socket, options: RunOptions) -> int:
 class _Server(uvicorn.Server):
     """It listens until the last request has ended, so that probes and newcomers get an answer."""
 
-    def __init__(self, app: FastAPI, service: Service, options: RunOptions) -> None:
-        self._service, self._options = service, options
+    def __init__(self, app: FastAPI, tls: Tls | None, options: RunOptions) -> None:
+        self._service: Service = app.state.service
+        self._tls, self._options = tls, options
         self._signals = 0
         self.failure: str | None = None
         bounds = {"max_header_bytes": options.max_header_bytes, "max_headers": options.max_headers}
@@ -68,7 +67,7 @@ class _Server(uvicorn.Server):
             timeout_keep_alive=round(options.client_timeout),
         )
         config.load()
-        config.ssl = cast(ssl.SSLContext | None, options.tls and options.tls.context)
+        config.ssl = tls.context if tls else None
         super().__init__(config)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -80,8 +79,8 @@ class _Server(uvicorn.Server):
             now = time.monotonic()
             for connection in self._connections():
                 connection.drop_if_stalled(now, self._options.client_timeout)
-            if self._options.tls:
-                self._options.tls.refresh()
+            if self._tls:
+                self._tls.refresh()
         return False
 
     async def main_loop(self) -> None:
@@ -99,16 +98,16 @@ class _Server(uvicorn.Server):
             if service.loaded:
                 logger.error("Stopping: %s", self.failure)
         requests.interrupt_all(error)
-        await _until(self._is_idle, _LAST_WORDS_SECONDS)
         ticking.cancel()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # uvicorn would wait for clients that no longer read.
-        for server in self.servers:
-            server.close()
+        # uvicorn would wait for ever for a client that no longer reads.
+        asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._drop_connections)
+        await super().shutdown(sockets)
+
+    def _drop_connections(self) -> None:
         for connection in self._connections():
             connection.transport.abort()
-        await super().shutdown(sockets)
 
     def _connections(self) -> list[Connection]:
         return cast(list[Connection], list(self.server_state.connections))

@@ -1,0 +1,1 @@
+"""Hold many streams for a long time, among clients that misbehave."""

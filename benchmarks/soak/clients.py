@@ -1,0 +1,147 @@
+"""What the clients do. Every reply is scripted with words of its own, and checked against them."""
+
+import asyncio
+import json
+import random
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+
+from benchmarks.soak.dialects import CHAT, DIALECTS, TOOL, Answer, Dialect, read_chat
+from tests.kit.client import Json
+from tests.kit.server import Server
+
+CLIENT_TIMEOUT = 20
+_WORDS = ["the", "build", "fails", '"main"', "café\\path", "数据", "🙂", "{a}", "[b]", "<c>", "42"]
+_USER = [{"role": "user", "content": "Hi"}]
+_FLOOD_CHOICES, _FLOOD_TOKENS = 16, 12_000
+_BAD_REQUESTS: list[tuple[int, Json]] = [
+    (400, {"data": b'{"messages": ['}),
+    (400, {"data": b"[" * 100_000}),
+    (400, {"json": {"messages": 3, "input": 3}}),
+    (400, {"json": {"messages": _USER * 30_000, "input": _USER * 30_000}}),
+    (400, {"json": {"messages": _USER, "input": _USER, "max_tokens": 9, "temperature": -1}}),
+    (401, {"json": {}, "headers": {"Authorization": "Bearer wrong"}}),
+    (413, {"data": b" " * (2 << 20)}),
+]
+
+
+class WrongReplyError(Exception):
+    pass
+
+
+class Clients:
+    def __init__(self, server: Server, session: aiohttp.ClientSession, seed: int) -> None:
+        self._server, self._session, self._random = server, session, random.Random(seed)
+        tokenizer = json.loads(Path(server.model, "tokenizer.json").read_bytes())
+        vocabulary = tokenizer["model"]["vocab"]
+        self._long_text = max(filter(str.isascii, vocabulary), key=len)
+        self._long_token = vocabulary[self._long_text]
+        self.done: Counter[str] = Counter()
+        self.faults: Counter[str] = Counter()
+        self.is_stopping = False
+
+    async def repeat(self, act: Callable[[], Awaitable[str]], pause: float = 0) -> None:
+        while not self.is_stopping:
+            try:
+                self.done[await act()] += 1
+            except (WrongReplyError, aiohttp.ClientError, TimeoutError, ValueError) as error:
+                self.faults[f"{act.__name__}: {error!r:.200}"] += 1
+            await asyncio.sleep(pause)
+
+    async def stream(self) -> str:
+        dialect = self._random.choice(DIALECTS)
+        kind = self._random.choices(["streams", "slow readers", "disconnects"], [8, 1, 1])[0]
+        async with self._call(dialect, stream=True) as (response, expected):
+            if kind == "disconnects":
+                await response.content.readexactly(self._random.randrange(1, 2000))
+                response.close()
+                return kind
+            pieces = []
+            async for piece in response.content.iter_any():
+                pieces.append(piece)
+                if kind == "slow readers":
+                    await asyncio.sleep(self._random.uniform(0, 3))
+            _check(dialect.read(_events(b"".join(pieces))), expected)
+        return kind
+
+    async def whole_reply(self) -> str:
+        async with self._call(CHAT, stream=False) as (response, expected):
+            _check(read_chat([await response.json()], "message"), expected)
+        return "whole replies"
+
+    async def bad_request(self) -> str:
+        status, content = self._random.choice(_BAD_REQUESTS)
+        async with self._session.post(self._random.choice(DIALECTS).path, **content) as response:
+            if response.status != status or "error" not in await response.json():
+                raise WrongReplyError(f"status {response.status} where {status} was due")
+        return "bad requests"
+
+    async def fall_behind(self) -> str:
+        async with self._flood() as response:
+            await asyncio.sleep(CLIENT_TIMEOUT / 4)
+            choices = [c for event in _events(await response.read()) for c in event["choices"]]
+            text = "".join(choice["delta"].get("content", "") for choice in choices)
+            if text != self._long_text * _FLOOD_TOKENS * _FLOOD_CHOICES:
+                raise WrongReplyError(f"a long reply came with {len(text)} characters")
+        return "readers that fall megabytes behind"
+
+    async def stop_reading(self) -> str:
+        async with self._flood() as response:
+            for _ in range(3 * CLIENT_TIMEOUT):
+                await asyncio.sleep(1)
+                if self.is_stopping:
+                    response.close()
+                    return "disconnects"
+            try:
+                await response.read()
+            except aiohttp.ClientError:
+                return "stalled readers, dropped by the server"
+        raise WrongReplyError("a stalled reader was not dropped")
+
+    @asynccontextmanager
+    async def _call(
+        self, dialect: Dialect, stream: bool
+    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, Answer]]:
+        text, arguments = self._words(), {"path": f"{self._random.random()}", "text": self._words()}
+        name = TOOL["function"]["name"]
+        call = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+        script = {"text": f"{text}\n<tool_call>\n{call}\n</tool_call>"}
+        async with self._scripted(dialect, script, stream=stream) as response:
+            yield response, Answer(text, name, json.dumps(arguments), is_finished=True)
+
+    @asynccontextmanager
+    async def _flood(self) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A stream that is longer than the sockets' buffers."""
+        script = {"tokens": [self._long_token] * _FLOOD_TOKENS, "per_step": 1000}
+        fields = {"stream": True, "n": _FLOOD_CHOICES, "max_tokens": _FLOOD_TOKENS, "tools": []}
+        async with self._scripted(CHAT, script, **fields) as response:
+            yield response
+
+    @asynccontextmanager
+    async def _scripted(
+        self, dialect: Dialect, script: Json, **fields: object
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        cue = self._server.cue(**script)
+        body = dialect.body([{"role": "user", "content": f"{self._words()} {cue}"}]) | fields
+        async with self._session.post(dialect.path, json=body) as response:
+            response.raise_for_status()
+            yield response
+
+    def _words(self) -> str:
+        return " ".join(self._random.choices(_WORDS, k=self._random.randrange(10, 60)))
+
+
+def _events(stream: bytes) -> list[Json]:
+    return [json.loads(line[6:]) for line in stream.split(b"\n") if line.startswith(b"data: {")]
+
+
+def _check(answer: Answer, expected: Answer) -> None:
+    if not answer.is_finished:
+        raise WrongReplyError("a reply did not finish")
+    answer.arguments = json.dumps(json.loads(answer.arguments))
+    if answer != expected:
+        raise WrongReplyError(f"a reply differs from its script: {answer}")
