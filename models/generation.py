@@ -55,8 +55,11 @@ async def merge(streams: Sequence[AsyncGenerator[Batch]]) -> AsyncGenerator[Batc
         except Exception as error:
             await waiting.put(error)
 
-    pumps = [asyncio.create_task(pump(stream)) for stream in streams]
+    pumps = []
     try:
+        for stream in streams:
+            pumps.append(asyncio.create_task(pump(stream)))
+            await asyncio.sleep(0)  # Each hands the whole prompt to the engine, on this loop.
         for _ in pumps:
             while item := await waiting.get():
                 if isinstance(item, Exception):

@@ -19,7 +19,6 @@ from toolwire.server.content import Part, forced_hosted, text_of
 from toolwire.server.options import AnswerFields, SamplingFields, StreamOptions, TemplateFields
 from toolwire.server.wire import Body
 
-MAX_CHOICES = 128
 MAX_TOP_LOGPROBS = 20
 
 
@@ -118,7 +117,7 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
     parallel_tool_calls: bool = True
     max_tokens: int | None = None
     max_completion_tokens: int | None = Field(None, ge=1)
-    n: int = Field(1, ge=1, le=MAX_CHOICES)
+    n: int = Field(1, ge=1)
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=MAX_TOP_LOGPROBS)
     stream_options: StreamOptions = Field(default_factory=StreamOptions)

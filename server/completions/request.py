@@ -9,7 +9,7 @@ from toolwire.models.errors import RequestError
 from toolwire.models.generation import Job
 from toolwire.models.model import Model
 from toolwire.models.request import Request, Scope
-from toolwire.server.chat.request import MAX_CHOICES, MAX_TOP_LOGPROBS
+from toolwire.server.chat.request import MAX_TOP_LOGPROBS
 from toolwire.server.options import AnswerFields, SamplingFields, StreamOptions
 
 
@@ -22,7 +22,7 @@ class CompletionRequest(SamplingFields, AnswerFields):
 
     prompt: str | list[StrictInt] | list[str] | list[list[StrictInt]]
     max_tokens: int = 16
-    n: int = Field(1, ge=1, le=MAX_CHOICES)
+    n: int = Field(1, ge=1)
     logprobs: int | None = Field(None, ge=0, le=MAX_TOP_LOGPROBS)
     echo: bool = False
     stream_options: StreamOptions = Field(default_factory=StreamOptions)
