@@ -59,10 +59,17 @@ def _candidates(
     default = load_format(DEFAULT_FORMAT)
     text = template.source + Probe(template, default, options, [TOOL]).sample()
     named = {format: signs for format in formats if (signs := _signs(format, text.__contains__))}
-    for format in dict.fromkeys([*named, *formats]):
-        if Probe(template, format, options, [TOOL]).written_call():
-            signs = f"holds {named[format]} and " if format in named else ""
-            yield Detection(format, f"the template {signs}writes calls in this syntax", True)
+    for format, signs in named.items():
+        if _written_call(format, template, options):
+            evidence = f"the template holds {signs} and writes calls in this syntax"
+            yield Detection(format, evidence, True)
+    turns = {
+        format: turn for format in formats if (turn := _written_call(format, template, options))
+    }
+    if turns:
+        # Parsers forgive slips, so several may read the call. Take the one that explains most.
+        best = max(turns, key=lambda format: _exact_length(format, turns[format]))
+        yield Detection(best, "the template writes calls in this syntax", True)
     for format, signs in named.items():
         yield Detection(format, f"the template holds {signs}", True)
     for format in formats:
@@ -74,19 +81,28 @@ def _candidates(
     yield Detection(default, "the template and tokenizer show no known tool language", False)
 
 
+def _written_call(format: Format, template: Template, options: Mapping[str, Any]) -> str:
+    return Probe(template, format, options, [TOOL]).written_call() or ""
+
+
+def _exact_length(format: Format, turn: str) -> int:
+    """How much of the turn this format would write in just the same way."""
+    written = write_calls(format, [Call(CALL.name, json.dumps(CALL.arguments), CALL.id)])
+    return len(written) if written in turn else 0
+
+
 def _signs(format: Format, is_present: Callable[[str], bool]) -> str:
     group = next((group for group in format.detect if all(map(is_present, group))), ())
     return " and ".join(f'"{sign}"' for sign in group)
 
 
 def _with_own_dialect(format: Format, template: Template, options: Mapping[str, Any]) -> Format:
-    turn = Probe(template, format, options, [TOOL]).written_call() or ""
-    call = Call(CALL.name, json.dumps(CALL.arguments), CALL.id)
+    turn = _written_call(format, template, options)
     # A spelling that counts only at the start of an answer is no way to write every call.
     others = [d for d in format.dialects[1:] if not (d.read_only or d.at_start)]
     choices = [format, *map(format.preferring, others)]
     tests: list[Callable[[Format], bool]] = [
-        lambda choice: write_calls(choice, [call]) in turn,
+        lambda choice: _exact_length(choice, turn) > 0,
         lambda choice: reads_call(replace(choice, dialects=choice.dialects[:1]), turn),
         lambda choice: any(opener in template.source for opener in choice.dialects[0].openers),
     ]

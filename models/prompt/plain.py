@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from tokenizers import AddedToken, Tokenizer
 
@@ -26,9 +25,7 @@ _RIGHT_ANCHOR = f"<{GUARD}>"
 class PlainTokenizer:
     def __init__(self, vocabulary: Vocabulary) -> None:
         is_fast = hasattr(vocabulary.tokenizer, "backend_tokenizer")
-        self._backend = (
-            _RustBackend(vocabulary) if is_fast else _PythonBackend(vocabulary.tokenizer)
-        )
+        self._backend = _RustBackend(vocabulary) if is_fast else _PythonBackend(vocabulary)
         self._control = {token_id: marker for marker, token_id in vocabulary.control.items()}
         self._control.pop(vocabulary.tokenizer.unk_token_id, None)
         added = vocabulary.tokenizer.added_tokens_decoder.values()
@@ -104,8 +101,8 @@ class _RustBackend:
 class _PythonBackend:
     """A tokenizer without a tokenizer.json. These encode each text between markers by itself."""
 
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._tokenizer, self._markers = vocabulary.tokenizer, vocabulary.control.keys()
 
     def encode(self, pieces: Sequence[Piece]) -> Iterable[Ids]:
         for left, text, right in pieces:
@@ -113,7 +110,10 @@ class _PythonBackend:
                 text = text.lstrip()
             if right:
                 text = text.rstrip()
-            tokens = self._tokenizer.tokenize(text, split_special_tokens=True)
+            # Added words count too, unless a marker would then be found along with them.
+            tokens = self._tokenizer.tokenize(text)
+            if not self._markers.isdisjoint(tokens):
+                tokens = self._tokenizer.tokenize(text, split_special_tokens=True)
             yield tuple(self._tokenizer.convert_tokens_to_ids(tokens))
 
     def spell(self, marker: str) -> list[int]:

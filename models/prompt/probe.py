@@ -30,6 +30,7 @@ _RESULT = Message("tool", "First result.", call_id=CALL.id)
 _OTHER_RESULT = Message("tool", "Second result.", call_id=_OTHER_CALL.id)
 _THOUGHT = "Some thought."
 _CALL_FORMS: Final = ("object", "string")
+_THINKING_SWITCHES = ("enable_thinking", "thinking")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought")
 
 
@@ -154,6 +155,15 @@ class Probe:
         self._can = replace(self._can, assistant_last=opens_turn(_SAY) and opens_turn(_CALLING))
 
     def _learn_reasoning(self) -> None:
+        """A request may switch thinking on, and some templates show reasoning only then."""
+        given = self._options
+        for options in given, given | dict.fromkeys(_THINKING_SWITCHES, True):
+            self._options = options
+            if not self._can.reasoning_key:
+                self._learn_reasoning_key()
+        self._options = given
+
+    def _learn_reasoning_key(self) -> None:
         thinking = [_ASK, replace(_CALLING, reasoning=_THOUGHT), _RESULT]
         for messages in thinking, [_ASK, replace(_SAY, reasoning=_THOUGHT)]:
             for key in _REASONING_KEYS:

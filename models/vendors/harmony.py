@@ -75,7 +75,7 @@ def _written(message: Json, keeps_reasoning: bool) -> Iterator[str]:
         yield _message("developer", f"# Instructions\n\n{text}")
     elif role == "user":
         yield _message("user", text)
-    elif role == "tool":
+    elif role == "tool":  # In the order of the checkpoints' template, which the library has left.
         yield _message(f"functions.{message['name']} to=assistant<|channel|>commentary", text)
     else:
         if keeps_reasoning and "reasoning" in message:

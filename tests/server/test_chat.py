@@ -140,7 +140,8 @@ def test_a_turn_sent_back_is_not_computed_again(hermes):
         reply = hermes.chat(messages=[*messages, message, result], tools=[GREP], **more)
         return reply.usage["prompt_tokens_details"]["cached_tokens"]
 
-    assert cached(as_message(first)) > first.usage["total_tokens"] - 20
+    # vLLM caches whole blocks of 64 tokens, and never computes the stop token.
+    assert cached(as_message(first)) == (first.usage["total_tokens"] - 1) // 64 * 64
     assert cached(as_message(first) | {"content": "Edited."}) <= first.usage["prompt_tokens"]
     assert cached(as_message(first), cache_salt="another tenant") == 0
 

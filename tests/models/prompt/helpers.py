@@ -9,6 +9,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 from transformers import TokenizersBackend
 
 from tests.kit import standins
+from toolwire.models.call_ids import new_call_id
 from toolwire.models.checkpoint import Checkpoint, load_checkpoint
 from toolwire.models.conversation import Conversation, Message, PastCall, Tool, read_arguments
 from toolwire.models.detection import detect
@@ -17,7 +18,6 @@ from toolwire.models.prompt.template import JinjaTemplate
 from toolwire.models.request import Scope
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Parser, parse
-from toolwire.models.call_ids import new_call_id
 
 TEMPLATES = standins.vendor_templates()
 CACHE_BYTES = 1 << 26

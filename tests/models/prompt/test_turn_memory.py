@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.models.prompt.helpers import ASKED, LAMP, Model, Turn, byte_checkpoint, loaded
-from toolwire.models.call_ids import new_call_id
-from toolwire.models.conversation import Conversation, Message, PastCall, read_arguments
+from toolwire.models.conversation import Conversation, Message, PastCall
 from toolwire.models.prompt.turns import TURNS_PER_PROMPT
 from toolwire.models.request import Scope
 from toolwire.parsers import parse
@@ -166,6 +165,17 @@ def test_the_memory_is_bounded(model):
 
 def test_the_memory_can_be_turned_off(model):
     assert not Turn(model.with_caches(turn_cache=0), TURNS["hermes"]).is_reused()
+
+
+@pytest.mark.parametrize(
+    ("limit", "is_reused"), [({}, True), ({"max_tokens": 200}, False), ({"stop": "END"}, False)]
+)
+def test_only_a_turn_that_ended_on_its_stop_token_is_reused(hermes, limit, is_reused):
+    messages = [{"role": "user", "content": hermes.cue(f"\n\n{'word ' * 300}END", "Yes.")}]
+    first = hermes.chat(messages=messages, **limit)
+    messages += [{"role": "assistant", "content": first.content}, {"role": "user", "content": "?"}]
+    cached = hermes.chat(messages=messages).usage["prompt_tokens_details"]["cached_tokens"]
+    assert (cached > first.usage["prompt_tokens"] + 64) == is_reused
 
 
 @pytest.mark.parametrize("ending", ["continue", "as is"])

@@ -14,14 +14,18 @@ from toolwire.parsers import parse
 pytestmark = pytest.mark.parametrize("name", TEMPLATES)
 
 
-def references(model, conversation):
+def references(model, conversation, reasoning_key="reasoning"):
     """The vendor's renderings that lose nothing, however the template wants its arguments."""
     for arguments in dict, json.dumps:
         for no_content in "", None:
-            messages, tools = as_openai(conversation, arguments, no_content)
+            messages, tools = as_openai(conversation, arguments, no_content, reasoning_key)
             try:
                 text = model.tokenizer.apply_chat_template(
-                    messages, tools, add_generation_prompt=True, tokenize=False
+                    messages,
+                    tools,
+                    add_generation_prompt=True,
+                    tokenize=False,
+                    **conversation.template_options,
                 )
             except Exception:
                 continue
@@ -68,7 +72,18 @@ def test_text_beside_a_call_comes_before_its_result(name):
     text = model.text(replace(TWO_TURNS, messages=[*earlier, talking, result]))
     assert text.index("On it.") < text.index(result.content)
     assert text.partition(result.content)[2] == model.text(TWO_TURNS).partition(result.content)[2]
-    assert ("Which lamp?" in text) == bool(model.can.reasoning_key)
+
+
+def test_reasoning_reaches_a_template_that_reads_it(name):
+    model = with_template(TEMPLATES[name])
+    *earlier, calling, result = TWO_TURNS.messages
+    messages = [*earlier, replace(calling, reasoning="Which lamp?"), result]
+    conversation = Conversation(messages, [LAMP], {"enable_thinking": True, "thinking": True})
+    keys = ["reasoning_content", "reasoning", "thinking"]
+    is_read = any(
+        "Which lamp?" in text for key in keys for text in references(model, conversation, key)
+    )
+    assert "Which lamp?" in model.text(conversation) or not is_read
 
 
 @settings(max_examples=settings().max_examples // 4)
