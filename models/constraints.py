@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 import threading
 from collections.abc import Callable, Mapping
@@ -17,9 +18,13 @@ from toolwire.models.options import StrictLevel
 from toolwire.models.request import Request, Scope
 from toolwire.parsers import Format
 from toolwire.parsers.grammar import Answer, Demands, ReasoningState, structural_tag
+from toolwire.parsers.grammar.embedded import KEYWORD, TextGrammar
+
+logger = logging.getLogger(__name__)
 
 CACHE_BYTES = 64 << 20
 MAX_ANSWER_CHARACTERS = 1 << 20
+MAX_TEXT_GRAMMAR_BYTES = 20_000
 _NAME = re.compile(r"[\w.-]{1,256}")
 _ANY_ARGUMENTS: Json = {"type": "object"}
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}, "additionalProperties": False}
@@ -89,8 +94,8 @@ class ConstraintCache:
             self._check_grammar(grammar)
         except (RuntimeError, ValueError) as error:
             param = "response_format" if answer else "tools"
-            cause = re.sub(r"^\[[\d:]+\] \S+: ", "", first_line(error))[:300]
-            raise RequestError(f"no grammar can be made of {param}: {cause}", param) from None
+            message = f"no grammar can be made of {param}: {_cause(error)}"
+            raise RequestError(message, param) from None
         built.append(True)
         return grammar
 
@@ -113,7 +118,7 @@ class ConstraintCache:
         if not answer and not (offered and wanted and self._level):
             return Constraints(schemas, strict)
         arguments = {
-            tool.name: (_NO_ARGUMENTS if tool.parameters is None else tool.parameters)
+            tool.name: _arguments(tool)
             if self._level == "parameter" or tool.name in enforced
             else _ANY_ARGUMENTS
             for tool in offered
@@ -142,6 +147,28 @@ def _schemas(request: Request) -> dict[str, Schema]:
         if schemas.setdefault(tool.name, schema).schema != schema.schema:
             raise RequestError(f"two different tools are called {tool.name!r}", "tools")
     return schemas
+
+
+def _arguments(tool: Tool) -> Json:
+    """A grammar that cannot be enforced is only shown to the model: the tool stays usable."""
+    if tool.parameters is None or tool.grammar is None:
+        return _NO_ARGUMENTS if tool.parameters is None else tool.parameters
+    import xgrammar
+
+    syntax, source = tool.grammar
+    read = xgrammar.Grammar.from_lark if syntax == "lark" else xgrammar.Grammar.from_regex
+    try:
+        if len(source.encode()) > MAX_TEXT_GRAMMAR_BYTES:
+            raise ValueError(f"it is longer than {MAX_TEXT_GRAMMAR_BYTES} bytes")
+        text = {"type": "string", KEYWORD: TextGrammar(str(read(source)))}
+    except (RuntimeError, ValueError) as error:
+        logger.warning("The grammar of the tool %r is not enforced: %r", tool.name, _cause(error))
+        return tool.parameters
+    return tool.parameters | {"properties": dict.fromkeys(tool.parameters["properties"], text)}
+
+
+def _cause(error: Exception) -> str:
+    return re.sub(r"^\[[\d:]+\] \S+: ", "", first_line(error))[:300]
 
 
 def _offered(request: Request) -> list[Tool]:

@@ -40,6 +40,8 @@ class Tool:
     description: str | None = None
     parameters: Json | None = None
     strict: bool = False
+    grammar: tuple[Literal["lark", "regex"], str] | None = None
+    """For a tool whose only argument is text: the syntax and the source of that text's grammar."""
 
     def definition(self) -> Json:
         """The form that templates and parsers take."""

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from toolwire.parsers.grammar.embedded import TextGrammar
 from toolwire.parsers.grammar.markup import markup
 from toolwire.parsers.grammar.rules import (
     EMPTY,
@@ -57,6 +58,8 @@ class TaggedArguments:
     def _texts(self, shape: Shape) -> list[str]:
         if "string" not in shape.types:
             return []
+        if grammar := TextGrammar.of(shape, self.values.budget):
+            return [grammar.bare(self.rules, self.form.before, self.form.after)]
         choices = [choice for choice in shape.choices or [] if isinstance(choice, str)]
         if choices and self.values.can_spell(choices):
             text: str | None = any_literal(choices)

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from toolwire.parsers.grammar.budget import Budget
+from toolwire.parsers.grammar.embedded import TextGrammar
 from toolwire.parsers.grammar.members import member_list
 from toolwire.parsers.grammar.notations import Json
 from toolwire.parsers.grammar.numbers import integers, numbers
 from toolwire.parsers.grammar.rules import EMPTY, either, literal, optional
 from toolwire.parsers.grammar.shapes import Schemas, Shape, shapes_of
 from toolwire.parsers.grammar.string_patterns import FORMATS, pattern_size
+from toolwire.parsers.literals import MAX_DEPTH
 from toolwire.parsers.schema import ANY, Schema, Types
 
 MAX_COUNT = 64
@@ -31,6 +33,8 @@ class Values:
         self.comma = self.rules.add(f'{self.rules.space} "," {self.rules.space}')
 
     def shapes(self, schemas: Schemas) -> list[Shape]:
+        if self.rules.depth > MAX_DEPTH:  # A chain of references: xgrammar is slow on a long one.
+            return [Shape(())]
         return shapes_of(self.root, schemas, self._steps)
 
     def value(self, schemas: Schemas) -> str:
@@ -116,6 +120,8 @@ class Values:
         return None
 
     def _string(self, shape: Shape) -> str:
+        if grammar := TextGrammar.of(shape, self.budget):
+            return grammar.quoted(self.notation)
         if pattern := self.plain_pattern(shape):
             return self.notation.quoted(pattern)
         least, most = shape.counts("Length")

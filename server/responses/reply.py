@@ -52,7 +52,6 @@ class ResponsesReply(BlockWriter):
     ) -> None:
         super().__init__()
         self._callees, self._keep = callees, keep
-        self._packs = "reasoning.encrypted_content" in body.include or not body.store
         self._id = f"resp_{secrets.token_hex(16)}"
         self._fixed = {"id": self._id, "object": "response", "created_at": int(time.time())}
         self._fixed |= {"model": model, **body.echo()}
@@ -108,7 +107,7 @@ class ResponsesReply(BlockWriter):
             events += self._event("response.content_part.done", **self._place, part=part)
         else:
             item[kind.field] = text
-        if kind is _REASONING and self._packs:
+        if kind is _REASONING:  # Asked for or not: some clients send back nothing else.
             item["encrypted_content"] = pack(text)
         index = self._place["output_index"]
         return events + self._event("response.output_item.done", output_index=index, item=item)

@@ -34,10 +34,12 @@ class Member(Body):
         if self.type == "function":
             return Tool(name, description, self.parameters, self.strict)
         text: Json = {"type": "string", "description": "The tool's whole input, as plain text."}
-        if (form := self.format).type == "grammar":
+        form, grammar = self.format, None
+        if form.type == "grammar":
+            grammar = form.syntax, form.definition
             text["description"] += f" It follows this {form.syntax} grammar:\n{form.definition}"
         schema: Json = {"type": "object", "properties": {INPUT: text}, "required": [INPUT]}
-        return Tool(name, description, schema | {"additionalProperties": False}, strict=True)
+        return Tool(name, description, schema | {"additionalProperties": False}, True, grammar)
 
     def echo(self) -> Json:
         named = {"type": self.type, "name": self.name, "description": self.description}

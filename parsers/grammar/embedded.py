@@ -1,0 +1,203 @@
+"""A client's grammar for the text in a string, respelled as a notation escapes that text."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from toolwire.parsers.grammar.budget import Budget
+from toolwire.parsers.grammar.notations import Gemma, Json, Python
+from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, either, literal
+from toolwire.parsers.grammar.shapes import Shape
+
+KEYWORD = "textGrammar"
+"""Holds a `TextGrammar` in a string's schema. JSON cannot, so no client's schema does."""
+
+Ranges = list[tuple[int, int]]
+Alternatives = dict[str, list[list[re.Match[str]]]]
+Spell = Callable[[Ranges], list[str]]
+
+_LAST = 0x10FFFF
+_MAX_COPIES = 200
+_MAX_UNROLLED = 16
+_ITEM = re.compile(
+    r'(?P<name>\w+)(?:\{(?P<least>\d+), (?P<most>-?\d+)\})?|"(?P<text>(?:[^"\\]|\\.)*)"'
+    r"|\[(?P<set>(?:[^\]\\]|\\.)*)\](?P<star>\*)?|(?P<bar>\|)|(?P<lookahead>\(=.*)"
+)
+_ONE_OR_MORE = re.compile(
+    r"^(\w+) ::= \(\((\[(?:[^\]\\\n]|\\.)*\]) \1\) \| \(\2\)\)$", re.MULTILINE
+)
+_CHARACTER = re.compile(r"\\x..|\\u....|\\U.{8}|\\.|.", re.DOTALL)
+_CONTROLS = dict(zip("0abefnrtv", "\0\a\b\x1b\f\n\r\t\v", strict=True))
+_SHORT_ESCAPES = dict(zip("\b\f\n\r\t\\\"'", "bfnrt\\\"'", strict=True))
+_HEX = "[0-9a-fA-F]"
+_BEYOND_ASCII = (
+    rf'"\\u" ("00" [89a-fA-F] | "0" [1-9a-fA-F] {_HEX} | [1-9a-fA-F] {_HEX} {_HEX}) {_HEX}'
+)
+
+
+class TextGrammar:
+    def __init__(self, ebnf: str) -> None:
+        """Takes EBNF as xgrammar prints it. Raises ValueError for what is not plain rules."""
+        self._ebnf, self._wide = ebnf, 0
+        ebnf = _ONE_OR_MORE.sub(r"\1 ::= \2 \2*", ebnf)  # One way to read each character, not two.
+        heads = (line.partition(" ::= ") for line in ebnf.split("\n") if line)
+        bodies = {name: body for name, _, body in heads}
+        self._rules: Alternatives = {name: [[]] for name in bodies}
+        for name, body in bodies.items():
+            for item in _ITEM.finditer(body):
+                if not name.isidentifier() or (item["name"] and item["name"] not in bodies):
+                    raise ValueError(f"its rule {name} is not a plain one")
+                if item["set"] is not None:
+                    self._wide += sum(high - low for low, high in _ranges(item["set"])) > 20
+                if item["bar"]:
+                    self._rules[name].append([])
+                elif not item["lookahead"]:
+                    self._rules[name][-1].append(item)
+
+    @staticmethod
+    def of(shape: Shape, budget: Budget) -> "TextGrammar | None":
+        found: TextGrammar
+        for found in shape.all(KEYWORD, TextGrammar):
+            if budget.wide.take_once(found._wide, found._ebnf):
+                return found
+        return None
+
+    def bare(self, rules: Rules, before: str, after: str) -> str:
+        copier = _Copier(self._rules, rules, lambda ranges: [_written(ranges)])
+        return f"{literal(before)} {copier.rule('root', literal(after), frozenset())}"
+
+    def quoted(self, notation: Json) -> str:
+        if isinstance(notation, Gemma):
+            return self.bare(notation.rules, notation.mark, notation.mark)
+        options, lookahead = [], f" (={notation.after_string})"
+        for quote in notation.quotes:
+            copier = _Copier(
+                self._rules, notation.rules, partial(_escaped, notation, quote), lookahead
+            )
+            options.append(f"{literal(quote)} {copier.rule('root', literal(quote), frozenset())}")
+        return either(*options)
+
+
+class _Copier:
+    """Copies each rule with what follows it built in.
+
+    xgrammar tries anew, at every step, each token that can run past the end of a rule. With rules
+    that end after a character or two, that is most of the vocabulary.
+    """
+
+    def __init__(
+        self, source: Alternatives, rules: Rules, spell: Spell, lookahead: str = ""
+    ) -> None:
+        self._source, self._rules, self._spell = source, rules, spell
+        self._copies: dict[tuple[str, str], str] = {}
+        self._lookahead = lookahead
+        # The lookahead holds only for rules that end where the whole text does.
+        self._inner = _Copier(source, rules, spell) if lookahead else self
+
+    def rule(self, name: str, then: str, within: frozenset[str]) -> str:
+        if (name, then) not in self._copies:
+            if then != EMPTY and (name in within or len(self._copies) > _MAX_COPIES):
+                return self._add(f"{self._inner.rule(name, EMPTY, within)} {then}")
+            body = partial(self._body, name, then, within | {name})
+            self._copies[name, then] = self._rules.later(body)
+        return self._copies[name, then]
+
+    def _body(self, name: str, then: str, within: frozenset[str]) -> str:
+        branches = []
+        for items in self._source[name]:
+            rest = then
+            for item in reversed(items):
+                rest = (
+                    self._reference(item, rest, within) if item["name"] else self._text(item, rest)
+                )
+            branches.append(rest)
+        return either(*branches) + self._lookahead
+
+    def _reference(self, item: re.Match[str], then: str, within: frozenset[str]) -> str:
+        name = item["name"]
+        least, most = int(item["least"] or 1), int(item["most"] or 1)
+        if max(least, most) > _MAX_UNROLLED:
+            counts = f"{{{least},{most if most >= 0 else ''}}}"
+            return self._add(f"{self._inner.rule(name, EMPTY, within)}{counts} {then}")
+        rest = then
+        if most < 0:
+            rest = self._rules.reserve()
+            self._define(rest, either(then, self.rule(name, rest, within)))
+        for _ in range(least, most):
+            rest = self._add(either(then, self.rule(name, rest, within)))
+        for _ in range(least):
+            rest = self.rule(name, rest, within)
+        return rest
+
+    def _text(self, item: re.Match[str], then: str) -> str:
+        if item["set"] is None:
+            codes = map(_code, _CHARACTER.findall(item["text"]))
+            return self._add(" ".join([*(either(*self._spell([(c, c)])) for c in codes), then]))
+        spellings = self._spell(_ranges(item["set"]))
+        if not item["star"]:
+            return self._add(either(*(f"{one} {then}" for one in spellings)))
+        run = self._rules.reserve()
+        return self._define(run, either(then, *(f"{one} {run}" for one in spellings)))
+
+    def _add(self, body: str) -> str:
+        return self._rules.add(body + self._lookahead)
+
+    def _define(self, name: str, body: str) -> str:
+        return self._rules.define(name, body + self._lookahead)
+
+
+def _escaped(notation: Json, quote: str, ranges: Ranges) -> list[str]:
+    """The ways to write one of these characters between quotes."""
+    forbidden, is_python = notation.forbidden + quote, isinstance(notation, Python)
+
+    def has(character: str) -> bool:
+        return any(low <= ord(character) <= high for low, high in ranges)
+
+    barred = [(ord(character), ord(character)) for character in forbidden]
+    plain = _others(_others(ranges) + barred)
+    options = [_written(plain)] if plain else []
+    escapable = (c for c in _SHORT_ESCAPES if c != "'" or is_python)
+    if letters := [ord(_SHORT_ESCAPES[c]) for c in escapable if has(c)]:
+        options.append(f'"\\\\" {_written([(code, code) for code in letters])}')
+    if controls := [c for c in forbidden if c not in _SHORT_ESCAPES and has(c)]:
+        digits = any_literal(f"{ord(character):02x}" for character in controls)
+        options += [f"{literal(start)} {digits}" for start in ["\\u00", "\\x"][: 1 + is_python]]
+    if any(low <= 0x80 and high == _LAST for low, high in ranges):
+        options.append(_BEYOND_ASCII)
+    return options
+
+
+def _code(written: str) -> int:
+    if len(written) > 2:
+        return int(written[2:], 16)
+    return ord(written if len(written) == 1 else _CONTROLS.get(written[1], written[1]))
+
+
+def _ranges(written: str) -> Ranges:
+    """The characters of a class, given without its brackets."""
+    ranges: Ranges = []
+    characters = iter(_CHARACTER.findall(written.removeprefix("^")))
+    for character in characters:
+        if character == "-":
+            ranges[-1] = ranges[-1][0], _code(next(characters))
+        else:
+            ranges.append((_code(character), _code(character)))
+    ranges = _others(ranges) if written.startswith("^") else _others(_others(ranges))
+    if not ranges:
+        raise ValueError("one of its classes has no character")
+    return ranges
+
+
+def _others(ranges: Ranges) -> Ranges:
+    others, start = [], 0
+    for low, high in sorted(ranges):
+        if start < low:
+            others.append((start, low - 1))
+        start = max(start, high + 1)
+    return others + [(start, _LAST)] * (start <= _LAST)
+
+
+def _written(ranges: Ranges) -> str:
+    if len(ranges) == 1 and ranges[0][0] == ranges[0][1] > 0:
+        return literal(chr(ranges[0][0]))
+    return "[" + "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in ranges) + "]"
