@@ -30,7 +30,9 @@ def error_body(error: RequestError) -> Json:
 
 def messages_error_body(error: RequestError, request_id: str | None = None) -> Json:
     other = "api_error" if error.status >= 500 else "invalid_request_error"
-    inner = {"type": _MESSAGES_TYPES.get(error.status, other), "message": error.message}
+    inner: Json = {"type": _MESSAGES_TYPES.get(error.status, other), "message": error.message}
+    if error.code:
+        inner["details"] = {"error_code": error.code}
     return {"type": "error", "error": inner, "request_id": request_id}
 
 

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -125,6 +125,10 @@ class OutputConfig(Body):
     format: OutputFormat | None = None
 
 
+class Thread(Body):
+    type: Literal["create", "continue"]
+
+
 class CountTokensRequest(SamplingFields, TemplateFields):
     messages: list[Turn] = Field(min_length=1)
     system: str | list[Part] = ""
@@ -134,8 +138,12 @@ class CountTokensRequest(SamplingFields, TemplateFields):
     stop_sequences: list[str] = Field(default_factory=list)
     output_config: OutputConfig = Field(default_factory=OutputConfig)
     output_format: OutputFormat | None = None
+    thread: Thread | None = None
 
     def request(self, key: str = "", max_tokens: int | None = None) -> Request:
+        if self.thread and self.thread.type == "continue":  # The SDK then sends all again.
+            message = "this server keeps no threads; send the whole conversation"
+            raise RequestError(message, "thread", "thread_not_found", 404)
         return Request(
             self._conversation(),
             self.sampling(self.stop_sequences, max_tokens=max_tokens),
@@ -190,4 +198,6 @@ class CountTokensRequest(SamplingFields, TemplateFields):
 
 
 class MessagesRequest(CountTokensRequest):
+    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {"compaction": None}
+
     max_tokens: int = Field(ge=1)

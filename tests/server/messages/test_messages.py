@@ -229,3 +229,10 @@ def test_the_sdk_reads_the_model_list_and_its_errors(hermes):
     with pytest.raises(anthropic.NotFoundError) as caught:
         client.messages.batches.list()
     assert caught.value.body["error"]["type"] == "not_found_error"
+
+
+def test_a_thread_is_never_continued_without_its_history(hermes):
+    body = {"max_tokens": 9, "messages": [user("And?")]}
+    body["thread"] = {"type": "continue", "previous_message_id": "msg_1"}
+    error = post(hermes, "/v1/messages", body, 404)["error"]
+    assert error["details"] == {"error_code": "thread_not_found"}
