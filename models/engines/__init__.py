@@ -30,6 +30,7 @@ def _find_vllm() -> tuple[bool, str]:
         return False, "vLLM is not installed"
     os.environ["VLLM_NO_USAGE_STATS"] = "1"
     os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+    os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")  # It aborts 3 s after SIGTERM.
     from vllm.platforms import current_platform
 
     if current_platform.is_unspecified():
