@@ -76,7 +76,8 @@ def test_json_flags_take_vllms_spellings():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="vLLM is installed only on Linux")
-def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken():
+def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken(monkeypatch, tmp_path):
+    monkeypatch.setenv("REPLAY_DIR", str(tmp_path))  # vLLM's parser needs a platform.
     from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.entrypoints.common.cli_args import make_arg_parser
     from vllm.utils.argparse_utils import FlexibleArgumentParser
@@ -169,8 +170,9 @@ def test_a_model_that_cannot_be_fetched_is_named(tmp_path, model, cause):
 
 
 @pytest.mark.parametrize(("engine", "flag"), [("transformers", "-tp"), ("vllm", "--no-such-flag")])
-def test_a_flag_that_the_engine_cannot_honour_is_named(stand_in, engine, flag):
-    assert flag in complaint(stand_in("hermes"), "--port", 0, "--engine", engine, flag, 2)
+def test_a_flag_that_the_engine_cannot_honour_is_named(stand_in, tmp_path, engine, flag):
+    words = stand_in("hermes"), "--port", 0, "--engine", engine, flag, 2
+    assert flag in complaint(*words, env={"REPLAY_DIR": str(tmp_path)})
 
 
 def test_a_unix_socket_is_taken_over_only_from_a_dead_server(tmp_path):
