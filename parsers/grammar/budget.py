@@ -32,7 +32,7 @@ class Budget:
         """Characters in the keys of objects, and items in counted arrays."""
         self.constants = Allowance(60_000)
         """Characters in enums, and in the rules for ranges."""
-        self._steps = Allowance(300_000)
+        self._steps = Allowance(100_000)
 
     def steps(self) -> Allowance:
         """The work of reading one schema. Some is its own, so that no other can use it all up."""

@@ -43,7 +43,9 @@ class Rules:
     def __init__(self) -> None:
         self._bodies: dict[str, str] = {}
         self._names: dict[str, str] = {}
-        self._waiting: deque[tuple[str, Callable[[], str]]] = deque()
+        self._waiting: deque[tuple[str, Callable[[], str], int]] = deque()
+        self.depth = 0
+        """How many rules from `later` enclose the one that is being made."""
         self.space = self.regex(rf"[ \t\r\n]{{0,{MAX_WHITESPACE}}}")
 
     def add(self, body: str) -> str:
@@ -59,7 +61,7 @@ class Rules:
     def later(self, make_body: Callable[[], str]) -> str:
         """A rule that is made last. Nesting then needs no recursion, and outer values pay first."""
         name = self.reserve()
-        self._waiting.append((name, make_body))
+        self._waiting.append((name, make_body, self.depth + 1))
         return name
 
     def define(self, name: str, body: str) -> str:
@@ -120,6 +122,6 @@ class Rules:
 
     def ebnf(self, root: str) -> str:
         while self._waiting:
-            name, make_body = self._waiting.popleft()
+            name, make_body, self.depth = self._waiting.popleft()
             self.define(name, make_body())
         return "\n".join(f"{n} ::= {body}" for n, body in {"root": root, **self._bodies}.items())

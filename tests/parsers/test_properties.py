@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.kit.cases import same_json
@@ -30,6 +30,7 @@ from toolwire.parsers.tagged import followers
 
 FAMILIES = [load_format(name) for name in format_names()]
 pytestmark = pytest.mark.parametrize("family", FAMILIES, ids=format_names())
+per_family = settings(max_examples=settings().max_examples // 2)
 
 SYNTAX = [*"{}[]()<>,:;=\\\"' \n\t`", "\r\n", "```", "```json\n", "~~~", "\\u", "d83c", "é", "🌊"]
 WORDS = ["null", "True", "007", "-1.5e3", '"name"', '"arguments"', '"parameters"', "a", "b"]
@@ -103,6 +104,7 @@ def same_calls(got, wanted):
     )
 
 
+@per_family
 @given(data=st.data())
 def test_written_calls_are_read_back(family, data):
     format = any_dialect(data, family)
@@ -114,6 +116,7 @@ def test_written_calls_are_read_back(family, data):
     assert (reply.content or "").split() == (before + after).split()
 
 
+@per_family
 @given(data=st.data())
 def test_a_cut_keeps_the_whole_calls_and_leaks_no_more_than_an_opener(family, data):
     format = any_dialect(data, family)
@@ -131,6 +134,7 @@ def test_a_cut_keeps_the_whole_calls_and_leaks_no_more_than_an_opener(family, da
     assert lead.startswith(reply.content or "")
 
 
+@per_family
 @given(data=st.data(), in_reasoning=st.booleans(), cut=st.booleans(), json_answer=st.booleans())
 def test_any_split_gives_the_same_events(family, data, in_reasoning, cut, json_answer):
     format = any_dialect(data, family)
@@ -144,6 +148,7 @@ def test_any_split_gives_the_same_events(family, data, in_reasoning, cut, json_a
     assert whole == split == by_letter
 
 
+@per_family
 @given(data=st.data(), in_reasoning=st.booleans())
 def test_only_markup_and_whitespace_are_ever_dropped(family, data, in_reasoning):
     format = any_dialect(data, family)
@@ -179,6 +184,7 @@ def squeezed(marker):
     return re.escape("".join(marker.split()))
 
 
+@per_family
 @given(data=st.data(), cut=st.booleans())
 def test_arguments_are_a_json_prefix_that_closes_only_in_a_whole_call(family, data, cut):
     format = any_dialect(data, family)

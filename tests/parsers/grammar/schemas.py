@@ -59,7 +59,11 @@ TOOLS = {
         **arguments(
             ["path", "edits"],
             path=STRING,
-            edits={"type": "array", "minItems": 1, "items": arguments(["old"], old=STRING, new=STRING)},
+            edits={
+                "type": "array",
+                "minItems": 1,
+                "items": arguments(["old"], old=STRING, new=STRING),
+            },
             dryRun={"type": "boolean", "default": False},
         ),
     },
@@ -75,19 +79,31 @@ TOOLS = {
     ),
     "set_counters": {**arguments(["group"], group=STRING), "additionalProperties": INTEGER},
     "now": arguments(),
-}  # fmt: skip
+}
 
 _GUEST = "123e4567-e89b-12d3-a456-426614174000"
 _CIRCLE = {"kind": "circle", "radius": 0.5}
 CALLS = [
     ("draw", {"opacity": 1e-05, "figure": _CIRCLE, "origin": [-3, 0], "labels": {"a b": 1}}),
-    ("draw", {"figure": {"members": [{"kind": "group"}, _CIRCLE], "kind": "group"}, "origin": None}),
-    ("book.table", {"day": "2031-02-28", "guest": _GUEST, "arrival": "2031-02-28T19:30:00+01:00",
-                    "seats": 12, "code": "AB-120", "paid": False}),
+    (
+        "draw",
+        {"figure": {"members": [{"kind": "group"}, _CIRCLE], "kind": "group"}, "origin": None},
+    ),
+    (
+        "book.table",
+        {
+            "day": "2031-02-28",
+            "guest": _GUEST,
+            "arrival": "2031-02-28T19:30:00+01:00",
+            "seats": 12,
+            "code": "AB-120",
+            "paid": False,
+        },
+    ),
     ("tree", {"children": [{"size": 1, "children": [{"size": -2}]}], "size": 0}),
     ("edit-file", {"edits": [{"new": "", "old": "\n  x = 'é'\\\n"}], "dryRun": True, "path": "a"}),
     ("edit", {"-i": True, "query": "42", "state": None, "near": -89.99, "same": 7, "from": 3}),
     ("edit", {"filter": {"": [1, {"a:b": None}], "1": "x"}, "query": "", "state": "in review"}),
     ("set_counters", {"g": 1, "group": "g", "groups": 2, "my key": 3, "xml:id": 4}),
     ("now", {}),
-]  # fmt: skip
+]

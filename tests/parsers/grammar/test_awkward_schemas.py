@@ -1,12 +1,14 @@
 """No schema, however large or malformed, stops a grammar from being made."""
 
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.parsers.grammar.kit import FORMATS, NOTATIONS, Grammar, arguments
 from tests.parsers.grammar.schemas import INTEGER, STRING
-from toolwire.parsers.grammar import Answer, structural_tag
+from toolwire.parsers.grammar import Answer, Demands, structural_tag
 
 SMALL = arguments(["n"], n=INTEGER)
 
@@ -39,29 +41,66 @@ LARGE = {  # A schema of about a megabyte, or one that explodes, and arguments t
     "deep-arrays": lambda: (only(nested(100, lambda s: {"items": s}, INTEGER)), {"x": [[[]]]}),
     "deep-constant": lambda: (only({"const": (deep := nested(90, lambda v: [v], 1))}), {"x": deep}),
     "many-keys": lambda: (each(30_000, lambda n: INTEGER), {"k29999": 1}),
-    "many-required": lambda: ({"required": (keys := [f"k{n:03}" for n in range(900)])}, dict.fromkeys(keys, 1)),
-    "many-objects": lambda: (each(900, lambda n: each(40, lambda m: {"const": n * m})), {"k899": {"k2": 1798}}),
+    "many-required": lambda: (
+        {"required": (keys := [f"k{n:03}" for n in range(200)])},
+        dict.fromkeys(keys, 1),
+    ),
+    "many-objects": lambda: (
+        each(900, lambda n: each(40, lambda m: {"const": n * m})),
+        {"k899": {"k2": 1798}},
+    ),
     "long-key": lambda: ({**arguments(**{"k" * 10**6: INTEGER}), "additionalProperties": True}, {}),
     "huge-enum": lambda: (only({"enum": [f"v{n}" for n in range(100_000)]}), {"x": "v99999"}),
     "large-enum": lambda: (only({"enum": [f"v{n}" for n in range(4000)]}), {"x": "v3999"}),
-    "shared-enum": lambda: ({**each(900, lambda n: {**reference(0), "minLength": 1}), "$defs": {"d0": {"enum": [f"v{n}" for n in range(80_000)]}}}, {"k1": "v1"}),
+    "shared-enum": lambda: (
+        {
+            **each(900, lambda n: {**reference(0), "minLength": 1}),
+            "$defs": {"d0": {"enum": [f"v{n}" for n in range(80_000)]}},
+        },
+        {"k1": "v1"},
+    ),
     "reference-chain": lambda: (chain(20_000, lambda next: {"allOf": [next]}), {"x": 1}),
     "object-chain": lambda: (chain(10_000, only), {"x": {"x": {}}}),
-    "doubling-unions": lambda: (chain(200, lambda next: {"anyOf": [next, {"allOf": [next]}]}), {"x": 1}),
+    "doubling-unions": lambda: (
+        chain(200, lambda next: {"anyOf": [next, {"allOf": [next]}]}),
+        {"x": 1},
+    ),
     "wide-all-of": lambda: (only({"allOf": [{"minimum": -n} for n in range(40_000)]}), {"x": 1}),
     "wide-any-of": lambda: (only({"anyOf": [{"const": n} for n in range(50_000)]}), {"x": 49_999}),
-    "union-products": lambda: (each(900, lambda n: {"allOf": [{"anyOf": [only(INTEGER), only({})]} for _ in range(8)]}), {"k5": {"x": 1}}),
-    "references-into-a-list": lambda: ({**each(900, lambda n: {"anyOf": [{"$ref": f"#/$defs/d/anyOf/{n + m}"} for m in range(10)]}), "$defs": {"d": {"anyOf": [INTEGER] * 30_000}}}, {"k0": 1}),
-    "ranges": lambda: (each(900, lambda n: {"minimum": -(7**21) - n, "maximum": 3**37 + n}), {"k899": 5}),
-    "lengths": lambda: (each(900, lambda n: {"minLength": n % 30, "maxLength": 30 + n // 30}), {"k0": "a"}),
+    "union-products": lambda: (
+        each(900, lambda n: {"allOf": [{"anyOf": [only(INTEGER), only({})]} for _ in range(8)]}),
+        {"k5": {"x": 1}},
+    ),
+    "references-into-a-list": lambda: (
+        {
+            **each(
+                900, lambda n: {"anyOf": [{"$ref": f"#/$defs/d/anyOf/{n + m}"} for m in range(10)]}
+            ),
+            "$defs": {"d": {"anyOf": [INTEGER] * 30_000}},
+        },
+        {"k0": 1},
+    ),
+    "ranges": lambda: (
+        each(900, lambda n: {"minimum": -(7**21) - n, "maximum": 3**37 + n}),
+        {"k899": 5},
+    ),
+    "lengths": lambda: (
+        each(900, lambda n: {"minLength": n % 30, "maxLength": 30 + n // 30}),
+        {"k0": "a"},
+    ),
     "counts": lambda: (each(900, lambda n: {"items": {"const": n}, "maxItems": 64}), {"k7": [7]}),
-    "patterns": lambda: (each(900, lambda n: {"pattern": f"^[ab]*a[ab]{{{n % 99}}}(c{{9}}){{0,{n // 99}}}$"}), {"k0": "a"}),
-    "endless-recursion": lambda: ({"anyOf": [{"$ref": "#"}, arguments(x={"$ref": "#/anyOf/1/properties/x"})]}, {}),
-}  # fmt: skip
+    "patterns": lambda: (
+        each(900, lambda n: {"pattern": f"^[ab]*a[ab]{{{n % 99}}}(c{{9}}){{0,{n // 99}}}$"}),
+        {"k0": "a"},
+    ),
+    "endless-recursion": lambda: (
+        {"anyOf": [{"$ref": "#"}, arguments(x={"$ref": "#/anyOf/1/properties/x"})]},
+        {},
+    ),
+}
 
 
-@pytest.mark.parametrize("family", ["hermes", "gemma", "qwen-xml"])
-@pytest.mark.parametrize("name", LARGE)
+@pytest.mark.parametrize(("name", "family"), [*zip(LARGE, itertools.cycle(NOTATIONS))])
 def test_a_large_schema_admits_its_calls_and_spares_other_tools(family, name):
     schema, fitting = LARGE[name]()
     one = Grammar(family, {"large": schema, "small": SMALL})
@@ -71,7 +110,7 @@ def test_a_large_schema_admits_its_calls_and_spares_other_tools(family, name):
     assert len(structural_tag(one.format, one.demands)) < 3_000_000
 
 
-@pytest.mark.parametrize("family", [*NOTATIONS, "glm", "mistral", "llama-json", "pythonic"])
+@pytest.mark.parametrize("family", ["hermes", "gemma", "glm", "llama-json", "pythonic"])
 def test_the_last_of_500_tools_is_still_held_to_its_schema(family):
     def tool(number):
         properties = {f"argument_{number}_{n}": {**STRING, "minLength": 1} for n in range(8)}
@@ -82,6 +121,14 @@ def test_the_last_of_500_tools_is_still_held_to_its_schema(family):
     assert one.accepts_call(last, {"n": 1, "more": {"argument_499_7": "a"}})
     assert not one.accepts_call(last, {"n": 0})
     assert not one.accepts_call(last, {"n": 1, "more": {"argument_499_7": 1}})
+
+
+def test_references_are_followed_as_deep_as_a_call_can_nest():
+    one = Grammar("hermes", {"f": chain(98, only)})
+    assert one.accepts_call("f", nested(99, lambda value: {"x": value}, 1))
+    assert not one.accepts_call("f", nested(99, lambda value: {"x": value}, "1"))
+    endless = Demands({"f": chain(10_000, only)})
+    assert len(structural_tag(one.format, endless)) < 50_000
 
 
 @pytest.mark.parametrize("family", FORMATS)

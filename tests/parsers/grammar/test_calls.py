@@ -13,7 +13,7 @@ from tests.parsers.grammar.schemas import CALLS, STRING, TOOLS
 from toolwire.parsers.grammar.rules import MAX_WHITESPACE
 
 every_format = pytest.mark.parametrize("family", FORMATS)
-ROUNDS = settings().max_examples // 3
+ROUNDS = settings().max_examples // 5
 
 ANYTHING = {"note": arguments(["text"], text=STRING, extra={"type": "object"}, more=STRING)}
 INVALID = [

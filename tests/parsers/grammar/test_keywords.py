@@ -14,7 +14,11 @@ from toolwire.parsers.grammar import Answer
 AWKWARD = ['a"b', "it's", "\\", '" | [a-z]* "', "# r0", "x ::= y", "é🙂", "\t", "(=", "\x7f"]
 PAIR = arguments(["a"], a=INTEGER, b=INTEGER)
 KEYWORDS = {  # A schema, values that are admitted, and values that are not.
-    "enum": ({"enum": ["a", 2, None, [1], {"k": True}]}, ["a", 2, None, [1], {"k": True}], ["b", 3, [], {}]),
+    "enum": (
+        {"enum": ["a", 2, None, [1], {"k": True}]},
+        ["a", 2, None, [1], {"k": True}],
+        ["b", 3, [], {}],
+    ),
     "enum-as-text": ({"enum": AWKWARD}, AWKWARD, ["a", "abc", ""]),
     "const": ({"const": 1.5}, [1.5], [1, 1.55]),
     "pattern": ({**STRING, "pattern": r"^(ab|c)\d{2,3}$"}, ["ab12", "c123"], ["ab1", "xab12"]),
@@ -23,23 +27,55 @@ KEYWORDS = {  # A schema, values that are admitted, and values that are not.
     "look-around": ({**STRING, "pattern": r"^(?!a)\w+\b$"}, ["b"], []),
     "date": ({**STRING, "format": "date"}, ["2030-12-31"], ["2030-13-01", "tomorrow"]),
     "time": ({**STRING, "format": "time"}, ["23:59:60Z", "08:00:00"], ["24:00:00"]),
-    "date-time": ({**STRING, "format": "date-time"}, ["2030-01-02T03:04:05.6-07:00"], ["2030-01-02"]),
+    "date-time": (
+        {**STRING, "format": "date-time"},
+        ["2030-01-02T03:04:05.6-07:00"],
+        ["2030-01-02"],
+    ),
     "unknown-format": ({**STRING, "format": "colour"}, ["any"], [[]]),
-    "items": ({"type": "array", "items": INTEGER, "minItems": 2, "maxItems": 3}, [[1, 2], [1, 2, 3]], [[1], [1] * 4, [1, "2"]]),
+    "items": (
+        {"type": "array", "items": INTEGER, "minItems": 2, "maxItems": 3},
+        [[1, 2], [1, 2, 3]],
+        [[1], [1] * 4, [1, "2"]],
+    ),
     "no-items": ({"type": "array", "maxItems": 0}, [[]], [[1]]),
     "many-items": ({"type": "array", "maxItems": 10**9}, [[0] * 100], [{}]),
-    "tuple": ({"type": "array", "prefixItems": [INTEGER, STRING], "items": False}, [[], [1, "a"]], [["a"], [1, "a", 2]]),
+    "tuple": (
+        {"type": "array", "prefixItems": [INTEGER, STRING], "items": False},
+        [[], [1, "a"]],
+        [["a"], [1, "a", 2]],
+    ),
     "closed": (PAIR, [{"b": 1, "a": 2}], [{"b": 1}, {"a": 1, "c": 1}]),
-    "open": ({**PAIR, "additionalProperties": True}, [{"c": [], "a": 1, "ab": "x", "x:y": 1}], [{"a": 1, "b": "x"}]),
-    "typed-others": ({**PAIR, "additionalProperties": STRING}, [{"a": 1, "c": "x", "a'": "y"}], [{"a": 1, "c": 1}]),
-    "pattern-properties": ({**PAIR, "patternProperties": {"^x": STRING}}, [{"a": 1, "x1": ""}], [{}]),
+    "open": (
+        {**PAIR, "additionalProperties": True},
+        [{"c": [], "a": 1, "ab": "x", "x:y": 1}],
+        [{"a": 1, "b": "x"}],
+    ),
+    "typed-others": (
+        {**PAIR, "additionalProperties": STRING},
+        [{"a": 1, "c": "x", "a'": "y"}],
+        [{"a": 1, "c": 1}],
+    ),
+    "pattern-properties": (
+        {**PAIR, "patternProperties": {"^x": STRING}},
+        [{"a": 1, "x1": ""}],
+        [{}],
+    ),
     "unknown-reference": ({**PAIR, "$ref": "#elsewhere"}, [{"a": 1, "c": 1}], [{}]),
     "forbidden-key": (arguments(a=INTEGER, b=False), [{"a": 1}], [{"b": 1}]),
-    "keys-as-text": (arguments(**dict.fromkeys(AWKWARD, INTEGER)), [dict.fromkeys(AWKWARD, 1)], [{"a": 1}]),
+    "keys-as-text": (
+        arguments(**dict.fromkeys(AWKWARD, INTEGER)),
+        [dict.fromkeys(AWKWARD, 1)],
+        [{"a": 1}],
+    ),
     "all-of": ({"allOf": [PAIR, arguments(["c"], c=STRING)]}, [{"c": "", "a": 1}], [{"a": 1}]),
-    "one-of-required": ({**arguments(a=INTEGER, b=INTEGER), "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}, [{"b": 1}], [{}]),
+    "one-of-required": (
+        {**arguments(a=INTEGER, b=INTEGER), "oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
+        [{"b": 1}],
+        [{}],
+    ),
     "not": ({**INTEGER, "not": {"const": 1}}, [2], [1.5]),
-}  # fmt: skip
+}
 
 
 def value_grammar(family, schema):
