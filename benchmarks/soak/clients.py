@@ -14,7 +14,7 @@ from benchmarks.soak.dialects import CHAT, DIALECTS, TOOL, Answer, Dialect, read
 from tests.kit.client import Json
 from tests.kit.server import Server
 
-CLIENT_TIMEOUT = 20
+CLIENT_TIMEOUT = 15
 _WORDS = ["the", "build", "fails", '"main"', "café\\path", "数据", "🙂", "{a}", "[b]", "<c>", "42"]
 _USER = [{"role": "user", "content": "Hi"}]
 _FLOOD_CHOICES, _FLOOD_TOKENS = 16, 12_000
@@ -22,7 +22,7 @@ _BAD_REQUESTS: list[tuple[int, Json]] = [
     (400, {"data": b'{"messages": ['}),
     (400, {"data": b"[" * 100_000}),
     (400, {"json": {"messages": 3, "input": 3}}),
-    (400, {"json": {"messages": _USER * 30_000, "input": _USER * 30_000}}),
+    (400, {"json": {"messages": [{}] * 30_000, "input": [{}] * 30_000}}),
     (400, {"json": {"messages": _USER, "input": _USER, "max_tokens": 9, "temperature": -1}}),
     (401, {"json": {}, "headers": {"Authorization": "Bearer wrong"}}),
     (413, {"data": b" " * (2 << 20)}),
