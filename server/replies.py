@@ -86,7 +86,6 @@ class StreamedReply(Response):
         try:
             async with aclosing(self._batches):
                 async for choice, events in self._batches:
-                    self._active = True
                     if is_first:
                         is_first = False
                         exchange.note_first_output()
@@ -94,6 +93,7 @@ class StreamedReply(Response):
                     if events and type(last := events[-1]) is Finish:
                         exchange.finishes.append(last)
                     if data := writer.write(choice, events):
+                        self._active = True  # Hidden reasoning is silence to a client.
                         # This waits for a slow reader, while the engine collects only ids.
                         await send_chunk({"type": _BODY, "body": data, "more_body": True})
             ending = writer.end()
