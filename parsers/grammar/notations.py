@@ -144,7 +144,8 @@ class Gemma(Json):
         return f"{literal(self.mark)} {plain_text} {literal(self.mark)}"
 
     def key(self, key: str, is_argument: bool) -> str:
-        return either(literal(gemma_key(key, self.mark)), self.constant(key))
+        """Quotes are steered away: three spellings of each key compile several times slower."""
+        return literal(gemma_key(key, self.mark))
 
     def other_key(self, declared: list[str], is_argument: bool) -> str:
         """Beside declared keys, only a key that needs marks gets them, so it is none of those."""

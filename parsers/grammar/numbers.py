@@ -9,7 +9,7 @@ _ZERO_FRACTION = '("." "0"+)?'
 _SOME_FRACTION = '"." "0"* [1-9] [0-9]*'
 _ANY_SIZE = f'("0" | [1-9] [0-9]*) {_FRACTION} ([eE] [-+]? [0-9]{{1,3}})?'
 _LARGEST_POWER = 308
-_SMALLEST_POWER = 323
+_SMALLEST_POWER = 324
 
 
 class Bound(NamedTuple):

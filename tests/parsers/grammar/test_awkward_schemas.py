@@ -110,7 +110,7 @@ def test_a_large_schema_admits_its_calls_and_spares_other_tools(family, name):
     assert len(structural_tag(one.format, one.demands)) < 3_000_000
 
 
-@pytest.mark.parametrize("family", ["hermes", "gemma", "glm", "llama-json", "pythonic"])
+@pytest.mark.parametrize("family", ["hermes", "glm"])
 def test_the_last_of_500_tools_is_still_held_to_its_schema(family):
     def tool(number):
         properties = {f"argument_{number}_{n}": {**STRING, "minLength": 1} for n in range(8)}

@@ -153,6 +153,7 @@ def test_whole_bounds_are_exact(kind, bounds):
 
 
 @example([1e16] * 3, True)
+@example([-1.0, -5e-324, 0.0], False)
 @given(st.lists(st.floats(-1e20, 1e20) | st.floats(-2, 2), min_size=3, max_size=3), st.booleans())
 def test_any_number_within_its_bounds_is_admitted(three, bounded_above):
     low, value, high = sorted(three)
