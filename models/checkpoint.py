@@ -130,7 +130,7 @@ def _json(path: Path) -> Any:
 
 class _NoProgress(tqdm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"disable": True})
+        super().__init__(*args, **kwargs | {"disable": True})  # type: ignore[no-untyped-call]
 
 
 def _given_template(given: str) -> str:

@@ -81,8 +81,9 @@ class _RustBackend:
         self._real_ids = list(
             range(max(vocabulary.size, max(plain.get_added_tokens_decoder()) + 1))
         )
-        for token_id, token in words.items():
-            self._real_ids[plain.token_to_id(token.content)] = token_id
+        real = {token.content: token_id for token_id, token in words.items()}
+        for own_id, token in plain.get_added_tokens_decoder().items():
+            self._real_ids[own_id] = real.get(token.content, own_id)
 
     def encode(self, pieces: Sequence[Piece]) -> Iterable[Ids]:
         texts = ["".join(piece) for piece in pieces]
