@@ -1,0 +1,126 @@
+"""The image, Compose and Kubernetes files agree with each other and with the server."""
+
+import json
+import os
+import re
+import subprocess
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+import yaml
+from packaging.requirements import Requirement
+
+from toolwire.cli.serve_flags import read_flags
+from toolwire.server.settings import Settings
+
+ROOT = Path(__file__).parent.parent.parent
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+SECRETS = {"TOOLWIRE_API_KEY": "dummy", "GRAFANA_PASSWORD": "dummy"}
+
+
+def instruction(name):
+    return re.search(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)[1]
+
+
+def container_flags(arguments):
+    """What the server reads from a container's arguments: its own flags, and the engine's."""
+    program, command, *fixed = json.loads(instruction("ENTRYPOINT"))
+    assert (program, command) == ("toolwire", "serve")
+    flags, engine_flags = read_flags([*fixed, *arguments])
+    assert (flags.host, flags.port) == ("0.0.0.0", int(instruction("EXPOSE")))
+    return flags, engine_flags
+
+
+def compose(program, **variables):
+    command = [program("docker-compose"), "--env-file", os.devnull, "config", "--format", "json"]
+    return subprocess.run(
+        command, cwd=ROOT / "deploy", env=variables, capture_output=True, text=True
+    )
+
+
+@pytest.fixture(scope="module")
+def manifests(program):
+    built = subprocess.check_output([program("kustomize"), "build", ROOT / "deploy/kubernetes"])
+    return {manifest["kind"]: manifest["spec"] for manifest in yaml.safe_load_all(built)}
+
+
+def test_the_image_has_a_supported_vllm_and_every_package():
+    (vllm,) = [r for r in map(Requirement, PROJECT["project"]["dependencies"]) if r.name == "vllm"]
+    assert instruction("FROM").removeprefix("vllm/vllm-openai:v") in vllm.specifier
+    kept = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
+    folders = PROJECT["tool"]["setuptools"]["package-dir"].values()
+    assert set(kept) == {*folders, "pyproject.toml", "LICENSE", PROJECT["project"]["readme"]}
+    assert container_flags(json.loads(instruction("CMD")))[1] == []
+
+
+def test_the_health_check_follows_the_server(hermes):
+    command = json.loads(re.search(r"^ +CMD (.*)", DOCKERFILE, re.MULTILINE)[1])
+    path = re.search(r"HEALTH_URL=http://127.0.0.1:8000(\S+)", DOCKERFILE)[1]
+
+    def status(path):
+        return subprocess.run(command, env=os.environ | {"HEALTH_URL": hermes.url + path})
+
+    assert status(path).returncode == 0
+    assert status("/no-such-route").returncode != 0
+
+
+def test_compose_passes_on_the_model_its_flags_and_its_gpus(program):
+    given = {"MODEL": "some/model", "GPUS": "2", "FLAGS": "--data-parallel-size 2"}
+    server = json.loads(compose(program, **SECRETS, **given).stdout)["services"]["toolwire"]
+    flags, engine_flags = container_flags(server["command"])
+    assert (flags.model, engine_flags) == ("some/model", ["--data-parallel-size", "2"])
+    assert server["deploy"]["resources"]["reservations"]["devices"][0]["count"] == 2
+    assert server["stop_grace_period"] == "1m0s" and flags.shutdown_timeout <= 45
+
+
+def test_compose_mounts_files_that_exist_and_listens_on_loopback(program):
+    for service in json.loads(compose(program, **SECRETS).stdout)["services"].values():
+        assert {port["host_ip"] for port in service["ports"]} == {"127.0.0.1"}
+        binds = [volume["source"] for volume in service["volumes"] if volume["type"] == "bind"]
+        assert all(Path(source).is_file() for source in binds)
+
+
+@pytest.mark.parametrize("missing", SECRETS)
+def test_compose_has_no_default_secret(program, missing):
+    refused = compose(program, **SECRETS | {missing: ""})
+    assert refused.returncode and missing in refused.stderr
+
+
+def test_the_pod_has_real_flags_and_time_to_drain(manifests):
+    pod = manifests["StatefulSet"]["template"]["spec"]
+    (container,) = pod["containers"]
+    flags, engine_flags = container_flags(container["args"])
+    assert engine_flags == []
+    assert container["ports"][0]["containerPort"] == flags.port
+    pause = container["lifecycle"]["preStop"]["sleep"]["seconds"]
+    assert pod["terminationGracePeriodSeconds"] >= pause + flags.shutdown_timeout + 15
+    assert instruction("USER") == "{runAsUser}:{runAsGroup}".format(**pod["securityContext"])
+
+
+def test_the_probes_and_the_key_reach_the_server(manifests, hermes, monkeypatch):
+    (container,) = manifests["StatefulSet"]["template"]["spec"]["containers"]
+    for probe in "startupProbe", "livenessProbe", "readinessProbe":
+        assert hermes.send("GET", container[probe]["httpGet"]["path"]).status == 200
+    monkeypatch.setenv(container["env"][0]["name"], "dummy")
+    assert Settings().api_keys == ["dummy"]
+
+
+def test_the_service_and_the_budget_select_the_pods(manifests):
+    labels = manifests["StatefulSet"]["template"]["metadata"]["labels"]
+    assert manifests["Service"]["selector"] == labels
+    assert manifests["PodDisruptionBudget"]["selector"]["matchLabels"] == labels
+
+
+def test_every_server_flag_that_the_page_and_the_files_name_exists():
+    from vllm.engine.arg_utils import AsyncEngineArgs
+
+    page = (ROOT / "docs/deploy.md").read_text().replace("\\\n", " ")
+    texts = re.findall(r"`(--[^`]*)`", page) + re.findall(r"(?:toolwire|vllm) serve (.*)", page)
+    texts += [path.read_text() for path in (ROOT / "deploy").rglob("*.y*ml")]
+    named = set(re.findall(r"--(?:no-)?([a-z][a-z-]+)", " ".join(texts)))
+    known = {*vars(read_flags(["model"])[0]), *(field.name for field in fields(AsyncEngineArgs))}
+    assert len(named) > 10
+    assert named <= {name.replace("_", "-") for name in known}
