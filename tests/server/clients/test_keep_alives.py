@@ -1,0 +1,43 @@
+"""A keep-alive may come between any two events. It is an event itself, and changes no reply."""
+
+import json
+
+from tests.server.dialects import CATS, fold_message, fold_response, named_events, said
+from toolwire.models.engines.base import Task
+from toolwire.models.events import Finish, Usage
+from toolwire.models.generation import Job
+from toolwire.models.plain_text import Unparsed
+from toolwire.models.request import Sampling
+from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text
+from toolwire.server.messages.reply import MessagesReply
+from toolwire.server.messages.request import MessagesRequest
+from toolwire.server.responses.reply import ResponsesReply
+from toolwire.server.responses.request import ResponsesRequest
+from toolwire.server.responses.tools import Callee
+
+EVENTS = [Reasoning("Hm."), Text("Look"), Text("ing.")]
+for name, arguments in ("grep", CATS), ("shell", {"input": "ls\n"}):
+    EVENTS += [CallStart(name), *map(Arguments, json.dumps(arguments)), CallEnd("whole", "")]
+
+
+def with_keep_alives(writer):
+    stream = writer.begin()
+    for event in [*EVENTS, Finish("tool_calls", Usage())]:
+        ping = writer.keep_alive()
+        assert ping.startswith(b"event: ")
+        stream += ping + writer.write(0, [event])
+    return named_events((stream + writer.end()).decode())
+
+
+def test_responses():
+    callees = {"shell": Callee("shell", is_custom=True)}
+    writer = ResponsesReply(ResponsesRequest(), "any", Sampling(), callees, None)
+    output = fold_response(with_keep_alives(writer))["output"]
+    assert list(map(said, output)) == ["Hm.", "Looking.", json.dumps(CATS), "ls\n"]
+
+
+def test_messages():
+    body = MessagesRequest(max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
+    writer = MessagesReply(body, "any", Job(Task([1], Sampling()), Unparsed))
+    thinking, text, grep, _ = fold_message(with_keep_alives(writer))["content"]
+    assert (thinking["thinking"], text["text"], grep["input"]) == ("Hm.", "Looking.", CATS)
