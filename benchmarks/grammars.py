@@ -1,4 +1,4 @@
-"""Time our grammars beside xgrammar's own for Qwen: python -m tests.parsers.grammar.measure
+"""Time our grammars beside xgrammar's own for Qwen: python -m benchmarks.grammars
 
 It prints a Markdown table of CPU times on one thread, each as ours / xgrammar's.
 """
