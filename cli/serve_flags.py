@@ -12,12 +12,11 @@ from typing import Any, NoReturn
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve_config import read_config
-from toolwire.cli.serve_vllm_flags import add_vllm_flags, refuse_vllm_flags
+from toolwire.cli.serve_vllm_flags import Switch, add_vllm_flags, refuse_vllm_flags
 from toolwire.server.settings import Limits, Settings, flag_of
 
 _DESCRIPTION = "Serve a model. Every other flag goes to the engine; see `vllm serve --help=all`."
 _TEMPLATE_OPTIONS = "--default-chat-template-kwargs"
-_SWITCH = argparse.BooleanOptionalAction
 _DEFAULT = "; default: %(default)s"
 
 
@@ -44,7 +43,11 @@ class _Strings(argparse.Action):
 
 def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     """toolwire's own flags, and the engine's."""
-    flags, others = _parser().parse_known_args(_with_config([_dashed(word) for word in argv]))
+    parser = _parser()
+    flags, others = parser.parse_known_args(_with_config([_dashed(word) for word in argv]))
+    # `disable-x: false` in a file asks for nothing if our switch is --enable-x.
+    idle = {f"--no-{a.option_strings[-1][2:]}" for a in parser._actions if isinstance(a, Switch)}
+    others = [word for word in others if word not in idle]
     refuse_vllm_flags(flags)
     others = _take_template_options(others, flags.default_chat_template_kwargs)
     flags.model = flags.model or _take_model(others)
@@ -98,13 +101,13 @@ def _add_access(group: argparse._ArgumentGroup) -> None:
     for kind, default in ("origin", "none"), ("method", "all"), ("header", "all"):
         allowed = f"for web pages; default: {default}"
         add(f"--allowed-{kind}s", action=_Strings, nargs="+", metavar=kind.upper(), help=allowed)
-    add("--allow-credentials", action=_SWITCH, help="let those pages send cookies")
+    add("--allow-credentials", action=Switch, help="let those pages send cookies")
     add("--ssl-certfile", type=_file, metavar="FILE", help="serve HTTPS")
     add("--ssl-keyfile", type=_file, metavar="FILE")
     add("--ssl-ca-certs", type=_file, metavar="FILE", help="to check clients' certificates")
     add("--ssl-cert-reqs", type=int, choices=[0, 1, 2], default=0, help="2 requires one")
     add("--ssl-ciphers", metavar="LIST")
-    add("--enable-ssl-refresh", action=_SWITCH, help="load the files again when they change")
+    add("--enable-ssl-refresh", action=Switch, help="load the files again when they change")
 
 
 def _add_limits(group: argparse._ArgumentGroup) -> None:
@@ -129,19 +132,19 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         add(flag, type=_seconds, default=default, metavar="SECONDS", help=meaning + _DEFAULT)
     add("--root-path", metavar="PATH", help="the prefix under which a proxy shows the server")
     add("--middleware", action="extend", nargs="+", default=[], metavar="MODULE.NAME")
-    add("--enable-force-include-usage", action=_SWITCH, help="end every stream with its usage")
-    add("--disable-fastapi-docs", action=_SWITCH, help="serve no /openapi.json")
+    add("--enable-force-include-usage", action=Switch, help="end every stream with its usage")
+    add("--disable-fastapi-docs", action=Switch, help="serve no /openapi.json")
 
 
 def _add_logs(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     levels = ["critical", "error", "warning", "info", "debug"]
     add("--log-format", choices=["plain", "json"], default="plain")
-    add("--log-level", type=str.upper, choices=[level.upper() for level in levels])
+    add("--log-level", type=str.upper, choices=[*map(str.upper, levels), "NOTSET"])
     add("--uvicorn-log-level", choices=[*levels, "trace"], default="warning")
-    add("--enable-log-requests", action=_SWITCH, help="add each request's body to its line")
+    add("--enable-log-requests", action=Switch, help="add each request's body to its line")
     add("--max-log-len", type=_count, metavar="N", help="at most so many characters of it")
-    add("--disable-uvicorn-access-log", action=_SWITCH, help="log only the server's failures")
+    add("--disable-uvicorn-access-log", action=Switch, help="log only the server's failures")
     add("--disable-access-log-for-endpoints", default="", metavar="PATH,PATH")
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from typing import Any
 
 from toolwire.cli import UsageError
 
@@ -13,7 +14,6 @@ ALWAYS_TRUE = (
 
 NEEDLESS = {
     "chat-template-content-format": "the form of the content is worked out from the template",
-    "disable-log-requests": "prompts are logged only with --enable-log-requests",
     "enable-log-deltas": "outputs are not logged",
     "enable-flash-late-interaction": "scoring models are not served",
 }
@@ -71,6 +71,20 @@ REFUSED_VALUES: dict[str, tuple[str | None, str]] = {
 """Each with the one value that asks for what toolwire does anyway, and the reason."""
 
 
+class Switch(argparse.Action):
+    """As in vLLM, --enable-x is undone by --no-enable-x or --disable-x, and the other way round."""
+
+    def __init__(self, option_strings: list[str], dest: str, **options: Any) -> None:
+        [flag] = option_strings
+        verb, _, rest = flag[2:].partition("-")
+        opposite = {"enable": "disable", "disable": "enable"}.get(verb)
+        spellings = [flag, f"--no-{flag[2:]}", *([f"--{opposite}-{rest}"] if opposite else [])]
+        super().__init__(spellings, dest, nargs=0, **options)
+
+    def __call__(self, parser: Any, flags: Any, words: Any, flag: str | None = None) -> None:
+        setattr(flags, self.dest, flag == self.option_strings[0])
+
+
 def add_vllm_flags(parser: argparse.ArgumentParser) -> None:
     for name in [*ALWAYS_TRUE, *NEEDLESS, *REFUSED_SWITCHES, *REFUSED_VALUES]:
         flags = [f"--{name}", *(["-asc"] if name == "api-server-count" else [])]
@@ -78,8 +92,7 @@ def add_vllm_flags(parser: argparse.ArgumentParser) -> None:
             count = "+" if name == "lora-modules" else None
             parser.add_argument(*flags, dest=name, nargs=count, help=argparse.SUPPRESS)
         else:
-            switch = argparse.BooleanOptionalAction
-            parser.add_argument(*flags, dest=name, action=switch, help=argparse.SUPPRESS)
+            parser.add_argument(*flags, dest=name, action=Switch, help=argparse.SUPPRESS)
 
 
 def refuse_vllm_flags(flags: argparse.Namespace) -> None:

@@ -166,7 +166,7 @@ def _read_flags(model: str, flags: Sequence[str], names: Sequence[str]) -> Any:
     parser = AsyncEngineArgs.add_cli_args(_Flags())
     # `false` in a --config file becomes --no-NAME, which a few of vLLM's switches lack.
     known = parser._option_string_actions
-    lacking = {f"--no-{name[2:]}" for name in known if known[name].const is True} - known.keys()
+    lacking = {f"--no-{name[2:]}" for name in known if known[name].nargs == 0} - known.keys()
     given = parser.parse_args([f"--model={model}", *(f for f in flags if f not in lacking)])
     given.served_model_name = list(names) or None
     arguments = AsyncEngineArgs.from_cli_args(given)

@@ -58,6 +58,7 @@ def with_config(tmp_path):
         "--port 9 -tp 2 --enforce-eager m",
         "-tp 2 --model m --enforce-eager --port 9 -asc 1 --no-enable-log-outputs",
         "m -tp 2 --enforce-eager --port 9 --chat-template-content-format string",
+        "m -tp 2 --enforce-eager --port 9 --disable-log-requests --disable-offline-docs",
     ],
 )
 def test_a_command_line_is_split_between_the_server_and_the_engine(line):
@@ -88,14 +89,15 @@ def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken(monkeypa
     taken = {flag for flag in own_flags() & engine if not flag.startswith("--no-")}
     assert taken <= {
         *("-h", "--help", "--model", "--served-model-name", "--shutdown-timeout", "--log-level"),
-        *("--enable-log-requests", "--reasoning-parser", "--reasoning-parser-plugin"),
+        *("--enable-log-requests", "--disable-log-requests"),
+        *("--reasoning-parser", "--reasoning-parser-plugin"),
         *("--tokens-only", "--data-parallel-multi-port-external-lb"),
     }
 
 
 def test_the_manual_lists_every_flag_option_and_limit():
     manual = MANUAL.read_text("utf-8")
-    flags = {flag for flag in own_flags() if flag[:2] == "--" and not flag.startswith("--no-")}
+    flags = {action.option_strings[0] for action in serve_flags._parser()._actions} - {"-h"}
     assert flags - set(re.findall(r"--[\w-]+", manual)) == set()
     for option in fields(ModelOptions):
         assert f"`{option.name}`" in manual
@@ -218,6 +220,7 @@ revision: 1.10
 enforce-eager: true
 enable-prefix-caching: false
 quantization:
+disable-log-requests: false
 speculative-config: {method: ngram}
 default-chat-template-kwargs:
   enable_thinking: false

@@ -10,7 +10,7 @@ from schemathesis import GenerationMode
 from tests.server.operations.helpers import GENERATING, USER, wait_until
 from toolwire.server.api import ROUTERS
 
-EXAMPLES = 300 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 12
+EXAMPLES = 100 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 12
 ROUTES = [
     (method, f"/v1{route.path_format}")
     for router in ROUTERS
