@@ -88,7 +88,9 @@ class Callee(NamedTuple):
 
 
 def flat_name(name: str, namespace: str | None) -> str:
-    return f"{namespace.removesuffix('__')}__{name}" if namespace else name
+    if not namespace or namespace == "functions":  # The one that tools are in by default.
+        return name
+    return f"{namespace.removesuffix('__')}__{name}"
 
 
 class Toolbox:

@@ -102,9 +102,10 @@ def test_namespaces_keep_equal_names_apart(hermes, stream):
 
 
 def test_an_item_can_bring_tools(hermes):
-    brought = {"type": "additional_tools", "role": "developer", "tools": [RESPONSES_GREP]}
+    brought = {"type": "additional_tools", "role": "developer"}
+    brought["tools"] = [FILES | {"name": "functions", "tools": [RESPONSES_GREP]}]
     (item,) = respond(hermes, input=[brought, user(hermes.cue(call(**CATS)))])["output"]
-    assert item["name"] == "grep"
+    assert (item["namespace"], item["name"]) == ("functions", "grep")
 
 
 @pytest.mark.parametrize(
