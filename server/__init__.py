@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from toolwire.models.errors import LoadError
+
 if TYPE_CHECKING:
     from toolwire.server.app import create_app
 
-__all__ = ["create_app"]
+__all__ = ["LoadError", "create_app"]
 
 
 def __getattr__(name: str) -> object:
