@@ -31,7 +31,8 @@ def check_an_answer_and_a_forced_call(server):
     assert json.loads(forced.calls[0]["arguments"])["count"] in (1, 2, 3)
     result = {"role": "tool", "tool_call_id": forced.calls[0]["id"], "content": "Paris"}
     again = server.chat(messages=[*CAPITAL, as_message(forced), result], **body | {"max_tokens": 1})
-    assert again.usage["prompt_tokens_details"]["cached_tokens"] > forced.usage["total_tokens"] - 20
+    whole_blocks = (forced.usage["total_tokens"] - 1) // 64 * 64
+    assert again.usage["prompt_tokens_details"]["cached_tokens"] >= whole_blocks > 0
 
 
 def test_smollm2_on_vllm():
@@ -79,6 +80,24 @@ class TestSmolLM2OnTransformers:
         assert streamed == [entry.token for entry in entries]
         biased = client.chat.completions.create(**body, logit_bias={"33": 100})
         assert len(set(biased.choices[0].message.content)) == 1
+
+    def test_logprobs_in_responses_and_completions(self, server):
+        client = openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0)
+        body = {"model": "any", "temperature": 0}
+        response = client.responses.create(
+            **body, input=CAPITAL, max_output_tokens=4, top_logprobs=2
+        )
+        (part,) = response.output[0].content
+        assert "".join(entry.token for entry in part.logprobs) == part.text
+        assert {len(entry.top_logprobs) for entry in part.logprobs} == {2}
+        body |= {"prompt": "The capital of France is", "max_tokens": 3, "logprobs": 2}
+        (choice,) = client.completions.create(**body).choices
+        known = choice.logprobs
+        assert [
+            choice.text[at:].startswith(t)
+            for at, t in zip(known.text_offset, known.tokens, strict=True)
+        ] == [True] * 3
+        assert [max(top.values()) for top in known.top_logprobs] == known.token_logprobs
 
     def test_a_client_that_leaves_frees_the_engine(self, server):
         body = {"messages": CAPITAL, "ignore_eos": True, "stream": True}
