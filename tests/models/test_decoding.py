@@ -1,3 +1,5 @@
+import itertools
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,7 +13,7 @@ LETTERS = st.text("ab é🐈", max_size=30)
 def test_any_tokens_in_any_steps_give_the_text_before_the_first_stop(text, stops, data):
     raw = text.encode()
     cuts = [0, *sorted(data.draw(st.sets(st.integers(0, len(raw))))), len(raw)]
-    tokens = dict(enumerate(raw[start:end] for start, end in zip(cuts, cuts[1:], strict=False)))
+    tokens = dict(enumerate(raw[start:end] for start, end in itertools.pairwise(cuts)))
     decoder, step = Decoder(tokens, Sampling(stop=stops)), data.draw(st.integers(1, 5))
     said = ""
     for start in range(0, len(tokens), step):

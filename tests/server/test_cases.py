@@ -64,7 +64,8 @@ def test_the_format_is_detected(served):
 
 def test_well_formed_outputs_pass_the_grammar_and_the_parser(served):
     family, server = served
-    assert (listed := outputs(family, "well-formed"))
+    listed = outputs(family, "well-formed")
+    assert listed
     for case in listed:
         check_output(server, case)
 

@@ -67,7 +67,8 @@ class TestFlags:
         assert (len(reply.calls), reply.finish) == (1, "tool_calls")
 
     def test_outputs_from_bug_reports_are_read(self, server):
-        assert (listed := outputs("hermes", "from-reports"))
+        listed = outputs("hermes", "from-reports")
+        assert listed
         for case in listed:
             check_output(server, case)
 
