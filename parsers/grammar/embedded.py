@@ -56,8 +56,8 @@ class TextGrammar:
 
     @staticmethod
     def of(shape: Shape, budget: Budget) -> "TextGrammar | None":
-        found: TextGrammar
-        for found in shape.all(KEYWORD, TextGrammar):
+        given: list[TextGrammar] = shape.all(KEYWORD, TextGrammar)
+        for found in given:
             if budget.wide.take_once(found._wide, found._ebnf):
                 return found
         return None
