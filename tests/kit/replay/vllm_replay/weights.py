@@ -4,15 +4,14 @@ With REPLAY_LOGITS=FOLDER it keeps the logits that follow each exact token seque
 second server that is asked the same questions computes only from where its tokens differ.
 """
 
-import copy
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 import xgrammar
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import AttentionInterface, AutoModelForCausalLM
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData
 from vllm.v1.outputs import ModelRunnerOutput
 
@@ -22,23 +21,50 @@ from vllm_replay.worker import ReplayWorker
 @dataclass
 class Decoding:
     tokens: list[int]
-    cache: DynamicCache | None = None
+    computed: int = 0
+    keys_and_values: dict[int, torch.Tensor] = field(default_factory=dict)  # By layer.
+
+    def borrow_start(self, other: "Decoding") -> None:
+        limit = min(other.computed, len(self.tokens) - 1)
+        differences = (at for at in range(limit) if other.tokens[at] != self.tokens[at])
+        self.computed, self.keys_and_values = next(differences, limit), dict(other.keys_and_values)
+
+
+def attend(module, queries, keys, values, attention_mask, *, batch, scaling, **_):
+    """A batch lies in one row, so that the weights are read once. Each request sees its own."""
+    sizes, outputs = [len(state.tokens) - state.computed for state in batch], []
+    new = torch.cat([keys, values]).split(sizes, 2)
+    for state, query, seen in zip(batch, queries.float().split(sizes, 2), new, strict=True):
+        if state.computed:
+            past = state.keys_and_values[module.layer_idx][:, :, : state.computed]
+            seen = torch.cat([past, seen], 2)
+        state.keys_and_values[module.layer_idx] = seen
+        causal = torch.ones(query.shape[2], seen.shape[2], dtype=torch.bool).tril(state.computed)
+        outputs.append(
+            torch.nn.functional.scaled_dot_product_attention(
+                query, *seen.float().split(1), causal, scale=scaling, enable_gqa=True
+            )
+        )
+    return torch.cat(outputs, 2).transpose(1, 2).to(queries.dtype), None
 
 
 class WidenedLinear(torch.nn.Linear):
-    """Without bfloat16 instructions, prefill is six times faster in float32."""
+    """Without bfloat16 instructions, several tokens are several times faster in float32."""
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
-        if states.shape[-2] < 8 or self.bias is not None:
+        if states.shape[-2] < 3 or self.bias is not None:
             return super().forward(states)
-        parts = [states.float() @ rows.float().T for rows in self.weight.split(1024)]
-        return torch.cat(parts, -1).to(states.dtype)
+        wide = states.float()
+        parts = [(wide @ rows.float().T).to(states.dtype) for rows in self.weight.split(1024)]
+        return torch.cat(parts, -1)
 
 
 class WeightsWorker(ReplayWorker):
     def load_model(self, *, load_dummy_weights: bool = False) -> None:
-        name = self.model_config.model
-        self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16)
+        AttentionInterface.register("side_by_side", attend)
+        self.model = AutoModelForCausalLM.from_pretrained(
+            self.model_config.model, dtype=torch.bfloat16, attn_implementation="side_by_side"
+        )
         self.latest = Decoding([])
         if not any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name):
             for module in self.model.modules():
@@ -48,44 +74,49 @@ class WeightsWorker(ReplayWorker):
     @torch.inference_mode()
     def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
         masked = grammar_output.structured_output_request_ids if grammar_output else []
-        for request_id, sampled in zip(
-            self.output.req_ids, self.output.sampled_token_ids, strict=True
-        ):
-            if not sampled:
-                continue
-            state = self.playing[request_id]
-            logits = self._kept_logits(state).float()
+        places = zip(self.output.req_ids, self.output.sampled_token_ids, strict=True)
+        due = {request_id: sampled for request_id, sampled in places if sampled}
+        rows = self._kept_logits([self.playing[request_id] for request_id in due])
+        for (request_id, sampled), row in zip(due.items(), rows, strict=True):
+            logits = row[None].float()
             if request_id in masked:
                 mask = grammar_output.grammar_bitmask[masked.index(request_id)]
                 xgrammar.apply_token_bitmask_inplace(logits, torch.tensor(mask)[None])
             sampled[0] = int(logits.argmax())
-            state.tokens += sampled
+            self.playing[request_id].tokens += sampled
         return self.output
 
-    def _kept_logits(self, state: Decoding) -> torch.Tensor:
+    def _kept_logits(self, batch: list[Decoding]) -> list[torch.Tensor]:
         if not (folder := os.environ.get("REPLAY_LOGITS")):
-            return self._logits(state)
-        key = repr((self.model_config.model, state.tokens)).encode()
-        path = Path(folder, hashlib.sha256(key).hexdigest())
-        if not path.exists():
-            torch.save(self._logits(state), path)
-        return torch.load(path)
+            return self._logits(batch)
+        keys = [repr((self.model_config.model, state.tokens)).encode() for state in batch]
+        paths = [Path(folder, hashlib.sha256(key).hexdigest()) for key in keys]
+        new = {path: state for path, state in zip(paths, batch, strict=True) if not path.exists()}
+        for path, logits in zip(new, self._logits(list(new.values())), strict=True):
+            torch.save(logits.clone(), path)
+        return [torch.load(path) for path in paths]
 
-    def _logits(self, state: Decoding) -> torch.Tensor:
-        if state.cache is None:
-            state.cache, self.latest = self._shared_start(state.tokens), state
-        unseen = torch.tensor([state.tokens[state.cache.get_seq_length() :]])
-        return self.model(unseen, past_key_values=state.cache, logits_to_keep=1).logits[0]
-
-    def _shared_start(self, tokens: list[int]) -> DynamicCache:
-        """What the latest request has computed of these tokens."""
-        cache = copy.deepcopy(self.latest.cache or DynamicCache())
-        known = self.latest.tokens[: cache.get_seq_length()]
-        limit = min(len(known), len(tokens) - 1)
-        shared = next((at for at in range(limit) if known[at] != tokens[at]), limit)
-        if surplus := len(known) - shared:
-            cache.crop(-surplus)
-        return cache
+    def _logits(self, batch: list[Decoding]) -> list[torch.Tensor]:
+        if not batch:
+            return []
+        tokens, positions, ends = [], [], []
+        for state in batch:
+            if not state.computed:
+                state.borrow_start(self.latest)
+            tokens += state.tokens[state.computed :]
+            positions += range(state.computed, len(state.tokens))
+            ends.append(len(tokens) - 1)
+        output = self.model(
+            torch.tensor([tokens]),
+            position_ids=torch.tensor([positions]),
+            logits_to_keep=torch.tensor(ends),
+            use_cache=False,
+            batch=batch,
+        )
+        for state in batch:
+            state.computed = len(state.tokens)
+        self.latest = batch[-1]
+        return list(output.logits[0])
 
     def _start(self, request: NewRequestData) -> Decoding:
         return Decoding(list(request.prompt_token_ids or []))
