@@ -71,6 +71,19 @@ def test_every_route_needs_a_key_except_health_and_metrics(server):
         assert served == dict.fromkeys(["/health", "/health/live", "/metrics"], 200)
 
 
+def test_a_stored_response_belongs_to_its_key(server):
+    made = json.load(server.send("POST", "/v1/responses", {"input": "Hi"}, KEY))["id"]
+    path, again = f"/v1/responses/{made}", {"input": "And?", "previous_response_id": made}
+    for key, status in (OTHER_KEY, 404), (KEY, 200):
+        for request in (
+            ("GET", path, None),
+            ("POST", "/v1/responses", again),
+            ("DELETE", path, None),
+        ):
+            with server.send(*request, key) as response:
+                assert (response.status, bool(response.read())) == (status, True)
+
+
 @pytest.mark.parametrize("dialect", GENERATING)
 def test_either_key_works_in_either_header(server, dialect):
     path, body = GENERATING[dialect]
