@@ -11,7 +11,7 @@ serve: .venv/installed
 	$(BIN)/toolwire serve $(MODEL) $(ARGS)
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

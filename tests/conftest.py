@@ -15,9 +15,20 @@ os.environ.update(
     ANTHROPIC_OPEN_TELEMETRY="false",
     HF_HUB_DISABLE_TELEMETRY="1",
     LANGSMITH_TRACING="false",
+    OMP_WAIT_POLICY="passive",  # Spinning threads crawl when the other worker has a core.
     OPENAI_AGENTS_DISABLE_TRACING="1",
     VLLM_NO_USAGE_STATS="1",
+    # A forked engine need not import vLLM again. The tests of processes spawn it, as users do.
+    VLLM_WORKER_MULTIPROC_METHOD="fork",
 )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server go to the same worker, so that it starts once."""
+    for item in items:
+        shares = "shared_server" in item.fixturenames
+        item.add_marker(pytest.mark.xdist_group("shared" if shares else item.path.stem))
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,7 @@ from tests.kit.client import Client
 
 BIN = Path(sys.executable).parent
 START_SECONDS = 600
+SPAWNED = {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
 
 
 class Server(Client):

@@ -32,7 +32,8 @@ def user(text):
 
 class TestFlags:
     @pytest.fixture(scope="class")
-    def server(self, stand_in):
+    @classmethod
+    def server(cls, stand_in):
         with running(stand_in("hermes"), *VLLM_COMMAND_LINE.split()) as server:
             yield server
 

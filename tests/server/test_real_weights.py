@@ -8,11 +8,11 @@ import openai
 import pytest
 
 from tests.kit.client import as_message, tool
-from tests.kit.server import BIN, running
+from tests.kit.server import BIN, SPAWNED, running
 
 SMOLLM2, SMOLLM3 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"
-ON_THE_CPU = {"REPLAY_WEIGHTS": "1"}
-NO_REPLAY = {"REPLAY_DIR": ""}
+ON_THE_CPU = SPAWNED | {"REPLAY_WEIGHTS": "1"}
+NO_REPLAY = SPAWNED | {"REPLAY_DIR": ""}
 CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
 PICK = tool("pick", count="integer")
 PICK["function"]["parameters"]["properties"]["count"] |= {"enum": [1, 2, 3]}
@@ -43,7 +43,8 @@ def test_smollm2_on_vllm():
 
 class TestSmolLM2OnTransformers:
     @pytest.fixture(scope="class")
-    def server(self):
+    @classmethod
+    def server(cls):
         with running(SMOLLM2, "--engine", "transformers", "--dtype", "float32") as server:
             yield server
 
@@ -123,7 +124,8 @@ class TestSmolLM3:
             pytest.param(("vllm", NO_REPLAY), marks=pytest.mark.gpu, id="gpu"),
         ],
     )
-    def server(self, request):
+    @classmethod
+    def server(cls, request):
         engine, env = request.param
         with running(SMOLLM3, "--engine", engine, "--max-model-len", "4096", env=env) as server:
             yield server

@@ -154,6 +154,12 @@ def test_one_call_only(family):
             assert len(one.valid_calls(one.walk(0, text) or "")) == 1
 
 
+def test_an_empty_list_of_calls_cannot_pad_a_forced_call():
+    one = grammar("smollm2", several=False, must_call=True)
+    assert one.accepts(one.write(CALLS[3]))
+    assert not one.accepts(one.write(CALLS[3]) + "<tool_call>[]</tool_call>")
+
+
 @every_format
 def test_whitespace_in_a_call_is_bounded(family):
     one = grammar(family, must_call=True, reasoning="none")

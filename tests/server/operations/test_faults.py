@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import httpx
 
-from tests.kit.server import running
+from tests.kit.server import SPAWNED, running
 from tests.server.operations.helpers import (
     FINISHES,
     GENERATING,
@@ -21,7 +21,7 @@ from tests.server.operations.helpers import (
     wait_until,
 )
 
-SLOW = {"REPLAY_STEP_MS": "20"}
+SLOW = SPAWNED | {"REPLAY_STEP_MS": "20"}
 STORY = " ".join(["word"] * 150)
 
 
@@ -131,7 +131,7 @@ def test_a_long_load_is_no_failure_and_sigkill_leaves_no_engine(stand_in):
     def spawned():
         return [each for each in family_of(server) if "spawn_main" in " ".join(each.cmdline())]
 
-    with running(stand_in("hermes"), wait=False) as server:
+    with running(stand_in("hermes"), env=SPAWNED, wait=False) as server:
         [engine] = wait_until(spawned, 600)
         wait_until(lambda: sum(engine.cpu_times()[:2]) > 2)
         engine.suspend()
