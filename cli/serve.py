@@ -1,6 +1,7 @@
 """`toolwire serve`."""
 
 import argparse
+import gc
 import inspect
 import logging
 import pkgutil
@@ -29,12 +30,15 @@ def main(argv: list[str]) -> int:
     start_logging(flags)
     # A busy port should show now, and not after minutes of loading.
     with listening(flags) as listener:
+        gc.disable()  # Importing torch and vLLM makes millions of objects that are no garbage.
         from toolwire.models.errors import LoadError
         from toolwire.server import create_app
         from toolwire.server.run import RunOptions, run
 
         try:
             app = create_app(flags.model, **vars(settings), **_model_options(flags, engine_flags))
+            gc.freeze()
+            gc.enable()
             for layer in middleware:
                 (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)
             for notice in notices(flags):
