@@ -14,6 +14,7 @@ from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
 
+from toolwire.models.checkpoint import Checkpoint
 from toolwire.models.engines.base import Step, Task, eos_ids
 from toolwire.models.engines.replicas import Replicas
 from toolwire.models.errors import LoadError, RequestError, first_line
@@ -26,9 +27,10 @@ _PLAIN_OPTIONS = (*NEUTRAL, "max_tokens", "min_tokens", "seed", "ignore_eos", "l
 class VllmEngine:
     name = "vllm"
 
-    def __init__(self, model: str, options: ModelOptions) -> None:
+    def __init__(self, checkpoint: Checkpoint, options: ModelOptions) -> None:
         flags = [*options.vllm_flags, *options.engine_flags]
-        self._arguments = _read_flags(model, flags, options.served_model_names)
+        self._arguments = _read_flags(checkpoint.name, flags, options.served_model_names)
+        self._vocabulary_size = checkpoint.vocabulary.size
         self._llm: Any = None
         self._replicas: Replicas | None = None
         self.max_length = 0
@@ -52,6 +54,9 @@ class VllmEngine:
         configured = config.try_get_generation_config().get("eos_token_id")
         self.stop_ids = eos_ids(configured, self._llm.get_tokenizer().eos_token_id)
         self._replicas = _replicas(self._llm)
+        if self._vocabulary_size <= config.get_vocab_size():
+            # No id of ours can be out of range, and the check reads each history twice per turn.
+            self._llm.renderer.validate_token_ids = lambda *_, **__: None
 
     def check_grammar(self, grammar: str) -> None:
         llm, config = self._llm, self._llm.vllm_config
