@@ -75,9 +75,15 @@ async def _soak(server: Server, options: argparse.Namespace) -> tuple[Clients, l
 
 def _sample(server: Server) -> Sample:
     process = psutil.Process(server.process.pid)
-    engine = sum(child.memory_info().rss for child in process.children(recursive=True))
+    engine = sum(map(_own_memory, process.children(recursive=True)))
     open_requests = server.metric("toolwire_open_requests")
-    return Sample(open_requests, process.memory_info().rss >> 20, engine >> 20)
+    return Sample(open_requests, _own_memory(process) >> 20, engine >> 20)
+
+
+def _own_memory(process: psutil.Process) -> int:
+    """Without the pages of libraries: the kernel drops idle ones, which would hide a leak."""
+    memory = process.memory_info()
+    return memory.rss - memory.shared
 
 
 def _judge(
