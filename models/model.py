@@ -19,6 +19,7 @@ from toolwire.models.engines.base import Task
 from toolwire.models.errors import LoadError, RequestError, prompt_too_long
 from toolwire.models.events import Batch
 from toolwire.models.generation import Job, generate
+from toolwire.models.ids import Ids, packed
 from toolwire.models.options import ModelOptions
 from toolwire.models.plain_text import PlainText, Unparsed
 from toolwire.models.prompt.builder import Prompt, PromptBuilder
@@ -85,7 +86,7 @@ class Model:
 
         def build() -> list[int]:
             self._constraints.constraints(request)
-            return self._prompt(request, self.countable_length).ids
+            return self._prompt(request, self.countable_length).ids.tolist()
 
         return await self.off_loop(build)
 
@@ -94,7 +95,7 @@ class Model:
         if not prompt:
             raise RequestError("the prompt must not be empty", "prompt")
         self.plain_text.check(prompt, "prompt")
-        task = self._task(prompt, request.sampling, request.scope, self.engine.stop_ids)
+        task = self._task(packed(prompt), request.sampling, request.scope, self.engine.stop_ids)
         grammar = self._constraints.grammar(self._constraints.constraints(request), "none")
         return Job(
             replace(task, grammar=grammar),
@@ -107,7 +108,7 @@ class Model:
         return generate(jobs, self.engine, self.vocabulary)
 
     def _task(
-        self, prompt: list[int], sampling: Sampling, scope: Scope, stop_ids: frozenset[int]
+        self, prompt: Ids, sampling: Sampling, scope: Scope, stop_ids: frozenset[int]
     ) -> Task:
         engine, size = self.engine, self.vocabulary.size
         check_sampling(sampling, size)

@@ -19,7 +19,7 @@ def choose_engine(checkpoint: Checkpoint, options: ModelOptions) -> tuple[Engine
     if found:
         from toolwire.models.engines.vllm import VllmEngine
 
-        return VllmEngine(checkpoint, options), reason
+        return VllmEngine(checkpoint.name, options), reason
     from toolwire.models.engines.transformers import TransformersEngine
 
     return TransformersEngine(checkpoint, options.engine_flags, reason), reason

@@ -4,12 +4,13 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from toolwire.models.ids import Ids
 from toolwire.models.request import Sampling
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    prompt: list[int]
+    prompt: Ids
     sampling: Sampling
     """With every default filled in. Stop strings and choices are not the engine's business."""
     grammar: str | None = None

@@ -122,7 +122,7 @@ class TransformersEngine:
         for start in range(cached, len(task.prompt), PREFILL_CHUNK):
             if is_aborted():
                 return
-            logits = model.extend(task.prompt[start : start + PREFILL_CHUNK])
+            logits = model.extend(task.prompt[start : start + PREFILL_CHUNK].tolist())
         for count in range(1, (options.max_tokens or 1) + 1):
             token = sampler.choose(logits)
             finish: Literal["stop", "length"] | None = None

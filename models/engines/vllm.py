@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, nullcontext
 from typing import Any, NoReturn
 
+import numpy
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.exceptions import GenerationError, GracefulHTTPError, VLLMClientError
 from vllm.inputs import tokens_input
@@ -14,7 +15,6 @@ from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
 
-from toolwire.models.checkpoint import Checkpoint
 from toolwire.models.engines.base import Step, Task, eos_ids
 from toolwire.models.engines.replicas import Replicas
 from toolwire.models.errors import LoadError, RequestError, first_line
@@ -27,10 +27,9 @@ _PLAIN_OPTIONS = (*NEUTRAL, "max_tokens", "min_tokens", "seed", "ignore_eos", "l
 class VllmEngine:
     name = "vllm"
 
-    def __init__(self, checkpoint: Checkpoint, options: ModelOptions) -> None:
+    def __init__(self, model: str, options: ModelOptions) -> None:
         flags = [*options.vllm_flags, *options.engine_flags]
-        self._arguments = _read_flags(checkpoint.name, flags, options.served_model_names)
-        self._vocabulary_size = checkpoint.vocabulary.size
+        self._arguments = _read_flags(model, flags, options.served_model_names)
         self._llm: Any = None
         self._replicas: Replicas | None = None
         self.max_length = 0
@@ -54,9 +53,9 @@ class VllmEngine:
         configured = config.try_get_generation_config().get("eos_token_id")
         self.stop_ids = eos_ids(configured, self._llm.get_tokenizer().eos_token_id)
         self._replicas = _replicas(self._llm)
-        if self._vocabulary_size <= config.get_vocab_size():
-            # No id of ours can be out of range, and the check reads each history twice per turn.
-            self._llm.renderer.validate_token_ids = lambda *_, **__: None
+        # vLLM's range check needs only the extremes, and would look for them one id at a time.
+        check = self._llm.renderer.validate_token_ids
+        self._llm.renderer.validate_token_ids = lambda ids: check([int(ids.min()), int(ids.max())])
 
     def check_grammar(self, grammar: str) -> None:
         llm, config = self._llm, self._llm.vllm_config
@@ -93,9 +92,10 @@ class VllmEngine:
     @asynccontextmanager
     async def _submit(self, task: Task) -> AsyncGenerator[Any]:
         replicas = self._replicas
+        ids: Any = numpy.frombuffer(task.prompt, numpy.int32).view(_PromptIds)
         with replicas.place(task.prompt, task.cache_salt) if replicas else nullcontext() as rank:
             outputs = self._llm.generate(
-                tokens_input(task.prompt, cache_salt=task.cache_salt),
+                tokens_input(ids, cache_salt=task.cache_salt),
                 _sampling_params(task),
                 uuid.uuid4().hex,
                 priority=task.sampling.priority,
@@ -120,6 +120,13 @@ def _replicas(llm: Any) -> Replicas | None:
         return None
     control_ids = llm.get_tokenizer().get_added_vocab().values()
     return Replicas(count, config.scheduler_config.max_num_seqs, control_ids)
+
+
+class _PromptIds(numpy.ndarray[Any, Any]):
+    """The form in which vLLM sends ids to its engine. Packing a list is a tenth of a long turn."""
+
+    def __bool__(self) -> bool:
+        return self.size > 0  # vLLM tests the prompt as it would a list.
 
 
 class _CheckedParams(SamplingParams):  # type: ignore[misc]

@@ -1,6 +1,5 @@
 """From a conversation to prompt ids: escape, adapt, render, split, encode."""
 
-import itertools
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from toolwire.models.checkpoint import Checkpoint
 from toolwire.models.conversation import MAX_DEPTH, Conversation, nests_deeper
 from toolwire.models.detection import Detection
 from toolwire.models.errors import RequestError, prompt_too_long
+from toolwire.models.ids import Ids, joined
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.adapt import adapt, before_new_turn
@@ -34,7 +34,7 @@ _SAMPLE_CHARACTERS = 100_000
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    ids: list[int]
+    ids: Ids
     reasoning: ReasoningState = "none"
     turn_start: TurnStart | None = None
 
@@ -84,9 +84,7 @@ class PromptBuilder:
         hashes = chain(parts)
         fixed = self.turns.recall(parts, hashes, scope, stop_ids, new_parser)
         pieces = self._encoder.encode(parts, fixed, scope)
-        ids: list[int] = []
-        for piece in pieces:
-            ids += piece
+        ids = joined(pieces)
 
         opening = reasoning.opening(self._format, rendered)
         if conversation.ending == "continue":
@@ -95,7 +93,7 @@ class PromptBuilder:
             return Prompt(ids, "open" if is_open else "none" if begun else "possible")
         at = len(parts) - len(self._escaper.split(opening))
         header = "".join(parts[at:]).removesuffix(opening)
-        tail = tuple(itertools.chain.from_iterable(pieces[at:]))
+        tail = joined(pieces[at:])
         start = TurnStart(
             (scope, hashes[at // 2]), parts[at - 1] if at else "", header, opening, tail
         )

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from cachetools import LRUCache
 
+from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.metrics import CacheCounter
-from toolwire.models.prompt.plain import Ids, Piece, PlainTokenizer
+from toolwire.models.prompt.plain import Piece, PlainTokenizer
 from toolwire.models.request import Scope
 from toolwire.models.vocabulary import Vocabulary
 
@@ -18,7 +19,7 @@ _COUNTER = CacheCounter("encoding")
 class Encoder:
     def __init__(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
         self._plain = PlainTokenizer(vocabulary)
-        self._marker_ids = {marker: (token_id,) for marker, token_id in vocabulary.control.items()}
+        self._marker_ids = {marker: packed([each]) for marker, each in vocabulary.control.items()}
         self._cache: LRUCache[tuple[Scope, Piece], tuple[Ids, int]] = LRUCache(
             cache_bytes, getsizeof=lambda entry: entry[1]
         )
@@ -32,7 +33,7 @@ class Encoder:
                 texts[at // 2] = ""
         pieces = self._plain.pieces(texts, markers)
         known = self._encoded(dict.fromkeys(pieces), scope)
-        ids: list[Ids] = [()] * len(parts)
+        ids = [NO_IDS] * len(parts)
         ids[::2] = map(known.__getitem__, pieces)
         ids[1::2] = map(self._marker_ids.__getitem__, markers)
         for at, piece in fixed.items():
@@ -45,7 +46,7 @@ class Encoder:
         with self._lock:
             for piece in pieces:
                 try:
-                    known[piece] = self._cache[scope, piece][0] if piece[1] else ()
+                    known[piece] = self._cache[scope, piece][0] if piece[1] else NO_IDS
                 except KeyError:
                     cold.append(piece)
         _COUNTER.hits.inc(sum(map(bool, known.values())))

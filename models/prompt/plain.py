@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from tokenizers import AddedToken, Tokenizer
 
+from toolwire.models.ids import Ids, packed
 from toolwire.models.prompt.escaping import GUARD, reveal
 from toolwire.models.vocabulary import Vocabulary
 
-Ids = tuple[int, ...]
 Piece = tuple[str, str, str]
 """A text between the anchors that stand for the control tokens around it."""
 
@@ -56,7 +56,7 @@ class PlainTokenizer:
             return ids
         reached = self._control.keys() & set(ids)
         spelled = {token_id: self._backend.spell(self._control[token_id]) for token_id in reached}
-        return tuple(itertools.chain.from_iterable(spelled.get(each, (each,)) for each in ids))
+        return packed(itertools.chain.from_iterable(spelled.get(each, (each,)) for each in ids))
 
 
 class _RustBackend:
@@ -77,7 +77,6 @@ class _RustBackend:
         ]
         anchors.append(AddedToken(_RIGHT_ANCHOR, normalized=False, lstrip=True))
         plain.add_tokens([*words.values(), *anchors])
-        # Looking ids up here also lets all cached pieces share one object per id.
         self._real_ids = list(
             range(max(vocabulary.size, max(plain.get_added_tokens_decoder()) + 1))
         )
@@ -92,7 +91,7 @@ class _RustBackend:
         )
         for (left, _, right), encoding in zip(pieces, encodings, strict=True):
             ids = encoding.ids[1 if left else 0 : -1 if right else None]
-            yield tuple(map(self._real_ids.__getitem__, ids))
+            yield packed(map(self._real_ids.__getitem__, ids))
 
     def spell(self, marker: str) -> list[int]:
         model = self._tokenizer.model
@@ -115,7 +114,7 @@ class _PythonBackend:
             tokens = self._tokenizer.tokenize(text)
             if not self._markers.isdisjoint(tokens):
                 tokens = self._tokenizer.tokenize(text, split_special_tokens=True)
-            yield tuple(self._tokenizer.convert_tokens_to_ids(tokens))
+            yield packed(self._tokenizer.convert_tokens_to_ids(tokens))
 
     def spell(self, marker: str) -> list[int]:
         return list(itertools.chain.from_iterable(self.encode([("", each, "") for each in marker])))

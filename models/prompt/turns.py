@@ -15,9 +15,9 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
+from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.metrics import CacheCounter
 from toolwire.models.prompt.escaping import GUARD
-from toolwire.models.prompt.plain import Ids
 from toolwire.models.prompt.reasoning import markers
 from toolwire.models.request import Scope
 from toolwire.models.vocabulary import Vocabulary
@@ -26,7 +26,6 @@ from toolwire.parsers.patterns import write_pattern
 
 TURNS_PER_PROMPT = 16
 _ENTRY_OVERHEAD = 800
-_BYTES_PER_TOKEN = 8
 _COUNTER = CacheCounter("turn")
 
 
@@ -64,15 +63,13 @@ class TurnMemory:
         self._control = {token_id: marker for marker, token_id in vocabulary.control.items()}
         self._prose_markup, self._call_markup = _prose_markup(format), _call_markup(format)
         self._turns: LRUCache[tuple[Scope, int], tuple[_Turn, ...]] = LRUCache(max_bytes, _size)
-        self._shared: dict[int, int] = {}
-        """One object per id, so that a token costs only a pointer."""
         self._leads: set[str] = set()
         """The markers after which turns have started."""
         self._lock = threading.Lock()
 
     def remember(self, start: TurnStart, generated: Sequence[int]) -> None:
         """Keep a turn that ended on its stop token, which `generated` leaves out."""
-        turn = _Turn(start, start.ids + tuple(map(self._shared.setdefault, generated, generated)))
+        turn = _Turn(start, start.ids + packed(generated))
         with self._lock:
             self._leads.add(start.marker)
             # A turn that came back before is part of a conversation, and outlives retries.
@@ -105,7 +102,7 @@ class TurnMemory:
                 continue
             end = ends[bisect.bisect(ends, at)]
             if turn := self._match(turns, tuple(parts[at:end]), new_parser):
-                fixed |= dict.fromkeys(range(at, end), ())
+                fixed |= dict.fromkeys(range(at, end), NO_IDS)
                 fixed[at] = turn.ids
                 hits += 1
             else:
@@ -173,7 +170,7 @@ def _came_back(turn: _Turn) -> bool:
 
 
 def _size(turns: tuple[_Turn, ...]) -> int:
-    return sum(len(turn.ids) * _BYTES_PER_TOKEN + _ENTRY_OVERHEAD for turn in turns)
+    return sum(len(turn.ids) * turn.ids.itemsize + _ENTRY_OVERHEAD for turn in turns)
 
 
 def _prose_markup(format: Format) -> str:

@@ -19,7 +19,7 @@ def envelope(kind: str, model: str, prefix: str = "chatcmpl") -> Json:
 
 
 def whole_reply(
-    body: ChatRequest, model: str, prompt: list[int], choices: list[list[Event]]
+    body: ChatRequest, model: str, prompt: Sequence[int], choices: list[list[Event]]
 ) -> Json:
     finishes = [event for events in choices for event in events[-1:] if isinstance(event, Finish)]
     listed = [
@@ -32,7 +32,7 @@ def whole_reply(
         for index, (events, finish) in enumerate(zip(choices, finishes, strict=True))
     ]
     reply = envelope("chat.completion", model) | {"choices": listed, "usage": usage(finishes)}
-    return reply | {"prompt_token_ids": prompt} if body.return_token_ids else reply
+    return reply | {"prompt_token_ids": list(prompt)} if body.return_token_ids else reply
 
 
 def ending(finish: Finish, body: ChatRequest) -> Json:

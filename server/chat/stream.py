@@ -1,5 +1,7 @@
 """Write a Chat Completions stream."""
 
+from collections.abc import Sequence
+
 from toolwire.models.conversation import Json
 from toolwire.models.errors import RequestError
 from toolwire.models.events import Event, Finish, Tokens, merged
@@ -16,7 +18,7 @@ _UNFINISHED = b',"logprobs":null,"finish_reason":null}]}\n\n'
 class ChatStream:
     """The chunks that carry tokens are filled into templates: this runs for every token."""
 
-    def __init__(self, body: ChatRequest, model: str, prompt: list[int]) -> None:
+    def __init__(self, body: ChatRequest, model: str, prompt: Sequence[int]) -> None:
         self._body, self._prompt, self._is_old_style = body, prompt, body.is_old_style
         self._envelope = envelope("chat.completion.chunk", model)
         start = b"data: " + to_json(self._envelope)[:-1]
@@ -29,7 +31,8 @@ class ChatStream:
         roles = b"".join(head + b'{"role":"assistant"}' + _UNFINISHED for head in self._heads)
         if not self._body.return_token_ids:
             return roles
-        return b'data: {"prompt_token_ids":%b,%b' % (to_json(self._prompt), roles[len("data: {") :])
+        ids = to_json(list(self._prompt))
+        return b'data: {"prompt_token_ids":%b,%b' % (ids, roles[len("data: {") :])
 
     def write(self, choice: int, events: list[Event]) -> bytes:
         head, chunks = self._heads[choice], []

@@ -52,7 +52,7 @@ class CompletionReply:
             self._offsets[index] = 0
             choice["text"] = self._echoes[index // body.n] + text
             if body.return_token_ids:
-                choice["prompt_token_ids"] = self._jobs[index // body.n].task.prompt
+                choice["prompt_token_ids"] = self._jobs[index // body.n].task.prompt.tolist()
         if body.return_token_ids:
             choice["token_ids"] = token_ids(events)
         if body.logprobs is not None and any(type(event) is Tokens for event in events):

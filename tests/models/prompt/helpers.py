@@ -90,7 +90,7 @@ class Model:
         return self.builder.build(conversation, scope or Scope(), new_parser, self.stops, **options)
 
     def ids(self, conversation, scope=None):
-        return self.build(conversation, scope).ids
+        return self.build(conversation, scope).ids.tolist()
 
     def control_tokens(self, ids):
         return [self._markers[token_id] for token_id in ids if token_id in self._markers]
@@ -107,7 +107,7 @@ class Turn:
         prompt = model.build(asked, scope)
         generated = model.tokenizer.encode(text, add_special_tokens=False)
         model.builder.turns.remember(prompt.turn_start, generated)
-        self.computed = prompt.ids + generated
+        self.computed = [*prompt.ids, *generated]
         tools = [tool.definition() for tool in asked.tools]
         reply = parse(text, model.format, tools, in_reasoning=prompt.reasoning == "open")
         calls = [

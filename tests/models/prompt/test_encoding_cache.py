@@ -68,7 +68,7 @@ def test_the_oldest_pieces_go_when_the_cache_is_full():
 def test_changing_a_prompt_leaves_the_cache_alone():
     model = qwen_on("bytes")
     expected = tuple(model.ids(TWO_TURNS))
-    model.ids(TWO_TURNS).clear()
+    del model.build(TWO_TURNS).ids[:]
     assert tuple(model.ids(TWO_TURNS)) == expected
 
 

@@ -64,7 +64,7 @@ def test_an_answer_in_unusual_tokens_keeps_them(model):
     letters = [model.tokenizer.encode(letter)[0] for letter in "Hello"]
     model.builder.turns.remember(prompt.turn_start, letters)
     again = [*ASKED.messages, Message("assistant", "Hello"), Message("user", "Hi.")]
-    expected = prompt.ids + letters
+    expected = [*prompt.ids, *letters]
     assert model.ids(replace(ASKED, messages=again))[: len(expected)] == expected
 
 
@@ -160,7 +160,7 @@ def test_the_memory_is_bounded(model):
     questions = [replace(ASKED, messages=[Message("user", f"Lamp {n}.")]) for n in range(10)]
     turns = [Turn(small, TURNS["hermes"], asked) for asked in questions]
     assert turns[-1].is_reused() and not turns[0].is_reused()
-    assert not Turn(small, TURNS["hermes"].replace("ROOM", "room " * 1000)).is_reused()
+    assert not Turn(small, TURNS["hermes"].replace("ROOM", "room " * 2000)).is_reused()
 
 
 def test_the_memory_can_be_turned_off(model):
