@@ -43,13 +43,15 @@ def open_tools(flags: argparse.Namespace) -> Iterator[Registry]:
 
 
 @contextmanager
-def open_agent(flags: argparse.Namespace) -> Iterator[Agent]:
+def open_agent(flags: argparse.Namespace, one_call_a_turn: bool = False) -> Iterator[Agent]:
     if flags.conversation and not flags.memory:
         raise UsageError("--conversation needs --memory")
     if flags.debug:
         _log_to_terminal()
     base_url, api_key = _server(flags)
     sampling = {"temperature": flags.temperature, "max_tokens": flags.max_tokens}
+    if one_call_a_turn and flags.tool_format == "native":
+        sampling["parallel_tool_calls"] = False
     with open_tools(flags) as tools:
         with _as_usage_error():
             agent = Agent(

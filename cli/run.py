@@ -37,12 +37,13 @@ def main(argv: list[str]) -> int:
     return run_once(flags)
 
 
-def run_once(flags: argparse.Namespace) -> int:
+def run_once(flags: argparse.Namespace, one_call_a_turn: bool = False) -> int:
     if not (flags.prompt or "").strip():
         raise UsageError("give a prompt")
     as_json = flags.output_format == "json"
     # What a user's tools print must not get into the JSON.
-    with redirect_stdout(sys.stderr if as_json else sys.stdout), open_agent(flags) as agent:
+    printed = sys.stderr if as_json else sys.stdout
+    with redirect_stdout(printed), open_agent(flags, one_call_a_turn) as agent:
         result = agent.run(flags.prompt) if as_json else watch(agent, flags.prompt)
     if result.error and result.error.code == "unreachable" and not result.iterations:
         raise UsageError(explain(result, flags))

@@ -31,7 +31,8 @@ def main(argv: list[str]) -> int:
         flags.tools = DEMO_TOOLS
     if flags.output_format == "text":
         print(terminal.harmless(f"> {flags.prompt}"), flush=True)
-    return run_once(flags)
+    # Left free, a small model makes both calls at once, and invents the first one's result.
+    return run_once(flags, one_call_a_turn=True)
 
 
 def print_tools(registry: Registry) -> None:

@@ -116,8 +116,11 @@ def test_without_a_terminal_a_write_needs_yes(hermes, toolwire):
 
 def test_the_demo_chains_two_tools(hermes, toolwire):
     turns = says_call("random_number", min=6, max=6), says_call("calculator", expression="6*7")
-    status, out, _ = toolwire("tools", "demo", "--prompt", hermes.cue(*turns, "It is 42."))
+    prompt = hermes.cue(*turns, "It is 42.")
+    status, out, err = toolwire("tools", "demo", "--debug", "--prompt", prompt)
     assert status == 0
+    request = json.loads(err.splitlines()[0].removeprefix("debug: request "))
+    assert request["parallel_tool_calls"] is False
     assert "← random_number: 6\n" in out and out.endswith("← calculator: 42\nIt is 42.\n")
 
 

@@ -154,7 +154,7 @@ class TestSmolLM3:
     def test_the_demo_chains_two_tools(self, server):
         first, second = run_agent(server, "tools", "demo")["tool_results"]
         assert (first["name"], second["name"]) == ("random_number", "calculator")
-        assert second["result"] % first["result"] == 0
+        assert second["result"] == 7 * first["result"]
 
 
 def run_agent(server, *words):
