@@ -27,8 +27,10 @@ os.environ.update(
 def pytest_collection_modifyitems(items):
     """Tests that share a server go to the same worker, so that it starts once."""
     for item in items:
-        shares = "shared_server" in item.fixturenames
-        item.add_marker(pytest.mark.xdist_group("shared" if shares else item.path.stem))
+        if "shared_server" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("shared"))
+        elif item.path.stem != "test_faults":  # Each of those spends a server of its own.
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture(scope="session")

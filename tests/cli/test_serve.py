@@ -76,15 +76,24 @@ def test_json_flags_take_vllms_spellings():
     assert (flags.allowed_origins, flags.allowed_methods) == (["https://a.test"], ["GET", "POST"])
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="vLLM is installed only on Linux")
-def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken(monkeypatch, tmp_path):
-    monkeypatch.setenv("REPLAY_DIR", str(tmp_path))  # vLLM's parser needs a platform.
-    from vllm.engine.arg_utils import AsyncEngineArgs
-    from vllm.entrypoints.common.cli_args import make_arg_parser
-    from vllm.utils.argparse_utils import FlexibleArgumentParser
+LIST_VLLM_FLAGS = """
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.entrypoints.common.cli_args import make_arg_parser
+from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-    engine = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser())._option_string_actions.keys()
-    every = make_arg_parser(FlexibleArgumentParser())._option_string_actions.keys()
+parsers = [add(FlexibleArgumentParser()) for add in (AsyncEngineArgs.add_cli_args, make_arg_parser)]
+for parser in parsers:
+    print(*parser._option_string_actions)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="vLLM is installed only on Linux")
+def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken(tmp_path):
+    # vLLM's parser needs a platform, and a process looks for one only once.
+    env = os.environ | {"REPLAY_DIR": str(tmp_path)}
+    listed = subprocess.check_output([sys.executable, "-c", LIST_VLLM_FLAGS], env=env, text=True)
+    engine, every = (set(line.split()) for line in listed.splitlines()[-2:])
+    assert "--tensor-parallel-size" in engine and "--api-key" in every
     assert every - engine - own_flags() == set()
     taken = {flag for flag in own_flags() & engine if not flag.startswith("--no-")}
     assert taken <= {
