@@ -77,12 +77,12 @@ class _RustBackend:
         ]
         anchors.append(AddedToken(_RIGHT_ANCHOR, normalized=False, lstrip=True))
         plain.add_tokens([*words.values(), *anchors])
-        self._real_ids = list(
-            range(max(vocabulary.size, max(plain.get_added_tokens_decoder()) + 1))
-        )
         real = {token.content: token_id for token_id, token in words.items()}
-        for own_id, token in plain.get_added_tokens_decoder().items():
-            self._real_ids[own_id] = real.get(token.content, own_id)
+        # The added words are numbered anew here. Every other id is the original's.
+        self._real_ids = {
+            own_id: real.get(token.content, own_id)
+            for own_id, token in plain.get_added_tokens_decoder().items()
+        }
 
     def encode(self, pieces: Sequence[Piece]) -> Iterable[Ids]:
         texts = ["".join(piece) for piece in pieces]
@@ -91,7 +91,7 @@ class _RustBackend:
         )
         for (left, _, right), encoding in zip(pieces, encodings, strict=True):
             ids = encoding.ids[1 if left else 0 : -1 if right else None]
-            yield packed(map(self._real_ids.__getitem__, ids))
+            yield packed(self._real_ids.get(each, each) for each in ids)
 
     def spell(self, marker: str) -> list[int]:
         model = self._tokenizer.model
