@@ -138,6 +138,8 @@ class TurnMemory:
             return False
         generated = start.opening + self._vocabulary.decode(turn.ids[len(start.ids) :])
         returned = text.removeprefix(start.header)
+        if generated == returned:
+            return True
         try:
             return self._meaning(generated, new_parser) == self._meaning(returned, new_parser)
         except (ValueError, RecursionError):
