@@ -88,7 +88,7 @@ def _add_prompts(group: argparse._ArgumentGroup) -> None:
         help=f"what grammars enforce{_DEFAULT}",
     )
     for flag, default, holds in [
-        ("--encoding-cache-mb", 128, "the token ids of prompt pieces"),
+        ("--encoding-cache-mb", 384, "histories already read and encoded"),
         ("--turn-cache-mb", 64, "the exact tokens of generated turns"),
     ]:
         add(flag, type=_count, default=default, metavar="MB", help=f"for {holds}{_DEFAULT}")

@@ -53,7 +53,7 @@ class Model:
             checkpoint,
             replace(detection, format=self.format),
             options.chat_template_kwargs,
-            options.encoding_cache_mb << 20,
+            options.history_cache_bytes,
             options.turn_cache_mb << 20,
         )
         self._thinking = ThinkingSwitch(self._prompts.text)
@@ -121,7 +121,7 @@ class Model:
             sampling, stop_token_ids=sorted(own_stops.union(sampling.stop_token_ids))
         )
         salt = hashlib.sha256(json.dumps(scope).encode()).hexdigest() if any(scope) else None
-        return Task(prompt, sampling, None, salt)
+        return Task(prompt, sampling, None, salt, engine.block_hashes(prompt, salt))
 
     def _prepare(self, request: Request) -> Job:
         constraints = self._constraints.constraints(request)

@@ -26,5 +26,10 @@ class ModelOptions:
     reasoning_parser: str | None = None
     parser: ParserFactory | None = None
     tool_strict_level: StrictLevel = "parameter"
-    encoding_cache_mb: int = 128
+    encoding_cache_mb: int = 384
     turn_cache_mb: int = 64
+
+    @property
+    def history_cache_bytes(self) -> int:
+        """For each of a history's three forms: messages, ids and block hashes. They weigh alike."""
+        return (self.encoding_cache_mb << 20) // 3

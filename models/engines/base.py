@@ -16,6 +16,7 @@ class Task:
     grammar: str | None = None
     """An xgrammar structural tag."""
     cache_salt: str | None = None
+    block_hashes: list[bytes] | None = None
 
 
 @dataclass(slots=True)
@@ -41,6 +42,9 @@ class Engine(Protocol):
 
     def check_grammar(self, grammar: str) -> None:
         """Raise ValueError or RuntimeError if it cannot be used. Runs off the event loop."""
+
+    def block_hashes(self, prompt: Ids, salt: str | None) -> list[bytes] | None:
+        """The prompt's keys in the prefix cache, if the engine takes any. Runs off the loop."""
 
     def generate(self, task: Task) -> AsyncGenerator[Step]:
         """Ends with a finish or raises RequestError. Closing the stream aborts the task."""

@@ -18,6 +18,7 @@ from toolwire.models.engines.base import Step, Task, eos_ids
 from toolwire.models.engines.kv_cache import CachedModel
 from toolwire.models.engines.sampler import Sampler, top_logprobs
 from toolwire.models.errors import LoadError, RequestError, first_line
+from toolwire.models.ids import Ids
 from toolwire.models.sampling import NEUTRAL
 
 logger = logging.getLogger(__name__)
@@ -74,6 +75,9 @@ class TransformersEngine:
 
     def check_grammar(self, grammar: str) -> None:
         self._compiler.compile_structural_tag(grammar)
+
+    def block_hashes(self, prompt: Ids, salt: str | None) -> None:
+        return None
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         steps: asyncio.Queue[Step | Exception] = asyncio.Queue()

@@ -1,11 +1,13 @@
 """vLLM's AsyncLLM, in this process."""
 
+import asyncio
 import uuid
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, nullcontext
 from typing import Any, NoReturn
 
 import numpy
+from vllm import envs
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.exceptions import GenerationError, GracefulHTTPError, VLLMClientError
 from vllm.inputs import tokens_input
@@ -16,8 +18,10 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
 
 from toolwire.models.engines.base import Step, Task, eos_ids
+from toolwire.models.engines.block_hashes import BlockHashes, announced_configs
 from toolwire.models.engines.replicas import Replicas
 from toolwire.models.errors import LoadError, RequestError, first_line
+from toolwire.models.ids import Ids
 from toolwire.models.options import ModelOptions
 from toolwire.models.sampling import NEUTRAL
 
@@ -32,6 +36,9 @@ class VllmEngine:
         self._arguments = _read_flags(model, flags, options.served_model_names)
         self._llm: Any = None
         self._replicas: Replicas | None = None
+        self._block_hashes: BlockHashes | None = None
+        self._cache_bytes = options.history_cache_bytes
+        self._reporting: asyncio.Task[None] | None = None
         self.max_length = 0
         self.stop_ids: frozenset[int] = frozenset()
         self.defaults: Mapping[str, Any] = {}
@@ -44,7 +51,8 @@ class VllmEngine:
         # The default context would give every GPU the batch sizes of a small one.
         context = UsageContext.OPENAI_API_SERVER
         try:
-            self._llm = AsyncLLM.from_engine_args(self._arguments, usage_context=context)
+            with announced_configs() as hashing:
+                self._llm = AsyncLLM.from_engine_args(self._arguments, usage_context=context)
         except Exception as error:
             raise LoadError(f"vLLM did not start: {_cause(error)}") from error
         config = self._llm.model_config
@@ -53,9 +61,13 @@ class VllmEngine:
         configured = config.try_get_generation_config().get("eos_token_id")
         self.stop_ids = eos_ids(configured, self._llm.get_tokenizer().eos_token_id)
         self._replicas = _replicas(self._llm)
-        # vLLM's range check needs only the extremes, and would look for them one id at a time.
-        check = self._llm.renderer.validate_token_ids
-        self._llm.renderer.validate_token_ids = lambda ids: check([int(ids.min()), int(ids.max())])
+        # With a seed of its own for each replica, the hashes are left to them.
+        if hashing and hashing[0] and all(each == hashing[0] for each in hashing):
+            self._block_hashes = BlockHashes(hashing[0], self._cache_bytes)
+        _take_prepared_prompts(self._llm)
+
+    def block_hashes(self, prompt: Ids, salt: str | None) -> list[bytes] | None:
+        return self._block_hashes.of(prompt, salt) if self._block_hashes else None
 
     def check_grammar(self, grammar: str) -> None:
         llm, config = self._llm, self._llm.vllm_config
@@ -70,6 +82,7 @@ class VllmEngine:
             raise ValueError(str(error.__cause__ or error)) from error
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
+        self._reporting = self._reporting or asyncio.create_task(self._report())
         cached = 0
         try:
             async with self._submit(task) as outputs:
@@ -95,7 +108,7 @@ class VllmEngine:
         ids: Any = numpy.frombuffer(task.prompt, numpy.int32).view(_PromptIds)
         with replicas.place(task.prompt, task.cache_salt) if replicas else nullcontext() as rank:
             outputs = self._llm.generate(
-                tokens_input(ids, cache_salt=task.cache_salt),
+                tokens_input(ids, cache_salt=task.cache_salt) | {"block_hashes": task.block_hashes},
                 _sampling_params(task),
                 uuid.uuid4().hex,
                 priority=task.sampling.priority,
@@ -105,9 +118,29 @@ class VllmEngine:
             async with aclosing(outputs):
                 yield outputs
 
+    async def _report(self) -> None:
+        """vLLM gathers figures for its throughput line until it is asked to write it."""
+        while True:
+            await asyncio.sleep(envs.VLLM_LOG_STATS_INTERVAL)
+            await self._llm.do_log_stats()
+
     def close(self) -> None:
         if self._llm:
             self._llm.shutdown()
+
+
+def _take_prepared_prompts(llm: Any) -> None:
+    """The engine takes packed ids and their hashes, but AsyncLLM has no arguments for them."""
+    check, process = llm.renderer.validate_token_ids, llm.input_processor.process_inputs
+
+    def with_hashes(request_id: str, prompt: Any, *more: Any, **options: Any) -> Any:
+        request = process(request_id, prompt, *more, **options)
+        request.block_hashes = prompt["block_hashes"]
+        return request
+
+    llm.input_processor.process_inputs = with_hashes
+    # The range check needs only the extremes, and would look for them one id at a time.
+    llm.renderer.validate_token_ids = lambda ids: check([int(ids.min()), int(ids.max())])
 
 
 def _replicas(llm: Any) -> Replicas | None:
