@@ -32,6 +32,10 @@ class Message:
     call_id: str | None = None
     """The call that a result answers."""
     name: str | None = None
+    escaped: "tuple[object, Message] | None" = field(
+        default=None, init=False, repr=False, compare=False
+    )
+    """An escaper and what it made of this message, which later turns bring again."""
 
 
 @dataclass(frozen=True, slots=True)

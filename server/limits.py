@@ -3,6 +3,8 @@
 from itertools import accumulate
 from typing import Any
 
+import numpy
+
 from toolwire.models.conversation import Json
 from toolwire.models.errors import RequestError
 from toolwire.server.settings import Limits, flag_of
@@ -40,6 +42,13 @@ def check_structure(text: str, limits: Limits) -> None:
         _check(values, "max_json_values", "JSON values", None, limits)
         if min(depths) < 0:
             return  # The parser will stop here.
+
+
+def most_values(raw: bytes | bytearray) -> int:
+    """A quick bound on what `check_structure` would count. It also counts inside strings."""
+    codes = numpy.frombuffer(raw, numpy.uint8)
+    commas, *containers = (int(numpy.count_nonzero(codes == code)) for code in b",[{")
+    return commas + _CONTAINER_WEIGHT * sum(containers)
 
 
 def check_counts(body: Json, limits: Limits) -> None:

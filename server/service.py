@@ -12,10 +12,11 @@ from toolwire.models.errors import LoadError, RequestError, first_line
 from toolwire.models.model import Model
 from toolwire.server.admission import OpenRequests
 from toolwire.server.exchange import exchange_of
+from toolwire.server.history_cache import HistoryCache
 from toolwire.server.limits import check_body_size, check_choices, check_counts
 from toolwire.server.processes import shield_from_ctrl_c
 from toolwire.server.settings import Settings
-from toolwire.server.wire import B, read_object, validated
+from toolwire.server.wire import B, validated
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ class Service:
         self.requests = OpenRequests(settings)
         self.started = int(time.time())
         self.loaded = False
+        self._histories = HistoryCache(settings, model.options.history_cache_bytes)
         self._load_failure: str | None = None
 
     @property
@@ -69,15 +71,16 @@ class Service:
             raw += chunk
         if settings.enable_log_requests:
             exchange.body_text = raw.decode(errors="replace")[: settings.max_log_len]
-        return await self.model.off_loop(lambda: self._parse(raw, shape))
+        return await self.model.off_loop(lambda: self._parse(raw, shape, self.key_of(http)))
 
     def key_of(self, http: Request) -> str:
         """What stands for the request's API key. Caches and stores are scoped by it."""
         key: str = http.state.key
         return key
 
-    def _parse(self, raw: bytearray, shape: type[B]) -> B:
-        given = read_object(raw, self.settings)
+    def _parse(self, raw: bytearray, shape: type[B], key: str) -> B:
+        parsed = self._histories.parse(raw, shape, key)
+        given = parsed.given
         check_counts(given, self.settings)
         if self.settings.enable_force_include_usage:
             options = given.get("stream_options") or {}
@@ -85,6 +88,7 @@ class Service:
                 given["stream_options"] = options | {"include_usage": True}
         body = validated(given, shape)
         check_choices(given, getattr(body, "n", 1), self.settings)
+        self._histories.keep(parsed, body)
         return body
 
     def _load(self) -> None:

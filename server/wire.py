@@ -1,7 +1,7 @@
 """JSON in and out."""
 
 import json
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import orjson
 from fastapi import Response
@@ -26,6 +26,9 @@ def _stop_at_first_fault(schema: object) -> None:
 class Body(BaseModel):
     """Any object in a request. Unknown fields are ignored, and null means absent."""
 
+    HISTORY: ClassVar[str] = ""
+    """The field that lists a conversation's messages, if there is one."""
+
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: Any) -> Any:
@@ -40,7 +43,7 @@ class Body(BaseModel):
         return schema
 
 
-B = TypeVar("B", bound=BaseModel)
+B = TypeVar("B", bound=Body)
 
 
 def read_object(raw: bytes | bytearray, limits: Limits) -> dict[str, Any]:

@@ -49,6 +49,11 @@ class Escaper:
         )
 
     def _message(self, message: Message) -> Message:
+        if message.escaped is None or message.escaped[0] is not self:
+            message.escaped = self, self._escaped(message)
+        return message.escaped[1]
+
+    def _escaped(self, message: Message) -> Message:
         hide = self._hide_all
         # A system prompt or an example turn may show the model its format.
         hide_prose = hide if message.role in ("user", "tool") else self._hide_special

@@ -16,6 +16,7 @@ from toolwire.models.conversation import (
 from toolwire.models.errors import RequestError
 from toolwire.models.request import Request, Scope, ToolChoice
 from toolwire.server.content import Part, forced_hosted, text_of
+from toolwire.server.history_cache import once
 from toolwire.server.options import AnswerFields, SamplingFields, StreamOptions, TemplateFields
 from toolwire.server.wire import Body
 
@@ -47,6 +48,7 @@ class ChatMessage(Body):
     tool_call_id: str | None = None
     name: str | None = None
 
+    @once
     def message(self, index: int) -> Message:
         role = "tool" if self.role == "function" else self.role
         text, thought = self.content, ""
@@ -99,6 +101,7 @@ class Choice(ChatTool):
 
 
 class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
+    HISTORY: ClassVar[str] = "messages"
     NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
         "add_special_tokens": False,
         "audio": None,

@@ -22,6 +22,7 @@ from toolwire.parsers import Reasoning, Text
 from toolwire.parsers.grammar import Answer
 from toolwire.server.content import Part, forced_hosted, text_of, unsupported
 from toolwire.server.history import Piece, join_turns, unpack
+from toolwire.server.history_cache import once
 from toolwire.server.options import NamedSchema, SamplingFields, TemplateFields
 from toolwire.server.wire import Body
 
@@ -79,7 +80,11 @@ class Turn(Body):
     role: Literal["user", "assistant", "system"]
     content: str | list[Block]
 
-    def pieces(self, index: int) -> Iterator[Piece]:
+    @once
+    def pieces(self, index: int) -> list[Piece]:
+        return list(self._pieces(index))
+
+    def _pieces(self, index: int) -> Iterator[Piece]:
         content = self.content
         if isinstance(content, str) or not content:
             yield self._text(content if isinstance(content, str) else "")
@@ -130,6 +135,8 @@ class Thread(Body):
 
 
 class CountTokensRequest(SamplingFields, TemplateFields):
+    HISTORY: ClassVar[str] = "messages"
+
     messages: list[Turn] = Field(min_length=1)
     system: str | list[Part] = ""
     tools: list[MessagesTool] = Field(default_factory=list)

@@ -9,6 +9,7 @@ from toolwire.models.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.server.content import Part, text_of
 from toolwire.server.history import Piece, unpack
+from toolwire.server.history_cache import once
 from toolwire.server.responses.free_text import INPUT
 from toolwire.server.responses.tools import ResponsesTool, flat_name
 from toolwire.server.wire import Body
@@ -44,6 +45,7 @@ class Item(Body):
         is_own = self.type in _CALLS or self.type in _RESULTS
         return not is_own and (self.type.endswith(("_call", "_output")) or self.type[:4] == "mcp_")
 
+    @once
     def piece(self, place: str) -> Piece:
         if self.kind == "message":
             if not self.role:

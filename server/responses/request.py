@@ -45,6 +45,7 @@ class Reading(NamedTuple):
 
 
 class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
+    HISTORY: ClassVar[str] = "input"
     NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
         "background": False,
         "conversation": None,

@@ -146,6 +146,27 @@ def test_a_turn_sent_back_is_not_computed_again(hermes):
     assert cached(as_message(first), cache_salt="another tenant") == 0
 
 
+@pytest.mark.parametrize("salt", ["", "a tenant"])
+def test_a_history_is_read_and_hashed_once(hermes, salt):
+    def counts():
+        kinds = [(cache, result) for cache in ("message", "block") for result in ("hit", "miss")]
+        name = "toolwire_cache_lookups_total"
+        return [hermes.metric(name, cache=cache, result=result) for cache, result in kinds]
+
+    messages = [{"role": "user", "content": "1" * 3000 + hermes.cue("word " * 200, per_step=50)}]
+    first, before = hermes.chat(messages=messages, cache_salt=salt), counts()
+    messages += as_message(first), {"role": "user", "content": "Again."}
+    second = hermes.chat(messages=messages, cache_salt=salt).usage
+    hashed = second["prompt_tokens"] // 64
+    assert [now - then for now, then in zip(counts(), before, strict=True)] == [
+        *(1, 2),
+        *(32, hashed - 32),  # Hashes are kept in runs of 16 blocks.
+    ]
+    # The engine hashed the generated blocks itself, and finds them under our hashes.
+    assert second["prompt_tokens_details"]["cached_tokens"] > first.usage["prompt_tokens"] + 128
+    assert "Ignoring frontend-computed" not in hermes.log()
+
+
 def test_markers_in_client_text_stay_text(hermes):
     from tokenizers import Tokenizer
 
