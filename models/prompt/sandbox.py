@@ -3,6 +3,7 @@
 from typing import Any
 
 from jinja2 import Template, nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
@@ -12,6 +13,7 @@ _SAFE_METHODS: dict[type, frozenset[str]] = {
     dict: frozenset(["get", "items", "keys", "values"]),
     str: frozenset(name for name in dir(str) if name[0] != "_") - {"format", "format_map"},
 }
+_LOOP_PLACES = frozenset(["first", "index", "index0", "last"])
 _BUILT_IN = type(len)
 
 
@@ -30,8 +32,27 @@ class _Namespace(Namespace):
         return f"<Namespace {self.__dict__!r}>"
 
 
+class _Compiler(CodeGenerator):
+    """Writes the commonest look-ups in line. A template makes some twenty for each message."""
+
+    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
+        name = node.attr
+        if name in _DICT_ATTRIBUTES:
+            super().visit_Getattr(node, frame)
+            return
+        if name in _LOOP_PLACES:
+            quick, test = f"held.{name}", "is LoopContext"
+        else:
+            quick, test = f"held[{name!r}]", f"is dict and {name!r} in held"
+        self.write(f"({quick} if type(held := ")
+        self.visit(node.node, frame)
+        self.write(f") {test} else environment.getattr(held, {name!r}))")
+
+
 class Sandbox(ImmutableSandboxedEnvironment):
     """Takes short cuts for what the sandbox always allows. Those checks are most of its time."""
+
+    code_generator_class = _Compiler
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)

@@ -30,6 +30,10 @@ SEARCHES = [
         "{% set ns = namespace({'a': 1}, b=2) %}{{ ns }}{{ ns['a'] }}{{ ns.c is defined }}",
         "{% macro m(a, b=2) %}{{ a }}{{ b }}{% endmacro %}{% for n in [1] %}{{m(n)}}{% endfor %}",
         "{{ rows[1].items() | list }}{{ rows[0].absent is defined }}{{ '{}'.format(1).upper() }}",
+        "{% set held = rows[1] %}{{ held.on and {'a': {'b': rows[0].on}}.a.b }}{{ held.on }}",
+        "{{ {'index': 7}.index }}{{ 'ab'.index('b') }}{{ namespace(last=1).last }}{{ rows.first }}",
+        "{% for m in rows if m.on %}{{ loop.index }}{{ loop.first }}{{ loop.length }}{% endfor %}",
+        "{% macro m(a=rows[1].on) %}{{ a }}{% endmacro %}{{ m() }}{{ m(a=rows[0].on) }}",
     ],
 )
 def test_the_text_is_the_same(source):
