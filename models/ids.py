@@ -12,7 +12,10 @@ def packed(ids: Iterable[int] = ()) -> Ids:
 
 
 def joined(pieces: Iterable[Ids]) -> Ids:
-    return array("i", b"".join(pieces))
+    whole = packed()
+    for piece in pieces:
+        whole += piece
+    return whole
 
 
 NO_IDS = packed()

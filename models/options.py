@@ -31,5 +31,5 @@ class ModelOptions:
 
     @property
     def history_cache_bytes(self) -> int:
-        """For each of a history's three forms: messages, ids and block hashes. They weigh alike."""
-        return (self.encoding_cache_mb << 20) // 3
+        """For each of a history's four forms: messages, pieces, prompt and block hashes."""
+        return (self.encoding_cache_mb << 20) // 4

@@ -1,7 +1,7 @@
 """From a conversation to prompt ids: escape, adapt, render, split, encode."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from toolwire.models.ids import Ids, joined
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.adapt import adapt, before_new_turn
+from toolwire.models.prompt.beginnings import Beginning, Beginnings
 from toolwire.models.prompt.encoder import Encoder
 from toolwire.models.prompt.escaping import GUARD, Escaper, reveal
 from toolwire.models.prompt.probe import TOOL, Probe
@@ -54,6 +55,7 @@ class PromptBuilder:
             vocabulary, checkpoint.template.source if checkpoint.template else ""
         )
         self._encoder = Encoder(vocabulary, encoding_cache_bytes)
+        self._beginnings = Beginnings(vocabulary, self._escaper.split, encoding_cache_bytes)
         self.turns = TurnMemory(vocabulary, format, turn_cache_bytes)
         self.abilities: dict[bool, Abilities] = {}
         """Without and with tools, since some templates differ."""
@@ -80,11 +82,17 @@ class PromptBuilder:
         rendered = self._render(conversation)
         if max_length:
             self._refuse_huge(rendered, scope, max_length)
-        parts = self._escaper.split(rendered)
-        hashes = chain(parts)
+        known, parts = self._beginnings.resume(conversation.messages, rendered, scope)
+        hashes = chain(parts, known.hash)
         fixed = self.turns.recall(parts, hashes, scope, stop_ids, new_parser)
+        if known.stop:
+            fixed[0] = known.ids
         pieces = self._encoder.encode(parts, fixed, scope)
         ids = joined(pieces)
+        if stop := self._beginnings.last_stop(parts, stop_ids):
+            text, before = rendered[: -_length(parts[stop:])], ids[: -_length(pieces[stop:])]
+            beginning = Beginning(text, parts[stop], before, hashes[stop])
+            self._beginnings.keep(conversation.messages, scope, beginning)
 
         opening = reasoning.opening(self._format, rendered)
         if conversation.ending == "continue":
@@ -94,9 +102,7 @@ class PromptBuilder:
         at = len(parts) - len(self._escaper.split(opening))
         header = "".join(parts[at:]).removesuffix(opening)
         tail = joined(pieces[at:])
-        start = TurnStart(
-            (scope, hashes[at // 2]), parts[at - 1] if at else "", header, opening, tail
-        )
+        start = TurnStart((scope, hashes[at]), parts[at - 1] if at else "", header, opening, tail)
         # Without a control token near its end, a prompt shows no place where the turn starts.
         is_marked = conversation.ending == "new turn" and len(header) < 200
         return Prompt(ids, self._reasoning_state(opening), start if is_marked else None)
@@ -114,7 +120,7 @@ class PromptBuilder:
         for start in range(0, len(rendered), _SAMPLE_CHARACTERS):
             end = start + _SAMPLE_CHARACTERS
             parts = self._escaper.split(rendered[start:end])
-            tokens += sum(map(len, self._encoder.encode(parts, {}, scope)))
+            tokens += _length(self._encoder.encode(parts, {}, scope))
             if tokens > 1.1 * max_length:
                 raise prompt_too_long(max(tokens, tokens * len(rendered) // end), max_length)
 
@@ -145,6 +151,10 @@ class PromptBuilder:
                     logger.warning("The template refused a conversation; rendered it more plainly")
                 return text.partition(_END_OF_PREFILL)[0] if safe.ending == "continue" else text
         raise RequestError(f"the model's chat template refuses this: {reasons[0]}", "messages")
+
+
+def _length(items: Iterable[Sized]) -> int:
+    return sum(map(len, items))
 
 
 def _check(conversation: Conversation) -> None:

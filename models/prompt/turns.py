@@ -7,7 +7,6 @@ engine compute the turn again. The tokens are reused only where they mean what t
 import bisect
 import itertools
 import json
-import operator
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -50,10 +49,13 @@ class _Turn:
     """The hash of the last rendering that was compared, and whether it matched."""
 
 
-def chain(parts: Sequence[str]) -> list[int]:
-    """For each text part, a hash of all before it. A collision costs only a comparison."""
-    steps = zip(itertools.count(), parts[::2], parts[1::2], strict=False)
-    return list(itertools.accumulate(map(hash, steps), operator.xor, initial=0))
+def chain(parts: Sequence[str], initial: int) -> list[int]:
+    """For each part, a hash of all before it. A collision costs only a comparison."""
+    return list(itertools.accumulate(parts, _hashed_on, initial=initial))
+
+
+def _hashed_on(before: int, part: str) -> int:
+    return hash((before, part)) if part else before
 
 
 class TurnMemory:
@@ -89,9 +91,9 @@ class TurnMemory:
         """The ids to use instead of some parts, by their place."""
         with self._lock:
             found = [
-                (2 * n, self._turns[scope, hashes[n]])
+                (2 * n, self._turns[scope, hashes[2 * n]])
                 for n, marker in enumerate(["", *parts[1::2]])
-                if marker in self._leads and (scope, hashes[n]) in self._turns
+                if marker in self._leads and (scope, hashes[2 * n]) in self._turns
             ]
         stops = {self._control.get(token_id) for token_id in stop_ids}
         ends = [2 * n + 1 for n, marker in enumerate(parts[1::2]) if marker in stops]

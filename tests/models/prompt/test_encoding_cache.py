@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -41,6 +43,43 @@ def test_a_cache_of_any_size_changes_no_id(kind):
             assert cached.ids(conversation) == expected
 
     check()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_going_on_from_the_last_prompt_changes_no_id(kind):
+    model = qwen_on(kind)
+    uncached = model.with_caches(0)
+    steps = st.tuples(_MESSAGES, st.none() | _MESSAGES, st.sampled_from(["new turn", "as is"]))
+
+    @given(st.lists(steps, min_size=2, max_size=6))
+    def check(turns):
+        messages = []
+        for message, new_first, ending in turns:
+            if messages and new_first:
+                messages[0] = new_first
+            messages.append(message)
+            conversation = Conversation(list(messages), ending=ending)
+            resumed, fresh = model.build(conversation), uncached.build(conversation)
+            assert resumed == fresh
+
+    check()
+
+
+def test_a_turn_looks_up_only_what_follows_the_last_prompt():
+    model = qwen_on("bytes").with_caches()
+    messages = [Message(role, f"{n}") for n in range(50) for role in ("assistant", "user")]
+    model.ids(Conversation(messages[:-2]))
+    resumed, pieces = lookups("prompt", "hit"), lookups("encoding", "hit")
+    model.ids(Conversation(messages))
+    assert lookups("prompt", "hit") - resumed == 1
+    assert lookups("encoding", "hit") - pieces < 5
+
+
+def test_an_edited_history_keeps_its_other_pieces():
+    model = qwen_on("bytes").with_caches()
+    model.ids(TWO_TURNS)
+    system, _, *later = TWO_TURNS.messages
+    assert misses(model, replace(TWO_TURNS, messages=[system, Message("user", "Hi"), *later])) == 1
 
 
 def test_a_turn_encodes_only_what_is_new():

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from tests.models.prompt.helpers import LAMP, TEMPLATES, TWO_TURNS, as_openai, with_template
 from tests.models.prompt.histories import missing_from, odd_histories
 from toolwire.models.conversation import Conversation, Message
+from toolwire.models.request import Scope
 from toolwire.parsers import parse
 
 pytestmark = pytest.mark.parametrize("name", TEMPLATES)
@@ -52,6 +53,13 @@ def test_a_tool_history_is_what_the_vendor_renders(name):
     assert not missing_from(model.text(TWO_TURNS), TWO_TURNS)
     if model.can.calls:  # The calls of the other templates are in a syntax that we do not read.
         assert_is_a_reference(model, TWO_TURNS)
+
+
+def test_a_growing_history_gets_the_ids_of_a_fresh_one(name):
+    model = with_template(TEMPLATES[name])
+    for end in range(2, len(TWO_TURNS.messages) + 1):
+        conversation = replace(TWO_TURNS, messages=TWO_TURNS.messages[:end])
+        assert model.ids(conversation) == model.ids(conversation, Scope(f"new at {end}"))
 
 
 def test_past_calls_read_back_in_the_detected_format(name):
