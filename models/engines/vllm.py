@@ -19,6 +19,7 @@ from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
 
 from toolwire.models.engines.base import Step, Task, eos_ids
 from toolwire.models.engines.block_hashes import BlockHashes, announced_configs
+from toolwire.models.engines.output_socket import receive_directly
 from toolwire.models.engines.replicas import Replicas
 from toolwire.models.errors import LoadError, RequestError, first_line
 from toolwire.models.ids import Ids
@@ -65,6 +66,7 @@ class VllmEngine:
         if hashing and hashing[0] and all(each == hashing[0] for each in hashing):
             self._block_hashes = BlockHashes(hashing[0], self._cache_bytes)
         _take_prepared_prompts(self._llm)
+        receive_directly(self._llm.engine_core.resources.output_socket)
 
     def block_hashes(self, prompt: Ids, salt: str | None) -> list[bytes] | None:
         return self._block_hashes.of(prompt, salt) if self._block_hashes else None
