@@ -23,18 +23,27 @@ def run_agent(client: openai.OpenAI, model: str, files: int, turns: int, max_tok
             messages.append({"role": "user", "content": "Read the next file."})
     cold, *warm = (1000 * reply.first_output for reply in replies)
     usages = [reply.usage for reply in replies]
-    reports_cache = any(usage.get("prompt_tokens_details") for usage in usages)
     lines = {
         "Prompt tokens": f"{usages[0]['prompt_tokens']:,} to {usages[-1]['prompt_tokens']:,}",
         "Turns that ended in a call": f"{sum(r.finish == 'tool_calls' for r in replies)} of "
         f"{len(replies)}",
         "First output, history never seen": f"{cold:.0f} ms",
         "First output of a later turn, median": f"{statistics.median(warm):.0f} ms",
-        "Generated tokens prefilled again": f"{prefilled_again(usages):.0f}%"
-        if reports_cache
-        else "unknown: the server reports no cached tokens",
+        "Generated tokens prefilled again": describe_prefill(usages),
     }
     return "\n".join(f"{label}: {value}" for label, value in lines.items())
+
+
+def describe_prefill(usages: list[Json]) -> str:
+    """With the counts, since the share is high for any reply that is shorter than a block."""
+    if not any(usage.get("prompt_tokens_details") for usage in usages):
+        return "unknown: the server reports no cached tokens"
+    percent = prefilled_again(usages)
+    generated = statistics.mean(usage["completion_tokens"] for usage in usages[:-1])
+    return (
+        f"{percent:.0f}%, or {generated * percent / 100:.0f} a turn for {generated:.0f} generated. "
+        "That includes its last, partial cache block"
+    )
 
 
 def _ask(client: openai.OpenAI, model: str, messages: list[Json], max_tokens: int) -> Reply:

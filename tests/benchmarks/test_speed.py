@@ -4,7 +4,7 @@ import openai
 
 from benchmarks.speed import material
 from benchmarks.speed.compare import SERVERS
-from benchmarks.speed.live import run_agent
+from benchmarks.speed.live import describe_prefill, run_agent
 from benchmarks.speed.report import ROWS, table
 from benchmarks.speed.workloads import Workloads, prefilled_again
 
@@ -22,6 +22,13 @@ def test_tokens_count_as_prefilled_again_unless_the_next_turn_finds_them_cached(
     first = {"total_tokens": 300, "completion_tokens": 200}
     assert prefilled_again([first, {"prompt_tokens_details": {"cached_tokens": 250}}]) == 25
     assert prefilled_again([first, {"prompt_tokens_details": None}]) == 150
+
+
+def test_a_short_reply_is_reported_with_its_counts():
+    first = {"total_tokens": 150, "completion_tokens": 20}
+    second = {"prompt_tokens_details": {"cached_tokens": 128}}
+    assert describe_prefill([first, second]).startswith("110%, or 22 a turn for 20 generated.")
+    assert describe_prefill([first, {}]).startswith("unknown")
 
 
 def test_respaced_turns_stay_in_the_kv_cache(hermes, qwen_xml):
