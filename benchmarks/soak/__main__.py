@@ -13,7 +13,7 @@ import aiohttp
 import psutil
 
 from benchmarks.arguments import positive
-from benchmarks.soak.clients import CLIENT_TIMEOUT, Clients
+from benchmarks.soak.clients import CLIENT_TIMEOUT, Clients, connector
 from tests.kit import standins
 from tests.kit.server import Server, running
 
@@ -53,7 +53,7 @@ async def _soak(server: Server, options: argparse.Namespace) -> tuple[Clients, l
     async with aiohttp.ClientSession(
         server.url,
         headers={"Authorization": f"Bearer {KEY}"},
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=CLIENT_TIMEOUT / 4),
+        connector=connector(),
         timeout=aiohttp.ClientTimeout(total=None, sock_read=120),
     ) as session:
         clients, samples = Clients(server, session, options.seed), []

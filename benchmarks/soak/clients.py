@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import socket
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -31,6 +32,18 @@ _BAD_REQUESTS: list[tuple[int, Json]] = [
 
 class WrongReplyError(Exception):
     pass
+
+
+def connector() -> aiohttp.TCPConnector:
+    def fixed_buffer(address: aiohttp.AddrInfoType) -> socket.socket:
+        """Linux would grow a busy connection's until it holds a whole flood, and no one stalls."""
+        opened = socket.socket(*address[:3])
+        opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 128 << 10)
+        return opened
+
+    return aiohttp.TCPConnector(
+        limit=0, keepalive_timeout=CLIENT_TIMEOUT / 4, socket_factory=fixed_buffer
+    )
 
 
 class Clients:
