@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-from cachetools import LRUCache
 
+from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.conversation import Json
 from toolwire.models.errors import RequestError
 from toolwire.models.metrics import CacheCounter
@@ -37,7 +37,9 @@ class Parsed(NamedTuple):
 class HistoryCache:
     def __init__(self, limits: Limits, max_bytes: int) -> None:
         self._limits = limits
-        self._known: LRUCache[_Key, tuple[Body, int]] = LRUCache(max_bytes, lambda kept: kept[1])
+        self._known: BoundedCache[_Key, tuple[Body, int]] = BoundedCache(
+            max_bytes, lambda kept: kept[1]
+        )
         self._lock = threading.Lock()
 
     def parse(self, raw: bytes | bytearray, shape: type[Body], api_key: str) -> Parsed:
@@ -54,9 +56,8 @@ class HistoryCache:
         """Takes the body that validation has made of `parsed`."""
         for at, key in parsed.new.items():
             size = _size(key[1])
-            if size <= self._known.maxsize:
-                with self._lock:
-                    self._known[key] = getattr(body, body.HISTORY)[at], size
+            with self._lock:
+                self._known[key] = getattr(body, body.HISTORY)[at], size
 
     def _parse_new(self, raw: bytes | bytearray, shape: type[Body], api_key: str) -> Parsed:
         fields: dict[str, Any] = _FIELDS.decode(raw)

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import msgspec
-from cachetools import LRUCache
 from vllm.utils.hashing import get_hash_fn_by_name
 from vllm.v1.core.kv_cache_utils import hash_block_tokens
 from vllm.v1.engine import EngineCoreReadyResponse, PrefixHashConfig
 from vllm.v1.engine.core_client import MPClient
 
+from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import Ids
 from toolwire.models.metrics import CacheCounter
 
@@ -29,7 +29,7 @@ class BlockHashes:
         self._run_blocks = max(1, _RUN_TOKENS // config.hash_block_size)
         self._run_tokens = self._run_blocks * config.hash_block_size
         run_bytes = 4 * self._run_tokens + self._run_blocks * _BYTES_PER_HASH + _ENTRY_OVERHEAD
-        self._runs: LRUCache[tuple[bytes, str | None, bytes], list[bytes]] = LRUCache(
+        self._runs: BoundedCache[tuple[bytes, str | None, bytes], list[bytes]] = BoundedCache(
             cache_bytes // run_bytes
         )
         self._lock = threading.Lock()
@@ -48,7 +48,7 @@ class BlockHashes:
                 known += len(run)
             else:
                 run = list(self._computed(parent, own_salt, ids))
-                if len(ids) == reach and self._runs.maxsize:
+                if len(ids) == reach:
                     with self._lock:
                         self._runs[key] = run
             hashes += run

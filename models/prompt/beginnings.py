@@ -8,8 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from cachetools import LRUCache
-
+from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.conversation import Message
 from toolwire.models.ids import NO_IDS, Ids
 from toolwire.models.metrics import CacheCounter
@@ -40,7 +39,7 @@ class Beginnings:
         self, vocabulary: Vocabulary, split: Callable[[str], list[str]], max_bytes: int
     ) -> None:
         self._control, self._split = vocabulary.control, split
-        self._known: LRUCache[_Key, Beginning] = LRUCache(max_bytes, _size)
+        self._known: BoundedCache[_Key, Beginning] = BoundedCache(max_bytes, _size)
         self._lock = threading.Lock()
 
     def resume(
@@ -61,9 +60,8 @@ class Beginnings:
         return NO_BEGINNING, self._split(rendered)
 
     def keep(self, messages: Sequence[Message], scope: Scope, beginning: Beginning) -> None:
-        if _size(beginning) <= self._known.maxsize:
-            with self._lock:
-                self._known[_key(messages, len(messages) - 1, scope)] = beginning
+        with self._lock:
+            self._known[_key(messages, len(messages) - 1, scope)] = beginning
 
     def last_stop(self, parts: Sequence[str], stop_ids: Collection[int]) -> int | None:
         markers = range(len(parts) - 2, 0, -2)

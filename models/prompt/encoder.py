@@ -4,8 +4,7 @@ import sys
 import threading
 from collections.abc import Iterable, Sequence
 
-from cachetools import LRUCache
-
+from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.metrics import CacheCounter
 from toolwire.models.prompt.plain import Piece, PlainTokenizer
@@ -20,7 +19,7 @@ class Encoder:
     def __init__(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
         self._plain = PlainTokenizer(vocabulary)
         self._marker_ids = {marker: packed([each]) for marker, each in vocabulary.control.items()}
-        self._cache: LRUCache[tuple[Scope, Piece], tuple[Ids, int]] = LRUCache(
+        self._cache: BoundedCache[tuple[Scope, Piece], tuple[Ids, int]] = BoundedCache(
             cache_bytes, getsizeof=lambda entry: entry[1]
         )
         self._lock = threading.Lock()
@@ -56,6 +55,5 @@ class Encoder:
             for piece, ids in zip(cold, encoded, strict=True):
                 known[piece] = ids
                 size = sys.getsizeof(piece[1]) + sys.getsizeof(ids) + _ENTRY_OVERHEAD
-                if size <= self._cache.maxsize:
-                    self._cache[scope, piece] = ids, size
+                self._cache[scope, piece] = ids, size
         return known

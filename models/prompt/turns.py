@@ -12,8 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from cachetools import LRUCache
-
+from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.metrics import CacheCounter
 from toolwire.models.prompt.escaping import GUARD
@@ -64,7 +63,9 @@ class TurnMemory:
         self._closers = tuple(closer for _, closer in markers(format))
         self._control = {token_id: marker for marker, token_id in vocabulary.control.items()}
         self._prose_markup, self._call_markup = _prose_markup(format), _call_markup(format)
-        self._turns: LRUCache[tuple[Scope, int], tuple[_Turn, ...]] = LRUCache(max_bytes, _size)
+        self._turns: BoundedCache[tuple[Scope, int], tuple[_Turn, ...]] = BoundedCache(
+            max_bytes, _size
+        )
         self._leads: set[str] = set()
         """The markers after which turns have started."""
         self._lock = threading.Lock()
@@ -76,9 +77,7 @@ class TurnMemory:
             self._leads.add(start.marker)
             # A turn that came back before is part of a conversation, and outlives retries.
             others = sorted(self._turns.get(start.key, ()), key=lambda old: not _came_back(old))
-            turns = (*others[: TURNS_PER_PROMPT - 1], turn)
-            if _size(turns) <= self._turns.maxsize:
-                self._turns[start.key] = turns
+            self._turns[start.key] = (*others[: TURNS_PER_PROMPT - 1], turn)
 
     def recall(
         self,

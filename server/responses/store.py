@@ -5,8 +5,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cachetools import LRUCache
-
+from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.conversation import Message
 from toolwire.models.errors import RequestError
 from toolwire.server.history import Piece
@@ -37,13 +36,12 @@ class Store:
     """The least recently used go first. Each is charged in full for the history that it shares."""
 
     def __init__(self, max_bytes: int = STORE_BYTES) -> None:
-        self._entries: LRUCache[tuple[str, str], Stored] = LRUCache(max_bytes, _stored_size)
+        self._entries: BoundedCache[tuple[str, str], Stored] = BoundedCache(max_bytes, _stored_size)
         self._lock = threading.Lock()
 
     def put(self, key: str, response_id: str, stored: Stored) -> None:
-        if _stored_size(stored) <= self._entries.maxsize:
-            with self._lock:
-                self._entries[key, response_id] = stored
+        with self._lock:
+            self._entries[key, response_id] = stored
 
     def get(self, key: str, response_id: str, param: str | None = None) -> Stored:
         with self._lock:
