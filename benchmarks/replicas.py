@@ -19,7 +19,7 @@ from typing import Any
 from tests.kit import standins
 from tests.kit.client import Client, as_message, tool
 from tests.kit.server import running
-from toolwire.models.engines.replicas import Replicas
+from toolwire.models.prefixes.replicas import Replicas
 
 WORDS = ["cache", "server", "reply", "token", "model", "file", "line", "test", "call", "name"]
 TOOLS = [tool(name, path="string", pattern="string") for name in ("grep", "find", "edit")]

@@ -14,6 +14,7 @@ COMMANDS = {
     "inspect": "show how a model's template and tool language are handled",
     "parse": "turn raw model output into calls",
 }
+_MODULES = {"serve": "serve.command"} | {name: f"agent.{name}" for name in ("chat", "run", "tools")}
 
 
 class UsageError(Exception):
@@ -32,7 +33,8 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("command", metavar="COMMAND", choices=COMMANDS, help="see below")
     command = parser.parse_args(arguments[:1] or ["--help"]).command
     try:
-        status: int = importlib.import_module(f"{__name__}.{command}").main(arguments[1:])
+        module = importlib.import_module(f"{__name__}.{_MODULES.get(command, command)}")
+        status: int = module.main(arguments[1:])
     except UsageError as error:
         print(f"toolwire {command}: {error}", file=sys.stderr)
         return 2

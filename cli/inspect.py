@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING
 
 from toolwire.cli import UsageError
 from toolwire.cli.formats import SAMPLE
-from toolwire.cli.terminal import harmless
-from toolwire.models.conversation import Conversation, Json, Message, PastCall, Tool, read_arguments
-from toolwire.models.errors import LoadError, RequestError
+from toolwire.cli.printing import harmless
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.abilities import Abilities
+from toolwire.models.request.conversation import (
+    Conversation,
+    Json,
+    Message,
+    OfferedTool,
+    PastCall,
+    read_arguments,
+)
+from toolwire.models.request.errors import LoadError, RequestError
 from toolwire.parsers import Format, FormatError, load_format, write_calls
 
 if TYPE_CHECKING:
@@ -30,7 +37,7 @@ _CONVERSATION = Conversation(
         Message("assistant", calls=[PastCall(SAMPLE.name, read_arguments(SAMPLE.arguments))]),
         Message("tool", "The lamp is at 40%."),
     ],
-    [Tool(SAMPLE.name, "Dim a lamp.", _SCHEMA)],
+    [OfferedTool(SAMPLE.name, "Dim a lamp.", _SCHEMA)],
 )
 
 
@@ -62,8 +69,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
     # These import transformers, which takes seconds.
-    from toolwire.models.checkpoint import load_checkpoint, read_source_flags
-    from toolwire.models.detection import detect
+    from toolwire.models.loading.checkpoint import load_checkpoint, read_source_flags
+    from toolwire.models.loading.detection import detect
     from toolwire.models.prompt.builder import PromptBuilder
 
     if unknown := read_source_flags(others)[1]:

@@ -10,22 +10,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
-from toolwire.models.checkpoint import load_checkpoint
-from toolwire.models.constraints import ConstraintCache
-from toolwire.models.continuation import Continuation
-from toolwire.models.detection import detect, format_for_vllm_name
+from toolwire.models.constraints.cache import ConstraintCache
 from toolwire.models.engines import choose_engine
 from toolwire.models.engines.base import Task
-from toolwire.models.errors import LoadError, RequestError, prompt_too_long
-from toolwire.models.events import Batch
-from toolwire.models.generation import Job, generate
 from toolwire.models.ids import Ids, packed
+from toolwire.models.loading.checkpoint import load_checkpoint
+from toolwire.models.loading.detection import detect, format_for_vllm_name
 from toolwire.models.options import ModelOptions
-from toolwire.models.plain_text import PlainText, Unparsed
+from toolwire.models.output.continuation import Continuation
+from toolwire.models.output.events import Batch
+from toolwire.models.output.generation import Job, generate
 from toolwire.models.prompt.builder import Prompt, PromptBuilder
-from toolwire.models.request import Request, Sampling, Scope
-from toolwire.models.sampling import check_sampling, with_defaults
-from toolwire.models.thinking import ThinkingSwitch
+from toolwire.models.prompt.plain_text import PlainText, Unparsed
+from toolwire.models.prompt.thinking import ThinkingSwitch
+from toolwire.models.request.errors import LoadError, RequestError, prompt_too_long
+from toolwire.models.request.request import Request, Sampling, Scope
+from toolwire.models.request.sampling import check_sampling, with_defaults
 from toolwire.parsers import Format, FormatError, OutputParser, Parser, load_format
 
 logger = logging.getLogger(__name__)

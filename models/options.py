@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from toolwire.models.conversation import Json
+from toolwire.models.request.conversation import Json
 from toolwire.parsers import Format, OutputParser
 
 EngineName = Literal["auto", "vllm", "transformers"]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from toolwire.models.errors import LoadError
+from toolwire.models.request.errors import LoadError
 
 if TYPE_CHECKING:
     from toolwire.server.app import create_app

@@ -10,13 +10,13 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
-from toolwire.models.errors import RequestError
 from toolwire.models.model import Model
 from toolwire.models.options import ModelOptions
-from toolwire.server import status
-from toolwire.server.api import ROUTERS
-from toolwire.server.gate import Gate, refusal
-from toolwire.server.service import Service
+from toolwire.models.request.errors import RequestError
+from toolwire.server.guards.gate import Gate, refusal
+from toolwire.server.routes import ROUTERS
+from toolwire.server.runtime import status
+from toolwire.server.runtime.service import Service
 from toolwire.server.settings import Settings
 
 

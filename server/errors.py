@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 
-from toolwire.models.conversation import Json
-from toolwire.models.errors import RequestError
+from toolwire.models.request.conversation import Json
+from toolwire.models.request.errors import RequestError
 from toolwire.server.wire import json_response
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}

@@ -11,9 +11,9 @@ from urllib.parse import quote
 from starlette.datastructures import Headers
 from starlette.types import Message, Scope, Send
 
-from toolwire.models.errors import RequestError
-from toolwire.models.events import Finish, total_usage
-from toolwire.server import metrics
+from toolwire.models.output.events import Finish, total_usage
+from toolwire.models.request.errors import RequestError
+from toolwire.server.runtime import metrics
 
 logger = logging.getLogger("toolwire.requests")
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from fastapi import APIRouter, Request, Response
 
-from toolwire.models.conversation import Json
+from toolwire.models.request.conversation import Json
 from toolwire.server.errors import speaks_messages
-from toolwire.server.service import Served, Service
+from toolwire.server.runtime.service import Served, Service
 from toolwire.server.wire import json_response
 
 router = APIRouter()

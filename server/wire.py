@@ -7,8 +7,8 @@ import orjson
 from fastapi import Response
 from pydantic import BaseModel, GetCoreSchemaHandler, ValidationError, model_validator
 
-from toolwire.models.errors import RequestError
-from toolwire.server.limits import check_structure
+from toolwire.models.request.errors import RequestError
+from toolwire.server.guards.limits import check_structure
 from toolwire.server.settings import Limits
 
 

@@ -3,10 +3,10 @@
 import os
 from importlib.util import find_spec
 
-from toolwire.models.checkpoint import Checkpoint
 from toolwire.models.engines.base import Engine
-from toolwire.models.errors import LoadError
+from toolwire.models.loading.checkpoint import Checkpoint
 from toolwire.models.options import ModelOptions
+from toolwire.models.request.errors import LoadError
 
 
 def choose_engine(checkpoint: Checkpoint, options: ModelOptions) -> tuple[Engine, str]:
@@ -17,10 +17,10 @@ def choose_engine(checkpoint: Checkpoint, options: ModelOptions) -> tuple[Engine
         raise LoadError(f"--engine vllm cannot run here: {finding}")
     reason = finding if asked == "auto" else "it was asked for"
     if found:
-        from toolwire.models.engines.vllm import VllmEngine
+        from toolwire.models.engines.vllm.engine import VllmEngine
 
         return VllmEngine(checkpoint.name, options), reason
-    from toolwire.models.engines.transformers import TransformersEngine
+    from toolwire.models.engines.transformers.engine import TransformersEngine
 
     return TransformersEngine(checkpoint, options.engine_flags, reason), reason
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from toolwire.models.ids import Ids
-from toolwire.models.request import Sampling
+from toolwire.models.request.request import Sampling
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""From a conversation to text, and from text to ids."""

@@ -5,9 +5,9 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from toolwire.models.conversation import Json, Message, PastCall, Tool
 from toolwire.models.prompt.abilities import Abilities
-from toolwire.models.prompt.pairing import Exchange, pair
+from toolwire.models.prompt.pairing import Round, pair
+from toolwire.models.request.conversation import Json, Message, OfferedTool, PastCall
 from toolwire.parsers import Call, Format, describe_tools, write_calls, write_result
 
 # Where a template insists on a turn that the conversation lacks.
@@ -18,7 +18,7 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 def adapt(
-    messages: Sequence[Message], tools: Sequence[Tool], format: Format, can: Abilities
+    messages: Sequence[Message], tools: Sequence[OfferedTool], format: Format, can: Abilities
 ) -> tuple[list[Json], list[Json] | None]:
     """The `messages` and `tools` to hand to the template."""
     definitions = [_definition(tool, can) for tool in tools]
@@ -28,8 +28,8 @@ def adapt(
         instructions.append(describe_tools(format, definitions))
     in_system_field = bool(definitions and can.tools == "system field")
 
-    exchanges = pair(messages[len(leading) :], format)
-    body = [message for exchange in exchanges for message in _unfold(exchange, format, can)]
+    rounds = pair(messages[len(leading) :], format)
+    body = [message for paired in rounds for message in _unfold(paired, format, can)]
     head: list[Message] = []
     if instructions or in_system_field:
         text = _joined(instructions)
@@ -57,18 +57,18 @@ def _is_instruction(message: Message) -> bool:
     return message.role in ("system", "developer")
 
 
-def _definition(tool: Tool, can: Abilities) -> Json:
+def _definition(tool: OfferedTool, can: Abilities) -> Json:
     if can.tools and not can.bare_tools:
         parameters = tool.parameters or {}
         parameters = parameters | {k: v for k, v in _NO_PARAMETERS.items() if k not in parameters}
-        tool = Tool(tool.name, tool.description or "", parameters)
+        tool = OfferedTool(tool.name, tool.description or "", parameters)
     return tool.definition()
 
 
-def _unfold(exchange: Exchange, format: Format, can: Abilities) -> Iterable[Message]:
-    message = exchange.message
+def _unfold(paired: Round, format: Format, can: Abilities) -> Iterable[Message]:
+    message = paired.message
     if message.calls:
-        return _calls_and_results(exchange, format, can)
+        return _calls_and_results(paired, format, can)
     if _is_instruction(message):
         return [Message("system" if can.late_system else "user", message.content)]
     if message.role == "tool":
@@ -76,8 +76,8 @@ def _unfold(exchange: Exchange, format: Format, can: Abilities) -> Iterable[Mess
     return [message] if message.content or message.role == "user" or can.empty_assistant else []
 
 
-def _calls_and_results(exchange: Exchange, format: Format, can: Abilities) -> Iterator[Message]:
-    message, calls = exchange.message, exchange.message.calls
+def _calls_and_results(paired: Round, format: Format, can: Abilities) -> Iterator[Message]:
+    message, calls = paired.message, paired.message.calls
     if can.calls and message.content and not can.text_with_calls:
         late = message.reasoning if can.reasoning_needs_calls else ""
         yield replace(message, calls=(), reasoning="" if late else message.reasoning)
@@ -90,14 +90,12 @@ def _calls_and_results(exchange: Exchange, format: Format, can: Abilities) -> It
         if can.calls:
             yield Message("assistant", message.content, message.reasoning, some, name=message.name)
         else:
-            written = write_calls(format, [_as_call(call) for call in some], exchange.first_index)
+            written = write_calls(format, [_as_call(call) for call in some], paired.first_index)
             text = "\n".join(filter(None, [message.content, written]))
             yield Message("assistant", text, message.reasoning, name=message.name)
         message = Message("assistant")
         results = [
-            _answering(calls[at], exchange.results[at], can)
-            for at in places
-            if at in exchange.results
+            _answering(calls[at], paired.results[at], can) for at in places if at in paired.results
         ]
         if can.results:
             yield from results

@@ -5,21 +5,21 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 from typing import Any
 
-from toolwire.models.checkpoint import Checkpoint
-from toolwire.models.conversation import MAX_DEPTH, Conversation, nests_deeper
-from toolwire.models.detection import Detection
-from toolwire.models.errors import RequestError, prompt_too_long
 from toolwire.models.ids import Ids, joined
+from toolwire.models.loading.checkpoint import Checkpoint
+from toolwire.models.loading.detection import Detection
+from toolwire.models.loading.probe import TOOL, Probe
+from toolwire.models.prefixes.index import Beginning, Beginnings
+from toolwire.models.prefixes.turns import TurnMemory, TurnStart, chain
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.adapt import adapt, before_new_turn
-from toolwire.models.prompt.beginnings import Beginning, Beginnings
 from toolwire.models.prompt.encoder import Encoder
 from toolwire.models.prompt.escaping import GUARD, Escaper, reveal
-from toolwire.models.prompt.probe import TOOL, Probe
 from toolwire.models.prompt.template import TemplateError
-from toolwire.models.prompt.turns import TurnMemory, TurnStart, chain
-from toolwire.models.request import Scope
+from toolwire.models.request.conversation import MAX_DEPTH, Conversation, nests_deeper
+from toolwire.models.request.errors import RequestError, prompt_too_long
+from toolwire.models.request.request import Scope
 from toolwire.parsers import OutputParser
 from toolwire.parsers.grammar import ReasoningState
 

@@ -8,7 +8,7 @@ from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.metrics import CacheCounter
 from toolwire.models.prompt.plain import Piece, PlainTokenizer
-from toolwire.models.request import Scope
+from toolwire.models.request.request import Scope
 from toolwire.models.vocabulary import Vocabulary
 
 _ENTRY_OVERHEAD = 400

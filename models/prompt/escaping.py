@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
-from toolwire.models.conversation import Conversation, Message, PastCall, Tool
+from toolwire.models.request.conversation import Conversation, Message, OfferedTool, PastCall
 from toolwire.models.vocabulary import Vocabulary
 
 GUARD = str(10**23 + secrets.randbelow(9 * 10**23))
@@ -70,9 +70,9 @@ class Escaper:
         call_id = call.id and self._hide_all(call.id)
         return PastCall(self._key(call.name), self._value(call.arguments), call_id)
 
-    def _tool(self, tool: Tool) -> Tool:
+    def _tool(self, tool: OfferedTool) -> OfferedTool:
         description, parameters = self._value(tool.description), self._value(tool.parameters)
-        return Tool(self._key(tool.name), description, parameters, tool.strict)
+        return OfferedTool(self._key(tool.name), description, parameters, tool.strict)
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, str):

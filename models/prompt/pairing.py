@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from toolwire.models.call_ids import template_call_id
-from toolwire.models.conversation import Message, PastCall
+from toolwire.models.request.call_ids import template_call_id
+from toolwire.models.request.conversation import Message, PastCall
 from toolwire.parsers import Format
 
 
 @dataclass(slots=True)
-class Exchange:
+class Round:
     """A message and, by the place of the call that they answer, the results right after it."""
 
     message: Message
@@ -20,8 +20,8 @@ class Exchange:
     """How many calls came before."""
 
 
-def pair(messages: Sequence[Message], format: Format) -> Iterator[Exchange]:
-    """A result that answers no call of the turn before it becomes an exchange of its own."""
+def pair(messages: Sequence[Message], format: Format) -> Iterator[Round]:
+    """A result that answers no call of the turn before it becomes a round of its own."""
     earlier: dict[str | None, PastCall] = {}
     index = 0
     for message, results in _with_results(messages):
@@ -35,17 +35,17 @@ def pair(messages: Sequence[Message], format: Format) -> Iterator[Exchange]:
                     earlier[old.id] = new = PastCall(old.name, old.arguments, new_id)
                     calls.append(new)
                 role, content, reasoning = message.role, message.content, message.reasoning
-                yield Exchange(
+                yield Round(
                     Message(role, content, reasoning, calls, None, message.name), matched, index
                 )
                 index += len(calls)
             else:
-                yield Exchange(message)
+                yield Round(message)
         for result in strays:
             call = earlier.get(result.call_id) if result.call_id else None
             call_id = call.id if call else template_call_id(format, result.call_id, "tool", index)
             name = result.name or (call.name if call else None)
-            yield Exchange(Message("tool", result.content, call_id=call_id, name=name))
+            yield Round(Message("tool", result.content, call_id=call_id, name=name))
 
 
 def _with_results(messages: Sequence[Message]) -> Iterator[tuple[Message | None, list[Message]]]:

@@ -11,9 +11,9 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.nodes import Node, Scope
 from jinja2.parser import Parser
 
-from toolwire.models.conversation import Json
-from toolwire.models.errors import LoadError, first_line
 from toolwire.models.prompt.sandbox import Sandbox
+from toolwire.models.request.conversation import Json
+from toolwire.models.request.errors import LoadError, first_line
 
 
 class TemplateError(Exception):

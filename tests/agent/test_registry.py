@@ -225,7 +225,7 @@ BUILT_IN = builtin_tools().select(["calculator", "statistics", "random_number"])
 
 def test_the_agent_imports_neither_torch_nor_the_server():
     code = (
-        "import sys, toolwire.cli.chat, toolwire.agent; toolwire.agent.builtin_tools();"
+        "import sys, toolwire.cli.agent.chat, toolwire.agent; toolwire.agent.builtin_tools();"
         "print({'torch', 'vllm', 'toolwire.server', 'toolwire.models'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

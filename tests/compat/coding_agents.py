@@ -11,7 +11,7 @@ import pytest
 from tests.compat.installs import node_packages
 from tests.compat.programs import run
 from tests.kit.server import running
-from tests.server.dialects import call, post, too_long
+from tests.server.dialects.kit import call, post, too_long
 
 DOCS = (Path(__file__).parents[2] / "docs/clients.md").read_text()
 PATCH = '*** Begin Patch\n*** Update File: pets.txt\n@@\n-cat\n+"dög"\n*** End Patch\n'

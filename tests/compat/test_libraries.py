@@ -8,7 +8,7 @@ import pytest
 
 from tests.compat.installs import node_packages, python_package
 from tests.compat.programs import run
-from tests.server.dialects import too_long
+from tests.server.dialects.kit import too_long
 
 pytestmark = pytest.mark.compat
 

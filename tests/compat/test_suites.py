@@ -6,7 +6,7 @@ import pytest
 
 from tests.compat.installs import node_packages, python_package
 from tests.compat.programs import run
-from tests.server.dialects import call
+from tests.server.dialects.kit import call
 
 pytestmark = pytest.mark.compat
 

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from toolwire.cli.serve_flags import read_flags
+from toolwire.cli.serve.flags import read_flags
 from toolwire.server.settings import Settings
 
 ROOT = Path(__file__).parent.parent.parent

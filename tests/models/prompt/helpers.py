@@ -9,20 +9,26 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 from transformers import TokenizersBackend
 
 from tests.kit import standins
-from toolwire.models.call_ids import new_call_id
-from toolwire.models.checkpoint import Checkpoint, load_checkpoint
-from toolwire.models.conversation import Conversation, Message, PastCall, Tool, read_arguments
-from toolwire.models.detection import detect
+from toolwire.models.loading.checkpoint import Checkpoint, load_checkpoint
+from toolwire.models.loading.detection import detect
 from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.prompt.template import JinjaTemplate
-from toolwire.models.request import Scope
+from toolwire.models.request.call_ids import new_call_id
+from toolwire.models.request.conversation import (
+    Conversation,
+    Message,
+    OfferedTool,
+    PastCall,
+    read_arguments,
+)
+from toolwire.models.request.request import Scope
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Parser, parse
 
 TEMPLATES = standins.vendor_templates()
 CACHE_BYTES = 1 << 26
 
-LAMP = Tool(
+LAMP = OfferedTool(
     "dim_lamp",
     "Dim a lamp.",
     {

@@ -5,7 +5,7 @@ import itertools
 from hypothesis import strategies as st
 
 from tests.models.prompt.helpers import LAMP
-from toolwire.models.conversation import Conversation, Message, PastCall, Tool
+from toolwire.models.request.conversation import Conversation, Message, OfferedTool, PastCall
 
 _AWKWARD_SCHEMA = {
     "properties": {
@@ -16,7 +16,12 @@ _AWKWARD_SCHEMA = {
     },
     "$defs": {"Room": {"type": "string"}},
 }
-TOOL_SETS = [[], [LAMP], [Tool("read.meter-2"), LAMP], [Tool("awkward", None, _AWKWARD_SCHEMA)]]
+TOOL_SETS = [
+    [],
+    [LAMP],
+    [OfferedTool("read.meter-2"), LAMP],
+    [OfferedTool("awkward", None, _AWKWARD_SCHEMA)],
+]
 _IDS = st.sampled_from([None, "a", "b", "call_0", "toolu_01AbCdEfGhIjKlMnOpQr"])
 _ROLES = st.sampled_from(["system", "developer", *["user", "assistant", "tool"] * 3])
 
@@ -77,4 +82,4 @@ def history_with(texts):
         Message("assistant", at["assistant"], at["reasoning"], [call]),
         Message("tool", at["result"], call_id=call.id),
     ]
-    return Conversation(messages, [Tool(at["tool name"], at["description"], schema), LAMP])
+    return Conversation(messages, [OfferedTool(at["tool name"], at["description"], schema), LAMP])

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from tests.models.prompt.helpers import TEMPLATES, as_openai, loaded, with_template
 from tests.models.prompt.histories import PLACES, history_with
 from tests.models.prompt.vocabularies import KINDS, qwen_on
-from toolwire.models.conversation import Conversation, Message
 from toolwire.models.prompt.escaping import GUARD
+from toolwire.models.request.conversation import Conversation, Message
 
 MAY_SHOW_A_FORMAT = {"system", "late system", "assistant", "reasoning"}
 PROSE = st.lists(

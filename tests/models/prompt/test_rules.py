@@ -15,9 +15,15 @@ from tests.models.prompt.helpers import (
     loaded,
     with_template,
 )
-from toolwire.models.call_ids import template_call_id
-from toolwire.models.conversation import Conversation, Message, PastCall, Tool, read_arguments
-from toolwire.models.errors import RequestError
+from toolwire.models.request.call_ids import template_call_id
+from toolwire.models.request.conversation import (
+    Conversation,
+    Message,
+    OfferedTool,
+    PastCall,
+    read_arguments,
+)
+from toolwire.models.request.errors import RequestError
 from toolwire.parsers import load_format
 
 SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
@@ -118,7 +124,9 @@ def test_past_arguments_are_an_object_whatever_was_sent(template, given, rendere
 
 
 def test_the_order_of_tools_is_kept():
-    assert in_order(text("qwen3", user(), tools=[Tool("zz"), Tool("aa")]), '"zz"', '"aa"')
+    assert in_order(
+        text("qwen3", user(), tools=[OfferedTool("zz"), OfferedTool("aa")]), '"zz"', '"aa"'
+    )
 
 
 @pytest.mark.parametrize(

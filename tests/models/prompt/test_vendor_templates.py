@@ -8,8 +8,8 @@ from hypothesis import given, settings
 
 from tests.models.prompt.helpers import LAMP, TEMPLATES, TWO_TURNS, as_openai, with_template
 from tests.models.prompt.histories import missing_from, odd_histories
-from toolwire.models.conversation import Conversation, Message
-from toolwire.models.request import Scope
+from toolwire.models.request.conversation import Conversation, Message
+from toolwire.models.request.request import Scope
 from toolwire.parsers import parse
 
 pytestmark = pytest.mark.parametrize("name", TEMPLATES)

@@ -1,6 +1,6 @@
 """The tool loop that every real client is put through."""
 
-from tests.server.dialects import CATS, DOGS, THINK_SAY_CALL, post
+from tests.server.dialects.kit import CATS, DOGS, THINK_SAY_CALL, post
 
 
 class Loop:

@@ -6,7 +6,7 @@ import operator
 
 import pytest
 
-from tests.server.dialects import too_long
+from tests.server.dialects.kit import too_long
 
 each_dialect = pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])
 

@@ -2,18 +2,18 @@
 
 import json
 
-from tests.server.dialects import CATS, fold_message, fold_response, named_events, said
+from tests.server.dialects.kit import CATS, fold_message, fold_response, named_events, said
 from toolwire.models.engines.base import Task
-from toolwire.models.events import Finish, Usage
-from toolwire.models.generation import Job
-from toolwire.models.plain_text import Unparsed
-from toolwire.models.request import Sampling
+from toolwire.models.output.events import Finish, Usage
+from toolwire.models.output.generation import Job
+from toolwire.models.prompt.plain_text import Unparsed
+from toolwire.models.request.request import Sampling
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text
-from toolwire.server.messages.reply import MessagesReply
-from toolwire.server.messages.request import MessagesRequest
-from toolwire.server.responses.reply import ResponsesReply
-from toolwire.server.responses.request import ResponsesRequest
-from toolwire.server.responses.tools import Callee
+from toolwire.server.dialects.messages.reply import MessagesReply
+from toolwire.server.dialects.messages.request import MessagesRequest
+from toolwire.server.dialects.responses.reply import ResponsesReply
+from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.tools import Callee
 
 EVENTS = [Reasoning("Hm."), Text("Look"), Text("ing.")]
 for name, arguments in ("grep", CATS), ("shell", {"input": "ls\n"}):

@@ -7,7 +7,7 @@ import openai
 import pydantic
 import pytest
 
-from tests.server.dialects import CATS, anthropic_client, openai_client, too_long
+from tests.server.dialects.kit import CATS, anthropic_client, openai_client, too_long
 
 
 class Search(pydantic.BaseModel):

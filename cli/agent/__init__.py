@@ -1,0 +1,1 @@
+"""The commands that run an agent: chat, run and tools."""

@@ -1,0 +1,98 @@
+"""`toolwire run`: one task, to its answer."""
+
+import argparse
+import json
+import sys
+from contextlib import closing, redirect_stdout
+
+from toolwire.agent import Agent, RunResult
+from toolwire.cli import UsageError
+from toolwire.cli.agent import terminal
+from toolwire.cli.agent.options import add_agent_flags, add_output_flag
+from toolwire.cli.agent.setup import open_agent
+from toolwire.cli.printing import harmless
+
+START_COMMANDS = {
+    None: "toolwire serve HuggingFaceTB/SmolLM3-3B",
+    "toolwire": "toolwire serve HuggingFaceTB/SmolLM3-3B",
+    "vllm": "vllm serve MODEL",
+    "ollama": "ollama serve",
+    "llamacpp": "llama-server --jinja -m MODEL.gguf",
+    "lmstudio": "lms server start",
+}
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="toolwire run",
+        usage="toolwire run PROMPT [OPTIONS]",
+        description="Give a model one task and let it use tools.",
+    )
+    parser.add_argument("prompt", nargs="?", metavar="PROMPT", help="- reads standard input")
+    add_output_flag(parser)
+    add_agent_flags(parser)
+    flags = parser.parse_args(argv)
+    if flags.prompt is None and isinstance(flags.memory, str):  # `run --memory PROMPT`
+        flags.prompt, flags.memory = flags.memory, parser.parse_args(["--memory"]).memory
+    if flags.prompt == "-":
+        flags.prompt = sys.stdin.read()
+    return run_once(flags)
+
+
+def run_once(flags: argparse.Namespace, one_call_a_turn: bool = False) -> int:
+    if not (flags.prompt or "").strip():
+        raise UsageError("give a prompt")
+    as_json = flags.output_format == "json"
+    # What a user's tools print must not get into the JSON.
+    printed = sys.stderr if as_json else sys.stdout
+    with redirect_stdout(printed), open_agent(flags, one_call_a_turn) as agent:
+        result = agent.run(flags.prompt) if as_json else watch(agent, flags.prompt)
+    if result.error and result.error.code == "unreachable" and not result.iterations:
+        raise UsageError(explain(result, flags))
+    if as_json:
+        print(json.dumps(_summary(result)))
+    if result.error and not (as_json and result.error.code == "max_steps"):
+        terminal.say(explain(result, flags))
+    return 0 if result.is_complete else 1
+
+
+def watch(agent: Agent, prompt: str) -> RunResult:
+    run, transcript = agent.stream(prompt), terminal.Transcript()
+    try:
+        with closing(run.__iter__()) as events:
+            for event in events:
+                transcript.show(event)
+    finally:
+        transcript.end_block()
+    return run.result
+
+
+def explain(result: RunResult, flags: argparse.Namespace) -> str:
+    """Why a run ended without an answer, and what to do about it."""
+    assert result.error
+    hints = {"max_steps": "--max-steps allows more.", "no_model": "(--model picks one.)"}
+    if flags.provider in START_COMMANDS:
+        hints["unreachable"] = f"Start one with: {START_COMMANDS[flags.provider]}"
+    return harmless(f"{result.error.message} {hints.get(result.error.code, '')}".strip())
+
+
+def _summary(result: RunResult) -> dict[str, object]:
+    return {
+        "text": result.text,
+        "tool_calls": [
+            {"id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in result.tool_calls
+        ],
+        "tool_results": [
+            {
+                "tool_call_id": item.tool_call_id,
+                "name": item.name,
+                "success": item.success,
+                "result": item.result,
+                "error": item.error and item.error.to_dict(),
+            }
+            for item in result.tool_results
+        ],
+        "iterations": result.iterations,
+        "is_complete": result.is_complete,
+    }

@@ -1,0 +1,240 @@
+"""Read the command line of `toolwire serve`, as it would be written for `vllm serve`."""
+
+import argparse
+import json
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+from toolwire.cli import UsageError
+from toolwire.cli.serve.config import read_config
+from toolwire.cli.serve.vllm_flags import Switch, add_vllm_flags, refuse_vllm_flags
+from toolwire.server.settings import Limits, Settings, flag_of
+
+_DESCRIPTION = "Serve a model. Every other flag goes to the engine; see `vllm serve --help=all`."
+_TEMPLATE_OPTIONS = "--default-chat-template-kwargs"
+_DEFAULT = "; default: %(default)s"
+
+
+class _FlagParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message)
+
+
+class _Strings(argparse.Action):
+    """vLLM takes one JSON list here. Plain words will do too."""
+
+    def __call__(self, parser: Any, flags: Any, words: Any, flag: str | None = None) -> None:
+        if words[0].startswith("["):
+            try:
+                words = json.loads(" ".join(words))
+            except ValueError:
+                words = [None]
+        if not all(isinstance(word, str) for word in words):
+            raise UsageError(f"""{flag} takes words, or a JSON list such as '["a", "b"]'""")
+        if self.dest == "allowed_origins":
+            words = [_origin(word) for word in words]
+        setattr(flags, self.dest, words)
+
+
+def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """toolwire's own flags, and the engine's."""
+    parser = _parser()
+    flags, others = parser.parse_known_args(_with_config([_dashed(word) for word in argv]))
+    # `disable-x: false` in a file asks for nothing if our switch is --enable-x.
+    idle = {f"--no-{a.option_strings[-1][2:]}" for a in parser._actions if isinstance(a, Switch)}
+    others = [word for word in others if word not in idle]
+    refuse_vllm_flags(flags)
+    others = _take_template_options(others, flags.default_chat_template_kwargs)
+    flags.model = flags.model or _take_model(others)
+    return flags, others
+
+
+def _parser() -> argparse.ArgumentParser:
+    usage = "toolwire serve MODEL [FLAGS]"
+    parser = _FlagParser(usage=usage, description=_DESCRIPTION, allow_abbrev=False)
+    add = parser.add_argument
+    add("--model", help="a Hugging Face id or a folder; usually given first, without the flag")
+    add("--config", metavar="FILE", help="a YAML file of flags; the command line overrides it")
+    add("--host", default="127.0.0.1", help="default: %(default)s")
+    add("--port", type=int, default=8000, help="default: %(default)s")
+    add("--uds", type=Path, metavar="PATH", help="listen on a Unix socket instead")
+    add("--engine", choices=["auto", "vllm", "transformers"], default="auto")
+    add("--served-model-name", nargs="+", default=[], metavar="NAME", help="refuse other names")
+    _add_prompts(parser.add_argument_group("prompts and tool calls"))
+    _add_access(parser.add_argument_group("access"))
+    _add_limits(parser.add_argument_group("limits"))
+    _add_http(parser.add_argument_group("HTTP"))
+    _add_logs(parser.add_argument_group("logs"))
+    add_vllm_flags(parser)
+    return parser
+
+
+def _add_prompts(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--format", metavar="NAME|FILE", help="the tool language, if not the detected one")
+    add("--tool-call-parser", metavar="NAME", help="the same, by vLLM's name for it")
+    add("--reasoning-parser", metavar="NAME", help="the reasoning markers, by vLLM's name")
+    add("--chat-template", metavar="FILE", help="a Jinja template in place of the model's own")
+    add(_TEMPLATE_OPTIONS, type=_json_object, default={}, metavar="JSON")
+    add(
+        "--tool-strict-level",
+        choices=["auto", "function", "parameter"],
+        default="parameter",
+        help=f"what grammars enforce{_DEFAULT}",
+    )
+    for flag, default, holds in [
+        ("--encoding-cache-mb", 384, "histories already read and encoded"),
+        ("--turn-cache-mb", 64, "the exact tokens of generated turns"),
+    ]:
+        add(flag, type=_count, default=default, metavar="MB", help=f"for {holds}{_DEFAULT}")
+
+
+def _add_access(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    keys = "default: $TOOLWIRE_API_KEY or $VLLM_API_KEY"
+    add("--api-key", dest="api_keys", action="extend", nargs="+", metavar="KEY", help=keys)
+    for kind, default in ("origin", "none"), ("method", "all"), ("header", "all"):
+        allowed = f"for web pages; default: {default}"
+        add(f"--allowed-{kind}s", action=_Strings, nargs="+", metavar=kind.upper(), help=allowed)
+    add("--allow-credentials", action=Switch, help="let those pages send cookies")
+    add("--ssl-certfile", type=_file, metavar="FILE", help="serve HTTPS")
+    add("--ssl-keyfile", type=_file, metavar="FILE")
+    add("--ssl-ca-certs", type=_file, metavar="FILE", help="to check clients' certificates")
+    add("--ssl-cert-reqs", type=int, choices=[0, 1, 2], default=0, help="2 requires one")
+    add("--ssl-ciphers", metavar="LIST")
+    add("--enable-ssl-refresh", action=Switch, help="load the files again when they change")
+
+
+def _add_limits(group: argparse._ArgumentGroup) -> None:
+    def add(*flags: str, default: object, help: str) -> None:
+        group.add_argument(
+            *flags, type=_positive, default=default, metavar="N", help=help + _DEFAULT
+        )
+
+    for limit in fields(Limits):
+        add(flag_of(limit.name), default=limit.default, help=limit.metadata["help"])
+    add("--max-header-bytes", "--h11-max-incomplete-event-size", default=65536, help="in all")
+    add("--max-headers", "--h11-max-header-count", default=256, help="headers")
+    add("--client-timeout", default=120, help="seconds for which a client may not send or read")
+
+
+def _add_http(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    for flag, default, meaning in [
+        ("--shutdown-timeout", 30, "for open requests, after SIGTERM or Ctrl-C"),
+        ("--sse-keep-alive-interval", Settings.sse_keep_alive_interval, "0 sends none"),
+    ]:
+        add(flag, type=_seconds, default=default, metavar="SECONDS", help=meaning + _DEFAULT)
+    add("--root-path", metavar="PATH", help="the prefix under which a proxy shows the server")
+    add("--middleware", action="extend", nargs="+", default=[], metavar="MODULE.NAME")
+    add("--enable-force-include-usage", action=Switch, help="end every stream with its usage")
+    add("--disable-fastapi-docs", action=Switch, help="serve no /openapi.json")
+
+
+def _add_logs(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    levels = ["critical", "error", "warning", "info", "debug"]
+    add("--log-format", choices=["plain", "json"], default="plain")
+    add("--log-level", type=str.upper, choices=[*map(str.upper, levels), "NOTSET"])
+    add("--uvicorn-log-level", choices=[*levels, "trace"], default="warning")
+    add("--enable-log-requests", action=Switch, help="add each request's body to its line")
+    add("--max-log-len", type=_count, metavar="N", help="at most so many characters of it")
+    add("--disable-uvicorn-access-log", action=Switch, help="log only the server's failures")
+    add("--disable-access-log-for-endpoints", default="", metavar="PATH,PATH")
+
+
+def _dashed(word: str) -> str:
+    """vLLM takes underscores for the dashes in a flag's name."""
+    return re.sub(r"^--[\w-]+", lambda name: name[0].replace("_", "-"), word)
+
+
+def _with_config(words: list[str]) -> list[str]:
+    finder = _FlagParser(add_help=False, allow_abbrev=False)
+    finder.add_argument("--config", type=Path, action="append", default=[])
+    found, words = finder.parse_known_args(words)
+    if len(found.config) > 1:
+        raise UsageError("--config takes one file")
+    config = read_config(found.config[0]) if found.config else {}
+    if words and not words[0].startswith("-"):
+        words = [f"--model={words[0]}", *words[1:]]
+    given = {word.partition("=")[0] for word in words}
+    return [*(word for flag, its in config.items() if flag not in given for word in its), *words]
+
+
+def _take_template_options(words: Sequence[str], options: dict[str, Any]) -> list[str]:
+    """vLLM takes one key of a JSON flag as --flag.key VALUE."""
+    others, remaining = [], iter(words)
+    for word in remaining:
+        flag, equals, text = word.partition("=")
+        if not flag.startswith(f"{_TEMPLATE_OPTIONS}."):
+            others.append(word)
+            continue
+        value: object = text if equals else next(remaining, "--")
+        if not equals and str(value).startswith("--"):
+            raise UsageError(f"{flag} needs a value")
+        with suppress(ValueError):
+            value = json.loads(str(value))
+        _, *path, key = flag.split(".")
+        holder = options
+        for step in path:
+            holder = holder.setdefault(step, {})
+        holder[key] = value
+    return others
+
+
+def _take_model(words: list[str]) -> str:
+    """The word that is no flag's value or, since engine switches take none, the last one."""
+    bare = [index for index, word in enumerate(words) if not word.startswith("-")]
+    if not bare:
+        raise UsageError("name a model, as in: toolwire serve HuggingFaceTB/SmolLM3-3B")
+    free = [index for index in bare if index == 0 or "=" in words[index - 1]]
+    free += [index for index in reversed(bare) if index - 1 in bare]
+    return words.pop(free[0] if free else bare[-1])
+
+
+def _origin(text: str) -> str:
+    """As a browser sends it."""
+    origin = text.lower().removesuffix("/")
+    if not re.fullmatch(r"\*|null|[\w+.-]+://[^/,*\s]*", origin):
+        raise UsageError(f"--allowed-origins: {text!r} is not like https://example.com:8443, or *")
+    return origin
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise argparse.ArgumentTypeError("must be a JSON object")
+    return value
+
+
+def _file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file")
+    return Path(text)
+
+
+def _count(text: str) -> int:
+    if not text.replace("_", "").isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    if not (count := _count(text)):
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return count
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")

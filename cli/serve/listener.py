@@ -1,0 +1,91 @@
+"""Where `toolwire serve` listens."""
+
+import argparse
+import ipaddress
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from toolwire.cli import UsageError
+from toolwire.server.runtime.tls import Tls
+
+_BACKLOG = 2048
+_OPEN_FILES = 65535
+
+
+@contextmanager
+def listening(flags: argparse.Namespace) -> Iterator[socket.socket]:
+    _allow_many_connections()
+    try:
+        listener = _on_path(flags.uds) if flags.uds else _on_port(flags.host, flags.port)
+    except (OSError, OverflowError, TypeError) as error:
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else error
+        place = flags.uds or f"{flags.host}:{flags.port}"
+        hint = "--uds" if flags.uds else "--host and --port"
+        raise UsageError(f"cannot listen on {place}: {cause}; see {hint}") from None
+    try:
+        with listener:
+            yield listener
+    finally:
+        if flags.uds:
+            flags.uds.unlink(missing_ok=True)
+
+
+def exposure(address: tuple[str, int] | str, is_guarded: bool) -> str | None:
+    """A warning, if other machines can use the server without a key or a certificate."""
+    if is_guarded or isinstance(address, str) or ipaddress.ip_address(address[0]).is_loopback:
+        return None
+    return f"Listening on {address[0]} without a key: all who reach it can use it; see --api-key"
+
+
+def address_of(listener: socket.socket, is_encrypted: bool) -> str:
+    address = listener.getsockname()
+    if isinstance(address, str):
+        return f"unix:{address}"
+    host = f"[{address[0]}]" if ":" in address[0] else address[0]
+    return f"{'https' if is_encrypted else 'http'}://{host}:{address[1]}/v1"
+
+
+def tls_of(flags: argparse.Namespace) -> Tls | None:
+    others = flags.ssl_keyfile, flags.ssl_ca_certs, flags.ssl_cert_reqs, flags.ssl_ciphers
+    if not flags.ssl_certfile:
+        if any(others) or flags.enable_ssl_refresh:
+            raise UsageError("the --ssl flags need --ssl-certfile")
+        return None
+    if flags.ssl_cert_reqs and not flags.ssl_ca_certs:
+        raise UsageError("--ssl-cert-reqs needs --ssl-ca-certs, to check the clients against")
+    try:
+        return Tls(flags.ssl_certfile, *others, refreshing=flags.enable_ssl_refresh)
+    except OSError as error:
+        raise UsageError(
+            f"TLS needs a PEM certificate with its key, and known ciphers; see --ssl-*: {error}"
+        ) from None
+
+
+def _on_port(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server(
+        (host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::"
+    )
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
+
+
+def _on_path(path: Path) -> socket.socket:
+    if path.is_socket():
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(str(path)):
+                path.unlink()  # A server that was killed has left it.
+    return socket.create_server(str(path), family=socket.AF_UNIX, backlog=_BACKLOG)
+
+
+def _allow_many_connections() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))

@@ -1,1 +1,0 @@
-"""Check schemas before they are used, and finished calls against them."""

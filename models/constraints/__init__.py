@@ -1,0 +1,1 @@
+"""From tools and answer formats to a grammar and a final check."""

@@ -1,0 +1,1 @@
+"""What a checkpoint is and can do, learnt once."""

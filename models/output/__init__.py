@@ -1,0 +1,1 @@
+"""From an engine's ids to events."""

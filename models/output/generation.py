@@ -1,0 +1,171 @@
+"""Run a prepared request on an engine, and turn its tokens into events."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from toolwire.models.constraints.cache import Constraints
+from toolwire.models.engines.base import Engine, Step, Task
+from toolwire.models.metrics import TOOL_CALLS
+from toolwire.models.output.decoding import Decoder
+from toolwire.models.output.events import Batch, Event, Finish, Logprob, Tokens, Usage
+from toolwire.models.request.errors import RequestError
+from toolwire.models.request.sampling import for_choice
+from toolwire.models.vocabulary import Vocabulary
+from toolwire.parsers import Arguments, CallEnd, CallStart, OutputParser, Reasoning, Text
+from toolwire.parsers import Event as ParserEvent
+
+
+@dataclass(frozen=True)
+class Job:
+    """A request that has passed every check, ready for the engine."""
+
+    task: Task
+    new_parser: Callable[[], OutputParser]
+    constraints: Constraints = field(default_factory=Constraints)
+    several_calls: bool = True
+    wants_tokens: bool = False
+    remember: Callable[[Sequence[int]], None] | None = None
+    """Takes a turn that ended on its stop token."""
+    token_bytes: Mapping[int, bytes] | None = None
+    """The text of each token, if not the vocabulary's own."""
+
+
+def generate(jobs: Sequence[Job], engine: Engine, vocabulary: Vocabulary) -> AsyncGenerator[Batch]:
+    """Choices are numbered through, job after job, and each ends with a `Finish`.
+
+    Closing the stream aborts what is still running.
+    """
+    own = [(job, index) for job in jobs for index in range(job.task.sampling.choices)]
+    streams = [
+        _ChoiceReader(*pair, vocabulary).run(engine, number) for number, pair in enumerate(own)
+    ]
+    return streams[0] if len(streams) == 1 else merge(streams)
+
+
+async def merge(streams: Sequence[AsyncGenerator[Batch]]) -> AsyncGenerator[Batch]:
+    waiting: asyncio.Queue[Batch | Exception | None] = asyncio.Queue(len(streams))
+
+    async def pump(stream: AsyncGenerator[Batch]) -> None:
+        try:
+            async with aclosing(stream):
+                async for batch in stream:
+                    await waiting.put(batch)
+            await waiting.put(None)
+        except Exception as error:
+            await waiting.put(error)
+
+    pumps = []
+    try:
+        for stream in streams:
+            pumps.append(asyncio.create_task(pump(stream)))
+            await asyncio.sleep(0)  # Each hands the whole prompt to the engine, on this loop.
+        for _ in pumps:
+            while item := await waiting.get():
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+    finally:
+        for task in pumps:
+            task.cancel()
+        await asyncio.wait(pumps)
+
+
+class _ChoiceReader:
+    def __init__(self, job: Job, index: int, vocabulary: Vocabulary) -> None:
+        self._job, self._index, self._token_bytes = job, index, vocabulary.token_bytes
+        self._decoder = Decoder(job.token_bytes or self._token_bytes, job.task.sampling)
+        self._parser = job.new_parser()
+        self._usage = Usage(len(job.task.prompt))
+        self._generated: list[int] = []
+        self._tokens_accounted = 0
+        self._call_name = ""
+        self._arguments: list[str] = []
+        self._delivered_call = self._surplus_call = False
+        self._failure: RequestError | None = None
+
+    async def run(self, engine: Engine, number: int) -> AsyncGenerator[Batch]:
+        task, decoder = self._job.task, self._decoder
+        task = replace(task, sampling=for_choice(task.sampling, self._index))
+        async with aclosing(engine.generate(task)) as steps:
+            async for step in steps:
+                events = await self._read(step)
+                if step.finish or decoder.stop_string or self._surplus_call or self._failure:
+                    break
+                if events:
+                    yield number, events
+        if self._failure:
+            if events:
+                yield number, events
+            raise self._failure
+        yield number, [*events, self._finish(step)]
+
+    async def _read(self, step: Step) -> list[Event]:
+        decoder, before = self._decoder, self._decoder.tokens
+        text = decoder.feed(step.ids[:-1] if step.finish == "stop" else step.ids)
+        if step.finish == "stop" and not decoder.stop_string:
+            decoder.tokens += 1  # The stop token counts, but is no text.
+        self._generated += step.ids
+        parsed = self._parser.feed(text)
+        if step.finish or decoder.stop_string:
+            parsed += self._parser.feed(decoder.finish())
+            parsed += self._parser.finish(step.finish == "length" and not decoder.stop_string)
+        events: list[Event] = []
+        if self._job.wants_tokens:
+            events.append(self._tokens(step, decoder.tokens - before))
+        for event in parsed:
+            if type(event) is Arguments:
+                self._arguments.append(event.text)
+            elif type(event) is Reasoning:
+                self._usage.reasoning_tokens += decoder.tokens - self._tokens_accounted
+            elif type(event) is not Text and not await self._admits(event):
+                if self._failure and events and type(events[-1]) is Arguments:
+                    events.pop()  # Without its last brace, no client takes the call for whole.
+                break
+            self._tokens_accounted = decoder.tokens
+            events.append(event)
+        return events
+
+    async def _admits(self, event: ParserEvent) -> bool:
+        if isinstance(event, CallStart):
+            self._call_name, self._arguments = event.name, []
+            self._surplus_call = self._delivered_call and not self._job.several_calls
+        elif isinstance(event, CallEnd) and event.status == "whole":
+            await self._check_call()
+            self._delivered_call = True
+        elif isinstance(event, CallEnd):
+            TOOL_CALLS.labels("cut" if event.status == "cut" else "invalid").inc()
+        return not (self._surplus_call or self._failure)
+
+    async def _check_call(self) -> None:
+        name, constraints = self._call_name, self._job.constraints
+        fault: str | None = "no such tool is declared"
+        if schema := constraints.schemas.get(name):
+            fault = await asyncio.to_thread(schema.fault_in, "".join(self._arguments))
+        TOOL_CALLS.labels("invalid" if fault else "valid").inc()
+        if fault and name in constraints.strict:
+            message = f"the model's call to the strict tool {name!r} breaks its schema: {fault}"
+            self._failure = RequestError(message, "tools", "invalid_tool_call", 422)
+
+    def _tokens(self, step: Step, count: int) -> Tokens:
+        ids, token_bytes = step.ids[:count], self._token_bytes
+        if step.logprobs is None:
+            return Tokens(ids, None)
+        alternatives = self._job.task.sampling.logprobs
+        logprobs = []
+        for token_id, known in zip(ids, step.logprobs, strict=False):
+            likeliest = sorted(known, key=known.__getitem__, reverse=True)[:alternatives]
+            own, *top = (Logprob(token_bytes[i], known[i]) for i in [token_id, *likeliest])
+            logprobs.append((own, top))
+        return Tokens(ids, logprobs)
+
+    def _finish(self, step: Step) -> Finish:
+        decoder, usage = self._decoder, self._usage
+        usage.cached_tokens, usage.completion_tokens = step.cached_tokens, decoder.tokens
+        ending = None if decoder.stop_string or self._surplus_call else step.finish
+        if ending == "stop" and self._job.remember:
+            self._job.remember(self._generated[:-1])
+        reason: Literal["stop", "tool_calls"] = "tool_calls" if self._delivered_call else "stop"
+        return Finish("length" if ending == "length" else reason, usage, decoder.stop_string)

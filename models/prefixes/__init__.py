@@ -1,0 +1,1 @@
+"""Which earlier prompt a request continues, and all that follows from it."""

@@ -1,0 +1,190 @@
+"""Remember the exact tokens of generated turns, so that a turn sent back keeps its KV cache.
+
+A template spaces a turn in its own way, and a client re-spaces its JSON. Either would make the
+engine compute the turn again. The tokens are reused only where they mean what the rendering means.
+"""
+
+import bisect
+import itertools
+import json
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from toolwire.models.bounded_cache import BoundedCache
+from toolwire.models.ids import NO_IDS, Ids, packed
+from toolwire.models.metrics import CacheCounter
+from toolwire.models.prompt.escaping import GUARD
+from toolwire.models.prompt.reasoning import markers
+from toolwire.models.request.request import Scope
+from toolwire.models.vocabulary import Vocabulary
+from toolwire.parsers import Format, OutputParser, fold
+from toolwire.parsers.patterns import write_pattern
+
+TURNS_PER_PROMPT = 16
+_ENTRY_OVERHEAD = 800
+_COUNTER = CacheCounter("turn")
+
+
+@dataclass(frozen=True, slots=True)
+class TurnStart:
+    """The end of a prompt, from its last control token before the model's turn."""
+
+    key: tuple[Scope, int]
+    marker: str
+    header: str
+    opening: str
+    """Reasoning markup that the prompt wrote for the model."""
+    ids: Ids
+
+
+@dataclass(slots=True)
+class _Turn:
+    start: TurnStart
+    ids: Ids
+    """The start's, then the model's."""
+    verdict: tuple[int, bool] | None = None
+    """The hash of the last rendering that was compared, and whether it matched."""
+
+
+def chain(parts: Sequence[str], initial: int) -> list[int]:
+    """For each part, a hash of all before it. A collision costs only a comparison."""
+    return list(itertools.accumulate(parts, _hashed_on, initial=initial))
+
+
+def _hashed_on(before: int, part: str) -> int:
+    return hash((before, part)) if part else before
+
+
+class TurnMemory:
+    def __init__(self, vocabulary: Vocabulary, format: Format, max_bytes: int) -> None:
+        self._vocabulary = vocabulary
+        self._closers = tuple(closer for _, closer in markers(format))
+        self._control = {token_id: marker for marker, token_id in vocabulary.control.items()}
+        self._prose_markup, self._call_markup = _prose_markup(format), _call_markup(format)
+        self._turns: BoundedCache[tuple[Scope, int], tuple[_Turn, ...]] = BoundedCache(
+            max_bytes, _size
+        )
+        self._leads: set[str] = set()
+        """The markers after which turns have started."""
+        self._lock = threading.Lock()
+
+    def remember(self, start: TurnStart, generated: Sequence[int]) -> None:
+        """Keep a turn that ended on its stop token, which `generated` leaves out."""
+        turn = _Turn(start, start.ids + packed(generated))
+        with self._lock:
+            self._leads.add(start.marker)
+            # A turn that came back before is part of a conversation, and outlives retries.
+            others = sorted(self._turns.get(start.key, ()), key=lambda old: not _came_back(old))
+            self._turns[start.key] = (*others[: TURNS_PER_PROMPT - 1], turn)
+
+    def recall(
+        self,
+        parts: Sequence[str],
+        hashes: Sequence[int],
+        scope: Scope,
+        stop_ids: Collection[int],
+        new_parser: Callable[[bool], OutputParser],
+    ) -> dict[int, Ids]:
+        """The ids to use instead of some parts, by their place."""
+        with self._lock:
+            found = [
+                (2 * n, self._turns[scope, hashes[2 * n]])
+                for n, marker in enumerate(["", *parts[1::2]])
+                if marker in self._leads and (scope, hashes[2 * n]) in self._turns
+            ]
+        stops = {self._control.get(token_id) for token_id in stop_ids}
+        ends = [2 * n + 1 for n, marker in enumerate(parts[1::2]) if marker in stops]
+        fixed: dict[int, Ids] = {}
+        hits = misses = 0
+        for at, turns in found:
+            if at in fixed or not ends or at > ends[-1]:
+                continue
+            end = ends[bisect.bisect(ends, at)]
+            if turn := self._match(turns, tuple(parts[at:end]), new_parser):
+                fixed |= dict.fromkeys(range(at, end), NO_IDS)
+                fixed[at] = turn.ids
+                hits += 1
+            else:
+                misses += 1
+        _COUNTER.hits.inc(hits)
+        _COUNTER.misses.inc(misses)
+        return fixed
+
+    def _match(
+        self,
+        turns: Sequence[_Turn],
+        rendered: tuple[str, ...],
+        new_parser: Callable[[bool], OutputParser],
+    ) -> _Turn | None:
+        key = hash(rendered)
+        for turn in turns:
+            if turn.verdict == (key, True):
+                return turn
+        for turn in reversed(turns):
+            if turn.verdict != (key, False):
+                turn.verdict = key, (same := self._means_the_same(turn, rendered, new_parser))
+                if same:
+                    return turn
+        return None
+
+    def _means_the_same(
+        self, turn: _Turn, rendered: tuple[str, ...], new_parser: Callable[[bool], OutputParser]
+    ) -> bool:
+        text, start = "".join(rendered), turn.start
+        if GUARD in text or not text.startswith(start.header):
+            return False  # A marker in a value is client text now, and must stay text.
+        if not self._has_same_markers(turn, rendered):
+            return False
+        generated = start.opening + self._vocabulary.decode(turn.ids[len(start.ids) :])
+        returned = text.removeprefix(start.header)
+        if generated == returned:
+            return True
+        try:
+            return self._meaning(generated, new_parser) == self._meaning(returned, new_parser)
+        except (ValueError, RecursionError):
+            return False  # Arguments that Python cannot load, such as a number of 5,000 digits.
+
+    def _has_same_markers(self, turn: _Turn, rendered: tuple[str, ...]) -> bool:
+        """But for empty reasoning blocks and the like, and another dialect's markup."""
+        control = self._control
+        used = Counter(map(control.__getitem__, filter(control.__contains__, turn.ids)))
+        written = Counter(rendered[1::2])
+        return all(
+            (marker in self._prose_markup and not (used[marker] and written[marker]))
+            or (marker in self._call_markup and not written[marker])
+            for marker in used.keys() | written.keys()
+            if used[marker] != written[marker]
+        )
+
+    def _meaning(self, text: str, new_parser: Callable[[bool], OutputParser]) -> object:
+        parser = new_parser(text.lstrip().startswith(self._closers))
+        reply = fold(parser.feed(text) + parser.finish())
+        calls = [
+            (call.name, call.id, json.dumps(json.loads(call.arguments), sort_keys=True))
+            for call in reply.calls
+        ]
+        return reply.reasoning, reply.content, calls
+
+
+def _came_back(turn: _Turn) -> bool:
+    return bool(turn.verdict and turn.verdict[1])
+
+
+def _size(turns: tuple[_Turn, ...]) -> int:
+    return sum(len(turn.ids) * turn.ids.itemsize + _ENTRY_OVERHEAD for turn in turns)
+
+
+def _prose_markup(format: Format) -> str:
+    patterns = [*format.ignore]
+    for block in filter(None, [*format.reasoning, format.answer]):
+        patterns += [block.open, block.close]
+    return "\n".join(map(write_pattern, patterns))
+
+
+def _call_markup(format: Format) -> str:
+    patterns = []
+    for dialect in format.dialects:
+        patterns += [dialect.start, dialect.head, dialect.tail, dialect.separator, dialect.end]
+    return "\n".join(map(write_pattern, patterns))

@@ -1,0 +1,64 @@
+"""What a client asks of a model, whichever dialect it came in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from toolwire.models.request.conversation import Conversation
+from toolwire.parsers.grammar import Answer
+
+
+class Scope(NamedTuple):
+    """Requests share cached work only within one scope."""
+
+    key: str = ""
+    """Stands for the API key, and is never the key itself."""
+    salt: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """None leaves an option to the model's own default."""
+
+    max_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    seed: int | None = None
+    min_tokens: int = 0
+    ignore_eos: bool = False
+    stop: Sequence[str] = ()
+    keep_stop: bool = False
+    stop_token_ids: Sequence[int] = ()
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    logprobs: int | None = None
+    """How many alternatives to report beside each token."""
+    token_ids: bool = False
+    """Whether to report the ids that were generated."""
+    choices: int = 1
+    priority: int = 0
+
+    @property
+    def wants_tokens(self) -> bool:
+        return self.logprobs is not None or self.token_ids
+
+
+@dataclass(frozen=True, slots=True)
+class ToolChoice:
+    mode: Literal["auto", "none", "required"] = "auto"
+    names: Sequence[str] | None = None
+    """The tools that may be called, if not all."""
+    several: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    conversation: Conversation
+    sampling: Sampling = field(default_factory=Sampling)
+    tool_choice: ToolChoice = field(default_factory=ToolChoice)
+    answer: Answer | None = None
+    scope: Scope = field(default_factory=Scope)

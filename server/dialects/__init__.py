@@ -1,0 +1,1 @@
+"""A folder for each HTTP dialect, and what they share."""

@@ -1,0 +1,208 @@
+"""Read a Chat Completions request."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from toolwire.models.request.conversation import (
+    Conversation,
+    Json,
+    Message,
+    OfferedTool,
+    PastCall,
+    read_arguments,
+)
+from toolwire.models.request.errors import RequestError
+from toolwire.models.request.request import Request, Scope, ToolChoice
+from toolwire.server.dialects.content import Part, forced_hosted, text_of
+from toolwire.server.dialects.history_cache import once
+from toolwire.server.dialects.options import (
+    AnswerFields,
+    SamplingFields,
+    StreamOptions,
+    TemplateFields,
+)
+from toolwire.server.wire import Body
+
+MAX_TOP_LOGPROBS = 20
+
+
+class ChatPart(Part):
+    thinking: str = ""
+
+
+class PastFunction(Body):
+    name: str
+    arguments: Any = "{}"
+
+
+class PastToolCall(Body):
+    id: str | None = None
+    function: PastFunction
+
+
+class ChatMessage(Body):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: str | list[ChatPart | str] = ""
+    refusal: str = ""
+    reasoning: str = ""
+    reasoning_content: str = ""
+    tool_calls: list[PastToolCall] | None = None
+    function_call: PastFunction | None = None
+    tool_call_id: str | None = None
+    name: str | None = None
+
+    @once
+    def message(self, index: int) -> Message:
+        role = "tool" if self.role == "function" else self.role
+        text, thought = self.content, ""
+        if not isinstance(text, str):
+            if role == "assistant":
+                text, thought = _apart_from_reasoning(text)
+            text = text_of(text, f"messages[{index}].content", is_result=role == "tool")
+        calls = [
+            PastCall(call.function.name, read_arguments(call.function.arguments), call.id)
+            for call in self.tool_calls or ()
+        ]
+        if old := self.function_call:
+            calls.append(PastCall(old.name, read_arguments(old.arguments)))
+        if calls and role != "assistant":
+            raise RequestError(
+                "only an assistant makes tool_calls", f"messages[{index}].tool_calls"
+            )
+        reasoning = self.reasoning or self.reasoning_content or thought
+        return Message(role, text or self.refusal, reasoning, calls, self.tool_call_id, self.name)
+
+
+class Function(Body):
+    name: str
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool = False
+
+
+class ChatTool(Body):
+    type: str = "function"
+    function: Function | None = None
+
+    def declared(self, place: str) -> Function | None:
+        """None for a hosted tool."""
+        if self.type == "custom":
+            message = f"{place}: custom tools are served on /v1/responses only"
+            raise RequestError(message, f"{place}.type", "unsupported_tool")
+        if self.type == "function" and not self.function:
+            raise RequestError(f"{place}.function: Field required", f"{place}.function")
+        return self.function if self.type == "function" else None
+
+
+class AllowedTools(Body):
+    mode: Literal["auto", "required"] = "auto"
+    tools: list[ChatTool]
+
+
+class ChatToolChoice(ChatTool):
+    allowed_tools: AllowedTools | None = None
+
+
+class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
+    HISTORY: ClassVar[str] = "messages"
+    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
+        "add_special_tokens": False,
+        "audio": None,
+        "documents": [],
+        "echo": False,
+        "modalities": ["text"],
+        "prediction": None,
+    }
+
+    messages: list[ChatMessage] = Field(min_length=1)
+    tools: list[ChatTool] = Field(default_factory=list)
+    tool_choice: Literal["auto", "none", "required"] | ChatToolChoice = "auto"
+    functions: list[Function] = Field(default_factory=list)
+    function_call: Literal["auto", "none"] | Function | None = None
+    web_search_options: Json | None = None
+    parallel_tool_calls: bool = True
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = Field(None, ge=1)
+    n: int = Field(1, ge=1)
+    logprobs: bool = False
+    top_logprobs: int = Field(0, ge=0, le=MAX_TOP_LOGPROBS)
+    stream_options: StreamOptions = Field(default_factory=StreamOptions)
+    include_reasoning: bool = True
+    add_generation_prompt: bool | None = None
+    continue_final_message: bool = False
+    return_token_ids: bool = False
+
+    @property
+    def is_old_style(self) -> bool:
+        """Such a client reads one `function_call`, and no `tool_calls`."""
+        return bool(self.functions) and not self.tools
+
+    def request(self, key: str = "") -> Request:
+        if self.top_logprobs and not self.logprobs:
+            raise RequestError("top_logprobs needs logprobs to be true", "top_logprobs")
+        sampling = self.sampling(
+            max_tokens=self.max_completion_tokens or self.max_tokens,
+            logprobs=self.top_logprobs if self.logprobs else None,
+            token_ids=self.return_token_ids,
+            choices=self.n,
+        )
+        scope = Scope(key, self.cache_salt)
+        return Request(self._conversation(), sampling, self._choice(), self.answer(), scope)
+
+    def left_out(self) -> Iterator[str]:
+        yield from (tool.type for tool in self.tools if tool.type != "function")
+        if self.web_search_options is not None:
+            yield "web_search_options"
+
+    def _conversation(self) -> Conversation:
+        functions = [*_declared(self.tools, "tools"), *self.functions]
+        return Conversation(
+            [message.message(index) for index, message in enumerate(self.messages)],
+            [OfferedTool(f.name, f.description, f.parameters, f.strict) for f in functions],
+            self.chat_template_kwargs,
+            self._ending(),
+            self.effort(),
+        )
+
+    def _ending(self) -> Literal["new turn", "continue", "as is"]:
+        if not self.continue_final_message:
+            return "as is" if self.add_generation_prompt is False else "new turn"
+        if self.add_generation_prompt:
+            message = "continue_final_message and add_generation_prompt cannot both be true"
+            raise RequestError(message, "continue_final_message")
+        return "continue"
+
+    def _choice(self) -> ToolChoice:
+        choice = self.function_call or self.tool_choice
+        several = self.parallel_tool_calls and not self.is_old_style
+        if isinstance(choice, str):
+            if choice == "required" and self.tools and not _declared(self.tools, "tools"):
+                raise forced_hosted(self.tools[0].type)
+            return ToolChoice(choice, None, several)
+        if isinstance(choice, Function):
+            return ToolChoice("required", [choice.name], several=False)
+        if choice.type == "allowed_tools":
+            place = "tool_choice.allowed_tools"
+            if not (allowed := choice.allowed_tools):
+                raise RequestError(f"{place}: Field required", place)
+            names = [function.name for function in _declared(allowed.tools, f"{place}.tools")]
+            return ToolChoice(allowed.mode, names, several)
+        if not (function := choice.declared("tool_choice")):
+            raise forced_hosted(choice.type)
+        return ToolChoice("required", [function.name], several=False)
+
+
+def _declared(tools: list[ChatTool], field: str) -> list[Function]:
+    return [f for index, tool in enumerate(tools) if (f := tool.declared(f"{field}[{index}]"))]
+
+
+def _apart_from_reasoning(parts: list[ChatPart | str]) -> tuple[list[ChatPart | str], str]:
+    others, thoughts = [], []
+    for part in parts:
+        if isinstance(part, ChatPart) and part.type in ("thinking", "reasoning"):
+            thoughts.append(part.thinking or part.text)
+        else:
+            others.append(part)
+    return others, "\n".join(thoughts)

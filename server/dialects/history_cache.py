@@ -1,0 +1,98 @@
+"""Parse, validate and convert each message once, although every later turn sends it again.
+
+A message is known by its exact bytes. Requests share what is made of it, so none may change that.
+"""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from toolwire.models.bounded_cache import BoundedCache
+from toolwire.models.metrics import CacheCounter
+from toolwire.models.request.conversation import Json
+from toolwire.models.request.errors import RequestError
+from toolwire.server.guards.limits import most_values
+from toolwire.server.settings import Limits
+from toolwire.server.wire import B, Body, read_object
+
+Place = TypeVar("Place")
+T = TypeVar("T")
+
+_Key = tuple[tuple[type[Body], str, bytes], bytes]
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
+_BYTES_PER_VALUE, _ENTRY_OVERHEAD = 50, 2000
+_COUNTER = CacheCounter("message")
+
+
+class Parsed(NamedTuple):
+    given: Json
+    """The body, with each known message in its validated form."""
+    new: dict[int, _Key]
+
+
+class HistoryCache:
+    def __init__(self, limits: Limits, max_bytes: int) -> None:
+        self._limits = limits
+        self._known: BoundedCache[_Key, tuple[Body, int]] = BoundedCache(
+            max_bytes, lambda kept: kept[1]
+        )
+        self._lock = threading.Lock()
+
+    def parse(self, raw: bytes | bytearray, shape: type[Body], api_key: str) -> Parsed:
+        # The values in known messages are not counted again, so the body must be within that limit.
+        most = self._limits.max_json_values
+        if shape.HISTORY and self._known.maxsize and most_values(raw) <= most:
+            try:
+                return self._parse_new(raw, shape, api_key)
+            except (ValueError, RecursionError, RequestError):
+                pass  # Not strict UTF-8 JSON with a history. The whole body tells if it is wrong.
+        return Parsed(read_object(raw, self._limits), {})
+
+    def keep(self, parsed: Parsed, body: Body) -> None:
+        """Takes the body that validation has made of `parsed`."""
+        for at, key in parsed.new.items():
+            size = _size(key[1])
+            with self._lock:
+                self._known[key] = getattr(body, body.HISTORY)[at], size
+
+    def _parse_new(self, raw: bytes | bytearray, shape: type[Body], api_key: str) -> Parsed:
+        fields: dict[str, Any] = _FIELDS.decode(raw)
+        items = _ITEMS.decode(fields.get(shape.HISTORY, b""))
+        if len(items) > self._limits.max_messages:
+            raise ValueError("too many to look up")
+        scope = shape, api_key, bytes(fields.get("cache_salt", b""))
+        keys = [(scope, bytes(item)) for item in items]
+        with self._lock:
+            history = [kept and kept[0] for kept in map(self._known.get, keys)]
+        new = {at: keys[at] for at, message in enumerate(history) if message is None}
+        _COUNTER.hits.inc(len(keys) - len(new))
+        _COUNTER.misses.inc(len(new))
+        fields[shape.HISTORY] = [items[at] for at in new]
+        given = read_object(msgspec.json.encode(fields), self._limits)
+        for at, message in zip(new, given[shape.HISTORY], strict=True):
+            history[at] = message
+        return Parsed(given | {shape.HISTORY: history}, new)
+
+
+def once(convert: Callable[[B, Place], T]) -> Callable[[B, Place], T]:
+    """For a message's conversion, whose argument only gives the message's place in an error."""
+    name = f"_{convert.__name__}"
+
+    @functools.wraps(convert)
+    def remembered(message: B, place: Place) -> T:
+        kept = message.__dict__
+        result: T = kept[name] if name in kept else kept.setdefault(name, convert(message, place))
+        return result
+
+    return remembered
+
+
+def _size(message: bytes) -> int:
+    """An estimate from above: these bytes, the text, its escaped copy, and their objects."""
+    width = 1 if message.isascii() and b"\\u" not in message else 4
+    objects = _BYTES_PER_VALUE * most_values(message) + _ENTRY_OVERHEAD
+    return (1 + 2 * width) * len(message) + objects

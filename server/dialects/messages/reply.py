@@ -1,0 +1,123 @@
+"""Write a Messages reply, streamed or whole."""
+
+import secrets
+
+from orjson import Fragment
+
+from toolwire.models.output.events import Usage
+from toolwire.models.output.generation import Job
+from toolwire.models.request.call_ids import new_call_id
+from toolwire.models.request.conversation import Json
+from toolwire.models.request.errors import RequestError
+from toolwire.parsers import CallStart, Reasoning, Text
+from toolwire.server.dialects.blocks import BlockWriter, Opener, named_event
+from toolwire.server.dialects.history import pack
+from toolwire.server.dialects.messages.request import MessagesRequest
+from toolwire.server.errors import messages_error_body
+from toolwire.server.wire import to_json
+
+_DELTA = b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,"delta":%b'
+_DELTA_KINDS: dict[type, bytes] = {
+    Text: b'{"type":"text_delta","text":',
+    Reasoning: b'{"type":"thinking_delta","thinking":',
+    CallStart: b'{"type":"input_json_delta","partial_json":',
+}
+_UNUSED_COUNTS = dict.fromkeys(["cache_creation", "inference_geo", "server_tool_use"])
+
+
+class MessagesReply(BlockWriter):
+    def __init__(self, body: MessagesRequest, model: str, job: Job) -> None:
+        super().__init__()
+        self._message: Json = {
+            "id": f"msg_{secrets.token_hex(12)}",
+            "type": "message",
+            "role": "assistant",
+            "model": model,
+        }
+        self._prompt_tokens = len(job.task.prompt)
+        self._is_cramped = job.task.sampling.max_tokens != body.max_tokens
+        self._omits_thinking = bool(body.thinking and body.thinking.display == "omitted")
+        self._content: list[Fragment] = []
+        self._index, self._head, self._is_hidden = -1, b"", False
+        self._opened: Json = {}
+
+    def begin(self) -> bytes:
+        usage = _usage(Usage(self._prompt_tokens))
+        message: Json = self._message | {"content": [], **_ending(None, None), "usage": usage}
+        return named_event("message_start", {"message": message})
+
+    def open(self, block: Opener) -> bytes:
+        self._index += 1
+        self._head = _DELTA % (self._index, _DELTA_KINDS[type(block)])
+        self._is_hidden = self._omits_thinking and isinstance(block, Reasoning)
+        start: Json = {}
+        if isinstance(block, CallStart):
+            identity = {"id": new_call_id(block.model_id, "toolu"), "name": block.name}
+            self._opened = {"type": "tool_use", **identity, "caller": {"type": "direct"}}
+            start = {"input": {}}
+        elif isinstance(block, Reasoning):
+            self._opened = {"type": "thinking", "thinking": "", "signature": ""}
+        else:
+            self._opened = {"type": "text", "text": "", "citations": None}
+        fields = {"index": self._index, "content_block": self._opened | start}
+        return named_event("content_block_start", fields)
+
+    def delta(self, text: str) -> bytes:
+        return b"" if self._is_hidden and text else b"%b%b}}\n\n" % (self._head, to_json(text))
+
+    def close(self, block: Opener, text: str, is_whole: bool) -> bytes:
+        place, last = {"index": self._index}, b""
+        if isinstance(block, Text):
+            self._content.append(Fragment(to_json(self._opened | {"text": text})))
+        elif isinstance(block, Reasoning):
+            shown, signature = ("", pack(text)) if self._is_hidden else (text, pack(""))
+            done = self._opened | {"thinking": shown, "signature": signature}
+            self._content.append(Fragment(to_json(done)))
+            delta = {"type": "signature_delta", "signature": signature}
+            last = named_event("content_block_delta", place | {"delta": delta})
+        elif is_whole:  # The arguments go out as written: reading them could change a number.
+            parts = to_json(self._opened)[:-1], text.encode(errors="backslashreplace")
+            self._content.append(Fragment(b'%b,"input":%b}' % parts))
+        return last + named_event("content_block_stop", place)
+
+    def keep_alive(self) -> bytes:
+        """The SDKs swallow pings, so timers on events need a delta."""
+        return named_event("ping", {}) + (self.delta("") if self.block else b"")
+
+    def end(self) -> bytes:
+        fields = {"delta": self._ending(), "usage": _usage(self.finish.usage)}
+        return named_event("message_delta", fields) + named_event("message_stop", {})
+
+    def fail(self, error: RequestError) -> bytes:
+        return named_event("error", messages_error_body(error))
+
+    def result(self) -> Json:
+        usage = _usage(self.finish.usage)
+        return self._message | {"content": self._content, **self._ending(), "usage": usage}
+
+    def _ending(self) -> Json:
+        finish = self.finish
+        if finish.reason == "tool_calls":
+            return _ending("tool_use", None)
+        if finish.reason == "length":
+            reason = "model_context_window_exceeded" if self._is_cramped else "max_tokens"
+            return _ending(reason, None)
+        return _ending("stop_sequence" if finish.stop_string else "end_turn", finish.stop_string)
+
+
+def _ending(reason: str | None, stop_string: str | None) -> Json:
+    unused = {"stop_details": None, "container": None}
+    return {"stop_reason": reason, "stop_sequence": stop_string, **unused}
+
+
+def _usage(usage: Usage) -> Json:
+    """Unlike OpenAI's, this input count leaves out what was cached."""
+    return {
+        "input_tokens": usage.prompt_tokens - usage.cached_tokens,
+        "cache_read_input_tokens": usage.cached_tokens,
+        "cache_creation_input_tokens": 0,
+        "output_tokens": usage.completion_tokens,
+        "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens},
+        "service_tier": "standard",
+        **_UNUSED_COUNTS,
+    }

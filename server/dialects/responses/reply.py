@@ -1,0 +1,199 @@
+"""Write a Responses reply, streamed or whole."""
+
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from toolwire.models.output.events import Tokens, Usage
+from toolwire.models.request.call_ids import new_call_id
+from toolwire.models.request.conversation import Json
+from toolwire.models.request.errors import RequestError
+from toolwire.models.request.request import Sampling
+from toolwire.models.request.sampling import NEUTRAL
+from toolwire.parsers import CallStart, Reasoning
+from toolwire.server.dialects.blocks import BlockWriter, Opener, named_event
+from toolwire.server.dialects.chat.reply import logprobs
+from toolwire.server.dialects.history import pack
+from toolwire.server.dialects.responses.free_text import FreeText
+from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.store import item_id
+from toolwire.server.dialects.responses.tools import Callee
+from toolwire.server.errors import error_body
+from toolwire.server.wire import to_json
+
+_ECHOED_SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
+
+
+@dataclass(frozen=True, slots=True)
+class _Kind:
+    type: str
+    id_prefix: str
+    subject: str
+    """What its delta and done events are named after."""
+    field: str
+    has_parts: bool = False
+
+
+_MESSAGE = _Kind("message", "msg", "output_text", "text", has_parts=True)
+_REASONING = _Kind("reasoning", "rs", "reasoning_text", "text", has_parts=True)
+_FUNCTION = _Kind("function_call", "fc", "function_call_arguments", "arguments")
+_CUSTOM = _Kind("custom_tool_call", "ctc", "custom_tool_call_input", "input")
+
+
+class ResponsesReply(BlockWriter):
+    def __init__(
+        self,
+        body: ResponsesRequest,
+        model: str,
+        sampling: Sampling,
+        callees: Mapping[str, Callee],
+        keep: Callable[[Json], None] | None,
+    ) -> None:
+        super().__init__()
+        self._callees, self._keep = callees, keep
+        self._id = f"resp_{secrets.token_hex(16)}"
+        self._fixed = {"id": self._id, "object": "response", "created_at": int(time.time())}
+        self._fixed |= {"model": model, **body.echo()}
+        for name in _ECHOED_SAMPLING:
+            value = getattr(sampling, name)
+            self._fixed[name] = NEUTRAL[name] if value is None else value
+        self._sequence = -1
+        self._output: list[Json] = []
+        self._kind, self._head, self._free_text = _MESSAGE, b"", FreeText()
+        self._place: Json = {}
+        self._unsent_logprobs: list[Json] = []
+        self._logprobs: list[Json] = []
+
+    def begin(self) -> bytes:
+        return self._progress("response.created") + self._progress("response.in_progress")
+
+    def open(self, block: Opener) -> bytes:
+        kind, fields = self._new_item(block)
+        index = len(self._output)
+        identity = item_id(kind.id_prefix, self._id, index)
+        item = {"type": kind.type, "id": identity, "status": "in_progress", **fields}
+        self._output.append(item)
+        self._kind, self._free_text, self._logprobs = kind, FreeText(), []
+        self._place = {"item_id": identity, "output_index": index}
+        events = self._event("response.output_item.added", output_index=index, item=item)
+        if kind.has_parts:
+            self._place["content_index"] = 0
+            events += self._event("response.content_part.added", **self._place, part=self._part(""))
+        self._head = named_event(f"response.{kind.subject}.delta", self._place)[: -len("}\n\n")]
+        return events
+
+    def tokens(self, event: Tokens) -> None:
+        self._unsent_logprobs += logprobs([event])
+
+    def delta(self, text: str) -> bytes:
+        if self._kind is _CUSTOM and not (text := self._free_text.feed(text)):
+            return b""
+        return self._delta(text)
+
+    def close(self, block: Opener, text: str, is_whole: bool) -> bytes:
+        kind, item, events = self._kind, self._output[-1], b""
+        item["status"] = "completed" if is_whole else "incomplete"
+        if kind is _CUSTOM:
+            # Half of a script may well run, and Codex does not look at the status.
+            text, rest = self._free_text.finish(text) if is_whole else ("", "")
+            events += self._delta(rest) if rest else b""
+        more: Json = {"logprobs": self._logprobs} if kind is _MESSAGE else {}
+        more |= {"name": item["name"]} if kind is _FUNCTION else {}
+        done = {**self._place, kind.field: text, **more}
+        events += self._event(f"response.{kind.subject}.done", **done)
+        if kind.has_parts:
+            item["content"] = [part := self._part(text)]
+            events += self._event("response.content_part.done", **self._place, part=part)
+        else:
+            item[kind.field] = text
+        if kind is _REASONING:  # Asked for or not: some clients send back nothing else.
+            item["encrypted_content"] = pack(text)
+        index = self._place["output_index"]
+        return events + self._event("response.output_item.done", output_index=index, item=item)
+
+    def keep_alive(self) -> bytes:
+        """Codex and LangChain count only events. These two change nothing for any client."""
+        return self._delta("") if self.block else self._progress("response.in_progress")
+
+    def end(self) -> bytes:
+        response = self.result()
+        return self._event(f"response.{response['status']}", response=response)
+
+    def fail(self, error: RequestError) -> bytes:
+        """The SDKs raise on `error`, where they look for the nested form. Codex reads `failed`."""
+        if error.code != "context_length_exceeded":
+            code = "server_error" if error.status >= 500 else "invalid_prompt"  # Final for Codex.
+        else:
+            code = error.code
+        nested = error_body(error)["error"] | {"code": error.code or code}
+        flat = {name: nested[name] for name in ("code", "message", "param")}
+        failure = {"code": code, "message": error.message}
+        response = self._response("failed", self._finished_items(), error=failure)
+        notice = self._event("error", **flat, error=nested)
+        return notice + self._event("response.failed", response=response)
+
+    def result(self) -> Json:
+        output, usage = self._finished_items(), _usage(self.finish.usage)
+        if self.finish.reason == "length":
+            details = {"reason": "max_output_tokens"}
+            response = self._response("incomplete", output, usage=usage, incomplete_details=details)
+        else:
+            response = self._response(
+                "completed", output, usage=usage, completed_at=int(time.time())
+            )
+        if self._keep:
+            self._keep(response)
+        return response
+
+    def _new_item(self, block: Opener) -> tuple[_Kind, Json]:
+        if isinstance(block, Reasoning):
+            return _REASONING, {"summary": [], "content": []}
+        if not isinstance(block, CallStart):
+            return _MESSAGE, {"role": "assistant", "content": []}
+        callee = self._callees.get(block.name) or Callee(block.name)
+        kind = _CUSTOM if callee.is_custom else _FUNCTION
+        fields = {"call_id": new_call_id(block.model_id), "name": callee.name, kind.field: ""}
+        return kind, fields | ({"namespace": callee.namespace} if callee.namespace else {})
+
+    def _delta(self, text: str) -> bytes:
+        self._sequence += 1
+        known, self._unsent_logprobs = self._unsent_logprobs, []
+        event = b'%b,"sequence_number":%d,"delta":%b' % (self._head, self._sequence, to_json(text))
+        if self._kind is not _MESSAGE:
+            return event + b"}\n\n"
+        self._logprobs += known
+        return b'%b,"logprobs":%b}\n\n' % (event, to_json(known) if known else b"[]")
+
+    def _part(self, text: str) -> Json:
+        more = {"annotations": [], "logprobs": self._logprobs} if self._kind is _MESSAGE else {}
+        return {"type": self._kind.subject, "text": text, **more}
+
+    def _finished_items(self) -> list[Json]:
+        """Clients run the calls in a response's output, so it has only the whole ones."""
+        return [
+            item
+            for item in self._output
+            if item["status"] == "completed" or ("call_id" not in item and item["content"])
+        ]
+
+    def _progress(self, kind: str) -> bytes:
+        return self._event(kind, response=self._response("in_progress", self._output))
+
+    def _response(self, status: str, output: list[Json], **known: object) -> Json:
+        unknown = dict.fromkeys(["completed_at", "error", "incomplete_details", "usage"])
+        return self._fixed | {"status": status, "output": output} | unknown | known
+
+    def _event(self, kind: str, **fields: object) -> bytes:
+        self._sequence += 1
+        return named_event(kind, {"sequence_number": self._sequence, **fields})
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "input_tokens": usage.prompt_tokens,
+        "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
+        "output_tokens": usage.completion_tokens,
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+    }

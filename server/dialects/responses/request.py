@@ -1,0 +1,137 @@
+"""Read a Responses request."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal, NamedTuple
+
+from pydantic import Field
+
+from toolwire.models.request.conversation import Conversation, Json, Message
+from toolwire.models.request.errors import RequestError
+from toolwire.models.request.request import Request, Scope
+from toolwire.parsers.grammar import Answer
+from toolwire.server.dialects.chat.request import MAX_TOP_LOGPROBS
+from toolwire.server.dialects.history import Piece, join_turns
+from toolwire.server.dialects.options import (
+    AnswerFields,
+    NamedSchema,
+    SamplingFields,
+    TemplateFields,
+)
+from toolwire.server.dialects.responses.items import Item
+from toolwire.server.dialects.responses.store import Past, Store
+from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
+from toolwire.server.wire import Body
+
+_BRING_TOOLS = ("additional_tools", "tool_search_output")
+
+
+class TextFormat(NamedSchema):
+    type: Literal["text", "json_object", "json_schema"] = "text"
+    name: str = "response"
+    description: str | None = None
+    strict: bool = False
+
+    def answer(self) -> Answer | None:
+        return None if self.type == "text" else super().answer()
+
+    def echo(self) -> Json:
+        return self.model_dump(by_alias=True) if self.type == "json_schema" else {"type": self.type}
+
+
+class TextOptions(Body):
+    format: TextFormat = Field(default_factory=lambda: TextFormat.model_validate({}))
+
+
+class Reading(NamedTuple):
+    request: Request
+    toolbox: Toolbox
+    past: Past
+    """What a later request inherits, which is all but the instructions."""
+
+
+class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
+    HISTORY: ClassVar[str] = "input"
+    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
+        "background": False,
+        "conversation": None,
+        "prompt": None,
+    }
+
+    input: str | list[Item] = Field(default_factory=list)
+    instructions: str | None = None
+    previous_response_id: str | None = None
+    store: bool = True
+    tools: list[ResponsesTool] = Field(default_factory=list)
+    tool_choice: Literal["auto", "none", "required"] | ResponsesToolChoice = "auto"
+    parallel_tool_calls: bool = True
+    text: TextOptions = Field(default_factory=TextOptions)
+    max_output_tokens: int | None = Field(None, ge=1)
+    include: list[str] = Field(default_factory=list)
+    top_logprobs: int = Field(0, ge=0, le=MAX_TOP_LOGPROBS)
+    metadata: dict[str, str | int | float | bool | None] = Field(default_factory=dict)
+    max_tool_calls: int | None = None
+    prompt_cache_key: str | None = None
+    safety_identifier: str | None = None
+
+    def read(self, key: str, store: Store) -> Reading:
+        past, earlier = Past(), self.previous_response_id
+        if earlier:
+            past = store.get(key, earlier, "previous_response_id").past
+        new = list(join_turns(self._pieces(key, store)))
+        past = past.then(new) if self.store else Past((*past.messages, *new))
+        instructions = [Message("system", self.instructions)] if self.instructions else []
+        brought = (t for item in self._items if item.type in _BRING_TOOLS for t in item.tools)
+        toolbox = Toolbox([*self.tools, *brought])
+        toolbox.left_out += (item.type for item in self._items if item.is_hosted)
+        wants_logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
+        request = Request(
+            Conversation(
+                [*instructions, *past.messages],
+                toolbox.tools,
+                self.chat_template_kwargs,
+                effort=self.effort(),
+            ),
+            self.sampling(
+                max_tokens=self.max_output_tokens,
+                logprobs=self.top_logprobs if wants_logprobs else None,
+            ),
+            toolbox.choice(self.tool_choice, self.parallel_tool_calls),
+            self._answer(),
+            Scope(key, self.cache_salt),
+        )
+        return Reading(request, toolbox, past)
+
+    def echo(self) -> Json:
+        """The settings that every response object repeats."""
+        same = {"instructions", "previous_response_id", "store", "parallel_tool_calls", "metadata"}
+        same |= {"max_output_tokens", "max_tool_calls", "top_logprobs"}
+        same |= {"prompt_cache_key", "safety_identifier"}
+        choice = self.tool_choice
+        return {name: getattr(self, name) for name in sorted(same)} | {
+            "tools": [tool.echo() for tool in self.tools if not tool.is_hosted],
+            "tool_choice": choice if isinstance(choice, str) else choice.echo(),
+            "text": {"format": self.text.format.echo()},
+            "reasoning": {"effort": self.reasoning.effort, "summary": None},
+            "truncation": "disabled",
+            "background": False,
+            "service_tier": "default",
+        }
+
+    @property
+    def _items(self) -> list[Item]:
+        return [] if isinstance(self.input, str) else self.input
+
+    def _pieces(self, key: str, store: Store) -> Iterator[Piece]:
+        if isinstance(self.input, str):
+            yield Message("user", self.input)
+        for index, item in enumerate(self._items):
+            if item.kind == "item_reference":
+                yield store.item(key, item.id, f"input[{index}]")
+            elif not item.is_hosted and item.type not in _BRING_TOOLS:
+                yield item.piece(f"input[{index}]")
+
+    def _answer(self) -> Answer | None:
+        own, other = self.text.format.answer(), self.answer()
+        if own and other:
+            raise RequestError("text.format cannot be combined with another constraint", "text")
+        return own or other

@@ -1,0 +1,54 @@
+"""Who may use the routes: holders of a key or, if there is none, all but foreign web pages."""
+
+import hashlib
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+
+from toolwire.models.request.errors import RequestError
+from toolwire.server.settings import Settings
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        # Digests are all of one length, so the time to compare them tells nothing of a key.
+        self._digests = [_digest(key.encode()) for key in settings.api_keys]
+        self._origins = frozenset(settings.allowed_origins)
+
+    def admit(self, headers: Headers) -> str:
+        """What stands for the request's key: its digest, or nothing on a server without keys."""
+        if self._digests:
+            return self._known_key(headers)
+        origin = headers.get("origin")
+        if origin is None or self._origins & {"*", origin} or _is_own(origin, headers):
+            return ""
+        message = f"web pages on {origin!r:.200} may not use this server (--allowed-origins)"
+        raise RequestError(message, None, "origin_not_allowed", 403)
+
+    def _known_key(self, headers: Headers) -> str:
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        offered = [token.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key")]
+        for key in filter(None, offered):
+            digest = _digest(key.encode("latin-1"))
+            if sum(hmac.compare_digest(digest, known) for known in self._digests):
+                return digest
+        message = "the API key is missing: send `Authorization: Bearer KEY` or `x-api-key: KEY`"
+        message = "the API key is wrong" if any(offered) else message
+        raise RequestError(message, None, "invalid_api_key", 401)
+
+
+def _digest(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()
+
+
+def _is_own(origin: str, headers: Headers) -> bool:
+    """A domain name does not count, since its owner can point it at this machine."""
+    try:
+        page = urlsplit(origin)
+        if page.hostname != "localhost":
+            ipaddress.ip_address(page.hostname or "")
+    except ValueError:
+        return False
+    return page.netloc == headers.get("host")

@@ -1,0 +1,59 @@
+"""The open requests, and whether there is room for another."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from toolwire.models.request.errors import RequestError
+from toolwire.server.exchange import Exchange
+from toolwire.server.runtime.metrics import OPEN_REQUESTS
+from toolwire.server.settings import Limits
+
+
+class OpenRequests:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._open: set[Exchange] = set()
+        self._body_bytes = 0
+        self.closed = False
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise shutting_down()
+
+    @contextmanager
+    def holding(self, exchange: Exchange) -> Iterator[None]:
+        self.check_open()
+        if len(self._open) >= self._limits.max_open_requests:
+            raise _overloaded("too many requests are open (--max-open-requests)")
+        self._open.add(exchange)
+        OPEN_REQUESTS.inc()
+        try:
+            yield
+        finally:
+            self._open.remove(exchange)
+            self._body_bytes -= exchange.body_size
+            OPEN_REQUESTS.dec()
+
+    def add_body(self, exchange: Exchange, size: int) -> None:
+        """A request keeps its body, in one form or another, until it ends."""
+        exchange.body_size += size
+        self._body_bytes += size
+        crowded = self._body_bytes > exchange.body_size
+        if crowded and self._body_bytes > self._limits.max_open_body_mb << 20:
+            raise _overloaded("the open requests are too large (--max-open-body-mb)")
+
+    def interrupt_all(self, error: RequestError) -> None:
+        for exchange in self._open:
+            exchange.interrupt(error)
+
+
+def shutting_down() -> RequestError:
+    return RequestError("the server is shutting down", None, "shutting_down", 503)
+
+
+def _overloaded(cause: str) -> RequestError:
+    # Not 429: Codex does not retry that, and a load balancer tries another server only on 503.
+    return RequestError(f"the server is busy: {cause}; try again", None, "overloaded", 503)

@@ -1,0 +1,84 @@
+"""The one way in, for every dialect: access, admission, errors, the log line and the metrics."""
+
+import asyncio
+import logging
+
+from fastapi import Request, Response
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from toolwire.models.request.errors import RequestError
+from toolwire.server.errors import as_request_error, error_response
+from toolwire.server.exchange import Exchange
+from toolwire.server.guards.access import Access
+from toolwire.server.guards.limits import check_body_size
+from toolwire.server.runtime.service import Service
+
+logger = logging.getLogger(__name__)
+
+OPEN_ROUTES = frozenset({"/health", "/health/live", "/metrics"})
+RETRY_SECONDS = 2
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service, self._access = app, service, Access(service.settings)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or (route := _route(scope)) in OPEN_ROUTES:
+            await self._app(scope, receive, send)
+            return
+        headers = Headers(scope=scope)
+        exchange = Exchange(scope, route, headers, send)
+        state = scope.setdefault("state", {})
+        state.update(exchange=exchange, request_id=exchange.id)
+        try:
+            state["key"] = self._access.admit(headers)
+            if (length := headers.get("content-length", "")).isdecimal():
+                check_body_size(int(length), self._service.settings)
+            with self._service.requests.holding(exchange):
+                await self._app(scope, receive, exchange.send)
+        except ClientDisconnect:
+            pass
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if not (exchange.interrupted and exchange.error and task) or task.uncancel():
+                raise
+            await _end(exchange, exchange.error, scope, receive)
+        except Exception as error:
+            if not isinstance(error, RequestError):
+                logger.exception("Request %s failed", exchange.id)
+            await _end(exchange, error, scope, receive)
+        finally:
+            exchange.report()
+
+
+async def refusal(request: Request, error: Exception) -> Response:
+    """The reply to any error, in the shape of the request's dialect."""
+    known = as_request_error(error)
+    if exchange := getattr(request.state, "exchange", None):
+        exchange.error = known
+    response = await error_response(request, error)
+    if known.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    elif known.status == 503:
+        response.headers.setdefault("Retry-After", str(RETRY_SECONDS))
+    return response
+
+
+async def _end(exchange: Exchange, error: Exception, scope: Scope, receive: Receive) -> None:
+    exchange.error = as_request_error(error)
+    if exchange.status is None:
+        response = await refusal(Request(scope), error)
+        await response(scope, receive, exchange.send)
+    elif exchange.last_words and not exchange.complete:
+        last = exchange.last_words(exchange.error)
+        await exchange.send({"type": "http.response.body", "body": last})
+
+
+def _route(scope: Scope) -> str:
+    """The path that the router will match. A proxy may or may not have removed the root."""
+    path: str = scope["path"]
+    root = scope.get("root_path", "")
+    return path[len(root) :] if path.startswith(f"{root}/") else path

@@ -1,0 +1,123 @@
+"""Run the app under uvicorn until it is told to stop or cannot go on."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from types import FrameType
+from typing import Any, cast
+
+import uvicorn
+from fastapi import FastAPI
+
+from toolwire.models.request.errors import LoadError, RequestError
+from toolwire.server.guards.admission import shutting_down
+from toolwire.server.guards.connection import BoundedProtocol
+from toolwire.server.runtime.processes import leaving_no_children
+from toolwire.server.runtime.service import Service
+from toolwire.server.runtime.tls import Tls
+
+logger = logging.getLogger(__name__)
+
+_LAST_WORDS_SECONDS = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    shutdown_timeout: float
+    client_timeout: float
+    max_header_bytes: int
+    max_headers: int
+
+
+def run(app: FastAPI, listener: socket.socket, tls: Tls | None, options: RunOptions) -> int:
+    """The exit status. Raises LoadError if the model does not load."""
+    service: Service = app.state.service
+    server = _Server(app, tls, options)
+    with leaving_no_children():
+        server.run([listener])
+    if not service.loaded:
+        if server.failure:
+            raise LoadError(server.failure)
+        os._exit(0)  # Python would wait for the threads that still download or load.
+    return 1 if server.failure else 0
+
+
+class _Server(uvicorn.Server):
+    """It listens until the last request has ended, so that probes and newcomers get an answer."""
+
+    def __init__(self, app: FastAPI, tls: Tls | None, options: RunOptions) -> None:
+        self._service: Service = app.state.service
+        self._tls, self._options = tls, options
+        self._signals = 0
+        self.failure: str | None = None
+        bounds = {"max_header_bytes": options.max_header_bytes, "max_headers": options.max_headers}
+        config = uvicorn.Config(
+            app,
+            http=cast(Any, partial(BoundedProtocol, **bounds)),
+            ws="none",
+            log_config=None,
+            access_log=False,
+            # Longer than clients and proxies keep an idle connection, so that none reuses ours
+            # just as it closes.
+            timeout_keep_alive=round(options.client_timeout),
+        )
+        config.load()
+        config.ssl = tls.context if tls else None
+        super().__init__(config)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._signals += 1
+
+    async def on_tick(self, counter: int) -> bool:
+        await super().on_tick(counter)
+        if counter % 10 == 0:
+            now = time.monotonic()
+            for connection in self._connections():
+                connection.drop_if_stalled(now, self._options.client_timeout)
+            if self._tls:
+                self._tls.refresh()
+        return False
+
+    async def main_loop(self) -> None:
+        ticking = asyncio.create_task(super().main_loop())
+        service, requests = self._service, self._service.requests
+        await _until(lambda: self._signals or service.failure or ticking.done())
+        requests.closed = True
+        if self._signals:
+            error, timeout = shutting_down(), self._options.shutdown_timeout
+            logger.info("Stopping; %d open requests have %g s to finish", len(requests), timeout)
+            await _until(lambda: self._is_idle() or self._signals > 1, timeout)
+        else:
+            self.failure = service.failure or repr(ticking.exception())
+            error = RequestError(self.failure, None, "engine_error", 503)
+            if service.loaded:
+                logger.error("Stopping: %s", self.failure)
+        requests.interrupt_all(error)
+        ticking.cancel()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn would wait for ever for a client that no longer reads.
+        asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._drop_connections)
+        await super().shutdown(sockets)
+
+    def _drop_connections(self) -> None:
+        for connection in self._connections():
+            connection.transport.abort()
+
+    def _connections(self) -> list[BoundedProtocol]:
+        return cast(list[BoundedProtocol], list(self.server_state.connections))
+
+    def _is_idle(self) -> bool:
+        unsent = (each.transport.get_write_buffer_size() for each in self._connections())
+        return not (self.server_state.tasks or any(unsent))
+
+
+async def _until(is_done: Callable[[], object], timeout: float = float("inf")) -> None:
+    deadline = time.monotonic() + timeout
+    while not is_done() and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)

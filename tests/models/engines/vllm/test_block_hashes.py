@@ -1,0 +1,62 @@
+"""The hashes sent with a prompt are those that the engine would have computed."""
+
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.models.prompt.helpers import lookups
+from toolwire.models.ids import packed
+
+_STEM = random.Random(0).choices(range(200_000), k=3300)
+# Prompts share a start, part at any place or near a seam, and may agree again afterwards.
+_PLACES = st.integers(0, len(_STEM)) | st.integers(1020, 1060) | st.integers(2044, 2052)
+_PROMPTS = st.builds(
+    lambda edit, length: packed([*_STEM[:edit], 7, *_STEM[edit + 1 :]][: length + 1]),
+    _PLACES,
+    _PLACES,
+)
+
+
+def hashers(algorithm="sha256", block=16, lookahead=0, cache_bytes=1 << 24):
+    from vllm.sampling_params import SamplingParams
+    from vllm.utils.hashing import get_hash_fn_by_name
+    from vllm.v1.core import kv_cache_utils
+    from vllm.v1.engine import PrefixHashConfig
+    from vllm.v1.request import Request
+
+    from toolwire.models.engines.vllm.block_hashes import BlockHashes
+
+    function = get_hash_fn_by_name(algorithm)
+    kv_cache_utils.init_none_hash(function)
+    hasher = kv_cache_utils.get_request_block_hasher(block, function, lookahead)
+
+    def engines(prompt, salt):
+        options = {"cache_salt": salt, "block_hasher": hasher}
+        return Request("id", list(prompt), SamplingParams(), None, **options).block_hashes
+
+    config = PrefixHashConfig(algorithm, block, kv_cache_utils.NONE_HASH, lookahead)
+    return BlockHashes(config, cache_bytes).of, engines
+
+
+@given(
+    st.sampled_from(["sha256", "sha256_cbor"]),
+    st.sampled_from([16, 64, 528, 1056]),
+    st.integers(0, 3),
+    st.sampled_from([0, 20_000, 1 << 24]),
+    st.lists(st.tuples(_PROMPTS, st.sampled_from([None, "a", "b"])), min_size=2, max_size=6),
+)
+def test_a_cache_of_any_size_changes_no_hash(algorithm, block, lookahead, cache_bytes, requests):
+    ours, engines = hashers(algorithm, block, lookahead, cache_bytes)
+    for prompt, salt in requests * 2:
+        assert ours(prompt, salt) == engines(prompt, salt)
+
+
+@pytest.mark.parametrize(("salt", "new_blocks"), [("a", 8), ("b", 200), (None, 200)])
+def test_a_turn_hashes_only_what_is_new_in_its_scope(salt, new_blocks):
+    ours, _ = hashers()
+    ours(packed(_STEM[:3100]), "a")
+    before = lookups("block", "miss")
+    ours(packed(_STEM[:3200]), salt)
+    assert lookups("block", "miss") - before == new_blocks

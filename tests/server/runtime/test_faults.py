@@ -1,0 +1,149 @@
+"""Signals and a dying engine. Each test spends a server, so each checks all that it can."""
+
+import json
+import os
+import signal
+import ssl
+import subprocess
+from contextlib import suppress
+
+import httpx
+
+from tests.kit.server import SPAWNED, running
+from tests.server.helpers import (
+    FINISHES,
+    GENERATING,
+    asking,
+    error_of,
+    family_of,
+    is_gone,
+    started,
+    wait_until,
+)
+
+SLOW = SPAWNED | {"REPLAY_STEP_MS": "20"}
+STORY = " ".join(["word"] * 150)
+
+
+def endless_requests(server):
+    cue = server.cue("word " * 50_000)
+    sent = {
+        (dialect, stream): started(server, *asking(dialect, cue, stream=stream))
+        for dialect in GENERATING
+        for stream in (True, False)
+    }
+    wait_until(lambda: server.metric("toolwire_first_output_seconds_count") == len(sent))
+    return sent
+
+
+def check_each_ends_with_an_error(sent, code):
+    for (dialect, stream), connection in sent.items():
+        response = connection.getresponse()
+        if stream:
+            events = response.read().decode()
+            assert '"error":{' in "".join(events.split("\n\n")[-3:]), dialect
+            assert not any(finish in events for finish in FINISHES), dialect
+        else:
+            expected = (
+                ("anthropic", "overloaded_error") if dialect == "messages" else ("openai", code)
+            )
+            assert (response.status, error_of(response)) == (503, expected)
+
+
+def signal_group(server, number):
+    """As a terminal or systemd does."""
+    group = os.getpgid(server.process.pid)
+    for process in [server.process, *family_of(server)]:
+        if os.getpgid(process.pid) == group:
+            process.send_signal(number)
+
+
+def engines_of(server):
+    return [process for process in family_of(server) if "EngineCor" in process.name()]
+
+
+def test_ctrl_c_lets_open_requests_finish_until_the_timeout(stand_in):
+    with running(stand_in("hermes"), "--shutdown-timeout", "8", env=SLOW) as server:
+        endless, family = endless_requests(server), family_of(server)
+        short = server.send("POST", *asking("chat", server.cue("word " * 40), stream=True))
+        signal_group(server, signal.SIGINT)
+        wait_until(lambda: server.send("GET", "/health").status == 503)
+        assert server.send("GET", "/health/live").status == 200
+        refused = server.send("POST", *GENERATING["chat"])
+        assert (refused.status, error_of(refused)) == (503, ("openai", "shutting_down"))
+        assert refused.headers["Retry-After"]
+        assert b'"finish_reason":"stop"' in short.read()
+        check_each_ends_with_an_error(endless, "shutting_down")
+        assert server.process.wait(120) == 0
+        wait_until(lambda: all(map(is_gone, family)))
+        assert "Traceback" not in server.log()
+
+
+def write_certificate(folder):
+    """Returns a context that trusts this certificate alone."""
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    command += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return ssl.create_default_context(cafile=folder / "cert.pem")
+
+
+def test_sigterm_ends_a_tls_server_as_soon_as_its_streams_have_finished(stand_in, tmp_path):
+    def is_ready():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{url}/health", verify=trust, trust_env=False).is_success
+
+    trust = write_certificate(tmp_path)
+    flags = ["--ssl-certfile", tmp_path / "cert.pem", "--ssl-keyfile", tmp_path / "key.pem"]
+    flags += ["--enable-ssl-refresh", "--shutdown-timeout", "3000"]
+    with running(stand_in("hermes"), *flags, env=SLOW, wait=False) as server:
+        url = server.url.replace("http", "https")
+        wait_until(is_ready, 600)
+        trust = write_certificate(tmp_path)
+        wait_until(is_ready)
+        path, body = asking("chat", server.cue(STORY), stream=True)
+        options = {"verify": trust, "trust_env": False, "timeout": 120}
+        with httpx.stream("POST", url + path, json=body, **options) as response:
+            family = family_of(server)
+            signal_group(server, signal.SIGTERM)
+            lines = [line for line in response.iter_lines() if line.startswith("data: {")]
+        choices = [json.loads(line[6:])["choices"][0] for line in lines]
+        assert "".join(choice["delta"].get("content", "") for choice in choices) == STORY
+        assert choices[-1]["finish_reason"] == "stop"
+        assert server.process.wait(120) == 0
+        wait_until(lambda: all(map(is_gone, family)))
+
+
+def test_when_the_engine_dies_requests_fail_and_so_does_the_process(stand_in):
+    with running(stand_in("hermes"), env=SLOW) as server:
+        endless, family = endless_requests(server), family_of(server)
+        [engine] = engines_of(server)
+        engine.kill()
+        check_each_ends_with_an_error(endless, "engine_error")
+        for path in "/health", "/health/live":
+            with suppress(ConnectionError):
+                assert server.send("GET", path).status == 503
+        assert server.process.wait(120) == 1
+        assert "the engine has died" in server.log()
+        wait_until(lambda: all(map(is_gone, family)))
+
+
+def test_a_long_load_is_no_failure_and_sigkill_leaves_no_engine(stand_in):
+    def spawned():
+        return [each for each in family_of(server) if "spawn_main" in " ".join(each.cmdline())]
+
+    with running(stand_in("hermes"), env=SPAWNED, wait=False) as server:
+        [engine] = wait_until(spawned, 600)
+        wait_until(lambda: sum(engine.cpu_times()[:2]) > 2)
+        engine.suspend()
+        try:
+            assert server.send("GET", "/health/live").status == 200
+            assert server.send("GET", "/health").status == 503
+            assert server.send("GET", "/metrics").status == 200
+            early = server.send("POST", *GENERATING["chat"])
+            assert (early.status, error_of(early)) == (503, ("openai", "not_ready"))
+            family = family_of(server)
+            server.process.kill()
+            wait_until(lambda: all(map(is_gone, family)))
+        finally:
+            if not is_gone(engine):
+                engine.kill()
