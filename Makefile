@@ -44,7 +44,7 @@ $(BIN)/uv:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) --editable '.[vectors]' --group dev tests/kit/replay
+	$(INSTALL) --editable '.[vectors]' --group dev --editable tests/kit/replay
 	mkdir -p .venv/typed/toolwire
 	for package in agent cli models parsers server; do \
 		ln -sfn ../../../$$package .venv/typed/toolwire/$$package; done

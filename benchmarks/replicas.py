@@ -8,7 +8,6 @@ Both servers run the same agent conversations on the replay platform, one server
 import argparse
 import json
 import random
-import statistics
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,6 @@ from typing import Any
 from tests.kit import standins
 from tests.kit.client import Client, as_message, tool
 from tests.kit.server import running
-from toolwire.models.prefixes.replicas import Replicas
 
 WORDS = ["cache", "server", "reply", "token", "model", "file", "line", "test", "call", "name"]
 TOOLS = [tool(name, path="string", pattern="string") for name in ("grep", "find", "edit")]
@@ -88,24 +86,6 @@ def measure(program: str, model: Path, options: argparse.Namespace) -> Result:
     return Result(total, total - cached, requests)
 
 
-def choosing_microseconds(length: int) -> dict[str, float]:
-    """The median CPU time of placing a prompt, beside that of one pass over its ids."""
-    chance, replicas = random.Random(0), Replicas(2, 256, range(3))
-    shared = chance.choices(range(50_000), k=length)
-    times: dict[str, list[float]] = {"new conversation": [], "next turn": [], "max(ids)": []}
-    for _ in range(1000):
-        prompt = shared.copy()
-        for kind in "new conversation", "next turn":
-            prompt += chance.choices(range(50_000), k=chance.randint(20, 1000))
-            start = time.thread_time()
-            with replicas.place(prompt, None):
-                times[kind].append(time.thread_time() - start)
-        start = time.thread_time()
-        max(prompt)
-        times["max(ids)"].append(time.thread_time() - start)
-    return {kind: statistics.median(seconds) * 1e6 for kind, seconds in times.items()}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicas", type=int, default=2)
@@ -126,8 +106,6 @@ def main() -> None:
         )
     ratio = results["toolwire"].computed_tokens / results["vllm"].computed_tokens
     print(f"toolwire computes {ratio:.2f} times the prompt tokens that vllm does")
-    for kind, microseconds in choosing_microseconds(100_000).items():
-        print(f"100,000 tokens, {kind}: {microseconds:.0f} µs")
 
 
 if __name__ == "__main__":

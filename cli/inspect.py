@@ -1,29 +1,18 @@
 """`toolwire inspect`: show how a model's prompts are made, without loading its weights."""
 
 import argparse
-import json
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from toolwire.cli import UsageError
+from toolwire.cli import UsageError, values
 from toolwire.cli.formats import SAMPLE
 from toolwire.cli.printing import harmless
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.abilities import Abilities
-from toolwire.models.request.conversation import (
-    Conversation,
-    Json,
-    Message,
-    OfferedTool,
-    PastCall,
-    read_arguments,
-)
+from toolwire.models.prompt.builder import PromptBuilder
+from toolwire.models.request.conversation import Conversation, Message, OfferedTool, PastCall
 from toolwire.models.request.errors import LoadError, RequestError
 from toolwire.parsers import Format, FormatError, load_format, write_calls
-
-if TYPE_CHECKING:
-    from toolwire.models.prompt.builder import PromptBuilder
 
 _PROPERTIES = {
     "room": {"type": "string", "description": "Where the lamp is."},
@@ -34,7 +23,7 @@ _CONVERSATION = Conversation(
     [
         Message("system", "Be brief."),
         Message("user", "Dim the lamp in the attic."),
-        Message("assistant", calls=[PastCall(SAMPLE.name, read_arguments(SAMPLE.arguments))]),
+        Message("assistant", calls=[PastCall.read(SAMPLE.name, SAMPLE.arguments)]),
         Message("tool", "The lamp is at 40%."),
     ],
     [OfferedTool(SAMPLE.name, "Dim a lamp.", _SCHEMA)],
@@ -52,7 +41,7 @@ def main(argv: list[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = values.FlagParser(
         prog="toolwire inspect",
         description="Show a model's tool language and how its prompts are made. Loads no weights.",
         epilog="As for serve, --tokenizer, --revision, --tokenizer-revision, --download-dir, "
@@ -63,19 +52,18 @@ def _parser() -> argparse.ArgumentParser:
     add("model", metavar="MODEL", help="a Hugging Face id or a folder")
     add("--format", metavar="NAME|FILE", help="the tool language, if not the detected one")
     add("--chat-template", metavar="FILE", help="a Jinja template in place of the model's own")
-    add("--default-chat-template-kwargs", default="{}", metavar="JSON")
+    add("--default-chat-template-kwargs", type=values.json_object, default={}, metavar="JSON")
     return parser
 
 
 def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
     # These import transformers, which takes seconds.
     from toolwire.models.loading.checkpoint import load_checkpoint, read_source_flags
-    from toolwire.models.loading.detection import detect
-    from toolwire.models.prompt.builder import PromptBuilder
+    from toolwire.models.loading.detection import detect, prompt_builder
 
     if unknown := read_source_flags(others)[1]:
         raise UsageError(f"{unknown[0]} is not known; see toolwire inspect --help")
-    options = _template_options(flags.default_chat_template_kwargs)
+    options = flags.default_chat_template_kwargs
     given = load_format(flags.format) if flags.format else None
     checkpoint = load_checkpoint(flags.model, flags.chat_template, others)
     detection = detect(checkpoint, options, given)
@@ -85,7 +73,7 @@ def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
         yield "Prompts:    none; chat requests are refused until --chat-template gives a template"
         return
     yield f"Prompts:    from {checkpoint.template.origin}"
-    builder = PromptBuilder(checkpoint, detection, options, 0, 0)
+    builder = prompt_builder(checkpoint, detection, options)
     yield f"Reasoning:  {_reasoning(builder, detection.format)}"
     yield "\nA call looks like this:\n"
     yield textwrap.indent(write_calls(detection.format, [SAMPLE]), "    ")
@@ -96,17 +84,7 @@ def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
     yield builder.text(_CONVERSATION)
 
 
-def _template_options(text: str) -> Json:
-    try:
-        options = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"--default-chat-template-kwargs is not JSON: {error}") from None
-    if not isinstance(options, dict):
-        raise UsageError("--default-chat-template-kwargs must be a JSON object")
-    return options
-
-
-def _reasoning(builder: "PromptBuilder", format: Format) -> str:
+def _reasoning(builder: PromptBuilder, format: Format) -> str:
     if not builder.reasoning_markers:
         return "no sign of it in the template or the tokenizer"
     question = Conversation(_CONVERSATION.messages[:2], _CONVERSATION.tools)

@@ -1,5 +1,6 @@
 """How a model is to be served."""
 
+import argparse
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -33,3 +34,10 @@ class ModelOptions:
     def history_cache_bytes(self) -> int:
         """For each of a history's four forms: messages, pieces, prompt and block hashes."""
         return (self.encoding_cache_mb << 20) // 4
+
+
+def without_idle_negations(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
+    """`false` in a --config file becomes --no-NAME. A switch that lacks it is off anyway."""
+    known = parser._option_string_actions
+    idle = {f"--no-{name[2:]}" for name in known if known[name].nargs == 0} - known.keys()
+    return [word for word in words if word not in idle]

@@ -10,12 +10,14 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
-from toolwire.models.model import Model
+from toolwire.models.model import Model, open_model
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import RequestError
-from toolwire.server.guards.gate import Gate, refusal
-from toolwire.server.routes import ROUTERS
-from toolwire.server.runtime import status
+from toolwire.server import routes
+from toolwire.server.errors import error_response
+from toolwire.server.guards.gate import Gate
+from toolwire.server.runtime import listing, status
+from toolwire.server.runtime.reports import report
 from toolwire.server.runtime.service import Service
 from toolwire.server.settings import Settings
 
@@ -27,7 +29,11 @@ def create_app(model: str, **options: Any) -> FastAPI:
     """
     own = {field.name for field in fields(Settings)} & options.keys()
     settings = Settings(**{name: options.pop(name) for name in own})
-    service = Service(Model(model, ModelOptions(**options)), settings)
+    return app_for(open_model(model, ModelOptions(**options)), settings)
+
+
+def app_for(model: Model, settings: Settings) -> FastAPI:
+    service = Service(model, settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -47,13 +53,13 @@ def create_app(model: str, **options: Any) -> FastAPI:
         redoc_url=None,
     )
     app.state.service = service
-    for router in ROUTERS:
+    for router in routes.router, listing.router:
         app.include_router(router, prefix="/v1")
         app.include_router(router, include_in_schema=False)
     app.include_router(status.router)
     for kind in RequestError, HTTPException:
-        app.add_exception_handler(kind, refusal)
-    app.add_middleware(Gate, service)
+        app.add_exception_handler(kind, error_response)
+    app.add_middleware(Gate, settings, service.requests, report)
     if settings.allowed_origins:
         # Outside the gate: a preflight carries no key, and a page has to read refusals too.
         app.add_middleware(

@@ -3,17 +3,19 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing
-from typing import Any, Protocol
+from typing import Any
 
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
-from toolwire.models.output.events import Batch, Event, Finish
+from toolwire.models.output.events import Batch, Event
 from toolwire.models.request.errors import RequestError
+from toolwire.server.dialects.reading import Writer
 from toolwire.server.errors import as_request_error
 from toolwire.server.exchange import Exchange, exchange_of
+from toolwire.server.runtime.reports import note_first_output
 from toolwire.server.wire import json_response
 
 logger = logging.getLogger(__name__)
@@ -22,26 +24,9 @@ _BODY = "http.response.body"
 _STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
-class StreamWriter(Protocol):
-    """One dialect's server-sent events, as ready-made bytes."""
-
-    def begin(self) -> bytes: ...
-
-    def write(self, choice: int, events: list[Event]) -> bytes: ...
-
-    def keep_alive(self) -> bytes: ...
-
-    def end(self) -> bytes: ...
-
-    def fail(self, error: RequestError) -> bytes: ...
-
-
 class WholeReply(Response):
-    def __init__(
-        self, batches: AsyncGenerator[Batch], fold: Callable[[list[list[Event]]], object]
-    ) -> None:
-        """`fold` makes the body from the events of each choice."""
-        self._batches, self._fold = batches, fold
+    def __init__(self, batches: AsyncGenerator[Batch], writer: Writer) -> None:
+        self._batches, self._writer = batches, writer
         self.raw_headers, self.background = [], None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -52,13 +37,11 @@ class WholeReply(Response):
             async with aclosing(self._batches):
                 async for choice, events in self._batches:
                     if not choices:
-                        exchange.note_first_output()
+                        note_first_output(exchange)
                     choices[choice] += events
 
         if await _unless_client_leaves(receive, collect()):
-            ordered = [choices[index] for index in sorted(choices)]
-            exchange.finishes = [last for each in ordered if type(last := each[-1]) is Finish]
-            response = json_response(self._fold(ordered))
+            response = json_response(self._writer.whole([choices[at] for at in sorted(choices)]))
             response.raw_headers += self.raw_headers
             await response(scope, receive, send)
 
@@ -68,8 +51,8 @@ class StreamedReply(Response):
 
     media_type = "text/event-stream"
 
-    def __init__(self, batches: AsyncGenerator[Batch], writer: StreamWriter) -> None:
-        self._batches, self._writer = batches, writer
+    def __init__(self, batches: AsyncGenerator[Batch], writer: Writer, interval: float) -> None:
+        self._batches, self._writer, self._interval = batches, writer, interval
         self._begun = self._active = False
         self.status_code, self.background = 200, None
         self.init_headers(_STREAM_HEADERS)
@@ -77,21 +60,18 @@ class StreamedReply(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = exchange_of(scope)
         exchange.last_words = self._writer.fail
-        interval = scope["app"].state.service.settings.sse_keep_alive_interval
-        await _unless_client_leaves(receive, self._stream(send, exchange, interval))
+        await _unless_client_leaves(receive, self._stream(send, exchange))
 
-    async def _stream(self, send: Send, exchange: Exchange, interval: float) -> None:
+    async def _stream(self, send: Send, exchange: Exchange) -> None:
         writer, send_chunk, is_first = self._writer, exchange.send_chunk, True
-        pinging = asyncio.create_task(self._keep_alive(send, interval))
+        pinging = asyncio.create_task(self._keep_alive(send, self._interval))
         try:
             async with aclosing(self._batches):
                 async for choice, events in self._batches:
                     if is_first:
                         is_first = False
-                        exchange.note_first_output()
+                        note_first_output(exchange)
                         await self._begin(send)
-                    if events and type(last := events[-1]) is Finish:
-                        exchange.finishes.append(last)
                     if data := writer.write(choice, events):
                         self._active = True  # Hidden reasoning is silence to a client.
                         # This waits for a slow reader, while the engine collects only ids.

@@ -1,15 +1,17 @@
 """Errors, in the shape that each dialect's clients expect."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 
+from toolwire.models.request import errors
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.server.wire import json_response
 
+RETRY_SECONDS = 2
+_STATUSES = {errors.UnavailableError: 503, errors.EngineError: 500, errors.InvalidCallError: 422}
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _MESSAGES_TYPES = _TYPES | {
     404: "not_found_error",
@@ -19,18 +21,34 @@ _MESSAGES_TYPES = _TYPES | {
 _MESSAGES_PATHS = ("/messages", "/messages/count_tokens")
 
 
+class Refusal(RequestError):
+    """An error that only HTTP has a word for."""
+
+    def __init__(
+        self, status: int, message: str, param: str | None = None, code: str | None = None
+    ) -> None:
+        super().__init__(message, param, code)
+        self.status = status
+
+
+def status_of(error: RequestError) -> int:
+    if isinstance(error, Refusal):
+        return error.status
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
+
+
 def error_body(error: RequestError) -> Json:
-    kind = _TYPES.get(
-        error.status, "server_error" if error.status >= 500 else "invalid_request_error"
-    )
+    status = status_of(error)
+    kind = _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
     return {
         "error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}
     }
 
 
 def messages_error_body(error: RequestError, request_id: str | None = None) -> Json:
-    other = "api_error" if error.status >= 500 else "invalid_request_error"
-    inner: Json = {"type": _MESSAGES_TYPES.get(error.status, other), "message": error.message}
+    status = status_of(error)
+    other = "api_error" if status >= 500 else "invalid_request_error"
+    inner: Json = {"type": _MESSAGES_TYPES.get(status, other), "message": error.message}
     if error.code:
         inner["details"] = {"error_code": error.code}
     return {"type": "error", "error": inner, "request_id": request_id}
@@ -43,31 +61,31 @@ def speaks_messages(request: Request) -> bool:
     return path.endswith(_MESSAGES_PATHS) or (is_shared and "anthropic-version" in request.headers)
 
 
-@contextmanager
-def fields_called(**names: str) -> Iterator[None]:
-    """A model blames fields by their Chat Completions names. Put a dialect's own in their place."""
-    try:
-        yield
-    except RequestError as error:
-        if error.param in names:
-            if error.param == "response_format":
-                error.message = error.message.replace(error.param, names[error.param], 1)
-            error.param = names[error.param]
-        raise
+def rename_field(error: RequestError, names: Mapping[str, str]) -> None:
+    if error.param and error.param in names:
+        if error.param == "response_format":
+            error.message = error.message.replace(error.param, names[error.param], 1)
+        error.param = names[error.param]
 
 
 def as_request_error(error: Exception) -> RequestError:
     if isinstance(error, RequestError):
         return error
     if isinstance(error, HTTPException):
-        return RequestError(error.detail, status=error.status_code)
-    return RequestError("the server failed; its log has the cause", code="server_error", status=500)
+        return Refusal(error.status_code, error.detail)
+    return Refusal(500, "the server failed; its log has the cause", code="server_error")
 
 
 async def error_response(request: Request, error: Exception) -> Response:
-    known = as_request_error(error)
-    request_id = getattr(request.state, "request_id", None)
+    """The reply to any error, in the shape of the request's dialect."""
+    known, request_id = as_request_error(error), None
+    if exchange := getattr(request.state, "exchange", None):
+        exchange.error, request_id = known, exchange.id
     body = messages_error_body(known, request_id) if speaks_messages(request) else error_body(known)
-    response = json_response(body, known.status)
+    response = json_response(body, status_of(known))
     response.headers.update(getattr(error, "headers", None) or {})
+    if response.status_code == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    elif response.status_code == 503:
+        response.headers.setdefault("Retry-After", str(RETRY_SECONDS))
     return response

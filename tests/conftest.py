@@ -5,7 +5,9 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from tests.kit.server import running
+from tests.kit.server import SMOLLM2, running
+
+REAL_SERVERS = ("vllm", "transformers")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.register_profile("thorough", deadline=None, database=None, max_examples=1500)
@@ -23,14 +25,23 @@ os.environ.update(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--real-engine", action="store_true", help="start a real vLLM for every stand-in"
+    )
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a server go to the same worker, so that it starts once."""
+    """Tests that share a real server go to the same worker, so that it starts once."""
     for item in items:
-        if "shared_server" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("shared"))
-        elif item.path.stem != "test_faults":  # Each of those spends a server of its own.
-            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        engines = {chosen.get("hermes"), chosen.get("engine")}
+        shared = [
+            name for name in REAL_SERVERS if name in engines or f"on_{name}" in item.fixturenames
+        ]
+        if shared or item.path.stem != "test_faults":  # Each of those spends a server of its own.
+            item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
 
 
 @pytest.fixture(scope="session")
@@ -49,15 +60,33 @@ def stand_in(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shared_server(stand_in):
+def shared_server(request, stand_in):
     """shared_server(NAME): one server on default settings for the whole run."""
+    from tests.kit.in_process import serving
+
+    start = running if request.config.getoption("--real-engine") else serving
     with ExitStack() as stack:
-        yield functools.cache(lambda name: stack.enter_context(running(stand_in(name))))
+        yield functools.cache(lambda name: stack.enter_context(start(stand_in(name))))
 
 
 @pytest.fixture(scope="session")
-def hermes(shared_server):
-    return shared_server("hermes")
+def on_vllm(stand_in):
+    """The hermes stand-in behind the real command and vLLM's real engine."""
+    with running(stand_in("hermes")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def on_transformers():
+    """SmolLM2's real weights behind the real command."""
+    with running(SMOLLM2, "--engine", "transformers", "--dtype", "float32") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def hermes(request, shared_server):
+    is_real = getattr(request, "param", None) == "vllm"
+    return request.getfixturevalue("on_vllm") if is_real else shared_server("hermes")
 
 
 @pytest.fixture(scope="session")

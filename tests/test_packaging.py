@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.kit.client import tool
 from tests.kit.server import BIN, running
 
 ROOT = Path(__file__).parent.parent
@@ -48,17 +49,48 @@ def install(source, folder):
     return folder / "bin/toolwire"
 
 
-def test_the_wheel_holds_every_source_file_and_serves(repository, stand_in, tmp_path):
+OWN_PARSER = '''
+import sys
+import uvicorn
+from toolwire.parsers import Arguments, CallEnd, CallStart
+from toolwire.server import create_app
+
+class NameOnly:
+    """The whole output is the name of a tool."""
+
+    def __init__(self, tools, in_reasoning):
+        self.text = ""
+
+    def feed(self, text):
+        self.text += text
+        return []
+
+    def finish(self, cut=False):
+        return [CallStart(self.text), Arguments("{}"), CallEnd("whole", self.text)]
+
+if __name__ == "__main__":
+    uvicorn.run(create_app(sys.argv[2], parser=NameOnly), host="127.0.0.1", port=int(sys.argv[-1]))
+'''
+
+
+def test_the_wheel_holds_every_source_file_and_serves_from_python(repository, stand_in, tmp_path):
     run(BIN / "uv", "build", "--wheel", "--python", sys.executable, "-o", tmp_path, repository)
     wheel = next(tmp_path.glob("*.whl"))
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert packed == {
         f"toolwire/{n}" for n in run("git", "ls-files", *PACKAGES, cwd=repository).split()
     }
-    with running(stand_in("hermes"), program=install(wheel, tmp_path / "env")) as server:
-        assert (
-            server.chat(messages=[{"role": "user", "content": server.cue("Hi.")}]).content == "Hi."
-        )
+    program = tmp_path / "own.py"
+    python = install(wheel, tmp_path / "env").with_name("python")
+    program.write_text(f"#!{python}\n{OWN_PARSER}")
+    program.chmod(0o755)
+    with running(stand_in("hermes"), program=program) as server:
+        messages = [{"role": "user", "content": server.cue("clock")}]
+        assert server.chat(messages=messages).content == "clock"
+        reply = server.chat(messages=messages, tools=[tool("clock")])
+        assert [(c["name"], c["arguments"]) for c in reply.calls] == [("clock", "{}")]
+        forced = server.chat(messages=messages, tools=[tool("clock")], tool_choice="required")
+        assert (forced.status, forced.error["param"]) == (400, "tool_choice")
 
 
 def test_an_install_from_a_git_url_runs(repository, tmp_path):

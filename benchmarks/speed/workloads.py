@@ -5,6 +5,7 @@ import socket
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import NamedTuple
 
 import psutil
@@ -25,11 +26,14 @@ class Turns(NamedTuple):
 class Workloads:
     def __init__(self, server: Server, family: str) -> None:
         self._server, self._family = server, family
-        self._front_end = _front_end(server)
-        self.streams(2, 300)
-        self.turns(1, 200, count=1)
+
+    @cached_property
+    def _front_end(self) -> psutil.Process:
+        return _front_end(self._server)
 
     def measure(self) -> Figures:
+        self.streams(2, 300)  # Both warm the server up.
+        self.turns(1, 200, count=1)
         long, short = self.turns(100), self.turns(10)
         return {
             "token_cpu": self.streams(32, 3000),

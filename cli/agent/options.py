@@ -7,6 +7,7 @@ from typing import get_args
 
 from toolwire.agent.backend import LOCAL_URL
 from toolwire.agent.options import ToolFormat
+from toolwire.cli.values import positive
 
 # Each provider's URL, and the variable that holds its key.
 PROVIDERS = {
@@ -39,12 +40,12 @@ def add_agent_flags(parser: argparse.ArgumentParser) -> None:
     add("--model", help="default: the one served")
     add_tool_flags(parser)
     add = parser.add_argument_group("run").add_argument
-    add("--max-steps", type=_count, default=5, metavar="N", help="model turns (default: 5)")
+    add("--max-steps", type=positive, default=5, metavar="N", help="model turns (default: 5)")
     add("--tool-format", choices=get_args(ToolFormat), default="native", help="default: native")
     add("--system", metavar="TEXT", help="added to the system prompt")
     add("--no-thinking", action="store_true", help="switch the model's reasoning off")
     add("--temperature", type=float, metavar="T", help="default: the model's own")
-    add("--max-tokens", type=_count, metavar="N", help="the limit on each model turn")
+    add("--max-tokens", type=positive, metavar="N", help="the limit on each model turn")
     add(
         "--memory",
         nargs="?",
@@ -66,9 +67,3 @@ def _default_memory() -> Path:
 
 def _names(text: str) -> list[str]:
     return text.replace(",", " ").split()
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)

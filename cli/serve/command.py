@@ -16,6 +16,8 @@ from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.listener import address_of, exposure, listening, tls_of
 from toolwire.cli.serve.logs import start_logging, vllm_logging_flags
 from toolwire.cli.serve.vllm_flags import notices
+from toolwire.models.options import ModelOptions
+from toolwire.models.request.errors import LoadError
 from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -25,18 +27,18 @@ def main(argv: list[str]) -> int:
     # As a container's first process, it would otherwise ignore the signal until uvicorn runs.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     flags, engine_flags = read_flags(argv)
-    settings, tls = _settings(flags), tls_of(flags)
+    settings, tls = settings_of(flags), tls_of(flags)
     middleware = [_imported(name) for name in flags.middleware]
     start_logging(flags)
     # A busy port should show now, and not after minutes of loading.
     with listening(flags) as listener:
         gc.disable()  # Importing torch and vLLM makes millions of objects that are no garbage.
-        from toolwire.models.request.errors import LoadError
-        from toolwire.server import create_app
+        from toolwire.models.model import open_model
+        from toolwire.server.app import app_for
         from toolwire.server.runtime.run import RunOptions, run
 
         try:
-            app = create_app(flags.model, **vars(settings), **_model_options(flags, engine_flags))
+            app = app_for(open_model(flags.model, model_options(flags, engine_flags)), settings)
             gc.freeze()
             gc.enable()
             for layer in middleware:
@@ -53,7 +55,7 @@ def main(argv: list[str]) -> int:
             raise UsageError(str(error)) from None
 
 
-def _settings(flags: argparse.Namespace) -> Settings:
+def settings_of(flags: argparse.Namespace) -> Settings:
     given = {field.name: getattr(flags, field.name) for field in fields(Settings)}
     try:
         return Settings(**{name: value for name, value in given.items() if value is not None})
@@ -61,7 +63,7 @@ def _settings(flags: argparse.Namespace) -> Settings:
         raise UsageError(str(error)) from None
 
 
-def _model_options(flags: argparse.Namespace, engine_flags: list[str]) -> dict[str, Any]:
+def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOptions:
     from toolwire.models.loading.detection import format_for_vllm_name
 
     format = flags.format
@@ -73,13 +75,14 @@ def _model_options(flags: argparse.Namespace, engine_flags: list[str]) -> dict[s
     same += ["encoding_cache_mb", "turn_cache_mb"]
     # systemd and `timeout` signal the engine too, which would otherwise abort all its requests.
     patience = f"--shutdown-timeout={round(flags.shutdown_timeout)}"
-    return {name: getattr(flags, name) for name in same} | {
-        "format": format,
-        "served_model_names": flags.served_model_name,
-        "chat_template_kwargs": flags.default_chat_template_kwargs,
-        "engine_flags": engine_flags,
-        "vllm_flags": [patience, *vllm_logging_flags(flags, engine_flags)],
-    }
+    return ModelOptions(
+        **{name: getattr(flags, name) for name in same},
+        format=format,
+        served_model_names=flags.served_model_name,
+        chat_template_kwargs=flags.default_chat_template_kwargs,
+        engine_flags=engine_flags,
+        vllm_flags=[patience, *vllm_logging_flags(flags, engine_flags)],
+    )
 
 
 def _imported(name: str) -> Any:

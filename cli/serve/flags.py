@@ -2,27 +2,22 @@
 
 import argparse
 import json
-import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from toolwire.cli import UsageError
+from toolwire.cli import UsageError, values
 from toolwire.cli.serve.config import read_config
 from toolwire.cli.serve.vllm_flags import Switch, add_vllm_flags, refuse_vllm_flags
+from toolwire.models.options import without_idle_negations
 from toolwire.server.settings import Limits, Settings, flag_of
 
 _DESCRIPTION = "Serve a model. Every other flag goes to the engine; see `vllm serve --help=all`."
 _TEMPLATE_OPTIONS = "--default-chat-template-kwargs"
 _DEFAULT = "; default: %(default)s"
-
-
-class _FlagParser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(message)
 
 
 class _Strings(argparse.Action):
@@ -45,9 +40,7 @@ def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     """toolwire's own flags, and the engine's."""
     parser = _parser()
     flags, others = parser.parse_known_args(_with_config([_dashed(word) for word in argv]))
-    # `disable-x: false` in a file asks for nothing if our switch is --enable-x.
-    idle = {f"--no-{a.option_strings[-1][2:]}" for a in parser._actions if isinstance(a, Switch)}
-    others = [word for word in others if word not in idle]
+    others = without_idle_negations(others, parser)
     refuse_vllm_flags(flags)
     others = _take_template_options(others, flags.default_chat_template_kwargs)
     flags.model = flags.model or _take_model(others)
@@ -56,7 +49,7 @@ def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
 
 def _parser() -> argparse.ArgumentParser:
     usage = "toolwire serve MODEL [FLAGS]"
-    parser = _FlagParser(usage=usage, description=_DESCRIPTION, allow_abbrev=False)
+    parser = values.FlagParser(usage=usage, description=_DESCRIPTION, allow_abbrev=False)
     add = parser.add_argument
     add("--model", help="a Hugging Face id or a folder; usually given first, without the flag")
     add("--config", metavar="FILE", help="a YAML file of flags; the command line overrides it")
@@ -80,7 +73,7 @@ def _add_prompts(group: argparse._ArgumentGroup) -> None:
     add("--tool-call-parser", metavar="NAME", help="the same, by vLLM's name for it")
     add("--reasoning-parser", metavar="NAME", help="the reasoning markers, by vLLM's name")
     add("--chat-template", metavar="FILE", help="a Jinja template in place of the model's own")
-    add(_TEMPLATE_OPTIONS, type=_json_object, default={}, metavar="JSON")
+    add(_TEMPLATE_OPTIONS, type=values.json_object, default={}, metavar="JSON")
     add(
         "--tool-strict-level",
         choices=["auto", "function", "parameter"],
@@ -91,7 +84,7 @@ def _add_prompts(group: argparse._ArgumentGroup) -> None:
         ("--encoding-cache-mb", 384, "histories already read and encoded"),
         ("--turn-cache-mb", 64, "the exact tokens of generated turns"),
     ]:
-        add(flag, type=_count, default=default, metavar="MB", help=f"for {holds}{_DEFAULT}")
+        add(flag, type=values.count, default=default, metavar="MB", help=f"for {holds}{_DEFAULT}")
 
 
 def _add_access(group: argparse._ArgumentGroup) -> None:
@@ -102,9 +95,14 @@ def _add_access(group: argparse._ArgumentGroup) -> None:
         allowed = f"for web pages; default: {default}"
         add(f"--allowed-{kind}s", action=_Strings, nargs="+", metavar=kind.upper(), help=allowed)
     add("--allow-credentials", action=Switch, help="let those pages send cookies")
-    add("--ssl-certfile", type=_file, metavar="FILE", help="serve HTTPS")
-    add("--ssl-keyfile", type=_file, metavar="FILE")
-    add("--ssl-ca-certs", type=_file, metavar="FILE", help="to check clients' certificates")
+    add("--ssl-certfile", type=values.existing_file, metavar="FILE", help="serve HTTPS")
+    add("--ssl-keyfile", type=values.existing_file, metavar="FILE")
+    add(
+        "--ssl-ca-certs",
+        type=values.existing_file,
+        metavar="FILE",
+        help="to check clients' certificates",
+    )
     add("--ssl-cert-reqs", type=int, choices=[0, 1, 2], default=0, help="2 requires one")
     add("--ssl-ciphers", metavar="LIST")
     add("--enable-ssl-refresh", action=Switch, help="load the files again when they change")
@@ -113,7 +111,7 @@ def _add_access(group: argparse._ArgumentGroup) -> None:
 def _add_limits(group: argparse._ArgumentGroup) -> None:
     def add(*flags: str, default: object, help: str) -> None:
         group.add_argument(
-            *flags, type=_positive, default=default, metavar="N", help=help + _DEFAULT
+            *flags, type=values.positive, default=default, metavar="N", help=help + _DEFAULT
         )
 
     for limit in fields(Limits):
@@ -129,7 +127,7 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         ("--shutdown-timeout", 30, "for open requests, after SIGTERM or Ctrl-C"),
         ("--sse-keep-alive-interval", Settings.sse_keep_alive_interval, "0 sends none"),
     ]:
-        add(flag, type=_seconds, default=default, metavar="SECONDS", help=meaning + _DEFAULT)
+        add(flag, type=values.seconds, default=default, metavar="SECONDS", help=meaning + _DEFAULT)
     add("--root-path", metavar="PATH", help="the prefix under which a proxy shows the server")
     add("--middleware", action="extend", nargs="+", default=[], metavar="MODULE.NAME")
     add("--enable-force-include-usage", action=Switch, help="end every stream with its usage")
@@ -143,7 +141,7 @@ def _add_logs(group: argparse._ArgumentGroup) -> None:
     add("--log-level", type=str.upper, choices=[*map(str.upper, levels), "NOTSET"])
     add("--uvicorn-log-level", choices=[*levels, "trace"], default="warning")
     add("--enable-log-requests", action=Switch, help="add each request's body to its line")
-    add("--max-log-len", type=_count, metavar="N", help="at most so many characters of it")
+    add("--max-log-len", type=values.count, metavar="N", help="at most so many characters of it")
     add("--disable-uvicorn-access-log", action=Switch, help="log only the server's failures")
     add("--disable-access-log-for-endpoints", default="", metavar="PATH,PATH")
 
@@ -154,7 +152,7 @@ def _dashed(word: str) -> str:
 
 
 def _with_config(words: list[str]) -> list[str]:
-    finder = _FlagParser(add_help=False, allow_abbrev=False)
+    finder = values.FlagParser(add_help=False, allow_abbrev=False)
     finder.add_argument("--config", type=Path, action="append", default=[])
     found, words = finder.parse_known_args(words)
     if len(found.config) > 1:
@@ -203,38 +201,3 @@ def _origin(text: str) -> str:
     if not re.fullmatch(r"\*|null|[\w+.-]+://[^/,*\s]*", origin):
         raise UsageError(f"--allowed-origins: {text!r} is not like https://example.com:8443, or *")
     return origin
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    try:
-        value = json.loads(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(f"not JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise argparse.ArgumentTypeError("must be a JSON object")
-    return value
-
-
-def _file(text: str) -> Path:
-    if not Path(text).is_file():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a file")
-    return Path(text)
-
-
-def _count(text: str) -> int:
-    if not text.replace("_", "").isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)
-
-
-def _positive(text: str) -> int:
-    if not (count := _count(text)):
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return count
-
-
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")

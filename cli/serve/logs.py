@@ -12,10 +12,7 @@ _BARE = re.compile(r"[\w./:%+-]+", re.ASCII)
 
 def start_logging(flags: argparse.Namespace) -> None:
     handler = logging.StreamHandler()
-    is_json = flags.log_format == "json"
-    handler.setFormatter(
-        _JsonLines() if is_json else _PlainLines("%(asctime)s %(levelname)s %(message)s")
-    )
+    handler.setFormatter(formatter(flags))
     uvicorn = {"trace": "debug"}.get(flags.uvicorn_log_level, flags.uvicorn_log_level)
     levels = {"toolwire": flags.log_level or "INFO", "uvicorn": uvicorn, "py.warnings": "WARNING"}
     for name, level in levels.items():
@@ -23,7 +20,7 @@ def start_logging(flags: argparse.Namespace) -> None:
         source.addHandler(handler)
         source.setLevel(level.upper())
         source.propagate = False
-    logging.captureWarnings(is_json)
+    logging.captureWarnings(flags.log_format == "json")
     if flags.log_level:
         os.environ["VLLM_LOGGING_LEVEL"] = flags.log_level
     quiet = {path.strip() for path in flags.disable_access_log_for_endpoints.split(",")}
@@ -31,6 +28,11 @@ def start_logging(flags: argparse.Namespace) -> None:
     requests.addFilter(lambda record: _fields(record)["path"] not in quiet)
     if flags.disable_uvicorn_access_log:
         requests.setLevel(logging.ERROR)
+
+
+def formatter(flags: argparse.Namespace) -> logging.Formatter:
+    plain = _PlainLines("%(asctime)s %(levelname)s %(message)s")
+    return _JsonLines() if flags.log_format == "json" else plain
 
 
 def vllm_logging_flags(flags: argparse.Namespace, engine_flags: list[str]) -> list[str]:

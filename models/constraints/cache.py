@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 from cachetools import LRUCache, cached
 
 from toolwire.models.constraints.schema import Schema
-from toolwire.models.metrics import GRAMMAR_SECONDS, CacheCounter
 from toolwire.models.options import StrictLevel
 from toolwire.models.request.conversation import MAX_DEPTH, Json, OfferedTool, nests_deeper
 from toolwire.models.request.errors import RequestError, first_line
 from toolwire.models.request.request import Request, Scope
+from toolwire.models.request.trace import Trace
 from toolwire.parsers import Format
 from toolwire.parsers.grammar import Answer, Demands, ReasoningState, structural_tag
 from toolwire.parsers.grammar.embedded import KEYWORD, TextGrammar
@@ -28,7 +28,6 @@ MAX_TEXT_GRAMMAR_BYTES = 20_000
 _NAME = re.compile(r"[\w.-]{1,256}")
 _ANY_ARGUMENTS: Json = {"type": "object"}
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}, "additionalProperties": False}
-_COUNTER = CacheCounter("grammar")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,20 +70,19 @@ class ConstraintCache:
                 self._known[key] = found
         return found
 
-    def grammar(self, constraints: Constraints, reasoning: ReasoningState) -> str | None:
-        if constraints.demands is None:
+    def grammar(self, wanted: Constraints, reasoning: ReasoningState, trace: Trace) -> str | None:
+        if wanted.demands is None:
             return None
-        built: list[bool] = []
-        grammar: str = self._grammar(constraints, reasoning, built)
-        (_COUNTER.misses if built else _COUNTER.hits).inc()
+        before = trace.grammar_seconds
+        grammar: str = self._grammar(wanted, reasoning, trace)
+        trace.looked_up("grammar", trace.grammar_seconds == before)
         return grammar
 
-    @GRAMMAR_SECONDS.time()
     def _build_grammar(
-        self, constraints: Constraints, reasoning: ReasoningState, built: list[bool]
+        self, constraints: Constraints, reasoning: ReasoningState, trace: Trace
     ) -> str:
         assert constraints.demands
-        answer = constraints.demands.answer
+        answer, start = constraints.demands.answer, trace.seconds
         try:
             if answer and answer.kind == "structural_tag":
                 grammar = str(answer.value)
@@ -96,7 +94,8 @@ class ConstraintCache:
             param = "response_format" if answer else "tools"
             message = f"no grammar can be made of {param}: {_cause(error)}"
             raise RequestError(message, param) from None
-        built.append(True)
+        finally:
+            trace.grammar_seconds = trace.seconds - start
         return grammar
 
     def _build_constraints(self, request: Request) -> Constraints:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from toolwire.models.ids import Ids
+from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.request.request import Sampling
 
 
@@ -17,6 +18,8 @@ class Task:
     """An xgrammar structural tag."""
     cache_salt: str | None = None
     block_hashes: list[bytes] | None = None
+    replica: int | None = None
+    """None leaves the choice to the engine."""
 
 
 @dataclass(slots=True)
@@ -28,23 +31,32 @@ class Step:
     logprobs: Sequence[Mapping[int, float]] | None = None
 
 
-class Engine(Protocol):
-    name: str
+@dataclass(frozen=True)
+class EngineFacts:
+    """What is known of an engine once it has loaded."""
+
     max_length: int
     stop_ids: frozenset[int]
     defaults: Mapping[str, Any]
-    """The model's own sampling options. Like the two above, known once it is loaded."""
+    """The model's own sampling options."""
+    hashing: BlockHashing | None = None
+    """How its prefix cache is keyed, if it takes ready keys."""
+    replicas: int = 1
+    """How many prefix caches it has."""
+    batch_size: int = 1
+
+
+class Engine(Protocol):
+    name: str
 
     @property
     def dead(self) -> bool: ...
 
-    def load(self) -> None: ...
+    def load(self) -> EngineFacts:
+        """This blocks, often for minutes. Raises LoadError."""
 
     def check_grammar(self, grammar: str) -> None:
         """Raise ValueError or RuntimeError if it cannot be used. Runs off the event loop."""
-
-    def block_hashes(self, prompt: Ids, salt: str | None) -> list[bytes] | None:
-        """The prompt's keys in the prefix cache, if the engine takes any. Runs off the loop."""
 
     def generate(self, task: Task) -> AsyncGenerator[Step]:
         """Ends with a finish or raises RequestError. Closing the stream aborts the task."""

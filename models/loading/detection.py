@@ -7,6 +7,7 @@ from typing import Any
 
 from toolwire.models.loading.checkpoint import Checkpoint
 from toolwire.models.loading.probe import CALL, TOOL, Probe, reads_call
+from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.models.request.errors import LoadError
 from toolwire.parsers import Call, Format, load_format, write_calls
@@ -38,6 +39,17 @@ def detect(checkpoint: Checkpoint, options: Mapping[str, Any], given: Format | N
         same = given.name == found.format.name and found.in_template
         found = Detection(given, "it was asked for", same)
     return replace(found, format=_with_own_dialect(found.format, template, options))
+
+
+def prompt_builder(
+    checkpoint: Checkpoint, detection: Detection, options: Mapping[str, Any]
+) -> PromptBuilder:
+    template, format, abilities = checkpoint.template, detection.format, {}
+    if template:
+        for tools in [], [TOOL]:
+            probe = Probe(template, format, options, tools)
+            abilities[bool(tools)] = probe.abilities(detection.in_template)
+    return PromptBuilder(checkpoint.vocabulary, template, format, options, abilities)
 
 
 def format_for_vllm_name(name: str, flag: str) -> Format:

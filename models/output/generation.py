@@ -2,17 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import AbstractContextManager, aclosing
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from toolwire.models.constraints.cache import Constraints
 from toolwire.models.engines.base import Engine, Step, Task
-from toolwire.models.metrics import TOOL_CALLS
 from toolwire.models.output.decoding import Decoder
-from toolwire.models.output.events import Batch, Event, Finish, Logprob, Tokens, Usage
-from toolwire.models.request.errors import RequestError
+from toolwire.models.output.events import Batch, Event, Logprob, Tokens
+from toolwire.models.request.errors import InvalidCallError
 from toolwire.models.request.sampling import for_choice
+from toolwire.models.request.trace import Finish, Trace, Usage
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Arguments, CallEnd, CallStart, OutputParser, Reasoning, Text
 from toolwire.parsers import Event as ParserEvent
@@ -23,10 +23,12 @@ class Job:
     """A request that has passed every check, ready for the engine."""
 
     task: Task
+    trace: Trace
+    place: Callable[[], AbstractContextManager[int | None]]
+    """Gives the replica that is to run it."""
     new_parser: Callable[[], OutputParser]
     constraints: Constraints = field(default_factory=Constraints)
     several_calls: bool = True
-    wants_tokens: bool = False
     remember: Callable[[Sequence[int]], None] | None = None
     """Takes a turn that ended on its stop token."""
     token_bytes: Mapping[int, bytes] | None = None
@@ -77,25 +79,26 @@ class _ChoiceReader:
     def __init__(self, job: Job, index: int, vocabulary: Vocabulary) -> None:
         self._job, self._index, self._token_bytes = job, index, vocabulary.token_bytes
         self._decoder = Decoder(job.token_bytes or self._token_bytes, job.task.sampling)
-        self._parser = job.new_parser()
+        self._parser, self._wants_tokens = job.new_parser(), job.task.sampling.wants_tokens
         self._usage = Usage(len(job.task.prompt))
         self._generated: list[int] = []
         self._tokens_accounted = 0
         self._call_name = ""
         self._arguments: list[str] = []
         self._delivered_call = self._surplus_call = False
-        self._failure: RequestError | None = None
+        self._failure: InvalidCallError | None = None
 
     async def run(self, engine: Engine, number: int) -> AsyncGenerator[Batch]:
         task, decoder = self._job.task, self._decoder
-        task = replace(task, sampling=for_choice(task.sampling, self._index))
-        async with aclosing(engine.generate(task)) as steps:
-            async for step in steps:
-                events = await self._read(step)
-                if step.finish or decoder.stop_string or self._surplus_call or self._failure:
-                    break
-                if events:
-                    yield number, events
+        with self._job.place() as replica:
+            task = replace(task, sampling=for_choice(task.sampling, self._index), replica=replica)
+            async with aclosing(engine.generate(task)) as steps:
+                async for step in steps:
+                    events = await self._read(step)
+                    if step.finish or decoder.stop_string or self._surplus_call or self._failure:
+                        break
+                    if events:
+                        yield number, events
         if self._failure:
             if events:
                 yield number, events
@@ -113,7 +116,7 @@ class _ChoiceReader:
             parsed += self._parser.feed(decoder.finish())
             parsed += self._parser.finish(step.finish == "length" and not decoder.stop_string)
         events: list[Event] = []
-        if self._job.wants_tokens:
+        if self._wants_tokens:
             events.append(self._tokens(step, decoder.tokens - before))
         for event in parsed:
             if type(event) is Arguments:
@@ -136,7 +139,7 @@ class _ChoiceReader:
             await self._check_call()
             self._delivered_call = True
         elif isinstance(event, CallEnd):
-            TOOL_CALLS.labels("cut" if event.status == "cut" else "invalid").inc()
+            self._job.trace.calls.append("cut" if event.status == "cut" else "invalid")
         return not (self._surplus_call or self._failure)
 
     async def _check_call(self) -> None:
@@ -144,10 +147,10 @@ class _ChoiceReader:
         fault: str | None = "no such tool is declared"
         if schema := constraints.schemas.get(name):
             fault = await asyncio.to_thread(schema.fault_in, "".join(self._arguments))
-        TOOL_CALLS.labels("invalid" if fault else "valid").inc()
+        self._job.trace.calls.append("invalid" if fault else "valid")
         if fault and name in constraints.strict:
             message = f"the model's call to the strict tool {name!r} breaks its schema: {fault}"
-            self._failure = RequestError(message, "tools", "invalid_tool_call", 422)
+            self._failure = InvalidCallError(message, "tools", "invalid_tool_call")
 
     def _tokens(self, step: Step, count: int) -> Tokens:
         ids, token_bytes = step.ids[:count], self._token_bytes
@@ -168,4 +171,6 @@ class _ChoiceReader:
         if ending == "stop" and self._job.remember:
             self._job.remember(self._generated[:-1])
         reason: Literal["stop", "tool_calls"] = "tool_calls" if self._delivered_call else "stop"
-        return Finish("length" if ending == "length" else reason, usage, decoder.stop_string)
+        finish = Finish("length" if ending == "length" else reason, usage, decoder.stop_string)
+        self._job.trace.finishes.append(finish)
+        return finish

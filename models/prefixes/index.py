@@ -1,76 +1,133 @@
-"""Keep each conversation's last prompt, so that the next is split and looked up only from there.
+"""Find the earlier prompts that a request continues, with all that they left for it.
 
-A prompt is kept up to its last stop token, which no piece and no turn reaches across.
+A prompt is filed under a hash of its messages, which every later turn brings again. That only
+suggests an earlier prompt: a template may have rewritten its turns, so each find is checked.
 """
 
 import sys
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cachetools import LRUCache
+
 from toolwire.models.bounded_cache import BoundedCache
-from toolwire.models.ids import NO_IDS, Ids
-from toolwire.models.metrics import CacheCounter
+from toolwire.models.ids import NO_IDS, Ids, packed
+from toolwire.models.prefixes.turns import GeneratedTurn, TurnStart, with_turn
 from toolwire.models.request.conversation import Message
 from toolwire.models.request.request import Scope
-from toolwire.models.vocabulary import Vocabulary
 
-_Key = tuple[Scope, int]
-_ENTRY_OVERHEAD = 600
-_COUNTER = CacheCounter("prompt")
+Key = tuple[Scope, int]
+"""The scope is all that sets two equal prompts apart in a KV cache."""
+
+_RUN_TOKENS = 16
+# A client's template may drop a prompt's last tokens, such as an opened <think>, from the next.
+_UNSURE_TOKENS = 8
+_PLACED_PROMPTS = 20_000
+_BYTES_PER_HASH, _ENTRY_OVERHEAD = 80, 800
 
 
 @dataclass(frozen=True, slots=True)
 class Beginning:
-    """All that comes before a stop token."""
+    """A prompt up to its last stop token, which no piece and no turn reaches across."""
 
-    text: str
-    stop: str
-    ids: Ids
-    hash: int
+    text: str = ""
+    stop: str = ""
+    length: int = 0
+    """In tokens."""
+    hash: int = 0
     """Where `chain` has got to."""
 
 
-NO_BEGINNING = Beginning("", "", NO_IDS, 0)
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    ids: Ids
+    beginning: Beginning
+    block_hashes: Sequence[bytes] = ()
 
 
-class Beginnings:
-    def __init__(
-        self, vocabulary: Vocabulary, split: Callable[[str], list[str]], max_bytes: int
-    ) -> None:
-        self._control, self._split = vocabulary.control, split
-        self._known: BoundedCache[_Key, Beginning] = BoundedCache(max_bytes, _size)
+NOTHING_ENCODED = Encoded(NO_IDS, Beginning())
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    key: Key
+    """This prompt's own."""
+    earlier_key: Key | None
+    earlier: Encoded
+    """The conversation's last prompt."""
+    turns: Sequence[GeneratedTurn]
+    replica: int | None
+
+
+class PrefixIndex:
+    def __init__(self, prompt_bytes: int, turn_bytes: int) -> None:
+        self._encoded: BoundedCache[Key, Encoded] = BoundedCache(prompt_bytes, _encoded_size)
+        self._turns: BoundedCache[Key, Sequence[GeneratedTurn]] = BoundedCache(turn_bytes, _size)
+        self._replicas: LRUCache[Key, int] = LRUCache(_PLACED_PROMPTS)
         self._lock = threading.Lock()
 
-    def resume(
-        self, messages: Sequence[Message], rendered: str, scope: Scope
-    ) -> tuple[Beginning, list[str]]:
-        """A prompt's known beginning and its parts, of which an empty first stands for that."""
-        keys = (_key(messages, at, scope) for at in reversed(range(len(messages))))
+    def find(self, scope: Scope, hashes: Iterator[int]) -> Prefix:
+        """`hashes` stand for each place at which an earlier prompt may have ended."""
+        keys = [(scope, each) for each in hashes][::-1]
         with self._lock:
-            key = next(filter(self._known.__contains__, keys), None)
-            known = self._known.pop(key) if key else None
-        # The messages only suggest a prompt: a template may have rewritten its earlier turns.
-        if known and rendered.startswith(known.text):
-            parts = self._split(rendered[len(known.text) :])
-            if parts[:2] == ["", known.stop]:
-                _COUNTER.hits.inc()
-                return known, parts
-        _COUNTER.misses.inc()
-        return NO_BEGINNING, self._split(rendered)
+            last = next(filter(self._encoded.__contains__, keys), None)
+            placed = next(filter(self._replicas.__contains__, keys), None)
+            answered = filter(self._turns.__contains__, keys)
+            turns = [turn for key in answered for turn in self._turns[key]]
+            earlier = self._encoded[last] if last else NOTHING_ENCODED
+            return Prefix(keys[0], last, earlier, turns, self._replicas[placed] if placed else None)
 
-    def keep(self, messages: Sequence[Message], scope: Scope, beginning: Beginning) -> None:
+    def keep(self, prefix: Prefix, encoded: Encoded) -> None:
+        """A conversation keeps only its last prompt."""
         with self._lock:
-            self._known[_key(messages, len(messages) - 1, scope)] = beginning
+            if prefix.earlier_key:
+                self._encoded.pop(prefix.earlier_key, None)
+            self._encoded[prefix.key] = encoded
 
-    def last_stop(self, parts: Sequence[str], stop_ids: Collection[int]) -> int | None:
-        markers = range(len(parts) - 2, 0, -2)
-        return next((at for at in markers if self._control[parts[at]] in stop_ids), None)
+    def keep_turn(self, key: Key, start: TurnStart, generated: Sequence[int]) -> None:
+        """Takes a turn that ended on its stop token, which `generated` leaves out."""
+        turn = GeneratedTurn(start, start.ids + packed(generated))
+        with self._lock:
+            self._turns[key] = with_turn(self._turns.get(key, ()), turn)
+
+    def replica(self, prefix: Prefix) -> int | None:
+        """An equal prompt may have been placed since this one was looked up."""
+        with self._lock:
+            return self._replicas.get(prefix.key, prefix.replica)
+
+    def keep_replica(self, key: Key, replica: int) -> None:
+        with self._lock:
+            self._replicas[key] = replica
 
 
-def _key(messages: Sequence[Message], at: int, scope: Scope) -> _Key:
-    return scope, hash((at, messages[at].content, messages[at].call_id))
+def message_hashes(messages: Sequence[Message]) -> Iterator[int]:
+    """One for all that stands before each turn of the model's, the coming one included."""
+    state, was_asked = 0, True
+    for message in messages:
+        if message.role == "assistant" and was_asked:
+            yield state
+        was_asked = message.role != "assistant"
+        state = hash((state, message.content))
+        for call in message.calls:  # Python keeps a string's hash, so a long one costs nothing.
+            state = hash((state, *(each for each in call.arguments.values() if type(each) is str)))
+    if was_asked:
+        yield state
 
 
-def _size(beginning: Beginning) -> int:
-    return sys.getsizeof(beginning.text) + sys.getsizeof(beginning.ids) + _ENTRY_OVERHEAD
+def id_hashes(prompt: Ids) -> Iterator[int]:
+    """For a prompt that came without messages."""
+    state = hash(prompt[:_RUN_TOKENS].tobytes())
+    yield state
+    for end in range(2 * _RUN_TOKENS, len(prompt) - _UNSURE_TOKENS + 1, _RUN_TOKENS):
+        state = hash((state, prompt[end - _RUN_TOKENS : end].tobytes()))
+        yield state
+
+
+def _encoded_size(encoded: Encoded) -> int:
+    hashes = _BYTES_PER_HASH * len(encoded.block_hashes)
+    return sum(map(sys.getsizeof, [encoded.beginning.text, encoded.ids])) + hashes + _ENTRY_OVERHEAD
+
+
+def _size(turns: Sequence[GeneratedTurn]) -> int:
+    return sum(len(turn.ids) * turn.ids.itemsize + _ENTRY_OVERHEAD for turn in turns)

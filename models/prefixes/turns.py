@@ -1,4 +1,4 @@
-"""Remember the exact tokens of generated turns, so that a turn sent back keeps its KV cache.
+"""Give a turn that is sent back the exact tokens that were generated, so it keeps its KV cache.
 
 A template spaces a turn in its own way, and a client re-spaces its JSON. Either would make the
 engine compute the turn again. The tokens are reused only where they mean what the rendering means.
@@ -7,32 +7,27 @@ engine compute the turn again. The tokens are reused only where they mean what t
 import bisect
 import itertools
 import json
-import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from toolwire.models.bounded_cache import BoundedCache
-from toolwire.models.ids import NO_IDS, Ids, packed
-from toolwire.models.metrics import CacheCounter
+from toolwire.models.ids import NO_IDS, Ids
 from toolwire.models.prompt.escaping import GUARD
 from toolwire.models.prompt.reasoning import markers
-from toolwire.models.request.request import Scope
+from toolwire.models.request.trace import Trace
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Format, OutputParser, fold
 from toolwire.parsers.patterns import write_pattern
 
 TURNS_PER_PROMPT = 16
-_ENTRY_OVERHEAD = 800
-_COUNTER = CacheCounter("turn")
 
 
 @dataclass(frozen=True, slots=True)
 class TurnStart:
     """The end of a prompt, from its last control token before the model's turn."""
 
-    key: tuple[Scope, int]
-    marker: str
+    hash: int
+    """Of all before it, by `chain`."""
     header: str
     opening: str
     """Reasoning markup that the prompt wrote for the model."""
@@ -40,7 +35,7 @@ class TurnStart:
 
 
 @dataclass(slots=True)
-class _Turn:
+class GeneratedTurn:
     start: TurnStart
     ids: Ids
     """The start's, then the model's."""
@@ -57,67 +52,53 @@ def _hashed_on(before: int, part: str) -> int:
     return hash((before, part)) if part else before
 
 
-class TurnMemory:
-    def __init__(self, vocabulary: Vocabulary, format: Format, max_bytes: int) -> None:
+def with_turn(turns: Sequence[GeneratedTurn], new: GeneratedTurn) -> Sequence[GeneratedTurn]:
+    """A turn that came back before is part of a conversation, and outlives retries."""
+    others = sorted(turns, key=lambda old: not (old.verdict and old.verdict[1]))
+    return (*others[: TURNS_PER_PROMPT - 1], new)
+
+
+class TurnMatcher:
+    def __init__(self, vocabulary: Vocabulary, format: Format) -> None:
         self._vocabulary = vocabulary
         self._closers = tuple(closer for _, closer in markers(format))
         self._control = {token_id: marker for marker, token_id in vocabulary.control.items()}
         self._prose_markup, self._call_markup = _prose_markup(format), _call_markup(format)
-        self._turns: BoundedCache[tuple[Scope, int], tuple[_Turn, ...]] = BoundedCache(
-            max_bytes, _size
-        )
-        self._leads: set[str] = set()
-        """The markers after which turns have started."""
-        self._lock = threading.Lock()
-
-    def remember(self, start: TurnStart, generated: Sequence[int]) -> None:
-        """Keep a turn that ended on its stop token, which `generated` leaves out."""
-        turn = _Turn(start, start.ids + packed(generated))
-        with self._lock:
-            self._leads.add(start.marker)
-            # A turn that came back before is part of a conversation, and outlives retries.
-            others = sorted(self._turns.get(start.key, ()), key=lambda old: not _came_back(old))
-            self._turns[start.key] = (*others[: TURNS_PER_PROMPT - 1], turn)
 
     def recall(
         self,
         parts: Sequence[str],
         hashes: Sequence[int],
-        scope: Scope,
+        known: Sequence[GeneratedTurn],
         stop_ids: Collection[int],
         new_parser: Callable[[bool], OutputParser],
+        trace: Trace,
     ) -> dict[int, Ids]:
         """The ids to use instead of some parts, by their place."""
-        with self._lock:
-            found = [
-                (2 * n, self._turns[scope, hashes[2 * n]])
-                for n, marker in enumerate(["", *parts[1::2]])
-                if marker in self._leads and (scope, hashes[2 * n]) in self._turns
-            ]
+        places = {hashes[at]: at for at in range(0, len(parts), 2)}
+        found: dict[int, list[GeneratedTurn]] = {}
+        for turn in known:
+            if turn.start.hash in places:
+                found.setdefault(places[turn.start.hash], []).append(turn)
         stops = {self._control.get(token_id) for token_id in stop_ids}
         ends = [2 * n + 1 for n, marker in enumerate(parts[1::2]) if marker in stops]
         fixed: dict[int, Ids] = {}
-        hits = misses = 0
-        for at, turns in found:
+        for at in sorted(found):
             if at in fixed or not ends or at > ends[-1]:
                 continue
             end = ends[bisect.bisect(ends, at)]
-            if turn := self._match(turns, tuple(parts[at:end]), new_parser):
+            if same := self._match(found[at], tuple(parts[at:end]), new_parser):
                 fixed |= dict.fromkeys(range(at, end), NO_IDS)
-                fixed[at] = turn.ids
-                hits += 1
-            else:
-                misses += 1
-        _COUNTER.hits.inc(hits)
-        _COUNTER.misses.inc(misses)
+                fixed[at] = same.ids
+            trace.looked_up("turn", bool(same))
         return fixed
 
     def _match(
         self,
-        turns: Sequence[_Turn],
+        turns: Sequence[GeneratedTurn],
         rendered: tuple[str, ...],
         new_parser: Callable[[bool], OutputParser],
-    ) -> _Turn | None:
+    ) -> GeneratedTurn | None:
         key = hash(rendered)
         for turn in turns:
             if turn.verdict == (key, True):
@@ -130,7 +111,10 @@ class TurnMemory:
         return None
 
     def _means_the_same(
-        self, turn: _Turn, rendered: tuple[str, ...], new_parser: Callable[[bool], OutputParser]
+        self,
+        turn: GeneratedTurn,
+        rendered: tuple[str, ...],
+        new_parser: Callable[[bool], OutputParser],
     ) -> bool:
         text, start = "".join(rendered), turn.start
         if GUARD in text or not text.startswith(start.header):
@@ -146,7 +130,7 @@ class TurnMemory:
         except (ValueError, RecursionError):
             return False  # Arguments that Python cannot load, such as a number of 5,000 digits.
 
-    def _has_same_markers(self, turn: _Turn, rendered: tuple[str, ...]) -> bool:
+    def _has_same_markers(self, turn: GeneratedTurn, rendered: tuple[str, ...]) -> bool:
         """But for empty reasoning blocks and the like, and another dialect's markup."""
         control = self._control
         used = Counter(map(control.__getitem__, filter(control.__contains__, turn.ids)))
@@ -166,14 +150,6 @@ class TurnMemory:
             for call in reply.calls
         ]
         return reply.reasoning, reply.content, calls
-
-
-def _came_back(turn: _Turn) -> bool:
-    return bool(turn.verdict and turn.verdict[1])
-
-
-def _size(turns: tuple[_Turn, ...]) -> int:
-    return sum(len(turn.ids) * turn.ids.itemsize + _ENTRY_OVERHEAD for turn in turns)
 
 
 def _prose_markup(format: Format) -> str:

@@ -2,17 +2,18 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import NO_IDS, Ids, packed
-from toolwire.models.metrics import CacheCounter
 from toolwire.models.prompt.plain import Piece, PlainTokenizer
+from toolwire.models.request.errors import prompt_too_long
 from toolwire.models.request.request import Scope
+from toolwire.models.request.trace import Trace
 from toolwire.models.vocabulary import Vocabulary
 
 _ENTRY_OVERHEAD = 400
-_COUNTER = CacheCounter("encoding")
+_SLICE_CHARACTERS = 100_000
 
 
 class Encoder:
@@ -24,14 +25,16 @@ class Encoder:
         )
         self._lock = threading.Lock()
 
-    def encode(self, parts: Sequence[str], fixed: dict[int, Ids], scope: Scope) -> list[Ids]:
+    def encode(
+        self, parts: Sequence[str], fixed: dict[int, Ids], scope: Scope, trace: Trace
+    ) -> list[Ids]:
         """The ids of each part. `fixed` gives some of them, by their place."""
         texts, markers = list(parts[::2]), parts[1::2]
         for at in fixed:
             if at % 2 == 0:
                 texts[at // 2] = ""
         pieces = self._plain.pieces(texts, markers)
-        known = self._encoded(dict.fromkeys(pieces), scope)
+        known = self._encoded(dict.fromkeys(pieces), scope, trace)
         ids = [NO_IDS] * len(parts)
         ids[::2] = map(known.__getitem__, pieces)
         ids[1::2] = map(self._marker_ids.__getitem__, markers)
@@ -39,7 +42,7 @@ class Encoder:
             ids[at] = piece
         return ids
 
-    def _encoded(self, pieces: Iterable[Piece], scope: Scope) -> dict[Piece, Ids]:
+    def _encoded(self, pieces: Iterable[Piece], scope: Scope, trace: Trace) -> dict[Piece, Ids]:
         known: dict[Piece, Ids] = {}
         cold = []
         with self._lock:
@@ -48,8 +51,8 @@ class Encoder:
                     known[piece] = self._cache[scope, piece][0] if piece[1] else NO_IDS
                 except KeyError:
                     cold.append(piece)
-        _COUNTER.hits.inc(sum(map(bool, known.values())))
-        _COUNTER.misses.inc(len(cold))
+        hits = sum(map(bool, known.values()))
+        trace.looked_up("encoding", hits, of=hits + len(cold))
         encoded = self._plain.encode(cold)
         with self._lock:
             for piece, ids in zip(cold, encoded, strict=True):
@@ -57,3 +60,15 @@ class Encoder:
                 size = sys.getsizeof(piece[1]) + sys.getsizeof(ids) + _ENTRY_OVERHEAD
                 self._cache[scope, piece] = ids, size
         return known
+
+
+def refuse_huge(text: str, count_tokens: Callable[[str], int], max_length: int) -> None:
+    """Encoding takes about a hundred times the text's memory, so count in slices first."""
+    if len(text) <= max(8 * max_length, 10 * _SLICE_CHARACTERS):
+        return
+    tokens = 0
+    for start in range(0, len(text), _SLICE_CHARACTERS):
+        end = start + _SLICE_CHARACTERS
+        tokens += count_tokens(text[start:end])
+        if tokens > 1.1 * max_length:
+            raise prompt_too_long(max(tokens, tokens * len(text) // end), max_length)

@@ -22,6 +22,11 @@ _LEFT_ANCHORS = {
 _RIGHT_ANCHOR = f"<{GUARD}>"
 
 
+def whole_characters(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which is no character."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 class PlainTokenizer:
     def __init__(self, vocabulary: Vocabulary) -> None:
         is_fast = hasattr(vocabulary.tokenizer, "backend_tokenizer")
@@ -39,15 +44,7 @@ class PlainTokenizer:
         return list(zip(left, texts, right, strict=True))
 
     def encode(self, pieces: Sequence[Piece]) -> list[Ids]:
-        # JSON can carry half of a surrogate pair, which is no character.
-        whole = [
-            (
-                left,
-                reveal(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace"),
-                right,
-            )
-            for left, text, right in pieces
-        ]
+        whole = [(left, whole_characters(reveal(text)), right) for left, text, right in pieces]
         return [self._without_control(ids) for ids in self._backend.encode(whole)]
 
     def _without_control(self, ids: Ids) -> Ids:

@@ -4,11 +4,12 @@ import copy
 from collections.abc import Sequence
 from functools import cached_property
 
-from toolwire.models.request.errors import RequestError, prompt_too_long
+from toolwire.models.prompt.encoder import refuse_huge
+from toolwire.models.prompt.plain import whole_characters
+from toolwire.models.request.errors import RequestError
+from toolwire.models.request.request import PlainPrompt
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Event, Text
-
-_SLICE_CHARACTERS = 100_000
 
 
 class PlainText:
@@ -17,23 +18,20 @@ class PlainText:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
 
-    def encode(self, text: str, add_special_tokens: bool, max_length: int) -> list[int]:
-        """Encoding takes about a hundred times the text's memory, so count a huge one first."""
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        if len(text) > 10 * _SLICE_CHARACTERS:
-            tokens = 0
-            for end in range(_SLICE_CHARACTERS, len(text), _SLICE_CHARACTERS):
-                tokens += len(self._encode(text[end - _SLICE_CHARACTERS : end], False))
-                if tokens > 1.1 * max_length:
-                    raise prompt_too_long(tokens * len(text) // end, max_length)
-        return self._encode(text, add_special_tokens)
+    def encode(self, prompt: PlainPrompt, max_length: int) -> list[int]:
+        if not isinstance(prompt.given, str):
+            self._check(prompt.given, "prompt")
+            return prompt.given
+        text = whole_characters(prompt.given)
+        refuse_huge(text, lambda piece: len(self._encode(piece, False)), max_length)
+        return self._encode(text, prompt.add_special_tokens)
 
     def decode(self, ids: Sequence[int], param: str) -> str:
         """Unlike joined token bytes, this undoes the space that some tokenizers put first."""
-        self.check(ids, param)
+        self._check(ids, param)
         return str(self._vocabulary.tokenizer.decode(ids))
 
-    def check(self, ids: Sequence[int], param: str) -> None:
+    def _check(self, ids: Sequence[int], param: str) -> None:
         size = self._vocabulary.size
         if ids and not 0 <= min(ids) <= max(ids) < size:
             raise RequestError(f"{param} takes token ids from 0 to {size - 1}", param)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from jinja2 import Template, nodes
-from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
@@ -13,50 +12,11 @@ _SAFE_METHODS: dict[type, frozenset[str]] = {
     dict: frozenset(["get", "items", "keys", "values"]),
     str: frozenset(name for name in dir(str) if name[0] != "_") - {"format", "format_map"},
 }
-_LOOP_PLACES = frozenset(["first", "index", "index0", "last"])
 _BUILT_IN = type(len)
-
-
-class _Namespace(Namespace):
-    """Holds its values where Python finds them without running any code."""
-
-    __getattribute__ = object.__getattribute__
-
-    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
-        self.__dict__.update(*args, **kwargs)
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        self.__dict__[name] = value
-
-    def __repr__(self) -> str:
-        return f"<Namespace {self.__dict__!r}>"
-
-
-class _Compiler(CodeGenerator):
-    """Writes the commonest look-ups in line. A template makes some twenty for each message."""
-
-    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
-        name = node.attr
-        if name in _DICT_ATTRIBUTES:
-            super().visit_Getattr(node, frame)
-            return
-        if name in _LOOP_PLACES:
-            quick, test = f"held.{name}", "is LoopContext"
-        else:
-            quick, test = f"held[{name!r}]", f"is dict and {name!r} in held"
-        self.write(f"({quick} if type(held := ")
-        self.visit(node.node, frame)
-        self.write(f") {test} else environment.getattr(held, {name!r}))")
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
     """Takes short cuts for what the sandbox always allows. Those checks are most of its time."""
-
-    code_generator_class = _Compiler
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.globals["namespace"] = _Namespace
 
     def load(self, source: str) -> Template:
         tree = self.parse(source)
@@ -68,7 +28,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         kind = type(obj)
         if kind is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        if kind is _Namespace or kind is LoopContext:
+        if kind is Namespace or kind is LoopContext:
             if attribute[0] != "_":
                 try:
                     return getattr(obj, attribute)
@@ -86,7 +46,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return function(*args, **kwargs)  # `getattr` has let this method through.
         if kind is Macro:
             return function(context.eval_ctx, *args, **kwargs)
-        if function is _Namespace:
+        if function is Namespace:
             return function(*args, **kwargs)
         return super().call(context, function, *args, **kwargs)
 

@@ -22,6 +22,20 @@ class PastCall:
     arguments: Json
     id: str | None = None
 
+    @classmethod
+    def read(cls, name: str, arguments: object, id: str | None = None) -> "PastCall":
+        """With the arguments as an object. One bad call must not make every later turn fail."""
+        try:
+            for _ in range(2):
+                if isinstance(arguments, str):
+                    arguments = json.loads(arguments, strict=False)
+        except (ValueError, RecursionError):
+            arguments = None
+        if isinstance(arguments, dict) and not nests_deeper(arguments, MAX_DEPTH):
+            return cls(name, arguments, id)
+        logger.warning("The arguments of a past call are not a usable JSON object; rendering {}")
+        return cls(name, {}, id)
+
 
 @dataclass(slots=True)
 class Message:
@@ -63,21 +77,6 @@ class Conversation:
     """Whether the prompt opens an assistant turn, stops inside the last message, or neither."""
     effort: Effort | Literal["on"] | None = None
     """How much the model is to reason. "on" leaves the amount to it, and None the whole matter."""
-
-
-def read_arguments(given: object) -> Json:
-    """Past arguments as an object. One bad call must not make every later turn fail."""
-    value = given
-    try:
-        for _ in range(2):
-            if isinstance(value, str):
-                value = json.loads(value, strict=False)
-    except (ValueError, RecursionError):
-        value = None
-    if isinstance(value, dict) and not nests_deeper(value, MAX_DEPTH):
-        return value
-    logger.warning("The arguments of a past call are not a usable JSON object; rendering {}")
-    return {}
 
 
 def nests_deeper(value: object, limit: int) -> bool:

@@ -1,4 +1,4 @@
-"""The two ways in which a model says no."""
+"""The ways in which a model says no. Each says whose fault it is."""
 
 
 class LoadError(Exception):
@@ -6,13 +6,28 @@ class LoadError(Exception):
 
 
 class RequestError(Exception):
-    """One request failed. `status` follows HTTP, so that every dialect reports it alike."""
+    """One request failed. Unless a subclass says otherwise, its client is at fault."""
 
-    def __init__(
-        self, message: str, param: str | None = None, code: str | None = None, status: int = 400
-    ) -> None:
+    def __init__(self, message: str, param: str | None = None, code: str | None = None) -> None:
         super().__init__(message)
-        self.message, self.param, self.code, self.status = message, param, code, status
+        self.message, self.param, self.code = message, param, code
+
+
+class InvalidCallError(RequestError):
+    """The model wrote a call that its strict tool does not take."""
+
+
+class UnavailableError(RequestError):
+    """The request is fine, and may be served later or elsewhere."""
+
+
+class EngineError(RequestError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"the engine failed: {cause}", code="engine_error")
+
+
+class EngineUnavailableError(EngineError, UnavailableError):
+    pass
 
 
 def prompt_too_long(tokens: int, maximum: int) -> RequestError:

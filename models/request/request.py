@@ -56,9 +56,20 @@ class ToolChoice:
 
 
 @dataclass(frozen=True, slots=True)
+class PlainPrompt:
+    """Text or ids to go on from, with no template and no parser."""
+
+    given: str | list[int]
+    add_special_tokens: bool = True
+    skip_special_tokens: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     conversation: Conversation
     sampling: Sampling = field(default_factory=Sampling)
     tool_choice: ToolChoice = field(default_factory=ToolChoice)
     answer: Answer | None = None
     scope: Scope = field(default_factory=Scope)
+    plain: PlainPrompt | None = None
+    """Takes the conversation's place."""

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 
-from toolwire.models.output.events import Event, Finish, Tokens, merged
+from toolwire.models.output.events import Event, Tokens, merged
 from toolwire.models.request.conversation import Json
+from toolwire.models.request.trace import Finish
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text
 from toolwire.server.wire import to_json
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 from toolwire.models.request.errors import RequestError
-from toolwire.server.wire import Body
+from toolwire.server.dialects.body import Body
 
 logger = logging.getLogger(__name__)
 

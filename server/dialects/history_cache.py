@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from toolwire.models.bounded_cache import BoundedCache
-from toolwire.models.metrics import CacheCounter
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
-from toolwire.server.guards.limits import most_values
+from toolwire.models.request.trace import Trace
+from toolwire.server.dialects.body import B, Body
+from toolwire.server.guards.limits import most_values, read_object
 from toolwire.server.settings import Limits
-from toolwire.server.wire import B, Body, read_object
 
 Place = TypeVar("Place")
 T = TypeVar("T")
@@ -25,7 +25,6 @@ _Key = tuple[tuple[type[Body], str, bytes], bytes]
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _BYTES_PER_VALUE, _ENTRY_OVERHEAD = 50, 2000
-_COUNTER = CacheCounter("message")
 
 
 class Parsed(NamedTuple):
@@ -42,12 +41,14 @@ class HistoryCache:
         )
         self._lock = threading.Lock()
 
-    def parse(self, raw: bytes | bytearray, shape: type[Body], api_key: str) -> Parsed:
+    def parse(
+        self, raw: bytes | bytearray, shape: type[Body], api_key: str, trace: Trace
+    ) -> Parsed:
         # The values in known messages are not counted again, so the body must be within that limit.
         most = self._limits.max_json_values
         if shape.HISTORY and self._known.maxsize and most_values(raw) <= most:
             try:
-                return self._parse_new(raw, shape, api_key)
+                return self._parse_new(raw, shape, api_key, trace)
             except (ValueError, RecursionError, RequestError):
                 pass  # Not strict UTF-8 JSON with a history. The whole body tells if it is wrong.
         return Parsed(read_object(raw, self._limits), {})
@@ -59,7 +60,9 @@ class HistoryCache:
             with self._lock:
                 self._known[key] = getattr(body, body.HISTORY)[at], size
 
-    def _parse_new(self, raw: bytes | bytearray, shape: type[Body], api_key: str) -> Parsed:
+    def _parse_new(
+        self, raw: bytes | bytearray, shape: type[Body], api_key: str, trace: Trace
+    ) -> Parsed:
         fields: dict[str, Any] = _FIELDS.decode(raw)
         items = _ITEMS.decode(fields.get(shape.HISTORY, b""))
         if len(items) > self._limits.max_messages:
@@ -69,8 +72,7 @@ class HistoryCache:
         with self._lock:
             history = [kept and kept[0] for kept in map(self._known.get, keys)]
         new = {at: keys[at] for at, message in enumerate(history) if message is None}
-        _COUNTER.hits.inc(len(keys) - len(new))
-        _COUNTER.misses.inc(len(new))
+        trace.looked_up("message", len(keys) - len(new), of=len(keys))
         fields[shape.HISTORY] = [items[at] for at in new]
         given = read_object(msgspec.json.encode(fields), self._limits)
         for at, message in zip(new, given[shape.HISTORY], strict=True):

@@ -11,7 +11,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Sampling
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.parsers.grammar import Answer
-from toolwire.server.wire import Body
+from toolwire.server.dialects.body import Body
 
 ANY_OBJECT = Answer("json", {"type": "object"})
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
-from toolwire.models.request.errors import RequestError
+from toolwire.server.errors import Refusal
 from toolwire.server.settings import Settings
 
 
@@ -25,7 +25,7 @@ class Access:
         if origin is None or self._origins & {"*", origin} or _is_own(origin, headers):
             return ""
         message = f"web pages on {origin!r:.200} may not use this server (--allowed-origins)"
-        raise RequestError(message, None, "origin_not_allowed", 403)
+        raise Refusal(403, message, code="origin_not_allowed")
 
     def _known_key(self, headers: Headers) -> str:
         scheme, _, token = headers.get("authorization", "").partition(" ")
@@ -36,7 +36,7 @@ class Access:
                 return digest
         message = "the API key is missing: send `Authorization: Bearer KEY` or `x-api-key: KEY`"
         message = "the API key is wrong" if any(offered) else message
-        raise RequestError(message, None, "invalid_api_key", 401)
+        raise Refusal(401, message, code="invalid_api_key")
 
 
 def _digest(key: bytes) -> str:

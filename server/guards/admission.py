@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from toolwire.models.request.errors import RequestError
+from prometheus_client import Gauge
+
+from toolwire.models.request.errors import RequestError, UnavailableError
 from toolwire.server.exchange import Exchange
-from toolwire.server.runtime.metrics import OPEN_REQUESTS
 from toolwire.server.settings import Limits
+
+OPEN_REQUESTS = Gauge("toolwire_open_requests", "Requests that run or wait.")
 
 
 class OpenRequests:
@@ -51,9 +54,9 @@ class OpenRequests:
 
 
 def shutting_down() -> RequestError:
-    return RequestError("the server is shutting down", None, "shutting_down", 503)
+    return UnavailableError("the server is shutting down", code="shutting_down")
 
 
 def _overloaded(cause: str) -> RequestError:
     # Not 429: Codex does not retry that, and a load balancer tries another server only on 503.
-    return RequestError(f"the server is busy: {cause}; try again", None, "overloaded", 503)
+    return UnavailableError(f"the server is busy: {cause}; try again", code="overloaded")

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 
-from fastapi import Request, Response
+from fastapi import Request
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -12,32 +13,38 @@ from toolwire.models.request.errors import RequestError
 from toolwire.server.errors import as_request_error, error_response
 from toolwire.server.exchange import Exchange
 from toolwire.server.guards.access import Access
+from toolwire.server.guards.admission import OpenRequests
 from toolwire.server.guards.limits import check_body_size
-from toolwire.server.runtime.service import Service
+from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 OPEN_ROUTES = frozenset({"/health", "/health/live", "/metrics"})
-RETRY_SECONDS = 2
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service, self._access = app, service, Access(service.settings)
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: Settings,
+        requests: OpenRequests,
+        report: Callable[[Exchange], None],
+    ) -> None:
+        self._app, self._settings, self._access = app, settings, Access(settings)
+        self._requests, self._report = requests, report
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (route := _route(scope)) in OPEN_ROUTES:
             await self._app(scope, receive, send)
             return
         headers = Headers(scope=scope)
-        exchange = Exchange(scope, route, headers, send)
-        state = scope.setdefault("state", {})
-        state.update(exchange=exchange, request_id=exchange.id)
+        exchange = Exchange(scope, route, headers, send, self._report)
+        scope.setdefault("state", {}).update(exchange=exchange, request_id=exchange.id)
         try:
-            state["key"] = self._access.admit(headers)
+            exchange.key = self._access.admit(headers)
             if (length := headers.get("content-length", "")).isdecimal():
-                check_body_size(int(length), self._service.settings)
-            with self._service.requests.holding(exchange):
+                check_body_size(int(length), self._settings)
+            with self._requests.holding(exchange):
                 await self._app(scope, receive, exchange.send)
         except ClientDisconnect:
             pass
@@ -51,26 +58,13 @@ class Gate:
                 logger.exception("Request %s failed", exchange.id)
             await _end(exchange, error, scope, receive)
         finally:
-            exchange.report()
-
-
-async def refusal(request: Request, error: Exception) -> Response:
-    """The reply to any error, in the shape of the request's dialect."""
-    known = as_request_error(error)
-    if exchange := getattr(request.state, "exchange", None):
-        exchange.error = known
-    response = await error_response(request, error)
-    if known.status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
-    elif known.status == 503:
-        response.headers.setdefault("Retry-After", str(RETRY_SECONDS))
-    return response
+            exchange.end()
 
 
 async def _end(exchange: Exchange, error: Exception, scope: Scope, receive: Receive) -> None:
     exchange.error = as_request_error(error)
     if exchange.status is None:
-        response = await refusal(Request(scope), error)
+        response = await error_response(Request(scope), error)
         await response(scope, receive, exchange.send)
     elif exchange.last_words and not exchange.complete:
         last = exchange.last_words(exchange.error)

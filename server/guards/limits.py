@@ -1,5 +1,6 @@
 """Refuse a body that would cost too much, before the work is done."""
 
+import json
 from itertools import accumulate
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy
 
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
+from toolwire.server.errors import Refusal
 from toolwire.server.settings import Limits, flag_of
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
@@ -19,10 +21,25 @@ _PIECE = 1 << 18
 def check_body_size(size: int, limits: Limits) -> None:
     if size > limits.max_body_mb << 20:
         message = f"the body is larger than {limits.max_body_mb} MiB (--max-body-mb)"
-        raise RequestError(message, None, "request_too_large", 413)
+        raise Refusal(413, message, code="request_too_large")
 
 
-def check_structure(text: str, limits: Limits) -> None:
+def read_object(raw: bytes | bytearray, limits: Limits) -> dict[str, Any]:
+    """The Content-Type is not looked at, since `curl -d` sends a wrong one."""
+    try:
+        text = raw.decode(json.detect_encoding(raw), "surrogatepass")
+        _check_structure(text, limits)
+        given = json.loads(text)
+    except RecursionError:
+        raise RequestError("the body nests too deeply") from None
+    except ValueError as error:
+        raise RequestError(f"the body is not valid JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise RequestError("the body must be a JSON object")
+    return given
+
+
+def _check_structure(text: str, limits: Limits) -> None:
     """Parsed, a body of tiny values takes fifty times its size. So they are counted first."""
     values = depth = 0
     in_string, escaping = False, b""
@@ -45,7 +62,7 @@ def check_structure(text: str, limits: Limits) -> None:
 
 
 def most_values(raw: bytes | bytearray) -> int:
-    """A quick bound on what `check_structure` would count. It also counts inside strings."""
+    """A quick bound on what `_check_structure` would count. It also counts inside strings."""
     codes = numpy.frombuffer(raw, numpy.uint8)
     commas, *containers = (int(numpy.count_nonzero(codes == code)) for code in b",[{")
     return commas + _CONTAINER_WEIGHT * sum(containers)

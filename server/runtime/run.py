@@ -14,7 +14,7 @@ from typing import Any, cast
 import uvicorn
 from fastapi import FastAPI
 
-from toolwire.models.request.errors import LoadError, RequestError
+from toolwire.models.request.errors import LoadError, UnavailableError
 from toolwire.server.guards.admission import shutting_down
 from toolwire.server.guards.connection import BoundedProtocol
 from toolwire.server.runtime.processes import leaving_no_children
@@ -37,7 +37,7 @@ class RunOptions:
 def run(app: FastAPI, listener: socket.socket, tls: Tls | None, options: RunOptions) -> int:
     """The exit status. Raises LoadError if the model does not load."""
     service: Service = app.state.service
-    server = _Server(app, tls, options)
+    server = HttpServer(app, tls, options)
     with leaving_no_children():
         server.run([listener])
     if not service.loaded:
@@ -47,7 +47,7 @@ def run(app: FastAPI, listener: socket.socket, tls: Tls | None, options: RunOpti
     return 1 if server.failure else 0
 
 
-class _Server(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     """It listens until the last request has ended, so that probes and newcomers get an answer."""
 
     def __init__(self, app: FastAPI, tls: Tls | None, options: RunOptions) -> None:
@@ -94,7 +94,7 @@ class _Server(uvicorn.Server):
             await _until(lambda: self._is_idle() or self._signals > 1, timeout)
         else:
             self.failure = service.failure or repr(ticking.exception())
-            error = RequestError(self.failure, None, "engine_error", 503)
+            error = UnavailableError(self.failure, code="engine_error")
             if service.loaded:
                 logger.error("Stopping: %s", self.failure)
         requests.interrupt_all(error)

@@ -1,9 +1,9 @@
 """The routes that tell about the server: health and metrics."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from toolwire.server.runtime.service import Served
+from toolwire.server.runtime.service import service_of
 from toolwire.server.wire import json_response
 
 router = APIRouter()
@@ -11,18 +11,18 @@ router = APIRouter()
 
 @router.get("/health")
 @router.head("/health", include_in_schema=False)
-async def health(service: Served) -> Response:
+async def health(http: Request) -> Response:
     """Readiness: the server can generate, and takes new requests."""
-    service.requests.check_open()
-    service.check_loaded()
+    service_of(http).requests.check_open()
+    service_of(http).check_loaded()
     return json_response({"status": "ready"})
 
 
 @router.get("/health/live")
 @router.head("/health/live", include_in_schema=False)
-async def live(service: Served) -> Response:
+async def live(http: Request) -> Response:
     """Liveness: a restart would not help. That holds while the server loads, and while it stops."""
-    service.check_live()
+    service_of(http).check_live()
     return json_response({"status": "live"})
 
 

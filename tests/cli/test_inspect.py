@@ -73,7 +73,7 @@ def test_a_template_cannot_steer_the_terminal(inspect, stand_in):
         (["--chat-template", "{{ a }}\n{% if %}"], "the chat template, line 2"),
         (["--chat-template", "{{ raise_exception('Never.') }}"], "plain question: Never."),
         (["--default-chat-template-kwargs", "[1]"], "must be a JSON object"),
-        (["--default-chat-template-kwargs", "{"], "is not JSON"),
+        (["--default-chat-template-kwargs", "{"], "not JSON"),
         (["--revision"], "--revision"),
         (["--colour"], "--colour is not known"),
     ],

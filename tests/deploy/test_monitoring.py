@@ -36,13 +36,13 @@ def call_a_new_tool(server):
 
 
 @pytest.fixture(scope="module")
-def query(program, hermes, tmp_path_factory):
+def query(program, on_vllm, tmp_path_factory):
     """Ask a Prometheus that has seen the server before and after a tool call."""
     folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
     config = yaml.safe_load((MONITORING / "prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "1s"}
     config["rule_files"] = [str(MONITORING / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{hermes.port}"]}]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{on_vllm.port}"]}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=warn"]
 
@@ -63,7 +63,7 @@ def query(program, hermes, tmp_path_factory):
     with subprocess.Popen(command, cwd=folder) as process:
         try:
             wait_for("up == 1")
-            call_a_new_tool(hermes)
+            call_a_new_tool(on_vllm)
             wait_for('increase(toolwire_requests_total{outcome="ok"}[5m]) > 0')
             yield ask
         finally:

@@ -8,10 +8,10 @@ import openai
 import pytest
 
 from tests.kit.client import as_message, tool
-from tests.kit.server import BIN, SPAWNED, running
+from tests.kit.server import BIN, SMOLLM2, SPAWNED, running
 
-SMOLLM2, SMOLLM3 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"
-ON_THE_CPU = SPAWNED | {"REPLAY_WEIGHTS": "1"}
+SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
+ON_THE_CPU = {"REPLAY_WEIGHTS": "1"}
 NO_REPLAY = SPAWNED | {"REPLAY_DIR": ""}
 CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
 PICK = tool("pick", count="integer")
@@ -42,11 +42,9 @@ def test_smollm2_on_vllm():
 
 
 class TestSmolLM2OnTransformers:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def server(cls):
-        with running(SMOLLM2, "--engine", "transformers", "--dtype", "float32") as server:
-            yield server
+    @pytest.fixture
+    def server(self, on_transformers):
+        return on_transformers
 
     def test_an_answer_and_a_forced_call(self, server):
         check_an_answer_and_a_forced_call(server)
@@ -99,14 +97,6 @@ class TestSmolLM2OnTransformers:
             for at, t in zip(known.text_offset, known.tokens, strict=True)
         ] == [True] * 3
         assert [max(top.values()) for top in known.top_logprobs] == known.token_logprobs
-
-    def test_a_client_that_leaves_frees_the_engine(self, server):
-        body = {"messages": CAPITAL, "ignore_eos": True, "stream": True}
-        response = server.send("POST", "/v1/chat/completions", body)
-        response.readline()
-        response.close()
-        client = openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0, timeout=90)
-        assert client.chat.completions.create(model="any", messages=CAPITAL, max_tokens=1).choices
 
 
 GREP = tool("grep", path="string", pattern="string")

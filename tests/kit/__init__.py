@@ -1,1 +1,1 @@
-"""Stand-in models, a scripted vLLM platform and a server runner, for tests and benchmarks."""
+"""Stand-in models, scripted engines and server runners, for tests and benchmarks."""

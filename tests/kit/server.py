@@ -14,6 +14,7 @@ import psutil
 from tests.kit.client import Client
 
 BIN = Path(sys.executable).parent
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 START_SECONDS = 600
 SPAWNED = {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
 
@@ -26,13 +27,16 @@ class Server(Client):
     def log(self):
         return (self.scripts / "server.log").read_text()
 
+    def running_requests(self):
+        return self.metric("vllm:num_requests_running")
+
     def wait_until_ready(self):
         deadline = time.monotonic() + START_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError):
                 if self.send("GET", "/health").status == 200:
                     return
-            time.sleep(0.2)
+            time.sleep(0.1)
         raise RuntimeError(f"the server did not start:\n{self.log()[-6000:]}")
 
 

@@ -1,24 +1,19 @@
-"""The cases through a real server, on every stand-in."""
+"""The cases through the server, on every stand-in."""
 
 import json
-from contextlib import nullcontext
 
 import pytest
 from tokenizers import Tokenizer
 
 from tests.kit import cases
-from tests.kit.server import running
 
 FAMILIES = ["hermes", "qwen-xml", "llama-json", "glm", "gemma", "lfm2"]
 DELIVERIES = [(False, 1), (True, 1), (True, 7)]
 
 
-@pytest.fixture(scope="module", params=FAMILIES)
-def served(request, stand_in, shared_server):
-    family = request.param
-    shared = family in ("hermes", "qwen-xml")
-    with nullcontext(shared_server(family)) if shared else running(stand_in(family)) as server:
-        yield family, server
+@pytest.fixture(params=FAMILIES)
+def served(request, shared_server):
+    return request.param, shared_server(request.param)
 
 
 def outputs(family, name):
@@ -68,6 +63,13 @@ def test_well_formed_outputs_pass_the_grammar_and_the_parser(served):
     assert listed
     for case in listed:
         check_output(server, case)
+
+
+def test_well_formed_outputs_pass_through_vllm(on_vllm):
+    listed = outputs("hermes", "well-formed")
+    assert listed
+    for case in listed:
+        check_output(on_vllm, case)
 
 
 def test_requests_are_admitted_or_refused(served):

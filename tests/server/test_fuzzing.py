@@ -1,6 +1,7 @@
 """Schemathesis sends each route what its OpenAPI schema allows, and what it does not."""
 
 import os
+from collections import Counter
 
 import pytest
 import schemathesis
@@ -8,12 +9,13 @@ from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode
 
 from tests.server.helpers import GENERATING, USER, wait_until
-from toolwire.server.routes import ROUTERS
+from toolwire.server import routes
+from toolwire.server.runtime import listing
 
 EXAMPLES = 100 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 12
 ROUTES = [
     (method, f"/v1{route.path_format}")
-    for router in ROUTERS
+    for router in (routes.router, listing.router)
     for route in router.routes
     if route.include_in_schema
     for method in sorted(route.methods)
@@ -29,6 +31,7 @@ def schema(hermes):
 
 
 def check(hermes, case):
+    """Returns the class of the status."""
     body, response = case.body, case.call(timeout=300)
     if response.status_code >= 500:
         # The scripted model ignores grammars, and the engine then fails its request.
@@ -37,6 +40,7 @@ def check(hermes, case):
         assert any(field in body for field in GRAMMAR_FIELDS)
     elif response.status_code >= 400:
         assert response.json()["error"]["message"]
+    return response.status_code // 100
 
 
 @pytest.mark.parametrize(("method", "path"), ROUTES)
@@ -54,13 +58,17 @@ def test_no_request_is_a_server_error(hermes, schema, method, path):
     def fuzz(case):
         if isinstance(case.body, dict) and case.body.get("ignore_eos"):
             case.body["ignore_eos"] = False  # The reply would fill the whole context.
-        check(hermes, case)
+        seen[check(hermes, case)] += 1
         if isinstance(case.body, dict) and path in VALID:
             # Few bodies are right in every field, so each field also goes into one that is.
             for name, value in case.body.items():
                 body = VALID[path] | {"max_tokens": 8, name: value}
-                check(hermes, operation.Case(body=body))
+                seen[check(hermes, operation.Case(body=body))] += 1
 
+    seen = Counter()
     fuzz()
+    assert seen.total() >= (EXAMPLES if method == "POST" else 1), seen
+    if path in VALID:
+        assert seen[2] and seen[4], seen
     assert hermes.chat(messages=USER).finish == "stop"
     wait_until(lambda: not hermes.metric("toolwire_open_requests"))

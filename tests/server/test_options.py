@@ -1,19 +1,18 @@
-"""Servers that were started with flags, or from Python."""
+"""Servers that were started with flags."""
 
 import json
 import re
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.kit.client import as_message, tool
-from tests.kit.server import running
+from tests.kit.in_process import serving
 from tests.server.test_cases import check_output, outputs
 
 GREP = tool("grep", path="string")
 WRONG = '<tool_call>\n{"name": "grep", "arguments": {"path": 3}}\n</tool_call>'
-VLLM_COMMAND_LINE = """--served-model-name main spare --max_model_len 4K --max-num-seqs=8
+VLLM_COMMAND_LINE = """--served-model-name main spare
 --enable-auto-tool-choice --enable-prompt-tokens-details --tool-call-parser hermes
 --reasoning-parser qwen3 --default-chat-template-kwargs {"enable_thinking":false}
 --tool-strict-level auto --turn-cache-mb 0"""
@@ -34,7 +33,7 @@ class TestFlags:
     @pytest.fixture(scope="class")
     @classmethod
     def server(cls, stand_in):
-        with running(stand_in("hermes"), *VLLM_COMMAND_LINE.split()) as server:
+        with serving(stand_in("hermes"), *VLLM_COMMAND_LINE.split(), max_length=4096) as server:
             yield server
 
     def test_only_the_served_names_are_known(self, server):
@@ -78,7 +77,7 @@ def test_the_custom_format_from_the_docs_works_end_to_end(stand_in, tmp_path):
     page = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
     (tmp_path / "mine.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
     flags = "--format", tmp_path / "mine.toml", "--tool-strict-level", "function"
-    with running(stand_in("hermes"), *flags) as server:
+    with serving(stand_in("hermes"), *flags) as server:
         cue = server.cue('On it. @@call grep {"path": 3} @@end', "Found.", record=True)
         reply = server.chat(messages=user(cue), tools=[GREP], stream=True)
         assert (reply.content, json.loads(reply.calls[0]["arguments"])) == ("On it.", {"path": 3})
@@ -88,38 +87,3 @@ def test_the_custom_format_from_the_docs_works_end_to_end(stand_in, tmp_path):
         assert '@@call grep {"path": 3} @@end' in decoded_prompt(server, cue)
         undeclared = server.chat(messages=user(server.cue("@@call rm {} @@end")), tools=[GREP])
         assert undeclared.error["code"] == "engine_error"
-
-
-OWN_PARSER = '''
-import sys
-import uvicorn
-from toolwire.parsers import Arguments, CallEnd, CallStart
-from toolwire.server import create_app
-
-class NameOnly:
-    """The whole output is the name of a tool."""
-
-    def __init__(self, tools, in_reasoning):
-        self.text = ""
-
-    def feed(self, text):
-        self.text += text
-        return []
-
-    def finish(self, cut=False):
-        return [CallStart(self.text), Arguments("{}"), CallEnd("whole", self.text)]
-
-if __name__ == "__main__":
-    uvicorn.run(create_app(sys.argv[2], parser=NameOnly), host="127.0.0.1", port=int(sys.argv[-1]))
-'''
-
-
-def test_python_code_can_bring_its_own_parser(stand_in, tmp_path):
-    program = tmp_path / "own.py"
-    program.write_text(f"#!{sys.executable}\n{OWN_PARSER}")
-    program.chmod(0o755)
-    with running(stand_in("hermes"), program=program) as server:
-        reply = server.chat(messages=user(server.cue("clock")), tools=[tool("clock")])
-        assert [(c["name"], c["arguments"]) for c in reply.calls] == [("clock", "{}")]
-        forced = server.chat(messages=user("Hi"), tools=[tool("clock")], tool_choice="required")
-        assert (forced.status, forced.error["param"]) == (400, "tool_choice")

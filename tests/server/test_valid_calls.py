@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.kit.client import tool
+from tests.kit.engines import also_on_vllm
 
 GREP, CLOCK = tool("grep", path="string", limit="integer"), tool("clock")
 GOOD = {"path": ".", "limit": 3}
@@ -56,6 +57,7 @@ def allowed(mode, name):
         ({"structured_outputs": {"grammar": 'start: "a" "b"'}}, "ab", "ba"),
     ],
 )
+@also_on_vllm
 def test_the_grammar_admits_what_was_asked_for_and_nothing_else(hermes, body, admitted, blocked):
     assert ask(hermes, admitted, **body).error is None
     refused = ask(hermes, blocked, **body)
@@ -72,6 +74,7 @@ UNIQUE = {"type": "object", "properties": {"ids": {"type": "array", "uniqueItems
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@also_on_vllm
 def test_a_strict_call_that_breaks_its_schema_is_an_error(hermes, stream):
     tools = with_schema(UNIQUE, strict=True)
     assert ask(hermes, call("act", {"ids": [1, 2]}), tools=tools, stream=stream).error is None
@@ -137,6 +140,7 @@ def test_a_malformed_schema_fails_only_where_it_must_be_enforced(hermes, schema)
 
 
 @pytest.mark.parametrize("given", [{"regex": "(unclosed"}, {"grammar": "root ::= missing"}])
+@also_on_vllm
 def test_a_broken_grammar_is_refused(hermes, given):
     assert ask(hermes, "", structured_outputs=given).status == 400
 

@@ -5,20 +5,19 @@ import asyncio
 import logging
 import re
 import threading
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import xgrammar
 from transformers import AutoModelForCausalLM
 
-from toolwire.models.engines.base import Step, Task, eos_ids
+from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
 from toolwire.models.engines.transformers.kv_cache import CachedModel
 from toolwire.models.engines.transformers.sampler import Sampler, top_logprobs
-from toolwire.models.ids import Ids
 from toolwire.models.loading.checkpoint import Checkpoint, hub_options, source_flags
-from toolwire.models.request.errors import LoadError, RequestError, first_line
+from toolwire.models.request.errors import EngineError, LoadError, first_line
 from toolwire.models.request.sampling import NEUTRAL
 
 logger = logging.getLogger(__name__)
@@ -40,11 +39,8 @@ class TransformersEngine:
         self._checkpoint, self._flags = checkpoint, _read_flags(flags, reason)
         self._worker = ThreadPoolExecutor(1, "engine")
         self._closed = False
-        self.max_length = 0
-        self.stop_ids: frozenset[int] = frozenset()
-        self.defaults: Mapping[str, Any] = {}
 
-    def load(self) -> None:
+    def load(self) -> EngineFacts:
         flags, tokenizer = self._flags, self._checkpoint.vocabulary.tokenizer
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         dtype = _best_dtype(device) if flags.dtype == "auto" else _DTYPES[flags.dtype]
@@ -62,22 +58,19 @@ class TransformersEngine:
         longest = getattr(config, "max_position_embeddings", None)
         if longest and (flags.max_model_len or 0) > longest:
             raise LoadError(f"--max-model-len is above the model's own length of {longest}")
-        self.max_length = flags.max_model_len or longest or _UNSTATED_LENGTH
-        self.stop_ids = eos_ids(generation.get("eos_token_id"), tokenizer.eos_token_id)
+        stop_ids = eos_ids(generation.get("eos_token_id"), tokenizer.eos_token_id)
         generation["max_tokens"] = generation.get("max_new_tokens")
         known = (name for name in [*NEUTRAL, "max_tokens"] if generation.get(name) is not None)
-        self.defaults = {name: generation[name] for name in known}
+        defaults = {name: generation[name] for name in known}
         tokens = xgrammar.TokenizerInfo.from_huggingface(
-            tokenizer, vocab_size=config.vocab_size, stop_token_ids=sorted(self.stop_ids)
+            tokenizer, vocab_size=config.vocab_size, stop_token_ids=sorted(stop_ids)
         )
         self._compiler = xgrammar.GrammarCompiler(tokens, cache_limit_bytes=_COMPILED_GRAMMAR_BYTES)
         self._model = CachedModel(model)
+        return EngineFacts(flags.max_model_len or longest or _UNSTATED_LENGTH, stop_ids, defaults)
 
     def check_grammar(self, grammar: str) -> None:
         self._compiler.compile_structural_tag(grammar)
-
-    def block_hashes(self, prompt: Ids, salt: str | None) -> None:
-        return None
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         steps: asyncio.Queue[Step | Exception] = asyncio.Queue()
@@ -91,8 +84,7 @@ class TransformersEngine:
             while True:
                 step = await steps.get()
                 if isinstance(step, Exception):
-                    message = f"the engine failed: {first_line(step)}"
-                    raise RequestError(message, code="engine_error", status=500) from step
+                    raise EngineError(first_line(step)) from step
                 yield step
                 if step.finish:
                     return

@@ -2,14 +2,13 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, nullcontext
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from typing import Any, NoReturn
 
 import numpy
-from vllm import envs
+from vllm import envs, exceptions
 from vllm.engine.arg_utils import AsyncEngineArgs
-from vllm.exceptions import GenerationError, GracefulHTTPError, VLLMClientError
 from vllm.inputs import tokens_input
 from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 from vllm.usage.usage_lib import UsageContext
@@ -17,12 +16,11 @@ from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
 
-from toolwire.models.engines.base import Step, Task, eos_ids
-from toolwire.models.engines.vllm.block_hashes import BlockHashes, announced_configs
+from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
+from toolwire.models.engines.vllm.borrowed import announced_hashing, take_prepared_prompts
 from toolwire.models.engines.vllm.output_socket import receive_directly
-from toolwire.models.ids import Ids
-from toolwire.models.options import ModelOptions
-from toolwire.models.prefixes.replicas import Replicas
+from toolwire.models.options import ModelOptions, without_idle_negations
+from toolwire.models.request import errors
 from toolwire.models.request.errors import LoadError, RequestError, first_line
 from toolwire.models.request.sampling import NEUTRAL
 
@@ -36,40 +34,36 @@ class VllmEngine:
         flags = [*options.vllm_flags, *options.engine_flags]
         self._arguments = _read_flags(model, flags, options.served_model_names)
         self._llm: Any = None
-        self._replicas: Replicas | None = None
-        self._block_hashes: BlockHashes | None = None
-        self._cache_bytes = options.history_cache_bytes
         self._reporting: asyncio.Task[None] | None = None
-        self.max_length = 0
-        self.stop_ids: frozenset[int] = frozenset()
-        self.defaults: Mapping[str, Any] = {}
 
     @property
     def dead(self) -> bool:
         return bool(self._llm and self._llm.errored)
 
-    def load(self) -> None:
+    def load(self) -> EngineFacts:
         # The default context would give every GPU the batch sizes of a small one.
         context = UsageContext.OPENAI_API_SERVER
         try:
-            with announced_configs() as hashing:
+            with announced_hashing() as hashing:
                 self._llm = AsyncLLM.from_engine_args(self._arguments, usage_context=context)
         except Exception as error:
             raise LoadError(f"vLLM did not start: {_cause(error)}") from error
-        config = self._llm.model_config
-        self.max_length = config.max_model_len
-        self.defaults = config.get_diff_sampling_param()
-        configured = config.try_get_generation_config().get("eos_token_id")
-        self.stop_ids = eos_ids(configured, self._llm.get_tokenizer().eos_token_id)
-        self._replicas = _replicas(self._llm)
-        # With a seed of its own for each replica, the hashes are left to them.
-        if hashing and hashing[0] and all(each == hashing[0] for each in hashing):
-            self._block_hashes = BlockHashes(hashing[0], self._cache_bytes)
-        _take_prepared_prompts(self._llm)
+        take_prepared_prompts(self._llm)
         receive_directly(self._llm.engine_core.resources.output_socket)
-
-    def block_hashes(self, prompt: Ids, salt: str | None) -> list[bytes] | None:
-        return self._block_hashes.of(prompt, salt) if self._block_hashes else None
+        model, config = self._llm.model_config, self._llm.vllm_config
+        configured = model.try_get_generation_config().get("eos_token_id")
+        parallel = config.parallel_config
+        local = parallel.local_engines_only
+        replicas = parallel.data_parallel_size_local if local else parallel.data_parallel_size
+        return EngineFacts(
+            model.max_model_len,
+            eos_ids(configured, self._llm.get_tokenizer().eos_token_id),
+            model.get_diff_sampling_param(),
+            # With a seed of its own for each replica, the hashes are left to them.
+            hashing[0] if len(set(hashing)) == 1 else None,
+            replicas if config.cache_config.enable_prefix_caching else 1,
+            config.scheduler_config.max_num_seqs,
+        )
 
     def check_grammar(self, grammar: str) -> None:
         llm, config = self._llm, self._llm.vllm_config
@@ -80,45 +74,40 @@ class VllmEngine:
                 config.structured_outputs_config,
                 llm.get_tokenizer(),
             )
-        except VLLMClientError as error:
+        except exceptions.VLLMClientError as error:
             raise ValueError(str(error.__cause__ or error)) from error
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         self._reporting = self._reporting or asyncio.create_task(self._report())
         cached = 0
         try:
-            async with self._submit(task) as outputs:
+            async with aclosing(self._submit(task)) as outputs:
                 async for output in outputs:
                     delta = output.outputs[0]
                     cached = cached or output.num_cached_tokens or 0
                     finish = delta.finish_reason and _finish(delta.finish_reason)
                     yield Step(delta.token_ids, finish, cached, delta.logprobs and _logprobs(delta))
-        except VLLMClientError as error:
+        except exceptions.VLLMClientError as error:
             raise RequestError(first_line(error), getattr(error, "parameter", None)) from error
-        except GracefulHTTPError as error:
-            raise RequestError(first_line(error), status=int(error.http_status)) from error
-        except GenerationError as error:
-            raise _failure(first_line(error), int(error.status_code)) from error
+        except exceptions.GracefulHTTPError as error:  # Its queue is full.
+            raise errors.UnavailableError(first_line(error)) from error
+        except exceptions.RetryableRequestError as error:
+            raise errors.EngineUnavailableError(first_line(error)) from error
         except EngineDeadError as error:
-            raise _failure("it has stopped", 503) from error
-        except EngineGenerateError as error:
-            raise _failure(first_line(error.__cause__ or error)) from error
+            raise errors.EngineUnavailableError("it has stopped") from error
+        except (exceptions.GenerationError, EngineGenerateError) as error:
+            raise errors.EngineError(first_line(error.__cause__ or error)) from error
 
-    @asynccontextmanager
-    async def _submit(self, task: Task) -> AsyncGenerator[Any]:
-        replicas = self._replicas
+    def _submit(self, task: Task) -> Any:
         ids: Any = numpy.frombuffer(task.prompt, numpy.int32).view(_PromptIds)
-        with replicas.place(task.prompt, task.cache_salt) if replicas else nullcontext() as rank:
-            outputs = self._llm.generate(
-                tokens_input(ids, cache_salt=task.cache_salt) | {"block_hashes": task.block_hashes},
-                _sampling_params(task),
-                uuid.uuid4().hex,
-                priority=task.sampling.priority,
-                data_parallel_rank=rank,
-                reasoning_ended=True,  # Our grammars describe the reasoning too.
-            )
-            async with aclosing(outputs):
-                yield outputs
+        return self._llm.generate(
+            tokens_input(ids, cache_salt=task.cache_salt) | {"block_hashes": task.block_hashes},
+            _sampling_params(task),
+            uuid.uuid4().hex,
+            priority=task.sampling.priority,
+            data_parallel_rank=task.replica,
+            reasoning_ended=True,  # Our grammars describe the reasoning too.
+        )
 
     async def _report(self) -> None:
         """vLLM gathers figures for its throughput line until it is asked to write it."""
@@ -129,32 +118,6 @@ class VllmEngine:
     def close(self) -> None:
         if self._llm:
             self._llm.shutdown()
-
-
-def _take_prepared_prompts(llm: Any) -> None:
-    """The engine takes packed ids and their hashes, but AsyncLLM has no arguments for them."""
-    check, process = llm.renderer.validate_token_ids, llm.input_processor.process_inputs
-
-    def with_hashes(request_id: str, prompt: Any, *more: Any, **options: Any) -> Any:
-        request = process(request_id, prompt, *more, **options)
-        request.block_hashes = prompt["block_hashes"]
-        return request
-
-    llm.input_processor.process_inputs = with_hashes
-    # The range check needs only the extremes, and would look for them one id at a time.
-    llm.renderer.validate_token_ids = lambda ids: check([int(ids.min()), int(ids.max())])
-
-
-def _replicas(llm: Any) -> Replicas | None:
-    """None leaves the choice to vLLM: there is one replica here, or no cache to return to."""
-    config = llm.vllm_config
-    parallel = config.parallel_config
-    local = parallel.local_engines_only
-    count = parallel.data_parallel_size_local if local else parallel.data_parallel_size
-    if count < 2 or not config.cache_config.enable_prefix_caching:
-        return None
-    control_ids = llm.get_tokenizer().get_added_vocab().values()
-    return Replicas(count, config.scheduler_config.max_num_seqs, control_ids)
 
 
 class _PromptIds(numpy.ndarray[Any, Any]):
@@ -192,16 +155,12 @@ def _structured(grammar: str) -> Any:
 
 def _finish(reason: str) -> Any:
     if reason not in ("stop", "length"):
-        raise _failure(f"it ended the request with {reason!r}")
+        raise errors.EngineError(f"it ended the request with {reason!r}")
     return reason
 
 
 def _logprobs(delta: Any) -> list[dict[int, float]]:
     return [{token: entry.logprob for token, entry in top.items()} for top in delta.logprobs]
-
-
-def _failure(cause: str, status: int = 500) -> RequestError:
-    return RequestError(f"the engine failed: {cause}", code="engine_error", status=status)
 
 
 class _Flags(FlexibleArgumentParser):  # type: ignore[misc]
@@ -211,10 +170,7 @@ class _Flags(FlexibleArgumentParser):  # type: ignore[misc]
 
 def _read_flags(model: str, flags: Sequence[str], names: Sequence[str]) -> Any:
     parser = AsyncEngineArgs.add_cli_args(_Flags())
-    # `false` in a --config file becomes --no-NAME, which a few of vLLM's switches lack.
-    known = parser._option_string_actions
-    lacking = {f"--no-{name[2:]}" for name in known if known[name].nargs == 0} - known.keys()
-    given = parser.parse_args([f"--model={model}", *(f for f in flags if f not in lacking)])
+    given = parser.parse_args([f"--model={model}", *without_idle_negations(flags, parser)])
     given.served_model_name = list(names) or None
     arguments = AsyncEngineArgs.from_cli_args(given)
     if arguments.skip_tokenizer_init:

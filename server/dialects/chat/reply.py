@@ -1,95 +1,106 @@
-"""Write a whole Chat Completions reply, and the parts that a stream has too."""
+"""Write a Chat Completions reply, streamed or whole."""
 
-import secrets
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
-from toolwire.models.output.events import Event, Finish, Logprob, Tokens, total_usage
+from toolwire.models.model import Model
+from toolwire.models.output.events import Event, Tokens, merged
+from toolwire.models.output.generation import Job
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
-from toolwire.parsers import fold
+from toolwire.models.request.trace import Finish
+from toolwire.parsers import Arguments, CallStart, Reasoning, Text, fold
 from toolwire.server.dialects.chat.request import ChatRequest
+from toolwire.server.dialects.chunks import ChunkWriter, logprobs, token_ids
+from toolwire.server.dialects.reading import Reading
+from toolwire.server.wire import to_json
 
-_LOWEST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks.
-
-
-def envelope(kind: str, model: str, prefix: str = "chatcmpl") -> Json:
-    identity = {"id": f"{prefix}-{secrets.token_hex(12)}", "object": kind}
-    return identity | {"created": int(time.time()), "model": model}
+_UNFINISHED = b',"logprobs":null,"finish_reason":null}]}\n\n'
 
 
-def whole_reply(
-    body: ChatRequest, model: str, prompt: Sequence[int], choices: list[list[Event]]
-) -> Json:
-    finishes = [event for events in choices for event in events[-1:] if isinstance(event, Finish)]
-    listed = [
-        {
-            "index": index,
-            "message": _message(events, body),
-            **token_fields(events, body),
-            **ending(finish, body),
-        }
-        for index, (events, finish) in enumerate(zip(choices, finishes, strict=True))
-    ]
-    reply = envelope("chat.completion", model) | {"choices": listed, "usage": usage(finishes)}
-    return reply | {"prompt_token_ids": list(prompt)} if body.return_token_ids else reply
+def read(body: ChatRequest, model: Model, key: str) -> Reading:
+    return Reading([body.request(key)], partial(ChatWriter, body, model.name), body.left_out())
 
 
-def ending(finish: Finish, body: ChatRequest) -> Json:
-    is_old = finish.reason == "tool_calls" and body.is_old_style
-    reason = "function_call" if is_old else finish.reason
-    return {"finish_reason": reason, "stop_reason": finish.stop_string}
+class ChatWriter(ChunkWriter):
+    """The chunks that carry tokens are filled into templates: this runs for every token."""
+
+    def __init__(self, body: ChatRequest, model: str, jobs: Sequence[Job]) -> None:
+        kind = "chat.completion.chunk" if body.stream else "chat.completion"
+        super().__init__(kind, "chatcmpl", model, body.n, body.stream_options.include_usage)
+        self._body, self._prompt, self._is_old_style = body, jobs[0].task.prompt, body.is_old_style
+        start = b"data: " + to_json(self.envelope)[:-1]
+        self._heads = [b'%b,"choices":[{"index":%d,"delta":' % (start, i) for i in range(body.n)]
+        self._calls = [-1] * body.n
+
+    def begin(self) -> bytes:
+        roles = b"".join(head + b'{"role":"assistant"}' + _UNFINISHED for head in self._heads)
+        if not self._body.return_token_ids:
+            return roles
+        ids = to_json(list(self._prompt))
+        return b'data: {"prompt_token_ids":%b,%b' % (ids, roles[len("data: {") :])
+
+    def write(self, choice: int, events: list[Event]) -> bytes:
+        head, chunks = self._heads[choice], []
+        for event in merged(events) if len(events) > 1 else events:
+            if type(event) is Text:
+                delta = b'{"content":%b}' % to_json(event.text)
+            elif type(event) is Arguments and self._is_old_style:
+                delta = b'{"function_call":{"arguments":%b}}' % to_json(event.text)
+            elif type(event) is Arguments:
+                delta = b'{"tool_calls":[{"index":%d,"function":{"arguments":%b}}]}'
+                delta %= self._calls[choice], to_json(event.text)
+            elif type(event) is Reasoning and self._body.include_reasoning:
+                delta = b'{"reasoning":%b}' % to_json(event.text)
+            elif type(event) is CallStart and self._is_old_style:
+                delta = to_json({"function_call": {"name": event.name, "arguments": ""}})
+            elif type(event) is CallStart:
+                self._calls[choice] += 1
+                call = {"index": self._calls[choice], **_tool_call(event.name, "", event.model_id)}
+                delta = to_json({"tool_calls": [call]})
+            else:
+                if type(event) is Finish or type(event) is Tokens:
+                    chunks.append(self.chunk(choices=[self._choice(choice, [event], delta={})]))
+                continue
+            chunks += head, delta, _UNFINISHED
+        return b"".join(chunks)
+
+    def keep_alive(self) -> bytes:
+        """Some clients' timers count only the chunks that they parse, and not comments."""
+        head = next((head for at, head in enumerate(self._heads) if at not in self.finishes), None)
+        return b": keep-alive\n\n" + (head + b"{}" + _UNFINISHED if head else b"")
+
+    def whole(self, choices: list[list[Event]]) -> Json:
+        listed = [
+            self._choice(*each, message=self._message(each[1])) for each in enumerate(choices)
+        ]
+        ids = {"prompt_token_ids": list(self._prompt)} if self._body.return_token_ids else {}
+        return self.envelope | {"choices": listed, "usage": self.usage(), **ids}
+
+    def _choice(self, index: int, events: Sequence[Event], **said: Json) -> Json:
+        fields: Json = {"index": index, **said, "logprobs": None, "finish_reason": None}
+        if any(type(event) is Tokens for event in events):
+            if self._body.logprobs:
+                fields["logprobs"] = {"content": logprobs(events), "refusal": None}
+            if self._body.return_token_ids:
+                fields["token_ids"] = token_ids(events)
+        if type(finish := events[-1]) is Finish:
+            self.finishes[index] = finish
+            is_old = finish.reason == "tool_calls" and self._is_old_style
+            fields["finish_reason"] = "function_call" if is_old else finish.reason
+            fields["stop_reason"] = finish.stop_string
+        return fields
+
+    def _message(self, events: list[Event]) -> Json:
+        reply = fold(events)
+        message: Json = {"role": "assistant", "content": reply.content, "refusal": None}
+        message["reasoning"] = reply.reasoning if self._body.include_reasoning else None
+        calls = [_tool_call(call.name, call.arguments, call.id) for call in reply.calls]
+        if calls and self._is_old_style:
+            return message | {"function_call": calls[0]["function"]}
+        return message | {"tool_calls": calls} if calls else message
 
 
-def token_fields(events: Sequence[Event], body: ChatRequest) -> Json:
-    listed = {"content": logprobs(events), "refusal": None} if body.logprobs else None
-    return {"logprobs": listed} | (
-        {"token_ids": token_ids(events)} if body.return_token_ids else {}
-    )
-
-
-def token_ids(events: Iterable[Event]) -> list[int]:
-    return [token_id for event in events if type(event) is Tokens for token_id in event.ids]
-
-
-def usage(finishes: Sequence[Finish], per_prompt: int | None = None) -> Json:
-    total = total_usage(finishes, per_prompt)
-    return {
-        "prompt_tokens": total.prompt_tokens,
-        "completion_tokens": total.completion_tokens,
-        "total_tokens": total.prompt_tokens + total.completion_tokens,
-        "prompt_tokens_details": {"cached_tokens": total.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": total.reasoning_tokens},
-    }
-
-
-def logprobs(events: Iterable[Event]) -> list[Json]:
-    known = [pair for event in events if type(event) is Tokens for pair in event.logprobs or ()]
-    return [_logprob(own) | {"top_logprobs": list(map(_logprob, top))} for own, top in known]
-
-
-def tool_call(name: str, arguments: str, model_id: str | None) -> Json:
+def _tool_call(name: str, arguments: str, model_id: str | None) -> Json:
     function = {"name": name, "arguments": arguments}
     return {"id": new_call_id(model_id), "type": "function", "function": function}
-
-
-def _message(events: list[Event], body: ChatRequest) -> Json:
-    reply = fold(events)
-    message: Json = {"role": "assistant", "content": reply.content, "refusal": None}
-    message["reasoning"] = reply.reasoning if body.include_reasoning else None
-    if reply.calls and body.is_old_style:
-        message["function_call"] = {
-            "name": reply.calls[0].name,
-            "arguments": reply.calls[0].arguments,
-        }
-    elif reply.calls:
-        message["tool_calls"] = [tool_call(c.name, c.arguments, c.id) for c in reply.calls]
-    return message
-
-
-def _logprob(entry: Logprob) -> Json:
-    return {
-        "token": entry.token.decode(errors="replace"),
-        "logprob": max(_LOWEST_LOGPROB, entry.logprob),
-        "bytes": list(entry.token),
-    }

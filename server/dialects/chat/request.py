@@ -5,16 +5,11 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from toolwire.models.request.conversation import (
-    Conversation,
-    Json,
-    Message,
-    OfferedTool,
-    PastCall,
-    read_arguments,
-)
+from toolwire.models.request.conversation import Conversation, Json, Message, OfferedTool, PastCall
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
+from toolwire.server.dialects.body import Body
+from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
 from toolwire.server.dialects.content import Part, forced_hosted, text_of
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.options import (
@@ -23,9 +18,6 @@ from toolwire.server.dialects.options import (
     StreamOptions,
     TemplateFields,
 )
-from toolwire.server.wire import Body
-
-MAX_TOP_LOGPROBS = 20
 
 
 class ChatPart(Part):
@@ -62,11 +54,11 @@ class ChatMessage(Body):
                 text, thought = _apart_from_reasoning(text)
             text = text_of(text, f"messages[{index}].content", is_result=role == "tool")
         calls = [
-            PastCall(call.function.name, read_arguments(call.function.arguments), call.id)
+            PastCall.read(call.function.name, call.function.arguments, call.id)
             for call in self.tool_calls or ()
         ]
         if old := self.function_call:
-            calls.append(PastCall(old.name, read_arguments(old.arguments)))
+            calls.append(PastCall.read(old.name, old.arguments))
         if calls and role != "assistant":
             raise RequestError(
                 "only an assistant makes tool_calls", f"messages[{index}].tool_calls"

@@ -1,1 +1,1 @@
-"""Plain text: OpenAI's Completions, and vLLM's tokenizer routes."""
+"""OpenAI's Completions."""

@@ -2,48 +2,46 @@
 
 from collections.abc import Sequence
 
-from toolwire.models.output.events import Event, Finish, Tokens
+from toolwire.models.model import Model
+from toolwire.models.output.events import Event, Tokens
 from toolwire.models.output.generation import Job
 from toolwire.models.request.conversation import Json
-from toolwire.models.request.errors import RequestError
+from toolwire.models.request.trace import Finish
 from toolwire.parsers import Text
-from toolwire.server.dialects.chat.reply import envelope, logprobs, token_ids, usage
-from toolwire.server.dialects.chat.stream import DONE, data_line
+from toolwire.server.dialects.chunks import ChunkWriter, logprobs, token_ids
 from toolwire.server.dialects.completions.request import CompletionRequest
-from toolwire.server.errors import error_body
+from toolwire.server.dialects.reading import Reading
 
 
-class CompletionReply:
-    def __init__(
-        self, body: CompletionRequest, model: str, jobs: Sequence[Job], echoes: Sequence[str]
-    ) -> None:
-        self._body, self._jobs, self._echoes = body, jobs, echoes
-        self._envelope = envelope("text_completion", model, "cmpl")
+def read(body: CompletionRequest, model: Model, key: str) -> Reading:
+    return Reading(body.requests(key), lambda jobs: CompletionWriter(body, model, jobs))
+
+
+class CompletionWriter(ChunkWriter):
+    def __init__(self, body: CompletionRequest, model: Model, jobs: Sequence[Job]) -> None:
+        ends_with_usage = body.stream_options.include_usage
+        super().__init__("text_completion", "cmpl", model.name, body.n, ends_with_usage)
+        self._body, self._jobs = body, jobs
+        self._echoes = [
+            prompt if isinstance(prompt, str) else model.plain_text.decode(prompt, "prompt")
+            for prompt in (body.prompts() if body.echo else [""] * len(jobs))
+        ]
         self._offsets: dict[int, int] = {}
-        self._finishes: dict[int, Finish] = {}
 
     def begin(self) -> bytes:
         return b""
 
     def write(self, choice: int, events: list[Event]) -> bytes:
-        return data_line(self._envelope | {"choices": [self._choice(choice, events)]})
+        return self.chunk(choices=[self._choice(choice, events)])
 
     def keep_alive(self) -> bytes:
         numbers = range(len(self._jobs) * self._body.n)
-        running = next((number for number in numbers if number not in self._finishes), None)
+        running = next((number for number in numbers if number not in self.finishes), None)
         return b": keep-alive\n\n" + (b"" if running is None else self.write(running, []))
-
-    def end(self) -> bytes:
-        if not self._body.stream_options.include_usage:
-            return DONE
-        return data_line(self._envelope | {"choices": [], "usage": self._usage()}) + DONE
-
-    def fail(self, error: RequestError) -> bytes:
-        return data_line(error_body(error)) + DONE
 
     def whole(self, choices: list[list[Event]]) -> Json:
         listed = [self._choice(index, events) for index, events in enumerate(choices)]
-        return self._envelope | {"choices": listed, "usage": self._usage()}
+        return self.envelope | {"choices": listed, "usage": self.usage()}
 
     def _choice(self, index: int, events: list[Event]) -> Json:
         body, text = self._body, "".join([event.text for event in events if type(event) is Text])
@@ -58,7 +56,7 @@ class CompletionReply:
         if body.logprobs is not None and any(type(event) is Tokens for event in events):
             choice["logprobs"] = self._logprobs(index, events)
         if events and type(finish := events[-1]) is Finish:
-            self._finishes[index] = finish
+            self.finishes[index] = finish
             choice |= {"finish_reason": finish.reason, "stop_reason": finish.stop_string}
         return choice
 
@@ -76,6 +74,3 @@ class CompletionReply:
             ],
             "text_offset": offsets,
         }
-
-    def _usage(self) -> Json:
-        return usage([self._finishes[index] for index in sorted(self._finishes)], self._body.n)

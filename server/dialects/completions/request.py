@@ -4,16 +4,15 @@ from typing import ClassVar
 
 from pydantic import Field, StrictInt
 
-from toolwire.models.model import Model
-from toolwire.models.output.generation import Job
 from toolwire.models.request.conversation import Conversation
 from toolwire.models.request.errors import RequestError
-from toolwire.models.request.request import Request, Scope
-from toolwire.server.dialects.chat.request import MAX_TOP_LOGPROBS
+from toolwire.models.request.request import PlainPrompt, Request, Scope
+from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
 from toolwire.server.dialects.options import AnswerFields, SamplingFields, StreamOptions
 
 
 class CompletionRequest(SamplingFields, AnswerFields):
+    FIELD_NAMES: ClassVar[dict[str, str]] = {"messages": "prompt"}
     NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
         "logprob_token_ids": [],
         "prompt_embeds": None,
@@ -30,8 +29,7 @@ class CompletionRequest(SamplingFields, AnswerFields):
     skip_special_tokens: bool = True
     return_token_ids: bool = False
 
-    def jobs(self, model: Model, key: str) -> tuple[list[Job], list[str]]:
-        """A job for each prompt, and the text that its choices begin with."""
+    def requests(self, key: str) -> list[Request]:
         if self.echo and self.logprobs is not None:
             message = "echo with logprobs is not supported: the prompt's logprobs are not computed"
             raise RequestError(message, "echo", "unsupported_parameter")
@@ -41,23 +39,15 @@ class CompletionRequest(SamplingFields, AnswerFields):
             token_ids=self.return_token_ids,
             choices=self.n,
         )
-        scope = Scope(key, self.cache_salt)
-        request = Request(Conversation([]), sampling, answer=self.answer(), scope=scope)
-        jobs, echoes = [], []
-        for prompt in self._prompts():
-            if isinstance(prompt, str):
-                ids = model.plain_text.encode(
-                    prompt, self.add_special_tokens, model.engine.max_length
-                )
-            else:
-                ids = prompt
-            jobs.append(model.plain_job(ids, request, self.skip_special_tokens))
-            if self.echo and not isinstance(prompt, str):
-                prompt = model.plain_text.decode(ids, "prompt")
-            echoes.append(str(prompt) if self.echo else "")
-        return jobs, echoes
+        answer, scope = self.answer(), Scope(key, self.cache_salt)
+        special = self.add_special_tokens, self.skip_special_tokens
+        prompts = (PlainPrompt(prompt, *special) for prompt in self.prompts())
+        return [
+            Request(Conversation([]), sampling, answer=answer, scope=scope, plain=p)
+            for p in prompts
+        ]
 
-    def _prompts(self) -> list[str] | list[list[int]]:
+    def prompts(self) -> list[str] | list[list[int]]:
         prompt = self.prompt
         is_one = isinstance(prompt, str) or not prompt or isinstance(prompt[0], int)
         return [prompt] if is_one else prompt  # type: ignore[return-value]

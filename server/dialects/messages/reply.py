@@ -4,15 +4,17 @@ import secrets
 
 from orjson import Fragment
 
-from toolwire.models.output.events import Usage
+from toolwire.models.model import Model
 from toolwire.models.output.generation import Job
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
+from toolwire.models.request.trace import Usage
 from toolwire.parsers import CallStart, Reasoning, Text
 from toolwire.server.dialects.blocks import BlockWriter, Opener, named_event
 from toolwire.server.dialects.history import pack
 from toolwire.server.dialects.messages.request import MessagesRequest
+from toolwire.server.dialects.reading import Reading
 from toolwire.server.errors import messages_error_body
 from toolwire.server.wire import to_json
 
@@ -25,7 +27,12 @@ _DELTA_KINDS: dict[type, bytes] = {
 _UNUSED_COUNTS = dict.fromkeys(["cache_creation", "inference_geo", "server_tool_use"])
 
 
-class MessagesReply(BlockWriter):
+def read(body: MessagesRequest, model: Model, key: str) -> Reading:
+    requests = [body.request(key, body.max_tokens)]
+    return Reading(requests, lambda jobs: MessagesWriter(body, model.name, *jobs), body.left_out())
+
+
+class MessagesWriter(BlockWriter):
     def __init__(self, body: MessagesRequest, model: str, job: Job) -> None:
         super().__init__()
         self._message: Json = {

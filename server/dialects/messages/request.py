@@ -14,17 +14,17 @@ from toolwire.models.request.conversation import (
     Message,
     OfferedTool,
     PastCall,
-    read_arguments,
 )
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.parsers import Reasoning, Text
 from toolwire.parsers.grammar import Answer
+from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.content import Part, forced_hosted, text_of, unsupported
 from toolwire.server.dialects.history import Piece, join_turns, unpack
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.options import NamedSchema, SamplingFields, TemplateFields
-from toolwire.server.wire import Body
+from toolwire.server.errors import Refusal
 
 # Claude Code puts a fingerprint here, at the very start. Each new one would miss the prefix cache.
 _BILLING = re.compile(r"^x-anthropic-billing-header:.*\n*", re.MULTILINE)
@@ -57,7 +57,7 @@ class ContentBlock(Part):
         if self.type == "tool_use" and role == "assistant":
             if not self.name:
                 raise RequestError(f"{place}.name: Field required", f"{place}.name")
-            return PastCall(self.name, read_arguments(self.input), self.id)
+            return PastCall.read(self.name, self.input, self.id)
         if self.type in ("tool_result", "thinking", "redacted_thinking", "tool_use"):
             raise RequestError(f"{place}: the role {role} cannot have a {self.type} block", place)
         raise unsupported(self.type, place)
@@ -136,6 +136,7 @@ class Thread(Body):
 
 class CountTokensRequest(SamplingFields, TemplateFields):
     HISTORY: ClassVar[str] = "messages"
+    FIELD_NAMES: ClassVar[dict[str, str]] = {"response_format": "output_config.format"}
 
     messages: list[InputMessage] = Field(min_length=1)
     system: str | list[Part] = ""
@@ -150,7 +151,7 @@ class CountTokensRequest(SamplingFields, TemplateFields):
     def request(self, key: str = "", max_tokens: int | None = None) -> Request:
         if self.thread and self.thread.type == "continue":  # The SDK then sends all again.
             message = "this server keeps no threads; send the whole conversation"
-            raise RequestError(message, "thread", "thread_not_found", 404)
+            raise Refusal(404, message, "thread", "thread_not_found")
         return Request(
             self._conversation(),
             self.sampling(self.stop_sequences, max_tokens=max_tokens),

@@ -4,15 +4,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from toolwire.models.request.conversation import Json, Message, PastCall, read_arguments
+from toolwire.models.request.conversation import Json, Message, PastCall
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
+from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.content import Part, text_of
 from toolwire.server.dialects.history import Piece, unpack
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.responses.free_text import INPUT
 from toolwire.server.dialects.responses.tools import ResponsesTool, flat_name
-from toolwire.server.wire import Body
 
 _CALLS = ("function_call", "custom_tool_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
@@ -58,8 +58,8 @@ class Item(Body):
             if not self.name:
                 raise RequestError(f"{place}.name: Field required", f"{place}.name")
             is_custom = self.type == "custom_tool_call"
-            arguments = {INPUT: self.input} if is_custom else read_arguments(self.arguments)
-            return PastCall(flat_name(self.name, self.namespace), arguments, self.call_id)
+            arguments = {INPUT: self.input} if is_custom else self.arguments
+            return PastCall.read(flat_name(self.name, self.namespace), arguments, self.call_id)
         if self.type not in _RESULTS:
             message = f"{place}: {self.type!r:.60} items are not supported; only text and calls are"
             raise RequestError(message, place, "unsupported_content")

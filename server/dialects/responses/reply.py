@@ -5,21 +5,22 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from toolwire.models.output.events import Tokens, Usage
+from toolwire.models.output.events import Tokens
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Sampling
 from toolwire.models.request.sampling import NEUTRAL
+from toolwire.models.request.trace import Usage
 from toolwire.parsers import CallStart, Reasoning
 from toolwire.server.dialects.blocks import BlockWriter, Opener, named_event
-from toolwire.server.dialects.chat.reply import logprobs
+from toolwire.server.dialects.chunks import logprobs
 from toolwire.server.dialects.history import pack
 from toolwire.server.dialects.responses.free_text import FreeText
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.store import item_id
 from toolwire.server.dialects.responses.tools import Callee
-from toolwire.server.errors import error_body
+from toolwire.server.errors import error_body, status_of
 from toolwire.server.wire import to_json
 
 _ECHOED_SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
@@ -41,7 +42,7 @@ _FUNCTION = _Kind("function_call", "fc", "function_call_arguments", "arguments")
 _CUSTOM = _Kind("custom_tool_call", "ctc", "custom_tool_call_input", "input")
 
 
-class ResponsesReply(BlockWriter):
+class ResponsesWriter(BlockWriter):
     def __init__(
         self,
         body: ResponsesRequest,
@@ -123,7 +124,9 @@ class ResponsesReply(BlockWriter):
     def fail(self, error: RequestError) -> bytes:
         """The SDKs raise on `error`, where they look for the nested form. Codex reads `failed`."""
         if error.code != "context_length_exceeded":
-            code = "server_error" if error.status >= 500 else "invalid_prompt"  # Final for Codex.
+            code = (
+                "server_error" if status_of(error) >= 500 else "invalid_prompt"
+            )  # Final for Codex.
         else:
             code = error.code
         nested = error_body(error)["error"] | {"code": error.code or code}

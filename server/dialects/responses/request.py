@@ -1,7 +1,7 @@
 """Read a Responses request."""
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -9,7 +9,8 @@ from toolwire.models.request.conversation import Conversation, Json, Message
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope
 from toolwire.parsers.grammar import Answer
-from toolwire.server.dialects.chat.request import MAX_TOP_LOGPROBS
+from toolwire.server.dialects.body import Body
+from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
 from toolwire.server.dialects.history import Piece, join_turns
 from toolwire.server.dialects.options import (
     AnswerFields,
@@ -20,7 +21,6 @@ from toolwire.server.dialects.options import (
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.dialects.responses.store import Past, Store
 from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
-from toolwire.server.wire import Body
 
 _BRING_TOOLS = ("additional_tools", "tool_search_output")
 
@@ -42,15 +42,9 @@ class TextOptions(Body):
     format: TextFormat = Field(default_factory=lambda: TextFormat.model_validate({}))
 
 
-class Reading(NamedTuple):
-    request: Request
-    toolbox: Toolbox
-    past: Past
-    """What a later request inherits, which is all but the instructions."""
-
-
 class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
     HISTORY: ClassVar[str] = "input"
+    FIELD_NAMES: ClassVar[dict[str, str]] = {"messages": "input", "response_format": "text.format"}
     NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
         "background": False,
         "conversation": None,
@@ -73,7 +67,8 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
     prompt_cache_key: str | None = None
     safety_identifier: str | None = None
 
-    def read(self, key: str, store: Store) -> Reading:
+    def read(self, key: str, store: Store) -> tuple[Request, Toolbox, Past]:
+        """The past is what a later request inherits, which is all but the instructions."""
         past, earlier = Past(), self.previous_response_id
         if earlier:
             past = store.get(key, earlier, "previous_response_id").past
@@ -99,7 +94,7 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
             self._answer(),
             Scope(key, self.cache_salt),
         )
-        return Reading(request, toolbox, past)
+        return request, toolbox, past
 
     def echo(self) -> Json:
         """The settings that every response object repeats."""

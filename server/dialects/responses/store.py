@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.request.conversation import Message
-from toolwire.models.request.errors import RequestError
 from toolwire.server.dialects.history import Piece
+from toolwire.server.errors import Refusal
 
 STORE_BYTES = 256 << 20
 _OBJECT_OVERHEAD = 400
@@ -70,9 +70,9 @@ def item_id(prefix: str, response_id: str, index: int) -> str:
     return f"{prefix}_{response_id.removeprefix('resp_')}_{index}"
 
 
-def _not_found(what: str, param: str | None, code: str) -> RequestError:
+def _not_found(what: str, param: str | None, code: str) -> Refusal:
     cause = "it was never stored on this server under this key, or has been deleted or evicted"
-    return RequestError(f"{what} was not found: {cause}", param, code, 404)
+    return Refusal(404, f"{what} was not found: {cause}", param, code)
 
 
 def _stored_size(stored: Stored) -> int:

@@ -8,9 +8,9 @@ from pydantic import Field
 from toolwire.models.request.conversation import Json, OfferedTool
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import ToolChoice
+from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.content import forced_hosted
 from toolwire.server.dialects.responses.free_text import INPUT
-from toolwire.server.wire import Body
 
 _OWN_KINDS = ("function", "custom")
 

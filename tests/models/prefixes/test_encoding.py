@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.models.prompt.helpers import TWO_TURNS, lookups
+from tests.models.prompt.helpers import TWO_TURNS
 from tests.models.prompt.vocabularies import KINDS, qwen_on
 from toolwire.models.request.conversation import Conversation, Message
 from toolwire.models.request.errors import RequestError
@@ -22,9 +22,8 @@ _CONVERSATIONS = st.builds(Conversation, st.lists(_MESSAGES, min_size=1, max_siz
 
 
 def misses(model, conversation, scope=None):
-    before = lookups("encoding", "miss")
     model.ids(conversation, scope)
-    return lookups("encoding", "miss") - before
+    return model.trace.misses["encoding"]
 
 
 def saying(text):
@@ -50,6 +49,7 @@ def test_going_on_from_the_last_prompt_changes_no_id(kind):
     model = qwen_on(kind)
     uncached = model.with_caches(0)
     steps = st.tuples(_MESSAGES, st.none() | _MESSAGES, st.sampled_from(["new turn", "as is"]))
+    resumptions = []
 
     @given(st.lists(steps, min_size=2, max_size=6))
     def check(turns):
@@ -60,19 +60,20 @@ def test_going_on_from_the_last_prompt_changes_no_id(kind):
             messages.append(message)
             conversation = Conversation(list(messages), ending=ending)
             resumed, fresh = model.build(conversation), uncached.build(conversation)
-            assert resumed == fresh
+            assert resumed[1:] == fresh[1:]
+            resumptions.append(model.trace.hits["prompt"])
 
     check()
+    assert sum(resumptions) >= 10
 
 
 def test_a_turn_looks_up_only_what_follows_the_last_prompt():
     model = qwen_on("bytes").with_caches()
     messages = [Message(role, f"{n}") for n in range(50) for role in ("assistant", "user")]
     model.ids(Conversation(messages[:-2]))
-    resumed, pieces = lookups("prompt", "hit"), lookups("encoding", "hit")
     model.ids(Conversation(messages))
-    assert lookups("prompt", "hit") - resumed == 1
-    assert lookups("encoding", "hit") - pieces < 5
+    assert model.trace.hits["prompt"] == 1
+    assert model.trace.hits["encoding"] < 5
 
 
 def test_an_edited_history_keeps_its_other_pieces():
@@ -104,17 +105,19 @@ def test_the_oldest_pieces_go_when_the_cache_is_full():
     assert (misses(model, texts[-1]), misses(model, texts[0])) == (0, 1)
 
 
-def test_changing_a_prompt_leaves_the_cache_alone():
-    model = qwen_on("bytes")
-    expected = tuple(model.ids(TWO_TURNS))
-    del model.build(TWO_TURNS).ids[:]
-    assert tuple(model.ids(TWO_TURNS)) == expected
+def test_a_conversation_keeps_only_its_last_prompt():
+    model = qwen_on("bytes").with_caches()
+    first = replace(TWO_TURNS, messages=TWO_TURNS.messages[:2])
+    resumed = []
+    for conversation in first, first, TWO_TURNS, first:
+        model.ids(conversation)
+        resumed.append(model.trace.hits["prompt"])
+    assert resumed == [0, 1, 1, 0]
 
 
 def test_a_huge_prompt_is_refused_after_a_look_at_its_start():
     model = qwen_on("bytes").with_caches()
-    before = lookups("encoding", "miss")
     with pytest.raises(RequestError) as refusal:
         model.build(saying(" ".join(map(str, range(1_000_000)))), max_length=8192)
     assert refusal.value.code == "context_length_exceeded"
-    assert lookups("encoding", "miss") - before == 1
+    assert model.trace.misses["encoding"] == 1

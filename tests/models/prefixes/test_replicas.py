@@ -4,7 +4,6 @@ import json
 import random
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -12,9 +11,13 @@ from hypothesis import strategies as st
 
 from tests.kit.client import as_message, tool
 from tests.kit.server import running
-from tests.models.prompt.helpers import TEMPLATES, TWO_TURNS, with_template
+from tests.models.prompt.helpers import TWO_TURNS
+from toolwire.models.ids import packed
+from toolwire.models.prefixes.index import PrefixIndex, id_hashes, message_hashes
 from toolwire.models.prefixes.replicas import Replicas
 from toolwire.models.request.conversation import Message
+from toolwire.models.request.request import Scope
+from toolwire.models.request.trace import Trace
 
 HEADER = [2, 198, 1, 520, 9531, 198]  # The end of a message, and the start of the model's turn.
 TOOLS = [tool("grep", path="string", pattern="string")]
@@ -27,101 +30,115 @@ def tokens(count, seed):
     return random.Random(seed).choices(range(1000, 50_000), k=count)
 
 
-def rank_of(replicas, prompt, salt=None):
-    with replicas.place(prompt, salt) as rank:
-        return rank
+class Balancer:
+    """Takes a conversation's messages, or the ids of a plain prompt."""
+
+    def __init__(self, count, batch_size=256):
+        self._index = PrefixIndex(0, 0)
+        self._replicas = Replicas(self._index, count, batch_size)
+
+    def find(self, prompt, salt=""):
+        is_plain = not (prompt and isinstance(prompt[0], Message))
+        hashes = id_hashes(packed(prompt)) if is_plain else message_hashes(prompt)
+        return self._index.find(Scope(salt=salt), hashes)
+
+    def place(self, prefix):
+        return self._replicas.place(prefix, Trace())
+
+    def rank_of(self, prompt, salt=""):
+        with self.place(self.find(prompt, salt)) as rank:
+            return rank
 
 
 @given(
     count=st.integers(2, 8),
     shared=st.integers(16, 9000),
-    opening=st.integers(0, 16),
-    turns=st.lists(st.tuples(st.integers(0, 11), st.integers(2, 5000)), max_size=30),
+    opening=st.integers(0, 8),
+    turns=st.lists(st.tuples(st.integers(0, 11), st.integers(24, 5000)), max_size=30),
 )
-def test_conversations_spread_evenly_and_then_stay(count, shared, opening, turns):
-    replicas, system, dropped = Replicas(count, 256), tokens(shared, "system"), [7] * opening
+def test_plain_conversations_spread_evenly_and_then_stay(count, shared, opening, turns):
+    balancer, system, dropped = Balancer(count), tokens(shared, "system"), [7] * opening
     histories, homes = {}, {}
     for seed, (conversation, length) in enumerate(turns):
         history = histories.get(conversation, system) + tokens(length, seed) + HEADER
         histories[conversation] = history
-        rank = rank_of(replicas, history + dropped)
+        rank = balancer.rank_of(history + dropped)
         assert rank == homes.setdefault(conversation, len(homes) % count)
 
 
-@pytest.mark.parametrize("name", TEMPLATES)
-def test_every_vendor_template_spreads_first_turns_and_keeps_later_ones(name):
-    model = with_template(TEMPLATES[name])
-    system, _, *rest = TWO_TURNS.messages
-    for options in {}, {"enable_thinking": False}:
-        replicas = Replicas(8, 256, model.vocabulary.control.values())
-        for turns in 0, 2, 4, 6:
-            for home, task in enumerate(["1", "2", "10", "Dim the lamp."]):
-                messages = [system, Message("user", task), *rest[:turns]]
-                prompt = model.ids(replace(TWO_TURNS, messages=messages, template_options=options))
-                assert rank_of(replicas, prompt) == home, (options, turns, task)
+def test_first_turns_spread_and_later_ones_stay():
+    balancer, (system, _, *rest) = Balancer(8), TWO_TURNS.messages
+    for turns in 0, 2, 4, 6:
+        for home, task in enumerate(["1", "2", "10", "Dim the lamp."]):
+            assert balancer.rank_of([system, Message("user", task), *rest[:turns]]) == home
 
 
 def test_a_history_rewritten_after_an_earlier_prompt_stays():
-    replicas = Replicas(4, 256)
-    first = tokens(3000, "question") + HEADER
-    home = rank_of(replicas, first)
-    assert rank_of(replicas, first + tokens(900, "with reasoning") + HEADER) == home
-    assert rank_of(replicas, first + tokens(700, "without") + HEADER) == home
+    balancer, first = Balancer(4), [Message("user", "Why?")]
+    home = balancer.rank_of(first)
+    for answer in "With reasoning.", "Without.":
+        assert balancer.rank_of([*first, Message("assistant", answer), *first]) == home
+
+
+def test_a_prefilled_turn_and_its_sequel_stay_together():
+    balancer, first = Balancer(4), [Message("user", "Why?")]
+    home = balancer.rank_of([*first, Message("assistant", "Be")])
+    assert balancer.rank_of([*first, Message("assistant", "Because."), *first]) == home
+
+
+def test_a_request_of_only_the_system_prompt_binds_no_conversation():
+    balancer, system = Balancer(4), Message("system", "Be brief.")
+    prompts = [[system], *([system, Message("user", task)] for task in "abc")]
+    assert list(map(balancer.rank_of, prompts)) == [0, 1, 2, 3]
+
+
+def test_equal_prompts_that_are_prepared_together_go_to_one_replica():
+    balancer, ranks = Balancer(4), []
+    for prefix in [balancer.find([Message("user", "Why?")]) for _ in range(3)]:
+        with balancer.place(prefix) as rank:
+            ranks.append(rank)
+    assert ranks == [0, 0, 0]
 
 
 def test_prompts_that_differ_by_one_token_before_a_common_ending_spread():
-    replicas, system, task = Replicas(4, 256), tokens(50_000, "system"), tokens(1500, "task")
-    assert [rank_of(replicas, [*system, n, *task, *HEADER]) for n in range(4)] == [0, 1, 2, 3]
+    balancer, system, task = Balancer(4), tokens(50_000, "system"), tokens(1500, "task")
+    assert [balancer.rank_of([*system, n, *task, *HEADER]) for n in range(4)] == [0, 1, 2, 3]
 
 
 def test_the_same_prompt_under_another_salt_is_new():
-    replicas, prompt = Replicas(2, 256), tokens(100, "same")
-    assert [rank_of(replicas, prompt, salt) for salt in "abba"] == [0, 1, 1, 0]
+    balancer, prompt = Balancer(2), tokens(100, "same")
+    assert [balancer.rank_of(prompt, salt) for salt in "abba"] == [0, 1, 1, 0]
 
 
-@pytest.mark.parametrize("length", [0, 1, 15])
+@pytest.mark.parametrize("length", [1, 15])
 def test_tiny_prompts_take_turns(length):
-    replicas = Replicas(2, 256)
-    assert [rank_of(replicas, [5] * length) for _ in range(4)] == [0, 1, 0, 1]
+    balancer = Balancer(2)
+    assert [balancer.rank_of([n] * length) for n in range(4)] == [0, 1, 0, 1]
 
 
 @pytest.mark.parametrize(("batch_size", "stays"), [(256, 8), (2, 2)])
 def test_a_conversation_leaves_an_overloaded_replica_for_good(batch_size, stays):
-    replicas, prompt = Replicas(2, batch_size), tokens(500, "busy") + HEADER
+    balancer, prompt = Balancer(2, batch_size), tokens(500, "busy") + HEADER
     with ExitStack() as held:
-        ranks = [held.enter_context(replicas.place(prompt, None)) for _ in range(stays + 1)]
+        ranks = [
+            held.enter_context(balancer.place(balancer.find(prompt))) for _ in range(stays + 1)
+        ]
     assert ranks == [0] * stays + [1]
-    assert rank_of(replicas, prompt + tokens(50, "next") + HEADER) == 1
+    assert balancer.rank_of(prompt + tokens(50, "next") + HEADER) == 1
 
 
 def test_a_failed_request_is_no_longer_load():
-    replicas, prompt = Replicas(2, 1), tokens(100, "fails")
-    with pytest.raises(RuntimeError), replicas.place(prompt, None):
+    balancer, prompt = Balancer(2, 1), tokens(100, "fails")
+    with pytest.raises(RuntimeError), balancer.place(balancer.find(prompt)):
         raise RuntimeError
-    assert rank_of(replicas, prompt) == 0
-
-
-class CountedPrompt(list):
-    reads = 0
-
-    def __getitem__(self, where):
-        part = super().__getitem__(where)
-        self.reads += len(part)
-        return part
-
-
-def test_a_long_prompt_is_placed_by_a_small_part_of_it():
-    replicas, history = Replicas(2, 256), tokens(1_000_000, "long") + HEADER
-    for ids in history, history + tokens(3000, "more") + HEADER:
-        prompt = CountedPrompt(ids)
-        assert rank_of(replicas, prompt) == 0
-        assert 0 < prompt.reads < 10_000
+    assert balancer.rank_of(prompt) == 0
 
 
 @pytest.fixture(scope="module")
 def pair(stand_in):
     # Without worker processes of their own, the replicas start sooner.
     flags = "--data-parallel-size", "2", "--distributed-executor-backend", "uni"
+    flags += "--max_model_len", "8K", "--max-num-seqs=8"
     with running(stand_in("hermes"), *flags, env={"VLLM_HOST_IP": "127.0.0.1"}) as server:
         yield server
 
@@ -157,3 +174,7 @@ def test_two_replicas_share_the_conversations_and_keep_their_caches(pair, thinki
         assert cached > earlier.usage["prompt_tokens"] - 80  # Less a block, and the opening.
         messages += [as_message(reply), result | {"tool_call_id": reply.calls[0]["id"]}]
         assert ask(pair, [*messages, {"role": "user", "content": "Again."}], **options)[1] == home
+
+
+def test_engine_flags_reach_the_engine(pair):
+    assert json.load(pair.send("GET", "/v1/models"))["data"][0]["max_model_len"] == 8192

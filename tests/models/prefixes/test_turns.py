@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.kit.engines import also_on_vllm
 from tests.models.prompt.helpers import ASKED, LAMP, Model, Turn, byte_checkpoint, loaded
 from toolwire.models.prefixes.turns import TURNS_PER_PROMPT
 from toolwire.models.request.conversation import Conversation, Message, PastCall
@@ -62,7 +63,7 @@ def test_an_agent_never_computes_a_turn_twice(stand_in, family):
 def test_an_answer_in_unusual_tokens_keeps_them(model):
     prompt = model.build(ASKED)
     letters = [model.tokenizer.encode(letter)[0] for letter in "Hello"]
-    model.builder.turns.remember(prompt.turn_start, letters)
+    model.remember(prompt, letters)
     again = [*ASKED.messages, Message("assistant", "Hello"), Message("user", "Hi.")]
     expected = [*prompt.ids, *letters]
     assert model.ids(replace(ASKED, messages=again))[: len(expected)] == expected
@@ -170,6 +171,7 @@ def test_the_memory_can_be_turned_off(model):
 @pytest.mark.parametrize(
     ("limit", "is_reused"), [({}, True), ({"max_tokens": 200}, False), ({"stop": "END"}, False)]
 )
+@also_on_vllm
 def test_only_a_turn_that_ended_on_its_stop_token_is_reused(hermes, limit, is_reused):
     messages = [{"role": "user", "content": hermes.cue(f"\n\n{'word ' * 300}END", "Yes.")}]
     first = hermes.chat(messages=messages, **limit)

@@ -4,14 +4,15 @@ import functools
 import re
 from dataclasses import replace
 
-from prometheus_client import REGISTRY
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 from transformers import TokenizersBackend
 
 from tests.kit import standins
 from toolwire.models.loading.checkpoint import Checkpoint, load_checkpoint
-from toolwire.models.loading.detection import detect
-from toolwire.models.prompt.builder import PromptBuilder
+from toolwire.models.loading.detection import detect, prompt_builder
+from toolwire.models.model import Prompt
+from toolwire.models.prefixes.encoding import PromptEncoder
+from toolwire.models.prefixes.index import Encoded, PrefixIndex, message_hashes
 from toolwire.models.prompt.template import JinjaTemplate
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import (
@@ -19,9 +20,9 @@ from toolwire.models.request.conversation import (
     Message,
     OfferedTool,
     PastCall,
-    read_arguments,
 )
 from toolwire.models.request.request import Scope
+from toolwire.models.request.trace import Trace
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Parser, parse
 
@@ -64,7 +65,7 @@ _NOT_SPECIAL = re.compile(r"</?(?:think|tool_call|tool_response|arg_key|arg_valu
 
 
 class Model:
-    """A checkpoint with its prompt builder, as the server holds them."""
+    """A checkpoint with all that makes its prompts, and caches of any size."""
 
     def __init__(
         self,
@@ -78,22 +79,32 @@ class Model:
         self.tokenizer = self.vocabulary.tokenizer
         self.detection = detection or detect(checkpoint, options or {}, None)
         self.format = self.detection.format
-        self.builder = PromptBuilder(
-            checkpoint, self.detection, options or {}, encoding_cache, turn_cache
-        )
+        self.builder = prompt_builder(checkpoint, self.detection, options or {})
+        self.index = PrefixIndex(encoding_cache, turn_cache)
+        self.encoder = PromptEncoder(self.vocabulary, self.builder, encoding_cache)
         self.can = self.builder.abilities[True]
         self.stops = self.vocabulary.ids_of([self.tokenizer.eos_token, *self.format.stops])
-        self.text = self.builder.text
+        self.text, self.encoder.stop_ids = self.builder.text, self.stops
         self._markers = {token_id: marker for marker, token_id in self.vocabulary.control.items()}
 
     def with_caches(self, encoding_cache=CACHE_BYTES, turn_cache=CACHE_BYTES):
         """The same model as it is just after a start."""
         return Model(self.checkpoint, None, encoding_cache, turn_cache, self.detection)
 
-    def build(self, conversation, scope=None, **options):
+    def build(self, conversation, scope=None, max_length=1 << 20):
+        """Leaves the request's trace in `self.trace`."""
+        scope, self.trace = scope or Scope(), Trace()
         tools = [tool.definition() for tool in conversation.tools]
+        rendered = self.builder.render(conversation, self.trace)
+        self.encoder.refuse_huge(rendered.text, scope, max_length, self.trace)
+        prefix = self.index.find(scope, message_hashes(conversation.messages))
         new_parser = functools.partial(Parser, self.format, tools)
-        return self.builder.build(conversation, scope or Scope(), new_parser, self.stops, **options)
+        ids, beginning, start = self.encoder.encode(rendered, prefix, new_parser, self.trace)
+        self.index.keep(prefix, Encoded(ids, beginning))
+        return Prompt(prefix, ids, beginning, start, rendered.reasoning)
+
+    def remember(self, prompt, generated):
+        self.index.keep_turn(prompt.prefix.key, prompt.turn_start, generated)
 
     def ids(self, conversation, scope=None):
         return self.build(conversation, scope).ids.tolist()
@@ -112,13 +123,12 @@ class Turn:
         self.model, self.asked = model, asked
         prompt = model.build(asked, scope)
         generated = model.tokenizer.encode(text, add_special_tokens=False)
-        model.builder.turns.remember(prompt.turn_start, generated)
+        model.remember(prompt, generated)
         self.computed = [*prompt.ids, *generated]
         tools = [tool.definition() for tool in asked.tools]
         reply = parse(text, model.format, tools, in_reasoning=prompt.reasoning == "open")
         calls = [
-            PastCall(call.name, read_arguments(call.arguments), new_call_id(call.id))
-            for call in reply.calls
+            PastCall.read(call.name, call.arguments, new_call_id(call.id)) for call in reply.calls
         ]
         self.message = Message("assistant", reply.content or "", reply.reasoning or "", calls)
 
@@ -140,11 +150,6 @@ def loaded(name):
 @functools.cache
 def with_template(source):
     return Model(byte_checkpoint(source))
-
-
-def lookups(cache, result):
-    labels = {"cache": cache, "result": result}
-    return REGISTRY.get_sample_value("toolwire_cache_lookups_total", labels)
 
 
 def byte_checkpoint(source, markers=(), eos="</s>"):

@@ -21,7 +21,6 @@ from toolwire.models.request.conversation import (
     Message,
     OfferedTool,
     PastCall,
-    read_arguments,
 )
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import load_format
@@ -118,7 +117,7 @@ def test_any_id_maps_repeatably_to_the_form_that_a_family_needs(given):
 )
 @pytest.mark.parametrize("template", ["qwen2_5", "deepseekv3_v6"])
 def test_past_arguments_are_an_object_whatever_was_sent(template, given, rendered):
-    message = Message("assistant", calls=[PastCall("dim_lamp", read_arguments(given))])
+    message = Message("assistant", calls=[PastCall.read("dim_lamp", given)])
     prompt = text(template, user(), message, Message("tool", "Failed."))
     assert in_order(prompt.partition("Hi.")[2], "dim_lamp", rendered, "Failed.")
 

@@ -1,7 +1,7 @@
 """The quick sandbox renders what Jinja's own does, and refuses what it refuses."""
 
 import pytest
-from jinja2.exceptions import SecurityError
+from jinja2.exceptions import SecurityError, UndefinedError
 from jinja2.ext import loopcontrols
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -63,5 +63,5 @@ def test_a_search_ends_when_it_has_found(source):
     ],
 )
 def test_a_template_can_neither_change_its_input_nor_reach_python(expression):
-    with pytest.raises(SecurityError):
+    with pytest.raises((SecurityError, UndefinedError), match=r"unsafe|no attribute '__"):
         Sandbox().load(f"{{{{ {expression} }}}}").render(row={"a": 1, "list": []})

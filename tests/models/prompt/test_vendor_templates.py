@@ -12,7 +12,7 @@ from toolwire.models.request.conversation import Conversation, Message
 from toolwire.models.request.request import Scope
 from toolwire.parsers import parse
 
-pytestmark = pytest.mark.parametrize("name", TEMPLATES)
+each_template = pytest.mark.parametrize("name", TEMPLATES)
 
 
 def references(model, conversation, reasoning_key="reasoning"):
@@ -34,27 +34,38 @@ def references(model, conversation, reasoning_key="reasoning"):
                 yield text
 
 
-def assert_is_a_reference(model, conversation):
-    if texts := list(references(model, conversation)):
-        assert model.text(conversation) in texts
-    assert model.ids(conversation) == model.tokenizer.encode(model.text(conversation))
+def compared_with_the_vendor(conversation, names):
+    """The templates for which the vendor's own rendering loses nothing. Ours must be that one."""
+    compared = []
+    for name in names:
+        model = with_template(TEMPLATES[name])
+        text = model.text(conversation)
+        assert not missing_from(text, conversation), name
+        assert model.ids(conversation) == model.tokenizer.encode(text), name
+        if texts := list(references(model, conversation)):
+            assert text in texts, name
+            compared.append(name)
+    return compared
 
 
-def test_a_plain_chat_is_what_the_vendor_renders(name):
-    model = with_template(TEMPLATES[name])
+def test_a_plain_chat_is_what_the_vendor_renders():
     roles = ["system", "user", "assistant", "user"]
     chat = Conversation([Message(role, f"Café {n}.") for n, role in enumerate(roles)])
-    assert not missing_from(model.text(chat), chat)
-    assert_is_a_reference(model, chat)
+    assert len(compared_with_the_vendor(chat, TEMPLATES)) == 102
 
 
-def test_a_tool_history_is_what_the_vendor_renders(name):
-    model = with_template(TEMPLATES[name])
-    assert not missing_from(model.text(TWO_TURNS), TWO_TURNS)
-    if model.can.calls:  # The calls of the other templates are in a syntax that we do not read.
-        assert_is_a_reference(model, TWO_TURNS)
+def test_a_tool_history_is_what_the_vendor_renders():
+    # The calls of the other templates are in a syntax that we do not read.
+    calling = [name for name in TEMPLATES if with_template(TEMPLATES[name]).can.calls]
+    assert len(compared_with_the_vendor(TWO_TURNS, calling)) == 66
 
 
+@each_template
+def test_a_tool_history_loses_nothing(name):
+    assert not missing_from(with_template(TEMPLATES[name]).text(TWO_TURNS), TWO_TURNS)
+
+
+@each_template
 def test_a_growing_history_gets_the_ids_of_a_fresh_one(name):
     model = with_template(TEMPLATES[name])
     for end in range(2, len(TWO_TURNS.messages) + 1):
@@ -62,6 +73,7 @@ def test_a_growing_history_gets_the_ids_of_a_fresh_one(name):
         assert model.ids(conversation) == model.ids(conversation, Scope(f"new at {end}"))
 
 
+@each_template
 def test_past_calls_read_back_in_the_detected_format(name):
     model = with_template(TEMPLATES[name])
     before = model.text(replace(TWO_TURNS, messages=TWO_TURNS.messages[:-2]))
@@ -73,6 +85,7 @@ def test_past_calls_read_back_in_the_detected_format(name):
     ]
 
 
+@each_template
 def test_text_beside_a_call_comes_before_its_result(name):
     model = with_template(TEMPLATES[name])
     *earlier, calling, result = TWO_TURNS.messages
@@ -82,18 +95,22 @@ def test_text_beside_a_call_comes_before_its_result(name):
     assert text.partition(result.content)[2] == model.text(TWO_TURNS).partition(result.content)[2]
 
 
-def test_reasoning_reaches_a_template_that_reads_it(name):
-    model = with_template(TEMPLATES[name])
+def test_reasoning_reaches_each_template_that_reads_it():
     *earlier, calling, result = TWO_TURNS.messages
     messages = [*earlier, replace(calling, reasoning="Which lamp?"), result]
     conversation = Conversation(messages, [LAMP], {"enable_thinking": True, "thinking": True})
-    keys = ["reasoning_content", "reasoning", "thinking"]
-    is_read = any(
-        "Which lamp?" in text for key in keys for text in references(model, conversation, key)
-    )
-    assert "Which lamp?" in model.text(conversation) or not is_read
+    keys, reading = ["reasoning_content", "reasoning", "thinking"], []
+    for name, source in TEMPLATES.items():
+        model = with_template(source)
+        if any(
+            "Which lamp?" in text for key in keys for text in references(model, conversation, key)
+        ):
+            assert "Which lamp?" in model.text(conversation), name
+            reading.append(name)
+    assert len(reading) == 56
 
 
+@each_template
 @settings(max_examples=settings().max_examples // 4)
 @given(odd_histories())
 def test_no_history_is_refused_or_shortened(name, conversation):

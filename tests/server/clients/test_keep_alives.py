@@ -4,14 +4,14 @@ import json
 
 from tests.server.dialects.kit import CATS, fold_message, fold_response, named_events, said
 from toolwire.models.engines.base import Task
-from toolwire.models.output.events import Finish, Usage
 from toolwire.models.output.generation import Job
 from toolwire.models.prompt.plain_text import Unparsed
 from toolwire.models.request.request import Sampling
+from toolwire.models.request.trace import Finish, Trace, Usage
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text
-from toolwire.server.dialects.messages.reply import MessagesReply
+from toolwire.server.dialects.messages.reply import MessagesWriter
 from toolwire.server.dialects.messages.request import MessagesRequest
-from toolwire.server.dialects.responses.reply import ResponsesReply
+from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.tools import Callee
 
@@ -31,13 +31,13 @@ def with_keep_alives(writer):
 
 def test_responses():
     callees = {"shell": Callee("shell", is_custom=True)}
-    writer = ResponsesReply(ResponsesRequest(), "any", Sampling(), callees, None)
+    writer = ResponsesWriter(ResponsesRequest(), "any", Sampling(), callees, None)
     output = fold_response(with_keep_alives(writer))["output"]
     assert list(map(said, output)) == ["Hm.", "Looking.", json.dumps(CATS), "ls\n"]
 
 
 def test_messages():
     body = MessagesRequest(max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
-    writer = MessagesReply(body, "any", Job(Task([1], Sampling()), Unparsed))
+    writer = MessagesWriter(body, "any", Job(Task([1], Sampling()), Trace(), None, Unparsed))
     thinking, text, grep, _ = fold_message(with_keep_alives(writer))["content"]
     assert (thinking["thinking"], text["text"], grep["input"]) == ("Hm.", "Looking.", CATS)

@@ -7,6 +7,7 @@ import openai
 import pydantic
 import pytest
 
+from tests.kit.engines import also_on_vllm
 from tests.server.dialects.kit import CATS, anthropic_client, openai_client, too_long
 
 
@@ -20,6 +21,7 @@ class Search(pydantic.BaseModel):
 GREP = openai.pydantic_function_tool(Search, name="grep")
 
 
+@also_on_vllm
 def test_openai_chat(hermes, loop):
     chats, messages = (
         openai_client(hermes).chat.completions,
@@ -36,6 +38,7 @@ def test_openai_chat(hermes, loop):
 
 
 @pytest.mark.parametrize("stateful", [False, True])
+@also_on_vllm
 def test_openai_responses(hermes, loop, stateful):
     responses, items, earlier = openai_client(hermes).responses, [], {}
     items.append({"role": "user", "content": loop.question})
@@ -55,6 +58,7 @@ def test_openai_responses(hermes, loop, stateful):
     loop.check(response.output_text)
 
 
+@also_on_vllm
 def test_anthropic(hermes, loop):
     runner = anthropic_client(hermes).beta.messages.tool_runner(
         model="any",
@@ -68,6 +72,7 @@ def test_anthropic(hermes, loop):
     loop.check(last.content[0].text)
 
 
+@also_on_vllm
 def test_each_sdk_parses_a_formatted_answer(hermes):
     cue = hermes.cue(f"<think>\nHm.\n</think>\n\n{json.dumps(CATS)}")
     client, messages = openai_client(hermes), [{"role": "user", "content": cue}]

@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.models.prompt.helpers import lookups
 from tests.models.prompt.vocabularies import qwen_on
 from toolwire.models.request.errors import RequestError
+from toolwire.models.request.trace import Trace
+from toolwire.server.dialects.body import validated
 from toolwire.server.dialects.chat.request import ChatRequest
 from toolwire.server.dialects.history_cache import HistoryCache
 from toolwire.server.dialects.messages.request import CountTokensRequest
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.store import Store
 from toolwire.server.settings import Limits
-from toolwire.server.wire import validated
 
 ROOMY = 1 << 24
 TEXTS = ["a", "", "é🙂", "half \ud83d", "<|im_end|>", '"],{']
@@ -62,11 +62,11 @@ WRITERS = [
 ]
 
 
-def read(cache, raw, shape=ChatRequest, key=""):
-    parsed = cache.parse(raw, shape, key)
+def read(cache, raw, shape=ChatRequest, key="", trace=None):
+    parsed = cache.parse(raw, shape, key, trace or Trace())
     body = validated(parsed.given, shape)
     cache.keep(parsed, body)
-    return body.read(key, Store()).request if shape is ResponsesRequest else body.request(key)
+    return body.read(key, Store())[0] if shape is ResponsesRequest else body.request(key)
 
 
 def chat(*texts, **more):
@@ -76,9 +76,8 @@ def chat(*texts, **more):
 
 
 def misses(cache, raw, key=""):
-    before = lookups("message", "miss")
-    read(cache, raw, key=key)
-    return lookups("message", "miss") - before
+    read(cache, raw, key=key, trace=(trace := Trace()))
+    return trace.misses["message"]
 
 
 @pytest.mark.parametrize("shape", OWN)
@@ -88,7 +87,7 @@ def test_a_cache_of_any_size_changes_no_prompt_and_no_error(shape):
 
     def outcome(cache, raw):
         try:
-            request = read(cache, raw, shape)
+            request = read(cache, raw, shape, trace=trace)
             return repr(request), model.ids(request.conversation)
         except RequestError as error:
             return vars(error)
@@ -102,9 +101,9 @@ def test_a_cache_of_any_size_changes_no_prompt_and_no_error(shape):
             expected = outcome(off, raw)
             assert [outcome(cache, raw) for cache in caches] == [expected, expected]
 
-    hits = lookups("message", "hit")
+    trace = Trace()
     check()
-    assert lookups("message", "hit") > hits + 100
+    assert trace.hits["message"] > 100
 
 
 def test_a_turn_reads_only_what_is_new():

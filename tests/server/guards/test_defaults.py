@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from tests.kit.client import tool
+from tests.kit.engines import also_on_vllm
 from tests.server.helpers import (
     GENERATING,
     USER,
@@ -45,6 +46,7 @@ def test_a_form_from_curl_is_served(hermes):
     assert hermes.send("POST", CHAT, BODY, form).status == 200
 
 
+@also_on_vllm
 def test_a_client_that_offers_http2_is_served(hermes):
     offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
     assert hermes.chat(offer, messages=USER).finish == "stop"
@@ -123,16 +125,17 @@ def test_an_error_inside_a_stream_is_counted_as_one(hermes):
     wait_until(lambda: hermes.metric("toolwire_requests_total", outcome="server_error") > before)
 
 
-def test_labels_hold_no_client_text(hermes):
-    hermes.send("GET", "/v1/canary").read()
-    hermes.send("GET", "/v1/models/canary").read()
-    hermes.chat(messages=USER, model="canary", tools=[tool("canary")])
-    page = hermes.send("GET", "/metrics").read().decode()
+def test_labels_hold_no_client_text(on_vllm):
+    on_vllm.send("GET", "/v1/canary").read()
+    on_vllm.send("GET", "/v1/models/canary").read()
+    on_vllm.chat(messages=USER, model="canary", tools=[tool("canary")])
+    page = on_vllm.send("GET", "/metrics").read().decode()
     assert "canary" not in page
     for name in "vllm:num_requests_running", "toolwire_grammar_seconds", "toolwire_cache_lookups":
         assert name in page
 
 
+@also_on_vllm
 def test_a_request_has_one_log_line_without_its_text(hermes):
     messages = [{"role": "user", "content": f"private words {hermes.cue('secret answer')}"}]
     response = hermes.send("POST", CHAT, {"messages": messages}, {"X-Request-Id": "mine-1"})

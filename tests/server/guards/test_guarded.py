@@ -1,4 +1,4 @@
-"""A server with keys, CORS, a root path, low limits and a JSON log."""
+"""A server with keys, CORS, a root path, and low limits."""
 
 import json
 import socket
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.kit.client import tool
-from tests.kit.server import running
+from tests.kit.in_process import serving
 from tests.server.helpers import (
     GENERATING,
     USER,
@@ -24,13 +24,7 @@ CONFIG = """\
 api-key: [dummy-one, dummy-two]
 allowed_origins: '["https://page.test"]'
 root-path: /llm
-log-format: json
-enable-log-requests: true
-max-log-len: 30
-disable-access-log-for-endpoints: /models
 enable-force-include-usage: true
-disable-log-stats: false
-middleware: starlette.middleware.gzip.GZipMiddleware
 max-body-mb: 1
 max-nesting: 10
 max-json-values: 1000
@@ -41,7 +35,7 @@ max-stops: 2
 max-stop-length: 5
 max-open-requests: 3
 max-open-body-mb: 1
-client-timeout: 3
+client-timeout: 1
 """
 
 
@@ -49,8 +43,10 @@ client-timeout: 3
 def guarded(stand_in, tmp_path_factory):
     config = tmp_path_factory.mktemp("config") / "serve.yaml"
     config.write_text(CONFIG)
-    env = {"VLLM_API_KEY": "dummy-overridden"}
-    with running(stand_in("hermes"), "--config", config, env=env) as server:
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("VLLM_API_KEY", "dummy-overridden")
+            server = stack.enter_context(serving(stand_in("hermes"), "--config", config))
         yield server
 
 
@@ -176,13 +172,13 @@ def test_a_full_queue_says_when_to_come_back(server, count, padding):
     with ExitStack() as stack:
         for _ in range(count):
             stack.enter_context(closing(started(server, CHAT, body | {"ignore_eos": True}, KEY)))
-        wait_until(lambda: server.metric("vllm:num_requests_running") == count)
+        wait_until(lambda: server.running_requests() == count)
         response = server.send("POST", CHAT, body, KEY)
         assert (response.status, error_of(response)) == (503, ("openai", "overloaded"))
         assert int(response.headers["Retry-After"]) > 0
         assert server.send("GET", "/health").status == 200
     wait_until(lambda: not server.metric("toolwire_open_requests"))
-    wait_until(lambda: not server.metric("vllm:num_requests_running"))
+    wait_until(lambda: not server.running_requests())
     assert server.metric("toolwire_requests_total", outcome="overloaded") == before + 1
     assert server.send("POST", CHAT, body, KEY).status == 200
 
@@ -196,7 +192,7 @@ def test_a_client_that_stops_reading_is_dropped(server):
         wait_until(
             lambda: server.metric("toolwire_requests_total", outcome="disconnected") > before
         )
-        wait_until(lambda: not server.metric("vllm:num_requests_running"))
+        wait_until(lambda: not server.running_requests())
 
 
 @pytest.mark.parametrize("sent", [b"", b"POST /v1", b"Content-Length: 99\r\n\r\n{"], ids=len)
@@ -215,21 +211,5 @@ def test_a_client_may_wait_for_longer_than_it_may_stall(server):
         assert server.metric("toolwire_open_requests") == 1
 
 
-def test_vllms_flags_for_usage_and_middleware_are_honoured(server):
+def test_every_stream_can_be_made_to_end_with_its_usage(server):
     assert server.chat(KEY, messages=USER, stream=True, stream_options={}).usage["total_tokens"]
-    response = server.send("GET", "/metrics", None, {"Accept-Encoding": "gzip"})
-    assert response.headers["Content-Encoding"] == "gzip"
-
-
-def test_the_log_is_json_and_holds_no_key(server):
-    server.send("GET", "/models", None, KEY | {"X-Request-Id": "quiet"}).read()
-    server.send("POST", CHAT, BODY, {"x-api-key": "dummy-wrong"}).read()
-    server.send("POST", CHAT, BODY, KEY | {"X-Request-Id": "logged"}).read()
-    wait_until(lambda: '"logged"' in server.log())
-    lines = [json.loads(line) for line in server.log().splitlines() if line.startswith("{")]
-    by_id = {line.get("request_id"): line for line in lines}
-    expected = {"path": CHAT, "status": 200, "outcome": "ok", "body": json.dumps(BODY)[:30]}
-    assert expected.items() <= by_id["logged"].items()
-    assert "quiet" not in by_id
-    assert any(line["name"].startswith("vllm.") for line in lines)
-    assert "dummy-" not in server.log()

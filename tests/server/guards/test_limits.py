@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolwire.models.request.errors import RequestError
+from toolwire.server.guards.limits import read_object
 from toolwire.server.settings import Limits
-from toolwire.server.wire import read_object
 
 TEXT = st.text('"\\[]{},é\n\U0001f600a')
 VALUES = st.recursive(

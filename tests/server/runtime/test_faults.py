@@ -8,6 +8,7 @@ import subprocess
 from contextlib import suppress
 
 import httpx
+import pytest
 
 from tests.kit.server import SPAWNED, running
 from tests.server.helpers import (
@@ -21,18 +22,29 @@ from tests.server.helpers import (
     wait_until,
 )
 
-SLOW = SPAWNED | {"REPLAY_STEP_MS": "20"}
+SLOW = {"REPLAY_STEP_MS": "20"}
 STORY = " ".join(["word"] * 150)
+CONFIG = """\
+api-key: dummy-one
+log-format: json
+enable-log-requests: true
+max-log-len: 30
+disable-access-log-for-endpoints: /models
+disable-log-stats: false
+middleware: starlette.middleware.gzip.GZipMiddleware
+"""
+KEY = {"x-api-key": "dummy-one"}
 
 
 def endless_requests(server):
-    cue = server.cue("word " * 50_000)
+    cue, outputs = server.cue("word " * 50_000), "toolwire_first_output_seconds_count"
+    before = server.metric(outputs)
     sent = {
-        (dialect, stream): started(server, *asking(dialect, cue, stream=stream))
+        (dialect, stream): started(server, *asking(dialect, cue, stream=stream), KEY)
         for dialect in GENERATING
         for stream in (True, False)
     }
-    wait_until(lambda: server.metric("toolwire_first_output_seconds_count") == len(sent))
+    wait_until(lambda: server.metric(outputs) == before + len(sent))
     return sent
 
 
@@ -63,7 +75,7 @@ def engines_of(server):
 
 
 def test_ctrl_c_lets_open_requests_finish_until_the_timeout(stand_in):
-    with running(stand_in("hermes"), "--shutdown-timeout", "8", env=SLOW) as server:
+    with running(stand_in("hermes"), "--shutdown-timeout", "4", env=SLOW | SPAWNED) as server:
         endless, family = endless_requests(server), family_of(server)
         short = server.send("POST", *asking("chat", server.cue("word " * 40), stream=True))
         signal_group(server, signal.SIGINT)
@@ -113,8 +125,34 @@ def test_sigterm_ends_a_tls_server_as_soon_as_its_streams_have_finished(stand_in
         wait_until(lambda: all(map(is_gone, family)))
 
 
-def test_when_the_engine_dies_requests_fail_and_so_does_the_process(stand_in):
-    with running(stand_in("hermes"), env=SLOW) as server:
+@pytest.mark.xdist_group("configured")
+class TestAConfiguredServer:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def server(cls, stand_in, tmp_path_factory):
+        config = tmp_path_factory.mktemp("config") / "serve.yaml"
+        config.write_text(CONFIG)
+        with running(stand_in("hermes"), "--config", config, env=SLOW) as server:
+            yield server
+
+    def test_middleware_is_honoured(self, server):
+        response = server.send("GET", "/metrics", None, {"Accept-Encoding": "gzip"})
+        assert response.headers["Content-Encoding"] == "gzip"
+
+    def test_the_log_is_json_and_holds_no_key(self, server):
+        chat, body = GENERATING["chat"]
+        server.send("GET", "/models", None, KEY | {"X-Request-Id": "quiet"}).read()
+        server.send("POST", chat, body, {"x-api-key": "dummy-wrong"}).read()
+        server.send("POST", chat, body, KEY | {"X-Request-Id": "logged"}).read()
+        lines = [json.loads(line) for line in server.log().splitlines() if line.startswith("{")]
+        by_id = {line.get("request_id"): line for line in lines}
+        expected = {"path": chat, "status": 200, "outcome": "ok", "body": json.dumps(body)[:30]}
+        assert expected.items() <= by_id["logged"].items()
+        assert "quiet" not in by_id
+        assert any(line["name"].startswith("vllm.") for line in lines)
+        assert "dummy-" not in server.log()
+
+    def test_when_the_engine_dies_requests_fail_and_so_does_the_process(self, server):
         endless, family = endless_requests(server), family_of(server)
         [engine] = engines_of(server)
         engine.kill()

@@ -1,44 +1,30 @@
 """A worker that emits scripted tokens. Scheduler, prefix cache and grammars stay vLLM's own."""
 
-import json
 import os
-import re
 import time
-from collections import Counter
-from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import torch
 from transformers import AutoTokenizer
-from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
+from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayerConfig, ManagerConfig
 from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
-CUE = re.compile(r"replay#([\w-]+)#")
-CUE_WINDOW = 2048  # Tokens at the end of the prompt that are searched for a cue.
+from vllm_replay.scripts import Playback, Scripts
+
 CACHE_TOKENS = 4_000_000
-
-
-@dataclass
-class Playback:
-    tokens: tuple[int, ...]
-    per_step: int
-    prompt_length: int
-    position: int = 0
 
 
 class ReplayWorker(WorkerBase):
     def init_device(self) -> None:
-        self.folder = Path(os.environ["REPLAY_DIR"])
         self.step_seconds = float(os.environ.get("REPLAY_STEP_MS", "0")) / 1000
         self.playing: dict[str, Playback] = {}
-        self.plays: Counter[str] = Counter()
 
     def load_model(self, *, load_dummy_weights: bool = False) -> None:
-        self.tokenizer = AutoTokenizer.from_pretrained(self.model_config.tokenizer)
+        tokenizer = AutoTokenizer.from_pretrained(self.model_config.tokenizer)
+        self.scripts = Scripts(Path(os.environ["REPLAY_DIR"]), tokenizer)
 
     def get_kv_cache_layer_configs(self) -> dict[str, KVCacheLayerConfig]:
         self.spec = AttentionSpec(
@@ -72,7 +58,7 @@ class ReplayWorker(WorkerBase):
         computed = dict(zip(cached.req_ids, cached.num_computed_tokens, strict=True))
         for request in scheduler_output.scheduled_new_reqs:
             if request.req_id not in self.playing:
-                self.playing[request.req_id] = self._start(request)
+                self.playing[request.req_id] = self.scripts.start(list(request.prompt_token_ids))
             computed[request.req_id] = request.num_computed_tokens
         scheduled = scheduler_output.num_scheduled_tokens
         self.output = ModelRunnerOutput(
@@ -91,32 +77,8 @@ class ReplayWorker(WorkerBase):
         """Ignore the mask: the scheduler then fails a request whose grammar refuses its script."""
         return self.output
 
-    def _start(self, request: NewRequestData) -> Playback:
-        prompt = list(request.prompt_token_ids or [])
-        cues = CUE.findall(self.tokenizer.decode(prompt[-CUE_WINDOW:]))
-        path = self.folder / f"{cues[-1]}.json" if cues else None
-        if path is None or not path.exists():
-            return Playback(self._encode("No script."), 1, len(prompt))
-        script = json.loads(path.read_text())
-        if "turns" in script:  # Each request plays the next one, and the last repeats.
-            turns = script["turns"]
-            script["text"] = turns[min(self.plays[path.stem], len(turns) - 1)]
-            self.plays[path.stem] += 1
-        if script.get("record"):
-            path.with_suffix(".prompt").write_text(json.dumps(prompt))
-        tokens = tuple(script["tokens"]) if "tokens" in script else self._encode(script["text"])
-        return Playback(tokens, script.get("per_step", 1), len(prompt))
-
-    @lru_cache(maxsize=256)  # noqa: B019 (one worker lives as long as its process)
-    def _encode(self, text: str) -> tuple[int, ...]:
-        ids = self.tokenizer.encode(text, add_special_tokens=False)
-        return (*ids, self.tokenizer.eos_token_id)
-
     @staticmethod
     def _advance(playback: Playback, computed: int) -> list[int]:
         if computed < playback.prompt_length + playback.position:
             return []  # Still in prefill.
-        start = playback.position
-        tokens = playback.tokens[start : start + playback.per_step] or playback.tokens[-1:]
-        playback.position += len(tokens)
-        return list(tokens)
+        return playback.advance()

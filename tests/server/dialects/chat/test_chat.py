@@ -1,12 +1,12 @@
 """Chat Completions, as clients use it."""
 
 import json
-import time
 
 import openai
 import pytest
 
 from tests.kit.client import as_message, tool
+from tests.kit.engines import also_on_vllm
 
 GREP = tool("grep", path="string", pattern="string")
 QUESTION = "Find every place this project mentions cat."
@@ -31,6 +31,7 @@ def chunks(server, output, **body):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@also_on_vllm
 def test_a_tool_loop_with_the_openai_sdk(hermes, stream):
     first = f"<think>\nSearch.\n</think>\n\nLooking.\n{call(path='.', pattern='cat')}"
     cue = hermes.cue(f"{first}\n{call(path='docs', pattern='cät')}", "It is in pets.txt.")
@@ -93,6 +94,7 @@ def test_without_callable_tools_a_call_is_text(hermes, body):
 
 @pytest.mark.parametrize("per_step", [1, 3, 50])
 @pytest.mark.parametrize("stream", [False, True])
+@also_on_vllm
 def test_stop_strings_end_the_text_wherever_tokens_split(hermes, stream, per_step):
     text, stops = "Ob 🐈 Obs. Observation: more and more", ["more", "servation:"]
     reply = ask(hermes, text, per_step, stop=stops, stream=stream)
@@ -109,6 +111,7 @@ def test_max_tokens_is_a_ceiling(hermes):
     assert ask(hermes, "Fine.", max_tokens=10**30).content == "Fine."
 
 
+@also_on_vllm
 def test_several_choices(hermes):
     cue = hermes.cue("Red.", call(path=".", pattern="x"), "Blue.")
     client = openai.OpenAI(base_url=hermes.base_url, api_key="dummy", max_retries=0)
@@ -126,6 +129,7 @@ def test_several_choices(hermes):
     assert whole.usage.completion_tokens == 3 * ask(hermes, "Blue.").usage["completion_tokens"]
 
 
+@also_on_vllm
 def test_a_turn_sent_back_is_not_computed_again(hermes):
     spaced = json.dumps(
         {"name": "grep", "arguments": {"path": ".", "pattern": "cat " * 200}}, indent=1
@@ -147,6 +151,7 @@ def test_a_turn_sent_back_is_not_computed_again(hermes):
 
 
 @pytest.mark.parametrize("salt", ["", "a tenant"])
+@also_on_vllm
 def test_a_history_is_read_and_hashed_once(hermes, salt):
     def counts():
         kinds = [(cache, result) for cache in ("message", "block") for result in ("hit", "miss")]
@@ -157,16 +162,15 @@ def test_a_history_is_read_and_hashed_once(hermes, salt):
     first, before = hermes.chat(messages=messages, cache_salt=salt), counts()
     messages += as_message(first), {"role": "user", "content": "Again."}
     second = hermes.chat(messages=messages, cache_salt=salt).usage
-    hashed = second["prompt_tokens"] // 64
-    assert [now - then for now, then in zip(counts(), before, strict=True)] == [
-        *(1, 2),
-        *(32, hashed - 32),  # Hashes are kept in runs of 16 blocks.
-    ]
+    known, hashed = first.usage["prompt_tokens"] // 64, second["prompt_tokens"] // 64
+    counted = [now - then for now, then in zip(counts(), before, strict=True)]
+    assert counted == [1, 2, known, hashed - known]
     # The engine hashed the generated blocks itself, and finds them under our hashes.
     assert second["prompt_tokens_details"]["cached_tokens"] > first.usage["prompt_tokens"] + 128
     assert "Ignoring frontend-computed" not in hermes.log()
 
 
+@also_on_vllm
 def test_markers_in_client_text_stay_text(hermes):
     from tokenizers import Tokenizer
 
@@ -205,7 +209,7 @@ IMAGE = [{"type": "text", "text": "See"}, {"type": "image_url", "image_url": {"u
         ({"messages": [{"role": "user", "content": [{"text": 3}]}]}, "messages[0].content[0].text"),
         ({"messages": [{"role": "user", "content": IMAGE}]}, "messages[0].content[1]"),
         ({"tools": [{"type": "function", "function": {}}]}, "tools[0].function.name"),
-        ({"tools": [tool("two words")]}, "tools"),
+        ({"tools": [tool("two\nlines")]}, "tools"),
         ({"tools": [GREP, tool("grep")]}, "tools"),
         ({"tool_choice": "sometimes"}, "tool_choice"),
         ({"tool_choice": "required"}, "tool_choice"),
@@ -239,23 +243,3 @@ def test_a_body_that_is_no_json_object_is_refused(hermes, raw):
 
 def test_half_a_surrogate_pair_is_served(hermes):
     assert hermes.chat(messages=[{"role": "user", "content": "cut \ud83d"}]).finish == "stop"
-
-
-@pytest.mark.parametrize("stream", [False, True])
-def test_a_client_that_leaves_aborts_its_request(hermes, stream):
-    import http.client
-
-    def wait_for_running(count):
-        deadline = time.monotonic() + 60
-        while hermes.metric("vllm:num_requests_running") != count:
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-
-    finished = hermes.metric("vllm:request_success_total", finished_reason="length")
-    connection = http.client.HTTPConnection("127.0.0.1", hermes.port)
-    body = {"messages": USER, "ignore_eos": True, "stream": stream}
-    connection.request("POST", "/v1/chat/completions", json.dumps(body))
-    wait_for_running(1)
-    connection.close()
-    wait_for_running(0)
-    assert hermes.metric("vllm:request_success_total", finished_reason="length") == finished

@@ -6,6 +6,7 @@ import pytest
 from openai.types import Completion
 from transformers import AutoTokenizer
 
+from tests.kit.engines import also_on_vllm
 from tests.server.dialects.kit import CHAT_GREP, call, openai_client, post
 
 RAW = f" <think>a</think>\n{call()} ä😀\n"
@@ -46,6 +47,7 @@ def test_the_limit_is_16_tokens_unless_given(hermes):
 
 
 @pytest.mark.parametrize("as_ids", [False, True])
+@also_on_vllm
 def test_several_prompts_with_several_choices(hermes, tokenizer, as_ids):
     texts = [f"<|im_start|>{hermes.cue(output)}" for output in (" one. END", " two. END")]
     ids = [tokenizer.encode(text) for text in texts]

@@ -5,6 +5,7 @@ import json
 import anthropic
 import pytest
 
+from tests.kit.engines import also_on_vllm
 from tests.server.dialects.kit import (
     CATS,
     DOGS,
@@ -141,6 +142,7 @@ def test_a_last_assistant_message_is_continued(hermes, stream):
     assert prompt(hermes, user("CUE"), begun).endswith("The answer is")
 
 
+@also_on_vllm
 def test_counts_agree_and_leave_out_what_was_cached(hermes):
     body = {"system": "Be brief. " * 50, "tools": [MESSAGES_GREP]}
     body["messages"] = [user(hermes.cue("Done."))]

@@ -5,6 +5,7 @@ import json
 import openai
 import pytest
 
+from tests.kit.engines import also_on_vllm
 from tests.server.dialects.kit import (
     CATS,
     DOGS,
@@ -151,6 +152,7 @@ def test_an_error_in_mid_stream_fails_the_response(hermes):
 
 
 @both_ways
+@also_on_vllm
 def test_a_stored_response_is_continued_fetched_and_deleted(hermes, stream):
     client, question = openai_client(hermes), user(hermes.cue(THINK_SAY_CALL))
     tools = {"tools": [RESPONSES_GREP]}

@@ -9,6 +9,7 @@ import xgrammar
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.kit.engines import also_on_vllm
 from tests.parsers.grammar.kit import FORMATS, NOTATIONS, Grammar, arguments
 from tests.server.dialects.kit import call, respond
 from tests.server.dialects.responses.kit import PATCH, PATCH_GRAMMAR, custom
@@ -68,6 +69,7 @@ def test_json_may_escape_what_is_not_ascii():
         (custom('start: "(" start* ")"\n%ignore " "'), "( () )"),
     ],
 )
+@also_on_vllm
 def test_the_server_enforces_a_grammar(hermes, tool, allowed):
     response = respond(
         hermes, True, input=hermes.cue(call("apply_patch", input=allowed)), tools=[tool]

@@ -6,29 +6,30 @@ from fastapi import APIRouter, Request, Response
 
 from toolwire.models.request.conversation import Json
 from toolwire.server.errors import speaks_messages
-from toolwire.server.runtime.service import Served, Service
+from toolwire.server.runtime.service import service_of
 from toolwire.server.wire import json_response
 
 router = APIRouter()
 
 
 @router.get("/models")
-async def list_models(http: Request, service: Served) -> Response:
-    names = service.names
-    listing: Json = {"object": "list", "data": [_entry(name, http, service) for name in names]}
+async def list_models(http: Request) -> Response:
+    names = service_of(http).names
+    listing: Json = {"object": "list", "data": [_entry(name, http) for name in names]}
     if speaks_messages(http):
         listing |= {"has_more": False, "first_id": names[0], "last_id": names[-1]}
     return json_response(listing)
 
 
 @router.get("/models/{name:path}")
-async def get_model(name: str, http: Request, service: Served) -> Response:
+async def get_model(name: str, http: Request) -> Response:
     """Any name that a request may use is found."""
-    return json_response(_entry(name, http, service)) if name else await list_models(http, service)
+    return json_response(_entry(name, http)) if name else await list_models(http)
 
 
-def _entry(name: str, http: Request, service: Service) -> Json:
-    length = service.model_called(name).engine.max_length
+def _entry(name: str, http: Request) -> Json:
+    service = service_of(http)
+    length = service.model_called(name).facts.max_length
     entry: Json = {"id": name, "object": "model", "created": service.started}
     entry |= {"owned_by": "toolwire", "max_model_len": length, "context_length": length}
     if speaks_messages(http):

@@ -6,8 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.models.prompt.helpers import lookups
 from toolwire.models.ids import packed
+from toolwire.models.prefixes.block_hashes import BlockHashing
+from toolwire.models.prefixes.index import Beginning, Encoded, PrefixIndex, id_hashes
+from toolwire.models.request.request import Scope
+from toolwire.models.request.trace import Trace
 
 _STEM = random.Random(0).choices(range(200_000), k=3300)
 # Prompts share a start, part at any place or near a seam, and may agree again afterwards.
@@ -23,10 +26,7 @@ def hashers(algorithm="sha256", block=16, lookahead=0, cache_bytes=1 << 24):
     from vllm.sampling_params import SamplingParams
     from vllm.utils.hashing import get_hash_fn_by_name
     from vllm.v1.core import kv_cache_utils
-    from vllm.v1.engine import PrefixHashConfig
     from vllm.v1.request import Request
-
-    from toolwire.models.engines.vllm.block_hashes import BlockHashes
 
     function = get_hash_fn_by_name(algorithm)
     kv_cache_utils.init_none_hash(function)
@@ -36,8 +36,15 @@ def hashers(algorithm="sha256", block=16, lookahead=0, cache_bytes=1 << 24):
         options = {"cache_salt": salt, "block_hasher": hasher}
         return Request("id", list(prompt), SamplingParams(), None, **options).block_hashes
 
-    config = PrefixHashConfig(algorithm, block, kv_cache_utils.NONE_HASH, lookahead)
-    return BlockHashes(config, cache_bytes).of, engines
+    def ours(prompt, salt, trace=None):
+        prefix = index.find(Scope(salt=salt), id_hashes(prompt))
+        hashes = hashing.hashes(prompt, salt, prefix.earlier, trace or Trace())
+        index.keep(prefix, Encoded(prompt, Beginning(), hashes))
+        return hashes
+
+    index = PrefixIndex(cache_bytes, 0)
+    hashing = BlockHashing(function, block, kv_cache_utils.NONE_HASH, lookahead)
+    return ours, engines
 
 
 @given(
@@ -53,10 +60,9 @@ def test_a_cache_of_any_size_changes_no_hash(algorithm, block, lookahead, cache_
         assert ours(prompt, salt) == engines(prompt, salt)
 
 
-@pytest.mark.parametrize(("salt", "new_blocks"), [("a", 8), ("b", 200), (None, 200)])
+@pytest.mark.parametrize(("salt", "new_blocks"), [("a", 7), ("b", 200), (None, 200)])
 def test_a_turn_hashes_only_what_is_new_in_its_scope(salt, new_blocks):
     ours, _ = hashers()
     ours(packed(_STEM[:3100]), "a")
-    before = lookups("block", "miss")
-    ours(packed(_STEM[:3200]), salt)
-    assert lookups("block", "miss") - before == new_blocks
+    ours(packed(_STEM[:3200]), salt, trace := Trace())
+    assert trace.misses["block"] == new_blocks

@@ -1,0 +1,44 @@
+"""Hash a prompt's blocks for an engine's prefix cache, each block once.
+
+Sent no hashes, vLLM computes those of the whole prompt again on every turn.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy
+
+from toolwire.models.ids import Ids
+from toolwire.models.prefixes.index import Encoded
+from toolwire.models.request.trace import Trace
+
+
+@dataclass(frozen=True)
+class BlockHashing:
+    function: Callable[[object], bytes]
+    block_size: int
+    first_parent: bytes
+    lookahead: int = 0
+    """A draft model's cache depends on the tokens after a block too."""
+
+    def hashes(self, prompt: Ids, salt: str | None, earlier: Encoded, trace: Trace) -> list[bytes]:
+        """Each hash covers the one before it, so a salt in the first sets all of them apart."""
+        size, ahead = self.block_size, self.lookahead
+        known = max(_shared_length(prompt, earlier.ids) - ahead, 0) // size
+        hashes = list(earlier.block_hashes[:known])
+        reused = len(hashes)
+        for end in range((reused + 1) * size, len(prompt) - ahead + 1, size):
+            extra: object = (("cache_salt", salt),) if salt and end == size else None
+            if ahead:
+                extra = (extra, *prompt[end : end + ahead])
+            parent = hashes[-1] if hashes else self.first_parent
+            hashes.append(self.function((parent, tuple(prompt[end - size : end]), extra)))
+        trace.looked_up("block", reused, of=len(hashes))
+        return hashes
+
+
+def _shared_length(one: Ids, other: Ids) -> int:
+    length = min(len(one), len(other))
+    left, right = (numpy.frombuffer(ids, numpy.int32, length) for ids in (one, other))
+    differences = numpy.flatnonzero(left != right)
+    return int(differences[0]) if len(differences) else length

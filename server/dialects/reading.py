@@ -1,0 +1,34 @@
+"""What a dialect gives the pipeline: requests for the model, and a writer for the reply."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from toolwire.models.output.events import Event
+from toolwire.models.output.generation import Job
+from toolwire.models.request.errors import RequestError
+from toolwire.models.request.request import Request
+
+
+class Writer(Protocol):
+    """A stream's events are ready-made bytes. A whole reply is the fold of the same events."""
+
+    def begin(self) -> bytes: ...
+
+    def write(self, choice: int, events: list[Event]) -> bytes: ...
+
+    def keep_alive(self) -> bytes: ...
+
+    def end(self) -> bytes: ...
+
+    def fail(self, error: RequestError) -> bytes: ...
+
+    def whole(self, choices: list[list[Event]]) -> object: ...
+
+
+class Reading(NamedTuple):
+    requests: Sequence[Request]
+    writer: Callable[[Sequence[Job]], Writer]
+    """Takes a job for each of the requests."""
+    left_out: Iterable[str] = ()
+    overflow: Callable[[RequestError], bytes] | None = None
+    """A whole stream that reports too long a prompt, where clients look for that in one."""

@@ -1,0 +1,36 @@
+"""Join a Responses request to its writer and to the store."""
+
+from collections.abc import Sequence
+
+from toolwire.models.model import Model
+from toolwire.models.output.generation import Job
+from toolwire.models.request.conversation import Json
+from toolwire.models.request.errors import RequestError
+from toolwire.server.dialects.history import join_turns
+from toolwire.server.dialects.reading import Reading
+from toolwire.server.dialects.responses.items import Item
+from toolwire.server.dialects.responses.reply import ResponsesWriter
+from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.store import Store, Stored
+from toolwire.server.wire import to_json
+
+
+def read(store: Store, body: ResponsesRequest, model: Model, key: str) -> Reading:
+    request, toolbox, past = body.read(key, store)
+
+    def keep(response: Json) -> None:
+        pieces = {one["id"]: Item.model_validate(one).piece("output") for one in response["output"]}
+        whole = past.then(list(join_turns(pieces.values())))
+        store.put(key, response["id"], Stored(to_json(response), whole, pieces))
+
+    def writer(jobs: Sequence[Job]) -> ResponsesWriter:
+        sampling, keeping = jobs[0].task.sampling, keep if body.store else None
+        return ResponsesWriter(body, model.name, sampling, toolbox.callees, keeping)
+
+    def overflow(error: RequestError) -> bytes:
+        """Codex compacts only after a stream that fails. There, LangChain looks for other words."""
+        error.message += "; the input exceeds the context window"
+        failing = ResponsesWriter(body, model.name, request.sampling, {}, None)
+        return failing.begin() + failing.fail(error)
+
+    return Reading([request], writer, toolbox.left_out, overflow)

@@ -1,0 +1,53 @@
+"""Find the script that a prompt cues. This imports neither vLLM nor torch."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+CUE = re.compile(r"replay#([\w-]+)#")
+CUE_WINDOW = 2048  # Tokens at the end of the prompt that are searched for a cue.
+
+
+@dataclass
+class Playback:
+    tokens: tuple[int, ...]
+    per_step: int
+    prompt_length: int
+    position: int = 0
+
+    def advance(self) -> list[int]:
+        """Past its end, a script repeats its last token."""
+        tokens = self.tokens[self.position : self.position + self.per_step] or self.tokens[-1:]
+        self.position += len(tokens)
+        return list(tokens)
+
+
+class Scripts:
+    def __init__(self, folder: Path, tokenizer: Any) -> None:
+        self._folder, self._tokenizer = folder, tokenizer
+        self._plays: Counter[str] = Counter()
+        self._encode = lru_cache(maxsize=256)(self._ids_of)
+
+    def start(self, prompt: Sequence[int]) -> Playback:
+        cues = CUE.findall(self._tokenizer.decode(list(prompt[-CUE_WINDOW:])))
+        path = self._folder / f"{cues[-1]}.json" if cues else None
+        if path is None or not path.exists():
+            return Playback(self._encode("No script."), 1, len(prompt))
+        script = json.loads(path.read_text())
+        if "turns" in script:  # Each request plays the next one, and the last repeats.
+            turns = script["turns"]
+            script["text"] = turns[min(self._plays[path.stem], len(turns) - 1)]
+            self._plays[path.stem] += 1
+        if script.get("record"):
+            path.with_suffix(".prompt").write_text(json.dumps(list(prompt)))
+        tokens = tuple(script["tokens"]) if "tokens" in script else self._encode(script["text"])
+        return Playback(tokens, script.get("per_step", 1), len(prompt))
+
+    def _ids_of(self, text: str) -> tuple[int, ...]:
+        ids = self._tokenizer.encode(text, add_special_tokens=False)
+        return (*ids, self._tokenizer.eos_token_id)

@@ -1,0 +1,90 @@
+"""An engine that plays the replay platform's scripts without vLLM, so that it starts at once.
+
+It has what tests can see of vLLM's: real grammars, and a prefix cache of whole blocks.
+tests/models/engines/test_contract.py holds it and the real engines to the same behaviour.
+"""
+
+import asyncio
+import functools
+import hashlib
+import pickle
+
+import xgrammar
+
+from tests.kit.replay.vllm_replay.scripts import Scripts
+from toolwire.models.engines.base import EngineFacts, Step
+from toolwire.models.prefixes.block_hashes import BlockHashing
+from toolwire.models.prefixes.index import Beginning, Encoded
+from toolwire.models.request.errors import EngineError
+from toolwire.models.request.trace import Trace
+
+HASHING = BlockHashing(lambda block: hashlib.sha256(pickle.dumps(block)).digest(), 64, b"")
+IDLE_STEP_SECONDS = 0.01
+
+
+class ScriptedEngine:
+    name = "scripted"
+    dead = False
+
+    def __init__(self, checkpoint, folder, max_length):
+        self._vocabulary, self._max_length = checkpoint.vocabulary, max_length
+        self._scripts = Scripts(folder, checkpoint.vocabulary.tokenizer)
+        self._blocks = set()
+        self._compiled = functools.lru_cache(64)(self._compile)
+        self.running = 0
+
+    def load(self):
+        tokenizer = self._vocabulary.tokenizer
+        tokens = xgrammar.TokenizerInfo.from_huggingface(
+            tokenizer, vocab_size=self._vocabulary.size
+        )
+        # A script is only checked against the grammar, so no mask need be computed.
+        self._compiler = xgrammar.GrammarCompiler(
+            tokens, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True
+        )
+        return EngineFacts(self._max_length, frozenset([tokenizer.eos_token_id]), {}, HASHING)
+
+    def check_grammar(self, grammar):
+        self._compiled(grammar)
+
+    async def generate(self, task):
+        options, playback = task.sampling, self._scripts.start(task.prompt)
+        stops, matcher = list(options.stop_token_ids), None
+        if task.grammar:
+            ends = stops or [self._vocabulary.tokenizer.eos_token_id]
+            matcher = xgrammar.GrammarMatcher(
+                self._compiled(task.grammar), override_stop_tokens=ends
+            )
+        cached, said, finish = self._cached_tokens(task), [], None
+        self.running += 1
+        try:
+            while not finish:
+                is_over = playback.position >= len(playback.tokens)
+                await asyncio.sleep(IDLE_STEP_SECONDS if is_over else 0)
+                start = len(said)
+                for token in playback.advance():
+                    if matcher and not (matcher.is_terminated() or matcher.accept_token(token)):
+                        raise EngineError("the grammar rejected the script")
+                    said.append(token)
+                    if token in stops or len(said) == options.max_tokens:
+                        finish = "stop" if token in stops else "length"
+                        break
+                yield Step(said[start:], finish, cached)
+        finally:
+            self.running -= 1
+            self._keep_blocks(task, said[:-1])  # The last token is never computed.
+
+    def close(self):
+        pass
+
+    def _compile(self, grammar):
+        return self._compiler.compile_structural_tag(grammar)
+
+    def _cached_tokens(self, task):
+        usable = task.block_hashes[: (len(task.prompt) - 1) // HASHING.block_size]
+        return HASHING.block_size * len(self._blocks.intersection(usable))
+
+    def _keep_blocks(self, task, generated):
+        ids, prompt = task.prompt[:], Encoded(task.prompt, Beginning(), task.block_hashes)
+        ids.extend(generated)
+        self._blocks.update(HASHING.hashes(ids, task.cache_salt, prompt, Trace()))
