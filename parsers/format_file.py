@@ -23,7 +23,7 @@ from toolwire.parsers.patterns import (
     split,
     write_pattern,
 )
-from toolwire.parsers.spec import Block, Dialect, Format, Parameter, Values
+from toolwire.parsers.spec import Dialect, Enclosure, Format, Parameter, Values
 from toolwire.parsers.writer import write_calls
 
 INSTRUCTIONS = """\
@@ -243,9 +243,9 @@ def _parameter(text: str, aliases: Aliases) -> Parameter:
     )
 
 
-def _block(text: str) -> Block:
+def _block(text: str) -> Enclosure:
     before, after = split(compile_pattern(text, ["text", "header"], []), "text")
-    return Block(_marked(solid(before)), _marked(solid(after)))
+    return Enclosure(_marked(solid(before)), _marked(solid(after)))
 
 
 def _marked(pattern: Pattern) -> Pattern:

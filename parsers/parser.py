@@ -12,7 +12,7 @@ from toolwire.parsers.prose import FENCES as FENCES
 from toolwire.parsers.prose import Prose
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, marker_finder
-from toolwire.parsers.spec import Block, Dialect, Format
+from toolwire.parsers.spec import Dialect, Enclosure, Format
 
 ToolDefinitions = Iterable[Mapping[str, Any]]
 
@@ -215,7 +215,7 @@ def _name_and_schema(tool: Mapping[str, Any]) -> tuple[str, Schema]:
 
 @functools.lru_cache(maxsize=64)
 def _finder(format: Format, strings: bool) -> re.Pattern[str]:
-    blocks: list[Block] = [*format.reasoning, *filter(None, [format.answer])]
+    blocks: list[Enclosure] = [*format.reasoning, *filter(None, [format.answer])]
     patterns = [*format.ignore, *(block.close for block in blocks)]
     patterns += [block.open for block in format.reasoning if format.reasoning_anywhere]
     patterns += [dialect.lead for dialect in format.dialects if not dialect.at_start]

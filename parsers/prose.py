@@ -4,7 +4,7 @@ import re
 
 from toolwire.parsers.events import Event, Reasoning, Text
 from toolwire.parsers.source import Reading, Source
-from toolwire.parsers.spec import Block
+from toolwire.parsers.spec import Enclosure
 
 FENCES = ("```", "~~~")
 _FENCE_RUN = {fence[0]: re.compile(f"{fence[0]}*") for fence in FENCES}
@@ -34,7 +34,7 @@ class Prose:
     def __init__(self, source: Source, events: list[Event]) -> None:
         self._source = source
         self.content, self._reasoning = Channel(Text, events), Channel(Reasoning, events)
-        self.open_blocks: tuple[Block, ...] = ()
+        self.open_blocks: tuple[Enclosure, ...] = ()
         """The reasoning blocks of which any may close. With none, text is content."""
         self.reset_lines()
 

@@ -62,7 +62,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Block:
+class Enclosure:
     """Markup around plain text."""
 
     open: Pattern
@@ -75,9 +75,9 @@ class Format:
     models: str
     dialects: tuple[Dialect, ...]
     """All are read. The first is written."""
-    reasoning: tuple[Block, ...]
+    reasoning: tuple[Enclosure, ...]
     reasoning_anywhere: bool
-    answer: Block | None
+    answer: Enclosure | None
     ignore: tuple[Pattern, ...]
     result: str
     instructions: str

@@ -15,7 +15,7 @@ from toolwire.parsers.schema import Schema
 from toolwire.parsers.spec import Dialect
 
 
-class Arguments:
+class ToolArguments:
     """Builds each tool's arguments once, however many dialects share their notation."""
 
     def __init__(self, rules: Rules, schemas: Mapping[str, Schema], budget: Budget) -> None:

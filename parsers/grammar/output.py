@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from toolwire.parsers.grammar.budget import Budget
-from toolwire.parsers.grammar.calls import Arguments, Calls
+from toolwire.parsers.grammar.calls import Calls, ToolArguments
 from toolwire.parsers.grammar.markup import markup
 from toolwire.parsers.grammar.rules import (
     EMPTY,
@@ -24,7 +24,7 @@ class Output:
     def __init__(self, format: Format, schemas: Mapping[str, Schema], several: bool) -> None:
         self.format, self.several = format, several
         self.rules, self.budget = Rules(), Budget()
-        arguments = Arguments(self.rules, schemas, self.budget)
+        arguments = ToolArguments(self.rules, schemas, self.budget)
         dialects = _distinct(format.dialects) if schemas else []
         self.calls = [Calls(self.rules, dialect, arguments.of(dialect)) for dialect in dialects]
         self.closers = [s for block in format.reasoning for s in opener(block.close)]
