@@ -16,7 +16,7 @@ from toolwire.parsers.patterns import (
     solid,
     try_pattern,
 )
-from toolwire.parsers.schema import Schema
+from toolwire.parsers.schema import Schema, declared_keys
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source
 from toolwire.parsers.spec import Dialect
 from toolwire.parsers.tagged import TaggedReader, followers
@@ -98,8 +98,8 @@ class CallRun:
         source, closer = self.source, opener(solid(self.dialect.tail)[-1:])
         places = [at for at, part in enumerate(rest, 1) if isinstance(part, Slot)]
         if not (places and closer and self.dialect.values == "json") or Slot("header") in rest:
-            return (yield from read_pattern(source, rest))
-        slots = yield from read_pattern(source, rest[: places[-1]])
+            return (yield from read_pattern(source, rest, self.schemas or ()))
+        slots = yield from read_pattern(source, rest[: places[-1]], self.schemas or ())
         after_slots = source.tell()
         yield from source.run(SPACE)
         if not (yield from source.sees(*closer)):
@@ -144,17 +144,16 @@ class CallRun:
         if self.id_pattern and "index" in slots:
             self.model_id = self.id_pattern.format_map({"id": "", **slots})
         reader: JsonReader | TaggedReader
+        schema = (self.schemas or {}).get(name, {})
         if dialect.values == "tags":
-            reader = TaggedReader(source, emit, dialect, (self.schemas or {}).get(name, {}))
-            beginnings = followers(dialect)
+            reader = TaggedReader(source, emit, dialect, schema)
+        elif dialect.values == "gemma":
+            reader = GemmaReader(source, emit, dialect.quote, declared_keys(schema))
+        elif dialect.values == "python":
+            reader = PythonReader(source, emit, declared_keys(schema))
         else:
-            readers = {"json": JsonReader, "python": PythonReader}
-            reader = (
-                GemmaReader(source, emit, dialect.quote)
-                if dialect.values == "gemma"
-                else readers[dialect.values](source, emit)
-            )
-            beginnings = (reader.brackets[0],)
+            reader = JsonReader(source, emit)
+        beginnings = (reader.brackets[0],) if isinstance(reader, JsonReader) else followers(dialect)
         if (yield from source.sees(*beginnings)):
             self._start(name)
             yield from reader.arguments()
@@ -192,7 +191,8 @@ class CallRun:
                 yield from self._object_arguments(self._emit_arguments if name else early.append)
             elif key == "name" and name is None:
                 name = yield from self._name()
-                if early is not None or not self.dialect.declared_only:
+                # Without a marker, an object that has only a name is an ordinary answer.
+                if early is not None or self.dialect.openers or not self.dialect.declared_only:
                     self._start(name)
                 if early:
                     self._emit_arguments("".join(early))

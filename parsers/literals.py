@@ -5,9 +5,10 @@ Nothing is evaluated: an expression is not a value.
 
 import json
 import re
+import string
 import sys
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from json.encoder import encode_basestring
 
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, finish, marker_finder
@@ -21,10 +22,10 @@ JSON_WORDS = {"true": "true", "false": "false", "null": "null"}
 WORDS = JSON_WORDS | {"True": "true", "False": "false", "None": "null"}
 NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 BARE_KEY = re.compile(r"""[^=:,(){}\[\]<'"\n]*""")
+_DECLARED_KEY = re.compile(r"""[^,{}()<'"\n][^,{}<\n]*""")
 _PYTHON_NUMBER = re.compile(r"([-+]?)(0|[1-9][0-9]*)?(?:(\.)([0-9]*))?([eE][-+]?[0-9]+)?")
 _SCALAR = re.compile(r"[\w.+-]*")
 _UNESCAPED = {quote: re.compile(rf"[^{quote}\\]*") for quote in "\"'"}
-_HEX = re.compile(r"[0-9a-fA-F]+")
 _CHARACTER_NAME = re.compile(r"[\w -]*")
 _JSON_ESCAPES = dict(zip('"\\/bfnrt', '"\\/\b\f\n\r\t', strict=True))
 _PYTHON_ESCAPES = _JSON_ESCAPES | {"'": "'", "a": "\a", "v": "\v", "\n": "", "/": "\\/"}
@@ -35,8 +36,13 @@ def escape(text: str) -> str:
     return encode_basestring(text)[1:-1]
 
 
+def reads_bare(declared_key: str) -> bool:
+    """Whether a key that the schema declares can be read without quotes."""
+    return bool(_DECLARED_KEY.fullmatch(declared_key)) and declared_key == declared_key.strip()
+
+
 class JsonReader:
-    """Strict JSON, except that strings may hold raw newlines and tabs."""
+    """Strict JSON, except that strings may hold raw newlines, tabs and stray backslashes."""
 
     brackets = "{}"
     """Around a call's arguments."""
@@ -140,17 +146,23 @@ class JsonReader:
     def _escape(self, letter: str) -> Reading[str]:
         if letter in _JSON_ESCAPES:
             return escape(_JSON_ESCAPES[letter])
-        if letter != "u":
-            raise Mismatch
-        codes = [(yield from self._hex(4))]
-        if 0xD800 <= codes[0] < 0xDC00 and (yield from self.source.accept("\\u")):
-            codes.append((yield from self._hex(4)))
-        return _code_points(codes)
+        if letter != "u" or (code := (yield from self._hex(4))) is None:
+            return escape(f"\\{letter}")
+        after_first = self.source.tell()
+        if 0xD800 <= code < 0xDC00 and (yield from self.source.accept("\\u")):
+            if (second := (yield from self._hex(4))) is not None:
+                return _code_points([code, second])
+            self.source.seek(after_first)
+        return _code_points([code])
 
-    def _hex(self, count: int) -> Reading[int]:
-        digits = yield from self.source.take(count)
-        if not _HEX.fullmatch(digits):
-            raise Mismatch
+    def _hex(self, count: int) -> Reading[int | None]:
+        """Consume this many hexadecimal digits, or nothing."""
+        start, digits = self.source.tell(), ""
+        while len(digits) < count:
+            digits += yield from self.source.take(1)
+            if digits[-1] not in string.hexdigits:
+                self.source.seek(start)
+                return None
         return int(digits, 16)
 
 
@@ -159,6 +171,12 @@ class PythonReader(JsonReader):
 
     brackets = "()"
     words = WORDS
+
+    def __init__(self, source: Source, emit: Emit, declared: Iterable[str] = ()) -> None:
+        """Templates write a `declared` key bare even if it holds punctuation, as in `xml:lang`."""
+        super().__init__(source, emit)
+        odd = (key for key in declared if reads_bare(key) and not BARE_KEY.fullmatch(key))
+        self._odd_keys = sorted(odd, key=len, reverse=True)
 
     def string(self) -> Reading[bool]:
         quote = yield from self.source.accept('"""', "'''", '"', "'")
@@ -179,6 +197,13 @@ class PythonReader(JsonReader):
     def _key(self, assignment: str) -> Reading[None]:
         if (yield from self.string()):
             return
+        for key in self._odd_keys:
+            endings = (assignment, *self.other_assignments)
+            if self._may_be_bare(key, assignment) and (
+                yield from self.source.sees(*(key + ending for ending in endings))
+            ):
+                self.emit(encode_basestring((yield from self.source.take(len(key)))))
+                return
         key = (yield from self.source.run(BARE_KEY)).strip()
         if not key or not self._may_be_bare(key, assignment):
             raise Mismatch
@@ -207,7 +232,8 @@ class PythonReader(JsonReader):
         if letter == "u":
             return (yield from super()._escape(letter))
         if letter in "xU":
-            return _code_points([(yield from self._hex(2 if letter == "x" else 8))])
+            code = yield from self._hex(2 if letter == "x" else 8)
+            return escape(f"\\{letter}") if code is None else _code_points([code])
         if letter in "01234567":
             while len(letter) < 3 and (digit := (yield from self.source.accept(*"01234567"))):
                 letter += digit
@@ -228,8 +254,8 @@ class GemmaReader(PythonReader):
     brackets = "{}"
     other_assignments = ("=",)
 
-    def __init__(self, source: Source, emit: Emit, mark: str) -> None:
-        super().__init__(source, emit)
+    def __init__(self, source: Source, emit: Emit, mark: str, declared: Iterable[str] = ()) -> None:
+        super().__init__(source, emit, declared)
         self._mark = mark
 
     def string(self) -> Reading[bool]:

@@ -5,14 +5,18 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
-from toolwire.parsers.calls import CallRun
 from toolwire.parsers.events import CallEnd, CallStart, Event, Reply, fold
+from toolwire.parsers.markdown import CODE_MARKS
 from toolwire.parsers.patterns import Pattern, opener, try_pattern
-from toolwire.parsers.prose import FENCES as FENCES
 from toolwire.parsers.prose import Prose
+from toolwire.parsers.quotations import Quotations
+from toolwire.parsers.runs import RunReader
 from toolwire.parsers.schema import Schema
-from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, marker_finder
-from toolwire.parsers.spec import Dialect, Enclosure, Format
+from toolwire.parsers.source import SPACE, Reading, Source, marker_finder
+from toolwire.parsers.spec import Format
+
+AFTER_REASONING = "\n\n"
+"""As much of this as follows reasoning is no part of an exact answer."""
 
 ToolDefinitions = Iterable[Mapping[str, Any]]
 
@@ -31,7 +35,8 @@ class Parser:
     `tools` are OpenAI definitions; with None, every name counts as declared. `in_reasoning` says
     that the prompt opened reasoning. With `calls` off, call markup is text like any other.
     With `calls_after_text` off, content is a JSON answer: no call follows its first character, and
-    markers within its strings are text.
+    markers within its strings are text. With `exact_text`, content is an answer held to a choice,
+    regex or grammar: no call follows it either, and it keeps the whitespace at its ends.
     """
 
     def __init__(
@@ -42,16 +47,19 @@ class Parser:
         *,
         calls: bool = True,
         calls_after_text: bool = True,
+        exact_text: bool = False,
     ) -> None:
-        self._format = format
-        self._schemas = None if tools is None else dict(map(_name_and_schema, tools))
-        self._dialects = format.dialects if calls else ()
-        self._calls_after_text = calls_after_text
+        self._format, self._may_call, self._exact = format, calls, exact_text
+        self._is_formatted = exact_text or not calls_after_text
+        self._is_json = self._is_formatted and not exact_text
         self._source = Source(tuple(s for block in format.reasoning for s in opener(block.close)))
         self._events: list[Event] = []
-        self._prose = Prose(self._source, self._events)
+        self._prose = Prose(self._source, self._events, exact_text)
         self._prose.open_blocks = format.reasoning if in_reasoning else ()
-        self._in_answer_block = False
+        schemas = None if tools is None else dict(map(_name_and_schema, tools))
+        self._runs = RunReader(self._source, format, schemas, self._call_event, self._prose.say)
+        self._quotations = Quotations(self._source, format, schemas)
+        self._in_answer_block = self._has_called = False
         self._reading = self._read()
 
     def feed(self, text: str) -> list[Event]:
@@ -68,7 +76,7 @@ class Parser:
         return self.feed("")
 
     def _read(self) -> Reading[None]:
-        source, finder = self._source, _finder(self._format, not self._calls_after_text)
+        source, finder = self._source, _finder(self._format, self._is_json)
         # Reasoning that may open anywhere yields to a call whose header begins the same way.
         yield from self._beginning(may_reason=not self._format.reasoning_anywhere)
         while True:
@@ -76,9 +84,11 @@ class Parser:
                 self._prose.say(text)
             if source.position == len(source.text):
                 if not (yield from source.more()):
-                    return
+                    break
             elif not (yield from self._marker()):
                 self._prose.say((yield from source.take(1)))
+        if not self._has_called:
+            self._prose.content.flush()
 
     def _beginning(self, may_reason: bool) -> Reading[None]:
         """Read what counts only where the output, or the answer after reasoning, begins."""
@@ -88,29 +98,27 @@ class Parser:
         if self._prose.open_blocks:
             return
         if (answer := self._format.answer) and (yield from self._skip(answer.open)):
+            self._prose.content.drop_space()
             self._in_answer_block = True
-        yield from self._calls(dialect for dialect in self._dialects if dialect.at_start)
+        if self._calls_count and not self._has_called:
+            yield from self._runs.read(d for d in self._format.dialects if d.at_start)
 
     def _marker(self) -> Reading[bool]:
         """Act on whatever marker stands here."""
         format, prose = self._format, self._prose
-        for block in prose.open_blocks:
-            if (yield from prose.mention(opener(block.close))):
-                return True
-            if (yield from self._skip(block.close)):
-                self._prose.open_blocks = ()
-                yield from self._beginning(may_reason=False)
-                return True
-        if not self._calls_after_text and (yield from prose.json_string()):
+        before_answer = not (prose.open_blocks or prose.content.begun)
+        if (yield from self._close_reasoning(before_answer)):
             return True
-        anywhere = (dialect for dialect in self._dialects if not dialect.at_start)
-        if not prose.fence and (yield from self._calls(anywhere)):
+        if self._is_json and (yield from prose.json_string()):
             return True
-        if (yield from prose.fence_line()):
+        if self._calls_count and (yield from self._calls()):
             return True
-        if format.reasoning_anywhere and (yield from self._open_reasoning()):
+        if (yield from prose.code_marks(format.prose_markers)):
             return True
-        if self._in_answer_block and format.answer and (yield from self._skip(format.answer.close)):
+        if (format.reasoning_anywhere or before_answer) and (yield from self._open_reasoning()):
+            return True
+        may_close = self._in_answer_block or self._is_formatted
+        if may_close and format.answer and (yield from self._skip(format.answer.close)):
             self._in_answer_block = False
             return True
         for pattern in format.ignore:
@@ -122,7 +130,21 @@ class Parser:
     def _open_reasoning(self) -> Reading[bool]:
         for block in self._format.reasoning:
             if (yield from self._skip(block.open)):
+                self._prose.content.drop_space()
                 self._prose.open_blocks = (block,)
+                return True
+        return False
+
+    def _close_reasoning(self, even_if_stray: bool) -> Reading[bool]:
+        prose = self._prose
+        for block in self._format.reasoning if even_if_stray else prose.open_blocks:
+            if (yield from prose.mention(opener(block.close))):
+                return True
+            if (yield from self._skip(block.close)):
+                prose.open_blocks = ()
+                if self._exact:
+                    yield from self._source.accept(AFTER_REASONING, "\n")
+                yield from self._beginning(may_reason=False)
                 return True
         return False
 
@@ -136,63 +158,31 @@ class Parser:
             if not source.cut_here:
                 return False
             source.skip_rest()
-        self._prose.reset_lines()
+        self._prose.end_code()
         return True
 
-    def _calls(self, dialects: Iterable[Dialect]) -> Reading[bool]:
-        source, start = self._source, self._source.tell()
-        if self._prose.content.begun and not self._calls_after_text:
+    @property
+    def _calls_count(self) -> bool:
+        return self._may_call and not (self._is_formatted and self._prose.content.begun)
+
+    def _calls(self) -> Reading[bool]:
+        """Read the calls that stand here, or pass them on as text if Markdown code quotes them."""
+        source, prose = self._source, self._prose
+        if not (yield from source.sees(*self._format.call_openers)):
             return False
-        cut_short = False
-        for dialect in dialects:
-            if dialect.openers and not (yield from source.sees(*dialect.openers)):
-                continue
-            source.starved = False
-            run = CallRun(source, self._call_event, dialect, self._schemas, self._format.call_id)
-            cut_short |= yield from self._read_run(run)
-            if source.tell() > start:
-                return True
-        if cut_short:
-            source.skip_rest()
-        return cut_short
-
-    def _read_run(self, run: CallRun) -> Reading[bool]:
-        """Read calls while they come. Say whether the limit cut one before its name was known."""
-        source, dialect = self._source, run.dialect
-        before = source.tell()
-        # Harmony's separator also begins other kinds of message, which must read it again.
-        shared = opener(dialect.separator) in map(opener, self._format.ignore)
-        while True:
-            try:
-                yield from run.read()
-            except Mismatch:
-                cut = source.cut_here and run.begun
-                if run.started or (cut and run.delivered):
-                    self._abandon(run, cut)
-                    return False
-                source.seek(before)
-                if run.delivered:
-                    yield from run.skip(dialect.end)
-                return cut
-            yield from run.skip(dialect.tail)
-            run.end()
-            self._prose.reset_lines()
-            after_call = source.tell()
-            yield from run.skip(dialect.separator)
-            before = after_call if shared and not source.cut_here else source.tell()
-
-    def _abandon(self, run: CallRun, cut: bool) -> None:
-        if cut:
-            self._source.skip_rest()
-        raw = self._source.since(run.place)
-        if run.started:
-            self._events.append(CallEnd("cut" if cut else "broken", raw, run.model_id))
-        if not cut:
-            self._prose.say(raw)
+        closers = tuple(s for block in prose.open_blocks for s in opener(block.close))
+        end = yield from self._quotations.end_of_quote(prose.code, closers)
+        if end is None:
+            return (yield from self._runs.read(d for d in self._format.dialects if not d.at_start))
+        prose.say((yield from source.take(end - source.tell())))
+        return True
 
     def _call_event(self, event: Event) -> None:
         if type(event) is CallStart:
             self._prose.open_blocks = ()
+        elif type(event) is CallEnd and event.status != "broken":
+            self._has_called = True
+            self._prose.end_code()
         self._events.append(event)
 
 
@@ -215,9 +205,4 @@ def _name_and_schema(tool: Mapping[str, Any]) -> tuple[str, Schema]:
 
 @functools.lru_cache(maxsize=64)
 def _finder(format: Format, strings: bool) -> re.Pattern[str]:
-    blocks: list[Enclosure] = [*format.reasoning, *filter(None, [format.answer])]
-    patterns = [*format.ignore, *(block.close for block in blocks)]
-    patterns += [block.open for block in format.reasoning if format.reasoning_anywhere]
-    patterns += [dialect.lead for dialect in format.dialects if not dialect.at_start]
-    spellings = [spelling for pattern in patterns for spelling in opener(pattern)]
-    return marker_finder(*FENCES, *spellings, *(['"'] if strings else []))
+    return marker_finder(*CODE_MARKS, *format.prose_markers, *(['"'] if strings else []))

@@ -94,8 +94,10 @@ def write_pattern(pattern: Pattern, slots: Mapping[str, str] | None = None) -> s
     return "".join(slots.get(p.name, "") if isinstance(p, Slot) else p.written for p in pattern)
 
 
-def read_pattern(source: Source, pattern: Pattern) -> Reading[dict[str, str]]:
-    """Consume a pattern and return what stood in its slots."""
+def read_pattern(
+    source: Source, pattern: Pattern, names: Collection[str] = ()
+) -> Reading[dict[str, str]]:
+    """Consume a pattern and return what stood in its slots. `names` are the declared ones."""
     slots: dict[str, str] = {}
     for at, part in enumerate(pattern):
         if isinstance(part, Markup):
@@ -103,6 +105,8 @@ def read_pattern(source: Source, pattern: Pattern) -> Reading[dict[str, str]]:
         elif isinstance(part, Gap):
             if not (yield from source.run(SPACE)) and part.required:
                 raise Mismatch
+        elif part.name == "name":
+            slots["name"] = yield from _read_name(source, names)
         elif part.name in WORD_SLOTS:
             slots[part.name] = yield from source.run(WORD_SLOTS[part.name])
             if not slots[part.name]:
@@ -123,6 +127,21 @@ def try_pattern(source: Source, pattern: Pattern) -> Reading[dict[str, str] | No
     except Mismatch:
         source.undo(start)
         return None
+
+
+def _read_name(source: Source, declared: Collection[str]) -> Reading[str]:
+    """A word, or the longest declared name that goes on from it with a slash or a space."""
+    start = source.tell()
+    word = yield from source.run(NAME)
+    if (following := (yield from source.peek())) in ("/", " "):
+        longer = [name for name in declared if name.startswith(word + following)]
+        for name in sorted(longer, key=len, reverse=True):
+            if (yield from source.accept(name[len(word) :])) and not (yield from source.run(NAME)):
+                return name
+            source.undo(start + len(word))
+    if not word:
+        raise Mismatch
+    return word
 
 
 def _read_label(source: Source, ends: tuple[str, ...]) -> Reading[str]:

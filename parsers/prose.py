@@ -3,12 +3,10 @@
 import re
 
 from toolwire.parsers.events import Event, Reasoning, Text
+from toolwire.parsers.markdown import OpenCode, read_marks
 from toolwire.parsers.source import Reading, Source
 from toolwire.parsers.spec import Enclosure
 
-FENCES = ("```", "~~~")
-_FENCE_RUN = {fence[0]: re.compile(f"{fence[0]}*") for fence in FENCES}
-_LANGUAGE = re.compile(r"[A-Za-z]*")
 _STRING_SYNTAX = re.compile(r'["\\]')
 
 
@@ -29,35 +27,51 @@ class Channel:
         self._events.append(self._event(ready))
         self._held, self.begun = [text[len(visible) :]], True
 
+    def drop_space(self) -> None:
+        """Forget the whitespace so far, because it only led up to markup."""
+        if not self.begun:
+            self._held.clear()
+
+    def flush(self) -> None:
+        """Pass on what is held, if it belongs to the text."""
+
+
+class ExactChannel(Channel):
+    """Keeps that whitespace. It waits only while reasoning or a call may yet follow it."""
+
+    def add(self, text: str) -> None:
+        self._held.append(text)
+        self.begun = self.begun or bool(text.strip())
+        if self.begun:
+            self.flush()
+
+    def flush(self) -> None:
+        if text := "".join(self._held):
+            self._events.append(self._event(text))
+        self._held.clear()
+
 
 class Prose:
-    def __init__(self, source: Source, events: list[Event]) -> None:
+    def __init__(self, source: Source, events: list[Event], exact: bool) -> None:
         self._source = source
-        self.content, self._reasoning = Channel(Text, events), Channel(Reasoning, events)
+        self.content = (ExactChannel if exact else Channel)(Text, events)
+        self._reasoning = Channel(Reasoning, events)
         self.open_blocks: tuple[Enclosure, ...] = ()
         """The reasoning blocks of which any may close. With none, text is content."""
-        self.reset_lines()
+        self.code = OpenCode()
 
-    def reset_lines(self) -> None:
-        self.fence, self._at_line_start, self._on_fence_line = "", True, False
-        self._backticks = 0  # On this line of reasoning.
+    def end_code(self) -> None:
+        self.code = OpenCode()
 
     def say(self, text: str) -> None:
-        if visible := text.rstrip(" \t"):
-            self._at_line_start = visible[-1] == "\n"
-            self._on_fence_line = self._on_fence_line and "\n" not in visible
-        if not self.open_blocks:
-            self.content.add(text)
-            return
-        _, newline, line = text.rpartition("\n")
-        self._backticks = line.count("`") + (0 if newline else self._backticks)
-        self._reasoning.add(text)
+        self.code.see_text(text)
+        (self._reasoning if self.open_blocks else self.content).add(text)
 
     def mention(self, markers: tuple[str, ...]) -> Reading[bool]:
         """Pass on a marker that ends a span of inline code, as in "the `</think>` tag"."""
         quoted = (f"{marker}`" for marker in markers)
-        if self._backticks % 2 and (text := (yield from self._source.accept(*quoted))):
-            self.say(text)
+        if self.code.is_inline and (text := (yield from self._source.sees(*quoted))):
+            self.say((yield from self._source.take(len(text) - 1)))
             return True
         return False
 
@@ -78,27 +92,10 @@ class Prose:
                 self.say((yield from source.take(1)))
         return True
 
-    def fence_line(self) -> Reading[bool]:
-        """Follow Markdown code fences, inside which nothing is a call."""
-        source = self._source
-        fence = yield from source.sees(*FENCES)
-        if not fence:
-            return False
-        marks = yield from source.run(_FENCE_RUN[fence[0]])
-        at_line_start = self._at_line_start
-        self.say(marks)
-        self._backticks = 0
-        if self.fence:
-            if marks.startswith(self.fence) and (at_line_start or self._on_fence_line):
-                self.fence = ""
-        elif at_line_start or (yield from self._names_language()):
-            self.fence, self._on_fence_line = marks, True
-        return True
-
-    def _names_language(self) -> Reading[bool]:
-        """Models also open a fence in mid-line, as in "Like this: ```xml" and a newline."""
-        start = self._source.tell()
-        language = yield from self._source.run(_LANGUAGE)
-        ends_line = (yield from self._source.peek()) in ("\n", "\r")
-        self._source.seek(start)
-        return bool(language) and ends_line
+    def code_marks(self, markers: tuple[str, ...]) -> Reading[bool]:
+        """Pass on a run of backticks or tildes, which may open or close code."""
+        run = yield from read_marks(self._source, markers)
+        if run:
+            self.code.see_run(run)
+            self.say(run.marks)
+        return bool(run)

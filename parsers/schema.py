@@ -33,8 +33,31 @@ def type_of(value: object) -> str:
     return "null" if value is None else names.get(type(value), "object")
 
 
+def admits_nothing(schema: object) -> bool:
+    """`false`, or `{"not": {}}`, which zod writes for "undefined"."""
+    if not isinstance(schema, Mapping):
+        return schema is False
+    return schema.get("not") is True or schema.get("not") == {}
+
+
+def declared_keys(schema: object) -> set[str]:
+    """The keys that a schema names at any depth, mixed with its keywords."""
+    keys: set[object] = set()
+    work, seen = [schema], set()
+    while work:
+        if isinstance(node := work.pop(), Mapping | list) and id(node) not in seen:
+            seen.add(id(node))
+            work += node.values() if isinstance(node, Mapping) else node
+            if isinstance(node, Mapping):
+                required = node["required"] if isinstance(node.get("required"), list) else []
+                keys.update(node, (key for key in required if isinstance(key, str)))
+    return {key for key in keys if isinstance(key, str)}
+
+
 def own_types(schema: Schema) -> Types:
     """The types that a schema's own `type`, `enum` and `const` leave open."""
+    if admits_nothing(schema):
+        return frozenset()
     types, declared = ANY, schema.get("type")
     names = declared if isinstance(declared, list) else [declared]
     if known := frozenset(name for name in names if isinstance(name, str) and name in ANY):
@@ -66,6 +89,8 @@ def _combine(
     depth: int = 0,
 ) -> Types | None:
     """Put a question to a schema and to all that it is composed of. None is no answer."""
+    if schema is True:
+        return ask({})
     if not isinstance(schema, Mapping) or id(schema) in seen or depth > 64:
         return seen.get(id(schema))
     seen[id(schema)] = None

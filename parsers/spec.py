@@ -1,5 +1,6 @@
 """A tool language as data. The parser, the writer and the grammar all derive from it."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -7,6 +8,8 @@ from typing import Literal
 from toolwire.parsers.patterns import Gap, Markup, Pattern, join, opener, solid
 
 Values = Literal["json", "tags", "python", "gemma"]
+
+_TOKEN = re.compile(r"<[^<>]+>|\[[^\[\]]+\]")
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,34 @@ class Format:
     priority: int
     tool_parsers: tuple[str, ...]
     reasoning_parsers: tuple[str, ...]
+
+    @cached_property
+    def call_openers(self) -> tuple[str, ...]:
+        """What a call begins with in the midst of text."""
+        return tuple(dict.fromkeys(s for d in self.dialects if not d.at_start for s in d.openers))
+
+    @cached_property
+    def prose_markers(self) -> tuple[str, ...]:
+        """What may interrupt text."""
+        patterns = [*self.ignore, *(side for b in self.reasoning for side in (b.open, b.close))]
+        patterns += [self.answer.close] if self.answer else []
+        return tuple(dict.fromkeys([*self.call_openers, *(s for p in patterns for s in opener(p))]))
+
+    @cached_property
+    def markers(self) -> frozenset[str]:
+        """The format's own markup and the tokens in it, but no bare punctuation or word."""
+        blocks = [*self.reasoning, *filter(None, [self.answer])]
+        patterns = [*self.ignore, *(side for block in blocks for side in (block.open, block.close))]
+        for dialect in self.dialects:
+            patterns += [dialect.start, dialect.head, dialect.tail, dialect.separator, dialect.end]
+            patterns += [(*form.head, form.closer) for form in dialect.parameters]
+        texts = {
+            s for p in patterns for part in p if isinstance(part, Markup) for s in part.spellings
+        }
+        texts |= {token for text in texts for token in _TOKEN.findall(text)}
+        telling = {text for text in texts if not text.isalnum() and any(map(str.isalpha, text))}
+        quotes = {dialect.quote for dialect in self.dialects if dialect.values == "gemma"}
+        return frozenset({*telling, *quotes, *self.prose_markers, *self.stops})
 
     def preferring(self, dialect: Dialect) -> "Format":
         others = (other for other in self.dialects if other != dialect)

@@ -1,19 +1,15 @@
-"""Read arguments that stand as raw text between tags, and give each its type."""
+"""Read arguments that stand as raw text between tags."""
 
-import re
 from collections.abc import Mapping
 from json.encoder import encode_basestring
 
-from toolwire.parsers.literals import WORDS, Emit, JsonReader, PythonReader, escape, read_whole
-from toolwire.parsers.patterns import Gap, Markup, opener, try_pattern
-from toolwire.parsers.schema import ANY, Schema, Types, argument_types
+from toolwire.parsers.coercion import TaggedValue
+from toolwire.parsers.literals import Emit
+from toolwire.parsers.patterns import Gap, Markup, opener, solid, try_pattern
+from toolwire.parsers.schema import Schema, argument_types
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, marker_finder
 from toolwire.parsers.spec import Dialect, Parameter
 
-STRING: Types = frozenset({"string"})
-_NUMBER_SO_FAR = re.compile(r"[-0-9][-+.0-9eE]*")
-_TYPE_BY_START = {"{": "object", "[": "array", '"': "string", "t": "boolean", "f": "boolean"}
-_TELLING_LENGTH = 32
 _SHORTEST_TAG = 5  # Shorter markup, such as `">`, is mere punctuation.
 
 
@@ -35,7 +31,8 @@ class TaggedReader:
             parameter, slots = yield from self._head()
             key = self._key(slots["key"])
             self.emit(f"{separator}{encode_basestring(key)}: ")
-            value = _Value(self.emit, self._types(key, slots), self.dialect.python_values)
+            types = argument_types(self.schema, key)
+            value = TaggedValue(self.emit, types, _says_string(slots), self.dialect.python_values)
             yield from self._value(parameter, value.add)
             value.close()
             separator = ", "
@@ -73,13 +70,6 @@ class TaggedReader:
         self.source.seek(start)
         return bool(found)
 
-    def _types(self, key: str, slots: Mapping[str, str]) -> Types:
-        if slots.get("string") == "true" or slots.get("type") == "string":
-            return STRING
-        if "string" in slots or "type" in slots:
-            return ANY
-        return argument_types(self.schema, key)
-
     def _value(self, parameter: Parameter, add: Emit) -> Reading[None]:
         source, following = self.source, followers(self.dialect)
         bare, after = parameter.closer.spellings, parameter.after
@@ -87,7 +77,9 @@ class TaggedReader:
         if before and before != parameter.before:
             after = after.replace("\n", "\r\n")
         closers = tuple(dict.fromkeys([*(after + closer for closer in bare), *bare]))
-        finder = marker_finder(*closers)
+        tails = opener(self.dialect.tail)
+        call_closers = tuple(dict.fromkeys([*(after + tail for tail in tails), *tails]))
+        finder = marker_finder(*closers, *call_closers)
         while True:
             if text := source.until(finder):
                 add(text)
@@ -99,59 +91,26 @@ class TaggedReader:
                 if (yield from source.sees(*following)):
                     return
                 source.seek(start)
+            if (yield from source.sees(*call_closers)):
+                yield from source.accept(after)
+                if (yield from self._only_closers_remain()):
+                    return
+                source.seek(start)
             add((yield from source.take(1)))
 
-
-class _Value:
-    """Streams a value once it can only be a string, and otherwise types it at its end."""
-
-    def __init__(self, emit: Emit, types: Types, python: bool) -> None:
-        self.emit, self.types, self.python = emit, types, python
-        self.held: list[str] | None = []
-        self.beginning = ""
-        if types == STRING:
-            self._stream()
-
-    def add(self, text: str) -> None:
-        if self.held is None:
-            self.emit(escape(text))
-            return
-        self.held.append(text)
-        self.beginning = (self.beginning + text).lstrip()[:_TELLING_LENGTH]
-        if self.beginning and not self._may_be_typed():
-            self._stream()
-
-    def close(self) -> None:
-        if self.held is not None:
-            text = "".join(self.held).strip()
-            reader = PythonReader if self.python and text[:1] in "[{" else JsonReader
-            typed = WORDS.get(text) or read_whole(text, reader, depth=2)
-            if typed and self._allows(_type_of(typed)):
-                self.emit(typed)
-                return
-            self._stream()
-        self.emit('"')
-
-    def _stream(self) -> None:
-        self.emit(f'"{escape("".join(self.held or []))}')
-        self.held = None
-
-    def _allows(self, kind: str) -> bool:
-        return self.types == ANY or (kind != "string" and kind in self.types)
-
-    def _may_be_typed(self) -> bool:
-        text = self.beginning
-        if text[0] in '{["':
-            return self._allows(_TYPE_BY_START[text[0]])
-        if _NUMBER_SO_FAR.fullmatch(text.rstrip()):
-            return self._allows("integer") or self._allows("number")
-        return any(word.startswith(text.rstrip()) for word in WORDS)
+    def _only_closers_remain(self) -> Reading[bool]:
+        """If the model stops after the call's closers, it only forgot that of the last value."""
+        source, start = self.source, self.source.tell()
+        for closer in solid((*self.dialect.tail, *self.dialect.end)):
+            yield from try_pattern(source, (Gap(), closer))
+        yield from source.run(SPACE)
+        stopped = not (yield from source.peek()) and not source.cut
+        source.seek(start)
+        return stopped
 
 
-def _type_of(json_text: str) -> str:
-    if json_text[0] in _TYPE_BY_START:
-        return _TYPE_BY_START[json_text[0]]
-    if json_text == "null":
-        return "null"
-    whole = json_text.lstrip("-").isdigit() or float(json_text).is_integer()
-    return "integer" if whole else "number"
+def _says_string(slots: Mapping[str, str]) -> bool | None:
+    """Whether the tag calls its value a string, in the families whose tags state a type."""
+    if "string" not in slots and "type" not in slots:
+        return None
+    return slots.get("string") == "true" or slots.get("type") == "string"

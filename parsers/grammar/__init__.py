@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from toolwire.parsers.grammar.notations import Json
-from toolwire.parsers.grammar.output import Output
-from toolwire.parsers.grammar.rules import EMPTY, any_literal, either
+from toolwire.parsers.grammar.output import Output, ReasoningState
+from toolwire.parsers.grammar.padding import may_hold_newline
+from toolwire.parsers.grammar.rules import any_literal, either
 from toolwire.parsers.grammar.values import Values
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.spec import Format
 
-ReasoningState = Literal["open", "possible", "none"]
+__all__ = ["Answer", "Demands", "ReasoningState", "structural_tag"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Demands:
     several: bool = True
     answer: Answer | None = None
     reasoning: ReasoningState = "possible"
-    """Whether the prompt opened reasoning, or the model may yet."""
+    """Whether the prompt opened reasoning, the model may yet, or it does not reason at all."""
 
 
 def structural_tag(format: Format, demands: Demands) -> str:
@@ -43,33 +44,43 @@ def structural_tag(format: Format, demands: Demands) -> str:
     if demands.must_call and not demands.schemas:
         raise ValueError("a call is required, but there is no tool to call")
     output = Output(format, demands.schemas, demands.several)
-    rules, answer = output.rules, None if demands.must_call else demands.answer
+    rules, padding = output.rules, output.padding
+    answer = None if demands.must_call else demands.answer
 
     def node(root: str) -> dict[str, Any]:
         return {"type": "grammar", "grammar": rules.ebnf(root)}
 
-    def after_reasoning(rest: str) -> dict[str, Any]:
-        is_open, may_open = demands.reasoning == "open", demands.reasoning == "possible"
-        return node(output.reasoning_then(rest, is_open, may_open))
+    def whole(rest: str, after_reasoning: str) -> dict[str, Any]:
+        return node(output.reasoning_then(rest, after_reasoning, demands.reasoning))
 
     if answer and answer.kind == "structural_tag":
         return str(answer.value)
     if not answer and not demands.must_call:
         return _tag(node(output.free()))
-    options = [output.only_calls()] if demands.schemas else []
+    padded = [output.only_calls()] if demands.schemas else []
     if answer and answer.kind == "json":
-        values = Values(Json(rules, raw_newlines=False), answer.value, output.budget, None)
-        options.append(f"{output.filler} {values.value((answer.value,))} {output.filler}")
+        notation = Json(rules, raw_newlines=False)
+        values = Values(notation, answer.value, output.budget, None, checked_later=False)
+        padded.append(f"{padding.before} {values.value((answer.value,))} {padding.after}")
+    # MiniMax's template puts three newlines between reasoning and calls.
+    options, after_reasoning = padded.copy(), [f'"\\n"? {option}' for option in padded]
     if answer and answer.kind == "choice":
         if not answer.value:
             raise ValueError("there is nothing to choose from")
-        options.append(f"{output.filler} {any_literal(answer.value)} {output.filler}")
-    nodes = [after_reasoning(either(*options))] if options else []
+        for newline in sorted({choice.startswith("\n") for choice in answer.value}):
+            choices = any_literal(c for c in answer.value if c.startswith("\n") == newline)
+            rest = rules.add(f"{choices} {padding.after_exact}")
+            options.append(f"{padding.before_exact} {rest}")
+            after_reasoning.append(f"{padding.between_reasoning_and_exact(newline)} {rest}")
+    nodes = [whole(either(*options), either(*after_reasoning))] if options else []
     if answer and answer.kind in ("regex", "grammar"):
         key = "pattern" if answer.kind == "regex" else "grammar"
-        wrapper = output.filler if format.ignore or format.answer else EMPTY
-        elements = [after_reasoning(wrapper), {"type": answer.kind, key: answer.value}]
-        nodes.append({"type": "sequence", "elements": [*elements, node(wrapper)]})
+        separator = padding.between_reasoning_and_exact(may_hold_newline(answer.kind, answer.value))
+        elements = [
+            whole(padding.before_exact, separator),
+            {"type": answer.kind, key: answer.value},
+        ]
+        nodes.append({"type": "sequence", "elements": [*elements, node(padding.after_exact)]})
     return _tag({"type": "or", "elements": nodes})
 
 

@@ -20,7 +20,7 @@ def markup(rules: Rules, pattern: Pattern, slots: Mapping[str, str] | None = Non
         if isinstance(part, Markup):
             expressions.append(any_literal(part.spellings))
         elif isinstance(part, Gap):
-            expressions.append(f'" " {rules.space}' if part.required else rules.space)
+            expressions.append(f'" " {rules.gap}' if part.required else rules.gap)
         else:
             expressions.append((slots or {}).get(part.name) or rules.add(_SLOTS[part.name]))
     return " ".join(expressions) or EMPTY

@@ -2,18 +2,28 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Literal
 
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either
 
-MAX_UNORDERED = 4
-"""Up to this many keys may come in any order. Each one more doubles the rules."""
+MAX_TRACKED = 4
+"""Up to this many keys are tracked one by one. Each one more doubles the rules."""
+MAX_TRACKED_IN_ANSWER = 8
+
+Tracking = Literal["each", "count", "order"]
+"""How required keys are made sure of. Counted, one may stand twice in place of another."""
 
 
 def member_list(
-    rules: Rules, required: Sequence[str], optional: Sequence[str], other: str | None, comma: str
+    rules: Rules,
+    required: Sequence[str],
+    optional: Sequence[str],
+    other: str | None,
+    comma: str,
+    tracking: Tracking,
 ) -> str:
     """Members with `comma` between them. `other` is a member with any undeclared key."""
-    few = len(required) + len(optional) <= MAX_UNORDERED
+    few = len(required) + len(optional) <= MAX_TRACKED
     repeatable = [*([] if few else optional), *filter(None, [other])]
     free = rules.add(either(*repeatable)) if repeatable else None
     loop = rules.add(f"({comma} {free})*") if free else ""
@@ -26,10 +36,12 @@ def member_list(
     def after(left: tuple[str, ...]) -> str:
         return rules.add(f"{loop} {either(*in_any_order(left, comma))}")
 
-    if len(required) <= MAX_UNORDERED:
+    if tracking == "each":
         counted = (*required, *optional) if few else tuple(required)
         firsts, after_free = in_any_order(counted, ""), after(counted)
     else:
+        if tracking == "count":
+            required = [rules.add(either(*required))] * len(required)
         rest = after(())
         for member in reversed(required[1:]):
             rest = rules.add(f"{loop} {comma} {member} {rest}")

@@ -12,7 +12,7 @@ from toolwire.parsers.grammar.rules import (
     literal,
     none_of,
 )
-from toolwire.parsers.literals import JSON_WORDS, WORDS
+from toolwire.parsers.literals import JSON_WORDS, WORDS, reads_bare
 from toolwire.parsers.writer import gemma_key, gemma_literal, python_key
 
 _HEX = "[0-9a-fA-F]"
@@ -24,12 +24,16 @@ _CONTROLS = "".join(map(chr, range(32)))
 _NOT_BARE = "=:,(){}[]<'\"" + WHITESPACE
 
 
+def _also_bare(written: str, key: str) -> str:
+    """We quote a key with punctuation, but vendors' templates do not."""
+    return any_literal([written, key] if reads_bare(key) else [written])
+
+
 class Json:
     words = JSON_WORDS
     arrays: tuple[str, ...] = ("[]",)
     quotes: tuple[str, ...] = ('"',)
     escape = _JSON_ESCAPE
-    sorts_keys = False
     after_string = r"[ \t\r\n]* [,:\]}]"
     """Said ahead, this spares xgrammar from trying each token that holds a quote, at every step."""
 
@@ -113,7 +117,7 @@ class Python(Json):
         self.arrays = ("[]", "()") if tuples else ("[]",)
 
     def key(self, key: str, is_argument: bool) -> str:
-        return literal(python_key(key)) if is_argument else self.constant(key)
+        return _also_bare(python_key(key), key) if is_argument else self.constant(key)
 
     def other_key(self, declared: list[str], is_argument: bool) -> str:
         quoted = super().other_key(declared, is_argument)
@@ -126,7 +130,6 @@ class Python(Json):
 
 class Gemma(Json):
     words = WORDS
-    sorts_keys = True
 
     def __init__(self, rules: Rules, mark: str) -> None:
         super().__init__(rules)
@@ -145,7 +148,7 @@ class Gemma(Json):
 
     def key(self, key: str, is_argument: bool) -> str:
         """Quotes are steered away: three spellings of each key compile several times slower."""
-        return literal(gemma_key(key, self.mark))
+        return _also_bare(gemma_key(key, self.mark), key)
 
     def other_key(self, declared: list[str], is_argument: bool) -> str:
         """Beside declared keys, only a key that needs marks gets them, so it is none of those."""

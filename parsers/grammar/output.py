@@ -1,23 +1,25 @@
 """The rules for a whole output: reasoning, prose, calls and formatted answers."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.calls import Calls, ToolArguments
+from toolwire.parsers.grammar.code import CodeRules
 from toolwire.parsers.grammar.markup import markup
+from toolwire.parsers.grammar.padding import Padding
 from toolwire.parsers.grammar.rules import (
     EMPTY,
     Rules,
-    any_literal,
     either,
     literal,
-    optional,
 )
 from toolwire.parsers.grammar.triggers import NAME_PREFIX, Triggers
-from toolwire.parsers.patterns import Slot, opener, solid, write_pattern
-from toolwire.parsers.prose import FENCES
+from toolwire.parsers.patterns import opener, solid, write_pattern
 from toolwire.parsers.schema import Schema
-from toolwire.parsers.spec import Dialect, Format
+from toolwire.parsers.spec import Dialect, Enclosure, Format
+
+ReasoningState = Literal["open", "possible", "none"]
 
 
 class Output:
@@ -27,14 +29,15 @@ class Output:
         arguments = ToolArguments(self.rules, schemas, self.budget)
         dialects = _distinct(format.dialects) if schemas else []
         self.calls = [Calls(self.rules, dialect, arguments.of(dialect)) for dialect in dialects]
+        self._openers = format.call_openers if schemas else ()
         self.closers = [s for block in format.reasoning for s in opener(block.close)]
-        self.filler = self._filler()
+        self.padding = Padding(self.rules, format)
 
     def free(self) -> str:
         """Any text, in which whatever the parser would take for a call is a valid one."""
         rules = self.rules
         text, beginning = rules.reserve(), rules.reserve()
-        triggers = Triggers(text)
+        triggers = self._triggers(text, may_end=True)
         first_calls = []
         for calls in self.calls:
             then = rules.add(f"{calls.rest_of_run(self.several)} {self._after_run(calls, text)}")
@@ -42,10 +45,13 @@ class Output:
                 first_calls.append(f"{calls.after(calls.dialect.lead)} {then}")
             else:
                 triggers.add(calls, then)
-        closed = [f"{literal(closer)} {beginning}" for closer in self.closers]
-        others = self._fences(text, unclosed=either(EMPTY, *closed))
+        call_triggers = triggers.watched(rules)
+        call = _any_of(rules, [f"{literal(seen)} {rest}" for seen, rest in call_triggers.items()])
+        # Reasoning takes an open fence along when it ends. In content, the fence goes on.
+        closed = _any_of(rules, [f"{literal(closer)} {beginning}" for closer in self.closers])
+        others = CodeRules(rules, text, self._openers, call, fence_exit=closed).watched()
         others |= dict.fromkeys(self.closers if first_calls else [], beginning)
-        watched = triggers.watched(rules) | others
+        watched = call_triggers | others
         rules.define(text, rules.text(watched, triggers.impossible))
         if not first_calls:
             return rules.define(beginning, text)
@@ -64,7 +70,7 @@ class Output:
         firsts = [seen[0] for seen in [*watched, *self._first_openers()]]
         plain = rules.spaced_text(firsts, text)
         return rules.define(
-            beginning, either(f"{rules.space} {either(*first_calls)}", plain, *lacking)
+            beginning, either(f"{rules.gap} {either(*first_calls)}", plain, *lacking)
         )
 
     def only_calls(self, at_start: bool = True) -> str:
@@ -75,59 +81,57 @@ class Output:
             counts_here = at_start or not dialect.at_start
             lacks_opener = dialect.declared_only and not dialect.at_start
             if counts_here and not lacks_opener:
-                before = rules.space if dialect.at_start else self.filler
+                before = self.padding.blank if dialect.at_start else self.padding.before
                 runs.append(
                     f"{before} {calls.after(dialect.lead)} {calls.rest_of_run(self.several)}"
                 )
-        return rules.add(f"{either(*runs)} {self.filler}") if runs else ""
+        return rules.add(f"{either(*runs)} {self.padding.after}") if runs else ""
 
-    def reasoning_then(self, answer: str, is_open: bool, may_open: bool) -> str:
-        """Reasoning, if there is any, and then `answer`. A call may also end the reasoning."""
-        rules = self.rules
-        if not self.closers or not (is_open or may_open):
+    def reasoning_then(self, answer: str, after_reasoning: str, state: ReasoningState) -> str:
+        """`answer`, or reasoning and then `after_reasoning`. A call may also end the reasoning."""
+        rules, blocks = self.rules, self.format.reasoning
+        if not blocks or state == "none":
             return answer
+        if state == "open":
+            return self._reasoning(blocks, after_reasoning)
+        opened = (
+            f"{self.padding.blank} {markup(rules, b.open)} {self._reasoning([b], after_reasoning)}"
+            for b in blocks
+        )
+        return either(*opened, answer)
+
+    def _reasoning(self, blocks: Sequence[Enclosure], then: str) -> str:
+        rules = self.rules
         thought, reasoning = rules.reserve(), rules.reserve()
-        triggers = Triggers(reasoning, may_end=False)
+        triggers = self._triggers(reasoning, may_end=False)
         for one in self.calls:
             if not one.dialect.at_start:
                 triggers.add(one, EMPTY)
-        banned = [*self.closers, *triggers.found, *triggers.impossible]
-        rules.define(thought, rules.text(self._fences(thought, unclosed=None), banned))
-        unclosed = f"{any_literal(FENCES)} {rules.text(without=[*FENCES, *self.closers])}"
-        closer = either(*(markup(rules, block.close) for block in self.format.reasoning))
-        ends = [f"{optional(unclosed)} {closer} {rules.space} {answer}"]
+        closers = [spelling for block in blocks for spelling in opener(block.close)]
+        code = CodeRules(rules, thought, self._openers, None, closers).watched()
+        rules.define(thought, rules.text(code, [*closers, *triggers.found, *triggers.impossible]))
+        ends = [f"{markup(rules, block.close)} {then}" for block in blocks]
         ends += filter(None, [self.only_calls(at_start=False)])
-        ends += [f"{literal(f'`{closer}`')} {reasoning}" for closer in self.closers]
         ends += [f"{literal(seen)} {prose}" for seen, prose in triggers.mentions.items()]
-        rules.define(reasoning, f"{thought} {either(*ends)}")
-        if is_open:
-            return reasoning
-        opens = either(*(markup(rules, block.open) for block in self.format.reasoning))
-        return either(f"{rules.space} {opens} {reasoning}", answer)
+        return rules.define(reasoning, f"{thought} {either(*ends)}")
+
+    def _triggers(self, text: str, may_end: bool) -> Triggers:
+        triggers = Triggers(text, may_end)
+        for dialect in self.format.dialects if self.calls else ():
+            if dialect.read_only and not dialect.at_start:
+                triggers.steer_away(dialect)
+        return triggers
 
     def _after_run(self, calls: Calls, text: str) -> str:
         dialect = calls.dialect
         if not self.several:
-            return self.filler
+            return self.padding.after
         if dialect.end or opener(dialect.head):
             return text
         # The parser would take a further object for a call, so text must begin otherwise.
         openers = [spelling[0] for one in self.calls for spelling in one.dialect.openers]
         prose = self.rules.spaced_text(["{", *write_pattern(dialect.separator), *openers], text)
         return either(prose, self.only_calls())
-
-    def _fences(self, text: str, unclosed: str | None) -> dict[str, str]:
-        """Code fences, inside which anything goes. `unclosed` is how one may end otherwise."""
-        rules, watched = self.rules, {}
-        for fence in FENCES:
-            mark, branches = literal(fence[0]), [EMPTY]
-            for start, closer in ("[A-Za-z\\n]", fence), (mark, fence + fence[0]):
-                inside = rules.text(without=[closer, *self.closers])
-                ends = [f"{literal(closer)} {text}", *filter(None, [unclosed])]
-                branches.append(f"{start} {inside} {either(*ends)}")
-            branches.append(f"[^A-Za-z\\n{fence[0]}] {text}")
-            watched[fence] = rules.add(either(*branches))
-        return watched
 
     def _first_openers(self) -> list[str]:
         dialects = (calls.dialect for calls in self.calls if calls.dialect.at_start)
@@ -145,16 +149,9 @@ class Output:
         gaps = ["", " ", "\n"]
         return [[o + gap + name for o in self._first_openers() for gap in gaps for name in ended]]
 
-    def _filler(self) -> str:
-        """Markup that means nothing, such as the wrappers that some families put around text."""
-        rules, answer = self.rules, self.format.answer
-        patterns = [*self.format.ignore, *([answer.open, answer.close] if answer else [])]
-        # A model that wants a further call would fill up with empty ones, and not stop.
-        openers = {dialect.openers for dialect in self.format.dialects if dialect.start}
-        patterns = [pattern for pattern in patterns if opener(pattern) not in openers]
-        fixed = [markup(rules, p) for p in patterns if not any(isinstance(x, Slot) for x in p)]
-        one = rules.add(f"{either(*fixed)} {rules.space}") if fixed else None
-        return rules.add(f"{rules.space} {one}{{0,3}}" if one else rules.space)
+
+def _any_of(rules: Rules, branches: Sequence[str]) -> str | None:
+    return rules.add(either(*branches)) if branches else None
 
 
 def _distinct(dialects: Sequence[Dialect]) -> list[Dialect]:

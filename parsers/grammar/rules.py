@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 MAX_WHITESPACE = 40
-"""The longest run of whitespace outside strings: room for a newline and deep indentation."""
+"""The deepest indentation within a value."""
+_LINE_ENDS = r"( ?\r?\n){0,2}"
 WHITESPACE = " \t\r\n"
 EMPTY = '""'
 
@@ -46,7 +47,10 @@ class Rules:
         self._waiting: deque[tuple[str, Callable[[], str], int]] = deque()
         self.depth = 0
         """How many rules from `later` enclose the one that is being made."""
-        self.space = self.regex(rf"[ \t\r\n]{{0,{MAX_WHITESPACE}}}")
+        self.space = self.regex(rf"{_LINE_ENDS}[ \t]{{0,{MAX_WHITESPACE}}}")
+        """Within a value."""
+        self.gap = self.regex(rf"{_LINE_ENDS}[ \t]{{0,8}}")
+        """Between markers."""
 
     def add(self, body: str) -> str:
         """The name of a rule with this body. Equal bodies share one, and so compile once."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from toolwire.parsers.grammar.budget import Allowance
 from toolwire.parsers.grammar.numbers import Bound
-from toolwire.parsers.schema import ANY, Schema, Types, own_types, resolve, type_of
+from toolwire.parsers.schema import ANY, Schema, Types, admits_nothing, own_types, resolve, type_of
 
 MAX_SHAPES = 256
 _OPENS_OBJECT = ("patternProperties", "if", "dependentSchemas", "dependencies", "$dynamicRef")
@@ -128,7 +128,7 @@ def shapes_of(root: Schema, schemas: Schemas, steps: Allowance) -> list[Shape]:
         if not pending:
             telling = (part for part in parts.values() if not part.keys() <= _POINTS_OR_DESCRIBES)
             shapes.append(Shape(tuple(telling)))
-        elif pending[0] is not False:
+        elif not admits_nothing(pending[0]):
             work += reversed(list(_expand(root, parts, pending[0], pending[1:])))
     return shapes
 

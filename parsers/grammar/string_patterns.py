@@ -1,19 +1,7 @@
-"""The patterns and formats of strings that are simple enough to enforce."""
+"""The patterns of strings that are simple enough to enforce."""
 
 import math
 import re
-
-_DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
-_HOUR_AND_MINUTE = r"([01]\d|2[0-3]):[0-5]\d"
-_TIME = rf"{_HOUR_AND_MINUTE}:([0-5]\d|60)(\.\d+)?([Zz]|[+-]{_HOUR_AND_MINUTE})?"
-
-FORMATS = {
-    "date": f"^{_DATE}$",
-    "time": f"^{_TIME}$",
-    "date-time": f"^{_DATE}[Tt ]{_TIME}$",
-    "uuid": "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$",
-}
-"""The offset of a time is optional here: to force one would change what the model meant."""
 
 # Such a pattern matches only characters that every family writes as they are.
 _PLAIN_PATTERN = re.compile(

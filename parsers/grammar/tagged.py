@@ -51,8 +51,8 @@ class TaggedArguments:
             branches.append(f"{rules.add(head)} {either(*texts or [self._any_text])}")
         if typed:
             head = markup(rules, after, {"string": '"false"', "type": any_literal(_OTHER_TYPES)})
-            branches.append(f"{rules.add(head)} {rules.space} {either(*typed)} {rules.space}")
-        closer = rules.add(f"{any_literal(form.closer.spellings)} {rules.space}")
+            branches.append(f"{rules.add(head)} {rules.gap} {either(*typed)} {rules.gap}")
+        closer = rules.add(f"{any_literal(form.closer.spellings)} {rules.gap}")
         return f"{rules.add(markup(rules, before))} {name} {either(*branches)} {closer}"
 
     def _texts(self, shape: Shape) -> list[str]:
@@ -81,7 +81,19 @@ class TaggedArguments:
             if word not in JSON_WORDS and type_of(words[means]) in types
             if choices is None or any(choice is words[means] for choice in choices)
         ]
-        return [*self.values.branches(shape, types), *python]
+        return [*self.values.branches(shape, types), *python, *self._whole_floats(shape)]
+
+    def _whole_floats(self, shape: Shape) -> list[str]:
+        """`60.0`, which the parser delivers as 60."""
+        if "integer" not in shape.types:
+            return []
+        if shape.choices is None:
+            is_number = "number" in shape.types
+            integers = [] if is_number else self.values.branches(shape, frozenset({"integer"}))
+        else:
+            choices = [choice for choice in shape.choices if type(choice) is int]
+            integers = [literal(str(n)) for n in choices if self.values.can_spell([n])]
+        return [self.rules.add(f'{either(*integers)} ".0" "0"?')] if integers else []
 
     @cached_property
     def _any_text(self) -> str:

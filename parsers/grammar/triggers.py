@@ -12,12 +12,13 @@ from collections.abc import Sequence
 from toolwire.parsers.grammar.calls import Calls
 from toolwire.parsers.grammar.rules import EMPTY, WHITESPACE, Rules, either, literal, none_of
 from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, opener, solid, split
+from toolwire.parsers.spec import Dialect
 
 TELLING = 2
 """This many characters of call syntax after an opener tell a call from a mention."""
 NAME_PREFIX = 12
 """Where only a declared name tells them apart, this much of the name does."""
-_WORD = r"A-Za-z0-9_.\-\u00aa-\U0010ffff"
+_WORD = r"A-Za-z0-9_./\-\u00aa-\U0010ffff"
 _NAME_STARTS = string.ascii_letters + string.digits + "_"
 
 
@@ -41,9 +42,14 @@ class Triggers:
             else:
                 self._walk(spelling, rest, TELLING)
 
+    def steer_away(self, slip: Dialect) -> None:
+        """Rule out a JSON object that the parser would read, but no rule holds to a schema."""
+        if slip.in_object and len(solid(slip.lead)) == 1:
+            self._undeclared += [f"{marker}{gap}{{" for marker in slip.openers for gap in _gaps(2)]
+
     @property
     def impossible(self) -> list[str]:
-        """Beginnings of calls to tools that are not declared."""
+        """Beginnings of calls to tools that are not declared, or in a syntax that is not offered."""
         return [text for text in self._undeclared if text not in self.found]
 
     def _walk(self, seen: str, rest: Pattern, wanted: int) -> None:

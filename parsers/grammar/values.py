@@ -5,12 +5,17 @@ from typing import Any
 
 from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.embedded import TextGrammar
-from toolwire.parsers.grammar.members import member_list
+from toolwire.parsers.grammar.members import (
+    MAX_TRACKED,
+    MAX_TRACKED_IN_ANSWER,
+    Tracking,
+    member_list,
+)
 from toolwire.parsers.grammar.notations import Json
 from toolwire.parsers.grammar.numbers import integers, numbers
 from toolwire.parsers.grammar.rules import EMPTY, either, literal, optional
 from toolwire.parsers.grammar.shapes import Schemas, Shape, shapes_of
-from toolwire.parsers.grammar.string_patterns import FORMATS, pattern_size
+from toolwire.parsers.grammar.string_patterns import pattern_size
 from toolwire.parsers.literals import MAX_DEPTH
 from toolwire.parsers.schema import ANY, Schema, Types
 
@@ -25,7 +30,16 @@ _OVERHEAD = 8
 class Values:
     """The values of one schema document, in one notation."""
 
-    def __init__(self, notation: Json, root: Schema, budget: Budget, any_value: "Values | None"):
+    def __init__(
+        self,
+        notation: Json,
+        root: Schema,
+        budget: Budget,
+        any_value: "Values | None",
+        checked_later: bool = True,
+    ) -> None:
+        """Calls are `checked_later` against their schemas. Answers have only the grammar."""
+        self._checked_later = checked_later
         self.notation, self.rules, self.root, self.budget = notation, notation.rules, root, budget
         self._unconstrained = any_value or self
         self._steps = budget.steps()
@@ -100,7 +114,7 @@ class Values:
         if len(properties) > MAX_KEYS or not self.budget.keys.take(cost):
             shape, properties, length = Shape(()), {}, 0
         required = set(shape.required)
-        keys = sorted(properties) if self.notation.sorts_keys else list(properties)
+        keys = list(properties)
         possible = [key for key in keys if key in required or False not in properties[key]]
         written = {key: self.rules.add(member(key, properties[key])) for key in possible}
         other = None
@@ -109,11 +123,18 @@ class Values:
             other = member(told_apart, schemas)
         needed = [rule for key, rule in written.items() if key in required]
         wished = [rule for key, rule in written.items() if key not in required]
-        return member_list(self.rules, needed, wished, other, comma)
+        return member_list(self.rules, needed, wished, other, comma, self._tracking(len(needed)))
+
+    def _tracking(self, required: int) -> Tracking:
+        if required <= MAX_TRACKED:
+            return "each"
+        if self._checked_later:
+            return "count"
+        affordable = required <= MAX_TRACKED_IN_ANSWER and self.budget.subsets.take(2**required)
+        return "each" if affordable else "order"
 
     def plain_pattern(self, shape: Shape) -> str | None:
-        formats = [FORMATS[name] for name in shape.all("format", str) if name in FORMATS]
-        for pattern in (shape.all("pattern", str) or formats)[:1]:
+        for pattern in shape.all("pattern", str)[:1]:
             size = pattern_size(pattern)
             if size is not None and self.budget.wide.take_once(1 + size // 4, pattern):
                 return self.rules.regex(pattern)

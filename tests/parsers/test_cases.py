@@ -4,7 +4,7 @@ from tests.kit import cases
 from tests.parsers.helpers import events_of, summary
 from toolwire.parsers import fold, load_format
 
-CASES = cases.load("well-formed", "from-reports", "further-reports")
+CASES = cases.load("well-formed", "from-reports", "from-reports-2", "further-reports", "admitted")
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])

@@ -70,10 +70,14 @@ def draw_calls(data, format):
     """Random calls, and tools that declare their types."""
     calls, tools = [], []
     for name, arguments in data.draw(arguments_by_name(format)).items():
-        properties = {key: {"type": type_of(value)} for key, value in arguments.items()}
+        properties = {key: {"type": declared_type(value)} for key, value in arguments.items()}
         tools.append({"name": name, "parameters": {"properties": properties}})
         calls.append(Call(name, json.dumps(arguments)))
     return calls, tools
+
+
+def declared_type(value):
+    return "number" if isinstance(value, float) else type_of(value)
 
 
 def ends_early(dialect, value):
