@@ -93,7 +93,7 @@ class OpenCode:
 
 
 def read_marks(source: Source, markers: tuple[str, ...]) -> Reading[MarkRun | None]:
-    """Consume a run of marks, if one stands here. A format's `markers` end a line of text too."""
+    """Consume a run of marks, if one stands here. Any of `markers` right after it ends its line."""
     start = source.tell()
     if not (mark := (yield from source.sees(*CODE_MARKS))):
         return None
@@ -101,15 +101,15 @@ def read_marks(source: Source, markers: tuple[str, ...]) -> Reading[MarkRun | No
     if len(marks) < _SHORTEST_FENCE:
         return MarkRun(marks, start)
     underlines = (yield from source.peek()) == "^"
-    ends_line = yield from _line_ends(source, markers)
+    ends_line = bool((yield from source.sees(*markers))) or (yield from _line_ends(source))
     source.seek(start + len(marks))
     language = "" if ends_line else (yield from source.run(_LANGUAGE))
     # Models also open a fence in mid-line, as in "Like this: ```xml" and a newline.
-    names_language = language[:1].isalpha() and (yield from _line_ends(source, ()))
+    names_language = language[:1].isalpha() and (yield from _line_ends(source))
     source.seek(start + len(marks))
     return MarkRun(marks, start, ends_line, names_language, underlines)
 
 
-def _line_ends(source: Source, markers: tuple[str, ...]) -> Reading[bool]:
+def _line_ends(source: Source) -> Reading[bool]:
     yield from source.run(_BLANKS)
-    return (yield from source.peek()) in ("\n", "") or bool((yield from source.sees(*markers)))
+    return (yield from source.peek()) in ("\n", "")

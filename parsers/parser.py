@@ -182,7 +182,7 @@ class Parser:
             self._prose.open_blocks = ()
         elif type(event) is CallEnd and event.status != "broken":
             self._has_called = True
-            self._prose.end_code()
+            self._prose.code.spans.clear()  # None of them closes, or the call would be text.
         self._events.append(event)
 
 

@@ -2,17 +2,28 @@
 
 A grammar cannot see where a line began, nor wait to learn whether a fence closes. Where that leaves
 a doubt it admits more, and the check on the finished call is all that holds.
+
+A state that most tokens can leave takes long to compile, unless it loops or no rule for a tool can
+follow it: xgrammar then reuses it between requests. The rules here are cut to fit that.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, either, literal, none_of
+from toolwire.parsers.grammar.rules import (
+    EMPTY,
+    Rules,
+    any_literal,
+    either,
+    literal,
+    none_of,
+    one_of,
+    optional,
+)
 
 _NEWLINE = "\n"
 _LINE_ENDS = ("\n", "\r", " \n")
-_OPENER_PREFIX = 3
-"""A fence also closes right before a call. This much of the call's opener shows that."""
 
 
 @dataclass(frozen=True)
@@ -21,72 +32,89 @@ class CodeRules:
 
     rules: Rules
     text: str
-    openers: Collection[str]
-    """What calls begin with."""
-    call: str | None
-    """The rule for a call, with its opener."""
+    calls: Mapping[str, str]
+    """Beginnings of calls that may directly follow a fence, and the rule for the rest of each."""
     closers: Sequence[str] = ()
     """The ends of reasoning, if the code stands in reasoning and must not run past them."""
-    fence_exit: str | None = None
-    """A further way to leave a fence."""
+    fence_exits: Sequence[str] = ()
+    """Further ways to leave a fence."""
 
-    def watched(self) -> dict[str, str]:
-        """The marks that open code, unless calls begin with them, and the rule after each."""
-        taken = {opener[0] for opener in self.openers}
-        makers = {"`": self._after_backtick, "~~~": self._after_tildes}
-        return {mark: make() for mark, make in makers.items() if mark[0] not in taken}
-
-    def _after_backtick(self) -> str:
-        rules = self.rules
-        rest = rules.add(f'"`"* {self._fence_or_inline("`````")}')
-        for length in 4, 3:
-            rest = rules.add(either(f'"`" {rest}', self._fence_or_inline("`" * length)))
-        for length in 2, 1:
-            rest = rules.add(either(f'"`" {rest}', self._inline("`" * length)))
+    def after_backtick(self) -> str:
+        rest = f'"`"* {self._fence("````", "`")}'
+        for shorter in self._fence("```", "`"), self._double_inline(), self._inline():
+            rest = self.rules.add(either(f'"`" {rest}', shorter))
         return rest
 
-    def _after_tildes(self) -> str:
-        def fence(marks: str) -> str:
-            first_line = f"{self._line('~^', [])} {self._next_line(marks)}"
-            return either(self._next_line(marks), f'"^" {self.text}', first_line)
+    def after_tildes(self) -> str:
+        fences = self._fence("~~~", "~^"), f'"~"+ {self._fence("~~~~", "~^")}'
+        return self.rules.add(either(*fences, f'"~"* "^" {self.text}'))  # A traceback's ~~~^~~.
 
-        return self.rules.add(either(fence("~~~"), f'"~"+ {fence("~~~~")}'))
+    def _inline(self) -> str:
+        """A character stands before the closing backtick, so no longer run is read as this one."""
+        rules, text = self.rules, self.text
+        plain, name = none_of(["`", "\n", *self._stops]), rules.reserve()
+        ends = {"`": text, "\n": text}
+        branches = [f"{plain} {name}", f'{plain} "`" {text}', self._line_end("`")]
+        if self._stops:
+            rest = f"{rules.text(ends, self._banned)} {self._quoted_closer('`')}"
+            branches.append(f"{any_literal(self._stops)} {rest}")
+        return rules.define(name, " | ".join(branches))
 
-    def _inline(self, marks: str) -> str:
-        line_ends = [literal(end) for end in ("\n", *(closer + marks for closer in self.closers))]
-        ended = self.rules.add(either(EMPTY, f"{either(*line_ends)} {self.text}"))
-        closed = f"{literal(marks)} {self.text}"
-        return either(ended, f"{self._line('`', [marks])} {either(ended, closed)}")
+    def _double_inline(self) -> str:
+        line = self.rules.add(f"{none_of(['`', _NEWLINE])} {self._without('``', _NEWLINE)}")
+        ends = self._line_end("``")
+        return either(ends, f"""{line} {either(ends, f'"``" {self.text}')}""")
 
-    def _fence_or_inline(self, marks: str) -> str:
-        fence, closed = self._next_line(marks), f'"```" {self.text}'
-        first_line = f"{self._line('`', ['```'])} {either(fence, closed)}"
-        # With a space or punctuation after them, the marks may be a word in a sentence.
-        sentence = f'[ .,;:!?)\'"] {self._inside(["```", _NEWLINE])} "\\n" {self.text}'
-        return either(fence, first_line, sentence)
-
-    def _next_line(self, marks: str) -> str:
-        exits = [EMPTY, f'"\\n" {self._fence_body(marks)}', *filter(None, [self.fence_exit])]
-        return self.rules.add(either(*exits))
-
-    def _fence_body(self, marks: str) -> str:
-        before_call = self.call and marks == "```"
-        prefixes = [opener[:_OPENER_PREFIX] for opener in self.openers if before_call]
-        inside = self._inside([marks + end for end in (*_LINE_ENDS, *prefixes)])
-        after = [f"{any_literal(_LINE_ENDS)} {self.text}", *filter(None, [self.call])]
-        exits = [EMPTY, f"{literal(marks)} {either(*after)}", *filter(None, [self.fence_exit])]
-        return self.rules.add(f"{inside} {either(*exits)}")
-
-    def _inside(self, ends: Sequence[str]) -> str:
-        return self.rules.text(without=[*ends, *self.closers])
-
-    def _line(self, never_first: str, ends: Sequence[str]) -> str:
-        """The rest of a line after a run of marks, which its first character must not prolong."""
-        rules, inside = self.rules, self._inside([*ends, _NEWLINE])
-        firsts = dict.fromkeys(closer[0] for closer in self.closers)
-        branches = [f"{none_of([*never_first, _NEWLINE, *firsts])} {inside}"]
-        for first in firsts:
-            tails = [closer[1:] for closer in self.closers if closer[0] == first]
-            others = rules.unlike([*tails, *never_first, _NEWLINE], inside)
-            branches.append(f"{literal(first)} {others}")
+    def _fence(self, marks: str, no_fence: str) -> str:
+        """What follows the marks. A character of `no_fence` on their line shows that it is none."""
+        rules, body = self.rules, self._body(marks)
+        line, unfinished = self._first_lines[no_fence]
+        exits, rest = [EMPTY, *self.fence_exits], self._without(_NEWLINE)
+        # With a space or punctuation after them, the marks may also be a word in a sentence.
+        sentence = rules.add(f"[ .,;:!?)'\"] {line}")
+        branches = [f'"\\n" {body}', f"{line} {body}", f"{sentence} {self.text}", *exits]
+        branches.append(f"{unfinished} {either(*exits)}")
+        branches.append(f"{unfinished} {any_literal(no_fence)} {rest} {self._line_end(marks)}")
+        if self._stops:
+            stopped = f"{optional(unfinished)} {any_literal(self._stops)} {rest}"
+            branches.append(f"{stopped} {optional(f'{literal(_NEWLINE)} {body}')}")
         return rules.add(either(*branches))
+
+    @cached_property
+    def _first_lines(self) -> dict[str, tuple[str, str]]:
+        """Rules for plain text on the line that opens a fence, with and without the line's end."""
+        rules, lines = self.rules, {}
+        for no_fence in "`", "~^":
+            breaks = [*no_fence, *self._stops]
+            plain, whole, part = none_of([*breaks, _NEWLINE]), rules.reserve(), rules.reserve()
+            rules.define(whole, f'{plain} {whole} | {plain} "\\n"+')
+            rules.define(part, f"{plain} {part} | {plain} (={one_of(breaks)})")
+            lines[no_fence] = whole, part
+        return lines
+
+    def _body(self, marks: str) -> str:
+        calls = self.calls if marks == "```" else {}
+        inside = self._without(*(marks + end for end in (*_LINE_ENDS, *calls)))
+        after = [f"{any_literal(_LINE_ENDS)} {self.text}"]
+        after += [f"{literal(seen)} {rest}" for seen, rest in calls.items()]
+        exits = either(EMPTY, *self.fence_exits, f"{literal(marks)} {either(*after)}")
+        return self.rules.add(f"{inside} {exits}")
+
+    def _line_end(self, marks: str) -> str:
+        return either(f'"\\n" {self.text}', self._quoted_closer(marks))
+
+    def _quoted_closer(self, marks: str) -> str:
+        """Nothing, or an end of reasoning that the marks after it show to be text."""
+        return either(EMPTY, *(f"{literal(c + marks)} {self.text}" for c in self.closers))
+
+    def _without(self, *ends: str) -> str:
+        return self.rules.text(without=[*ends, *self._banned])
+
+    @cached_property
+    def _stops(self) -> list[str]:
+        return sorted({closer[0] for closer in self.closers})
+
+    @cached_property
+    def _banned(self) -> list[str]:
+        """The closers without their first character, which another rule may have read."""
+        return [closer[1:] or closer for closer in self.closers]

@@ -46,10 +46,9 @@ class Output:
             else:
                 triggers.add(calls, then)
         call_triggers = triggers.watched(rules)
-        call = _any_of(rules, [f"{literal(seen)} {rest}" for seen, rest in call_triggers.items()])
         # Reasoning takes an open fence along when it ends. In content, the fence goes on.
-        closed = _any_of(rules, [f"{literal(closer)} {beginning}" for closer in self.closers])
-        others = CodeRules(rules, text, self._openers, call, fence_exit=closed).watched()
+        closed = [f"{literal(closer)} {beginning}" for closer in self.closers]
+        others = self._code(CodeRules(rules, text, self._by_opener(call_triggers), (), closed))
         others |= dict.fromkeys(self.closers if first_calls else [], beginning)
         watched = call_triggers | others
         rules.define(text, rules.text(watched, triggers.impossible))
@@ -108,7 +107,7 @@ class Output:
             if not one.dialect.at_start:
                 triggers.add(one, EMPTY)
         closers = [spelling for block in blocks for spelling in opener(block.close)]
-        code = CodeRules(rules, thought, self._openers, None, closers).watched()
+        code = self._code(CodeRules(rules, thought, {}, closers))
         rules.define(thought, rules.text(code, [*closers, *triggers.found, *triggers.impossible]))
         ends = [f"{markup(rules, block.close)} {then}" for block in blocks]
         ends += filter(None, [self.only_calls(at_start=False)])
@@ -149,9 +148,20 @@ class Output:
         gaps = ["", " ", "\n"]
         return [[o + gap + name for o in self._first_openers() for gap in gaps for name in ended]]
 
+    def _code(self, code: CodeRules) -> dict[str, str]:
+        """The marks that open code, unless calls begin with them, and the rule after each."""
+        taken = {opener[0] for opener in self._openers}
+        makers = {"`": code.after_backtick, "~~~": code.after_tildes}
+        return {mark: make() for mark, make in makers.items() if mark[0] not in taken}
 
-def _any_of(rules: Rules, branches: Sequence[str]) -> str | None:
-    return rules.add(either(*branches)) if branches else None
+    def _by_opener(self, triggers: Mapping[str, str]) -> dict[str, str]:
+        """The triggers, merged where they begin with one opener."""
+        merged = {}
+        for marker in self._openers:
+            fitting = (seen for seen in triggers if seen.startswith(marker))
+            if rests := [f"{literal(seen[len(marker) :])} {triggers[seen]}" for seen in fitting]:
+                merged[marker] = self.rules.add(either(*rests))
+        return merged
 
 
 def _distinct(dialects: Sequence[Dialect]) -> list[Dialect]:

@@ -30,6 +30,10 @@ def optional(expression: str) -> str:
     return f"({EMPTY} | {expression})"
 
 
+def one_of(characters: Iterable[str]) -> str:
+    return f"[{''.join(map(_escape, sorted(set(characters))))}]"
+
+
 def none_of(characters: Iterable[str], also: str = "") -> str:
     """Any other character. `also` holds further ranges, as they stand in a character class."""
     return f"[^{''.join(map(_escape, sorted(set(characters))))}{also}]"
@@ -93,13 +97,17 @@ class Rules:
             parts.append(f"excludes=({excluded})")
         return self.add(f"TagDispatch({', '.join(parts)})")
 
-    def unlike(self, beginnings: Collection[str], rest: str) -> str:
-        """Text, maybe none, that has none of the beginnings. Once it differs, `rest` goes on."""
+    def unlike(self, beginnings: Collection[str], rest: str, after: Mapping[str, str]) -> str:
+        """Text, maybe none, that has none of the beginnings.
+
+        Once it differs, `rest` goes on, or the rule that `after` has for the differing character.
+        """
         firsts = sorted({text[0] for text in beginnings})
-        branches = [f"{none_of(firsts)} {rest}", EMPTY]
+        branches = [f"{none_of([*firsts, *after])} {rest}", EMPTY]
+        branches += [f"{literal(c)} {rule}" for c, rule in after.items() if c not in firsts]
         for first in firsts:
             if all(tails := [text[1:] for text in beginnings if text[0] == first]):
-                branches.append(f"{literal(first)} {self.unlike(tails, rest)}")
+                branches.append(f"{literal(first)} {self.unlike(tails, rest, after)}")
         return self.add(either(*branches))
 
     def other_word(

@@ -100,7 +100,10 @@ class TaggedArguments:
         """A closing tag is data unless another parameter or the call's end comes next."""
         rules, closers = self.rules, self.form.closer.spellings
         text = rules.text(without=closers)
-        unlike = rules.unlike([*followers(self.dialect), *closers, *WHITESPACE], text)
+        # The character that differs may itself begin a closing tag, which `text` would not see.
+        no_closer = rules.text(without=[closer[1:] or closer for closer in closers])
+        after = {closer[0]: no_closer for closer in closers}
+        unlike = rules.unlike([*followers(self.dialect), *closers, *WHITESPACE], text, after)
         return rules.add(f"{text} ({any_literal(closers)} [ \\t\\r\\n]* {unlike})*")
 
     def _other_key(self, declared: list[str]) -> str:

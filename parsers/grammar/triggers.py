@@ -49,7 +49,7 @@ class Triggers:
 
     @property
     def impossible(self) -> list[str]:
-        """Beginnings of calls to tools that are not declared, or in a syntax that is not offered."""
+        """Beginnings of calls to undeclared tools, or in a syntax that is not offered."""
         return [text for text in self._undeclared if text not in self.found]
 
     def _walk(self, seen: str, rest: Pattern, wanted: int) -> None:

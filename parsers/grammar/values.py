@@ -117,13 +117,16 @@ class Values:
         keys = list(properties)
         possible = [key for key in keys if key in required or False not in properties[key]]
         written = {key: self.rules.add(member(key, properties[key])) for key in possible}
-        other = None
+        other, is_ambiguous = None, False
         if (schemas := shape.other_keys(is_arguments)) is not None:
             told_apart = keys if self.budget.wide.take(length) else []
-            other = member(told_apart, schemas)
+            other, is_ambiguous = member(told_apart, schemas), told_apart != keys
+        tracking = self._tracking(len(required))
+        if tracking == "count" and is_ambiguous:  # Every count would stay possible, at each token.
+            required, tracking = set(), "each"
         needed = [rule for key, rule in written.items() if key in required]
         wished = [rule for key, rule in written.items() if key not in required]
-        return member_list(self.rules, needed, wished, other, comma, self._tracking(len(needed)))
+        return member_list(self.rules, needed, wished, other, comma, tracking)
 
     def _tracking(self, required: int) -> Tracking:
         if required <= MAX_TRACKED:
