@@ -2,6 +2,7 @@ import json
 
 from toolwire.parsers import Arguments, Parser, Reasoning, Text
 from toolwire.parsers.patterns import Markup
+from toolwire.parsers.tagged import followers
 
 
 def events_of(format, pieces, tools=None, in_reasoning=False, cut=False, **options):
@@ -21,6 +22,14 @@ def events_of(format, pieces, tools=None, in_reasoning=False, cut=False, **optio
 def summary(reply):
     calls = [{"name": call.name, "arguments": json.loads(call.arguments)} for call in reply.calls]
     return {"content": reply.content, "reasoning": reply.reasoning, "tool_calls": calls}
+
+
+def ends_early(dialect, value):
+    """Tags have no escapes, so no value can hold its closer followed by the next tag."""
+    text = "".join(value.split()) if isinstance(value, str) else repr(value)
+    text = "".join(f"{text}{json.dumps(value, ensure_ascii=False)}".split())
+    closers = [closer for form in dialect.parameters for closer in form.closer.spellings]
+    return any("".join(f"{a}{b}".split()) in text for a in closers for b in followers(dialect))
 
 
 def markers(format):

@@ -33,6 +33,10 @@ def test_example(tmp_path, monkeypatch, language, code, output):
     assert (done.stdout, done.stderr) == (output, "")
 
 
+def test_the_examples_are_found():
+    assert len(EXAMPLES) >= 4
+
+
 def test_every_format_key_and_public_name_is_listed():
     for format in all_formats():
         assert f"| `{format.name}` | {format.models} | {format.dialects[0].values} |" in PAGE

@@ -56,3 +56,30 @@ def test_without_calls_their_markup_is_text():
     format = load_format("qwen-xml")
     text = write_calls(format, [CALL])
     assert read(f"<think>Hm.</think>{text}", format, calls=False) == Reply(text, "Hm.")
+
+
+@pytest.mark.parametrize("answer", [" a\n", "  ", '\t5" ', "` "])
+def test_exact_text_keeps_its_outer_whitespace(format, answer):
+    block = format.reasoning[0]
+    thought = f"\n{write_pattern(block.open)} Hm. {write_pattern(block.close)}\n\n"
+    assert read(answer, format, exact_text=True) == Reply(answer)
+    assert read(thought + answer, format, exact_text=True) == Reply(answer, "Hm.")
+
+
+def test_the_space_around_calls_is_no_exact_text(format):
+    reply = read(f"\n{write_calls(format, [CALL])}\n", format, exact_text=True)
+    assert (reply.content, len(reply.calls)) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "others"),
+    [
+        ("hermes", {"<tool_call>", "</tool_call>", "<think>", "</think>"}, {"\n", "}"}),
+        ("granite", {"<|tool_call|>", "</response>", "Here is my response:"}, {"[", "]", ","}),
+        ("harmony", {"<|channel|>", "<|constrain|>", "<|end|>", "<|return|>"}, {"json", ""}),
+        ("minimax", {"</parameter>", "</invoke>"}, {'">', ">"}),
+    ],
+)
+def test_a_format_lists_its_markers(name, own, others):
+    assert own <= load_format(name).markers
+    assert not others & load_format(name).markers

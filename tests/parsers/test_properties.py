@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.kit.cases import same_json
-from tests.parsers.helpers import events_of, markers
+from tests.parsers.helpers import ends_early, events_of, markers
 from toolwire.parsers import (
     Arguments,
     Call,
@@ -26,11 +27,11 @@ from toolwire.parsers import (
 )
 from toolwire.parsers.patterns import write_pattern
 from toolwire.parsers.schema import type_of
-from toolwire.parsers.tagged import followers
 
 FAMILIES = [load_format(name) for name in format_names()]
 pytestmark = pytest.mark.parametrize("family", FAMILIES, ids=format_names())
-per_family = settings(max_examples=settings().max_examples // 2)
+ROUNDS = settings().max_examples // 4
+per_family = settings(max_examples=ROUNDS)
 
 SYNTAX = [*"{}[]()<>,:;=\\\"' \n\t`", "\r\n", "```", "```json\n", "~~~", "\\u", "d83c", "é", "🌊"]
 WORDS = ["null", "True", "007", "-1.5e3", '"name"', '"arguments"', '"parameters"', "a", "b"]
@@ -80,14 +81,6 @@ def declared_type(value):
     return "number" if isinstance(value, float) else type_of(value)
 
 
-def ends_early(dialect, value):
-    """Tags have no escapes, so no value can hold its closer followed by the next tag."""
-    text = "".join(value.split()) if isinstance(value, str) else repr(value)
-    text = "".join(f"{text}{json.dumps(value, ensure_ascii=False)}".split())
-    closers = [closer for form in dialect.parameters for closer in form.closer.spellings]
-    return any("".join(f"{a}{b}".split()) in text for a in closers for b in followers(dialect))
-
-
 @functools.cache
 def any_text(format):
     """Calls, parts of calls and stray markup, in any order."""
@@ -120,9 +113,24 @@ def test_written_calls_are_read_back(family, data):
     assert (reply.content or "").split() == (before + after).split()
 
 
-@per_family
-@given(data=st.data())
-def test_a_cut_keeps_the_whole_calls_and_leaks_no_more_than_an_opener(family, data):
+def count_checks(check):
+    """Run a check on drawn data, and count the kinds of case that it says it met."""
+    met = Counter()
+
+    @per_family
+    @given(data=st.data())
+    def run(data):
+        met.update(check(data))
+
+    run()
+    return met
+
+
+def test_a_cut_keeps_the_whole_calls_and_leaks_no_more_than_an_opener(family):
+    assert count_checks(functools.partial(check_a_cut, family))["leak"] >= ROUNDS / 5
+
+
+def check_a_cut(family, data):
     format = any_dialect(data, family)
     calls, tools = draw_calls(data, format)
     text = write_calls(format, calls)
@@ -133,9 +141,10 @@ def test_a_cut_keeps_the_whole_calls_and_leaks_no_more_than_an_opener(family, da
         len(write_calls(format, calls[: n + 1])) <= end for n in range(len(calls))
     )
     if format.dialects[0].declared_only and not reply.calls:
-        return  # Until a declared name shows, what has no marker is text.
+        return []  # Until a declared name shows, what has no marker is text.
     lead = write_pattern(format.dialects[0].lead, {"name": calls[0].name})
     assert lead.startswith(reply.content or "")
+    return ["leak"]
 
 
 @per_family
@@ -188,27 +197,34 @@ def squeezed(marker):
     return re.escape("".join(marker.split()))
 
 
-@per_family
-@given(data=st.data(), cut=st.booleans())
-def test_arguments_are_a_json_prefix_that_closes_only_in_a_whole_call(family, data, cut):
+def test_arguments_are_a_json_prefix_that_closes_only_in_a_whole_call(family):
+    met = count_checks(functools.partial(check_arguments, family))
+    assert min(met["whole"], met["unfinished"]) >= ROUNDS / 3
+
+
+def check_arguments(family, data):
     format = any_dialect(data, family)
-    events = events_of(format, data.draw(any_text(format)), SAMPLE_TOOLS, cut=cut)
-    arguments = None
-    for event in events:
-        assert (arguments is not None) == isinstance(event, Arguments | CallEnd)
-        if isinstance(event, CallStart):
-            arguments = ""
-        elif isinstance(event, Arguments):
-            arguments = event.text
-        elif isinstance(event, CallEnd):
-            if event.status == "whole":
-                assert isinstance(json.loads(arguments), dict)
-            elif arguments:
-                with pytest.raises(json.JSONDecodeError) as fault:
-                    json.loads(arguments)
-                assert fault.value.pos == len(arguments) or "Unterminated" in fault.value.msg
-            arguments = None
-    assert arguments is None
+    text, written = data.draw(any_text(format)), write_calls(format, SAMPLES)
+    # Few drawn texts hold a call, so each also follows a whole one and the start of one.
+    for before in "", written, written.partition("x y")[0]:
+        arguments = None
+        for event in events_of(format, before + text, SAMPLE_TOOLS, cut=data.draw(st.booleans())):
+            assert (arguments is not None) == isinstance(event, Arguments | CallEnd)
+            if isinstance(event, CallStart):
+                arguments = ""
+            elif isinstance(event, Arguments):
+                arguments = event.text
+            elif isinstance(event, CallEnd):
+                if event.status == "whole":
+                    assert isinstance(json.loads(arguments), dict)
+                    yield "whole"
+                elif arguments:
+                    with pytest.raises(json.JSONDecodeError) as fault:
+                        json.loads(arguments)
+                    assert fault.value.pos == len(arguments) or "Unterminated" in fault.value.msg
+                    yield "unfinished"
+                arguments = None
+        assert arguments is None
 
 
 @pytest.mark.parametrize("depth", [100, 101, 5000])

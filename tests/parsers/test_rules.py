@@ -5,7 +5,16 @@ import json
 import pytest
 
 from tests.parsers.helpers import events_of, summary
-from toolwire.parsers import Arguments, Call, Parser, fold, format_names, load_format, write_calls
+from toolwire.parsers import (
+    Arguments,
+    Call,
+    Parser,
+    fold,
+    format_names,
+    load_format,
+    parse,
+    write_calls,
+)
 from toolwire.parsers.patterns import write_pattern
 
 TOOLS = [{"name": "save", "parameters": {"properties": {"text": {"type": "string"}}}}]
@@ -25,8 +34,7 @@ def test_a_string_streams_before_it_ends(name):
     assert "".join(e.text for e in events if isinstance(e, Arguments)) == '{"text": "one'
 
 
-# Harmony's headers are control tokens, which end a fence.
-@pytest.mark.parametrize("name", sorted({*format_names()} - {"harmony"}))
+@every_family
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_fenced_call_is_text(name, newline):
     text = f"Like this: ```xml\n{write_calls(load_format(name), [CALL])}\n```"
@@ -102,3 +110,95 @@ def test_quotes_come_off_a_key_only_to_make_it_a_declared_one(name):
     written = Call("save", json.dumps({'"text"': "1", "'other'": "x"}))
     [call] = read(name, write_calls(load_format(name), [written]))["tool_calls"]
     assert call["arguments"] == {"text": "1", "'other'": "x"}
+
+
+@every_family
+def test_reasoning_markers_count_until_the_answer_begins(name):
+    block = load_format(name).reasoning[0]
+    opener, closer = write_pattern(block.open), write_pattern(block.close)
+    text = f"{closer}\n{opener}One {closer}\n{closer}{opener}two.{closer}\nYes."
+    assert read(name, text) == {"content": "Yes.", "reasoning": "One two.", "tool_calls": []}
+    text = f"{opener}Hm.{closer}{closer}{write_calls(load_format(name), [CALL])}{closer}"
+    assert read(name, text) == {"content": None, "reasoning": "Hm.", "tool_calls": [SAVED]}
+
+
+def test_reasoning_markers_in_the_answer_are_text():
+    text = "Use <think> and </think>."
+    assert read("hermes", text)["content"] == text
+
+
+@every_family
+@pytest.mark.parametrize("tool", ["files/read", "Final Answer", "a b/c d", "-a.1"])
+def test_a_declared_name_comes_back_as_it_is(name, tool):
+    format = load_format(name)
+    tools = [{"name": other} for other in (tool, "files", "Final", "a b", "Final Answers")]
+    text = write_calls(format, [Call(tool, "{}"), Call("files", "{}")])
+    for pieces in [text], text:
+        reply = fold(events_of(format, pieces, tools))
+        assert ([call.name for call in reply.calls], reply.content) == ([tool, "files"], None)
+
+
+@pytest.mark.parametrize("name", ["qwen-xml", "seed-oss", "glm", "minimax"])
+@pytest.mark.parametrize(
+    ("schema", "text", "value"),
+    [
+        ({"anyOf": [{"not": {}}, {"type": "string"}]}, "[1]", "[1]"),
+        ({"anyOf": [False, {"anyOf": [{"not": {}}, {"type": "integer"}]}]}, "3", 3),
+        ({"anyOf": [True, {"type": "string"}]}, "3", 3),
+        ({"type": "object"}, "{'a': (1, None), 'b': True}", {"a": [1, None], "b": True}),
+        ({"type": "array"}, "('a',)", ["a"]),
+        ({"type": "array"}, "[f(1)]", "[f(1)]"),
+        ({"type": "integer"}, "-60.00", -60),
+        ({"type": ["integer", "string"]}, "6e1", 60),
+        ({"type": "integer"}, "60.5", "60.5"),
+        ({"type": "integer"}, "060", "060"),
+        ({"type": "number"}, "60.0", 60.0),
+        ({"type": "array", "items": {"type": "integer"}}, "[1.0]", [1.0]),
+        ({"type": ["integer", "string"]}, "+1", "+1"),
+    ],
+)
+def test_a_tagged_value_takes_its_type_from_the_schema(name, schema, text, value):
+    format, tools = load_format(name), [{"name": "f", "parameters": {"properties": {"x": schema}}}]
+    output = write_calls(format, [Call("f", json.dumps({"x": text}))])
+    for pieces in [output], output:
+        assert fold(events_of(format, pieces, tools)).calls[0].arguments == json.dumps({"x": value})
+
+
+@pytest.mark.parametrize("text", ["['a']", '["\\d"]'])
+def test_only_strict_json_displaces_a_string(text):
+    tools = [{"name": "f", "parameters": {"properties": {"x": {"type": ["array", "string"]}}}}]
+    output = write_calls(load_format("glm"), [Call("f", json.dumps({"x": text}))])
+    assert parse(output, load_format("glm"), tools).calls[0].arguments == json.dumps({"x": text})
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in format_names() if load_format(name).dialects[0].values == "tags"]
+)
+def test_the_last_closing_tag_may_be_missing_only_if_the_model_stops(name):
+    format = load_format(name)
+    form = format.dialects[0].parameters[0]
+    text = write_calls(format, [CALL]).replace(form.closer.written + form.spacing, "")
+    assert read(name, text + "\n") == {"content": None, "reasoning": None, "tool_calls": [SAVED]}
+    assert read(name, text, cut=True)["tool_calls"] == []
+    assert read(name, text + " And more.")["tool_calls"] == []
+
+
+@pytest.mark.parametrize("name", ["hermes", "mistral", "lfm2"])
+@pytest.mark.parametrize("written", [r"v\d+\.", r"C:\users\xy", r"\u12"])
+def test_a_backslash_that_begins_no_escape_is_kept(name, written):
+    text = write_calls(load_format(name), [CALL]).replace("one two", written)
+    assert read(name, text)["tool_calls"] == [{"name": "save", "arguments": {"text": written}}]
+
+
+@pytest.mark.parametrize(("tool", "calls"), [("save", 1), ("other", 0)])
+def test_json_between_qwen_xml_markers_needs_a_declared_name(tool, calls):
+    text = f'<tool_call>\n{{"name": "{tool}"}}\n</tool_call>'
+    assert read("qwen-xml", text)["tool_calls"] == [{"name": "save", "arguments": {}}] * calls
+
+
+def test_a_declared_gemma_key_may_hold_punctuation_at_any_depth():
+    inner = {"properties": {"a": {}, "a:b": {}, "c[0]": {}}}
+    tools = [{"name": "f", "parameters": {"properties": {"x": {"items": inner}}}}]
+    text = "<|tool_call>call:f{x:[{a:1,a:b:2,c[0]=3}]}<tool_call|>"
+    [call] = fold(events_of(load_format("gemma"), text, tools)).calls
+    assert json.loads(call.arguments) == {"x": [{"a": 1, "a:b": 2, "c[0]": 3}]}

@@ -28,7 +28,8 @@ class Grammar:
         self.format = FORMATS[format] if isinstance(format, str) else format
         self.demands = Demands(schemas or {}, **demands)
         self.tokens, compiler = _vocabulary(self.format)
-        self.compiled = compiler.compile_structural_tag(structural_tag(self.format, self.demands))
+        self.tag = structural_tag(self.format, self.demands)
+        self.compiled = compiler.compile_structural_tag(self.tag)
         self._mask = xgrammar.allocate_token_bitmask(1, len(self.tokens) + 1)
         self._words = self._mask.numpy()[0]
         self._options = functools.cache(self._find_options)
@@ -75,9 +76,12 @@ class Grammar:
         tools = [{"name": name, "parameters": schema} for name, schema in schemas.items()]
         return parse(text, self.format, tools, self.demands.reasoning == "open")
 
+    def calls(self, text):
+        return [(call.name, json.loads(call.arguments)) for call in self.parse(text).calls]
+
     def valid_calls(self, text):
         """The calls in an output, each checked against its tool's schema."""
-        calls = [(call.name, json.loads(call.arguments)) for call in self.parse(text).calls]
+        calls = self.calls(text)
         for name, arguments in calls:
             assert name in self.demands.schemas, text
             assert fits(arguments, self.demands.schemas[name]), text

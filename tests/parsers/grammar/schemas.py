@@ -40,7 +40,7 @@ class Booking(BaseModel):
     guest: uuid.UUID
     seats: Annotated[int, Field(ge=1, le=12)]
     code: Annotated[str, Field(pattern=r"^[A-Z]{2}-\d{3}$")]
-    paid: bool
+    paid: bool = False
     arrival: datetime.datetime | None = None
 
 

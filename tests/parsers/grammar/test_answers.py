@@ -6,6 +6,7 @@ import pytest
 
 from tests.parsers.grammar.kit import FORMATS, Grammar, arguments, fits, markers, thinking
 from tests.parsers.grammar.schemas import INTEGER, Drawing
+from tests.parsers.helpers import events_of
 from toolwire.parsers import Parser, fold
 from toolwire.parsers.grammar import Answer, Demands, structural_tag
 
@@ -59,14 +60,63 @@ def test_reasoning_before_a_forced_call_is_free_and_cannot_replace_it(family):
         f"So {m} the text, or {m} count it." for m in markers(one.format) if m not in closers
     ]
     example = f"Like this:\n```\n{one.write(INVALID_CALL)}\n```\n"
-    for thought in [*mentions, example, "Unclosed:\n```python\nx", f"It ends at `{closers[0]}`."]:
+    quoted = [f"It ends at `{closers[0]}`.", f"So `a{closers[0]}`, ``b`` and ` it is"]
+    for thought in [*mentions, example, "Unclosed:\n```python\nx", *quoted]:
         text = thinking(one.format, thought, opened=True) + one.write(CALL)
         assert one.accepts(text), text
         assert one.valid_calls(text) == [CALL]
         assert not one.accepts(thought)
-    for call in CALL, INVALID_CALL:
-        text = f"Hm.\n{one.write(call)}"
-        assert not one.accepts(text) or one.valid_calls(text) == [CALL]
+    assert not one.accepts(f"Hm.\n{one.write(INVALID_CALL)}")
+    text, ends_reasoning = f"Hm.\n{one.write(CALL)}", not one.format.dialects[0].at_start
+    assert one.accepts(text) == ends_reasoning
+    assert one.valid_calls(text) == [CALL] * ends_reasoning
+
+
+@pytest.mark.parametrize("family", FORMATS)
+def test_only_the_usual_spacing_stands_around_forced_calls(family):
+    one = Grammar(family, TOOLS, must_call=True)
+    call, thought = one.write(CALL), thinking(one.format, "Hm.").rstrip()
+    for before in "", " ", "\n", "\n\n", thought + "\n\n" + "\n" * (family != "harmony"):
+        assert one.accepts(f"{before}{call}\n"), before
+    for padding in "\n" * 4, " " * 20, "\t", "\n \n \n":
+        assert not one.accepts(padding + call), padding
+        assert not one.accepts(thought + padding + call), padding
+    assert not one.accepts(call + "\n" * 6)
+    assert not one.accepts(call + "\n" * 6 + call)
+
+
+def test_reasoning_ends_at_the_closer_of_the_block_that_opened_it():
+    one = Grammar("mistral", answer=ANSWERS["json"][0])
+    assert one.accepts('<think>Hm.</think>{"n": 1}')
+    assert not one.accepts('<think>Hm.[/THINK]{"n": 1}')
+
+
+@pytest.mark.parametrize("family", ["hermes", "granite", "harmony", "kimi-k3", "mistral"])
+@pytest.mark.parametrize(
+    ("answer", "texts"),
+    [
+        (
+            Answer("choice", [" a ", "\nb", "\n\nc\n", '5"', " "]),
+            [" a ", "\nb", "\n\nc\n", '5"', " "],
+        ),
+        (Answer("regex", r"\s\sa\n?"), ["  a", "\n\na\n", "\n a"]),
+        (Answer("regex", r" ?\d"), [" 1", "1"]),
+        (Answer("grammar", 'root ::= "\\n" [a-z] " "'), ["\na "]),
+    ],
+)
+def test_whatever_is_admitted_around_an_exact_answer_is_not_delivered(family, answer, texts):
+    one = Grammar(family, answer=answer)
+    wrap = (WRAPPERS | {"granite": "<response>{}</response>"}).get(family, "{}").format
+    thought = thinking(one.format, "Hm.").rstrip()
+    leads = ["", "\n", " ", *(thought + gap for gap in ("", "\n", "\n\n", "\n\n\n", " "))]
+    for text in texts:
+        outputs = [lead + wrap(text) + end for lead in leads for end in ("", "\n")]
+        admitted = [output for output in outputs if one.accepts(output)]
+        assert {wrap(text), thinking(one.format, "Hm.") + wrap(text)} <= set(admitted)
+        for output in admitted:
+            content = fold(events_of(one.format, output, [], exact_text=True)).content
+            assert content == text or one.accepts(wrap(content)), output
+        assert fold(events_of(one.format, admitted[0], [], exact_text=True)).content == text
 
 
 @some_formats
@@ -94,7 +144,7 @@ def test_random_walks_through_a_json_answer_fit_its_schema(family):
     schema = Drawing.model_json_schema()
     one = Grammar(family, answer=Answer("json", schema), reasoning="none")
     outputs = [text for seed in range(10) if (text := one.walk(seed))]
-    assert outputs
+    assert len(outputs) >= 5
     for text in outputs:
         parser = Parser(one.format, [], calls=False, calls_after_text=False)
         assert fits(json.loads(fold(parser.feed(text) + parser.finish()).content), schema), text

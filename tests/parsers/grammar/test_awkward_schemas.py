@@ -107,7 +107,7 @@ def test_a_large_schema_admits_its_calls_and_spares_other_tools(family, name):
     assert one.accepts_call("large", fitting)
     assert one.accepts_call("small", {"n": 1})
     assert not one.accepts_call("small", {"n": "x"})
-    assert len(structural_tag(one.format, one.demands)) < 3_000_000
+    assert len(one.tag) < 3_000_000
 
 
 @pytest.mark.parametrize("family", ["hermes", "glm"])
@@ -133,7 +133,7 @@ def test_references_are_followed_as_deep_as_a_call_can_nest():
 
 @pytest.mark.parametrize("family", FORMATS)
 def test_names_are_text(family):
-    names = ["a", "a.b", "a-b", "ab", "1", "root", "r0", "n" * 256, "größe"]
+    names = ["a", "a.b", "a-b", "ab", "1", "root", "r0", "n" * 256, "größe", "a/b"]
     one = Grammar(family, dict.fromkeys(names, SMALL))
     assert all(one.accepts_call(name, {"n": 1}) for name in names)
     assert not any(one.accepts_call(name, {}) for name in names)

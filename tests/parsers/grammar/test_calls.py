@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from tests.kit import cases
 from tests.parsers.grammar.kit import FORMATS, Grammar, arguments, markers, thinking
 from tests.parsers.grammar.schemas import CALLS, STRING, TOOLS
+from tests.parsers.helpers import ends_early
+from toolwire.parsers import Call, build_format, write_calls
 from toolwire.parsers.grammar.rules import MAX_WHITESPACE
 
 every_format = pytest.mark.parametrize("family", FORMATS)
@@ -45,7 +47,7 @@ def each_dialect(family):
     return [format.preferring(dialect) for dialect in written]
 
 
-@pytest.mark.parametrize("case", cases.load("well-formed"), ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", cases.load("well-formed", "admitted"), ids=lambda case: case["id"])
 def test_a_well_formed_output_is_admitted(case):
     functions = [tool["function"] for tool in case["tools"]]
     schemas = {one["name"]: one.get("parameters", arguments()) for one in functions}
@@ -63,9 +65,7 @@ def test_valid_calls_are_admitted_in_each_dialect(family, must_call):
 
 
 @every_format
-@settings(max_examples=ROUNDS)
-@given(st.data())
-def test_whatever_the_writer_makes_of_a_valid_call_is_admitted(family, data):
+def test_whatever_the_writer_makes_of_a_valid_call_is_admitted(family):
     one = grammar(family)
     characters = st.characters(min_codepoint=1, codec="utf-8")
     pieces = st.sampled_from([*markers(one.format), "```", "\n", " ", "\\", '"', "'", "<", "}"])
@@ -77,19 +77,19 @@ def test_whatever_the_writer_makes_of_a_valid_call_is_admitted(family, data):
         max_leaves=5,
     )
     optional = {"more": texts, "extra": st.dictionaries(texts, values, max_size=3)}
-    drawn = data.draw(st.fixed_dictionaries({"text": texts}, optional=optional))
-    call = "note", dict(data.draw(st.permutations(list(drawn.items()))))
-    text = one.write(call)
-    # A value that holds the whole sequence that ends it cannot be written in any way.
-    if [c.raw for c in one.parse(text).calls] and _reads_back(one, text, call):
-        assert one.accepts(text)
+    checked = []
 
+    @settings(max_examples=ROUNDS)
+    @given(st.fixed_dictionaries({"text": texts}, optional=optional), st.integers(0, 5))
+    def check(drawn, seed):
+        call = "note", dict(random.Random(seed).sample(list(drawn.items()), len(drawn)))
+        if not any(ends_early(one.format.dialects[0], value) for value in drawn.values()):
+            checked.append(call)
+            assert one.valid_calls(one.write(call)) == [call]
+            assert one.accepts(one.write(call))
 
-def _reads_back(one, text, call):
-    try:
-        return one.valid_calls(text) == [call]
-    except AssertionError:
-        return False
+    check()
+    assert len(checked) >= ROUNDS * 0.75
 
 
 @every_format
@@ -118,7 +118,7 @@ def test_a_model_that_strays_from_a_call_still_ends_with_valid_ones(family):
         text = one.write(chance.choice(CALLS), chance.choice(CALLS + INVALID))
         walked = one.walk(seed, before + text[: chance.randrange(len(text))])
         delivered += len(one.valid_calls(walked or ""))
-    assert delivered
+    assert delivered >= ROUNDS / 4
 
 
 @every_format
@@ -134,6 +134,46 @@ def test_text_that_only_mentions_markup_is_free(family):
         for output in text, thinking(one.format, text) + "Done.":
             assert not one.parse(output).calls
             assert one.accepts(output), output
+
+
+@every_format
+def test_calls_are_free_in_code_and_held_after_it(family):
+    one = grammar(family)
+    format = one.format.preferring(next(d for d in one.format.dialects if not d.at_start))
+    wrong, right = (write_calls(format, [Call("tree", a)]) for a in ("{}", '{"size": 1}'))
+    line = wrong.replace("\n", "")
+    quotes = [f"```\n{wrong}\n```\n", f"> ~~~xml\n> {line}\n> ~~~\n", f"```sh\n{wrong}\nls```\n"]
+    quotes += [f"````md\n```\nx\n```\n{wrong}\n````\n", f"```\n```xml\n{wrong}\n```\n"]
+    quotes += ["A stray ` mark.\n", "  ~~~~^~~\n", "Run `ls`.", "```sh\nls\n```"]
+    if "`" not in line:
+        quotes += [f"Send `{line}`, then: ", f"Send ``a ` {line}``.\n", f"So ```{line}```.\n"]
+    for quote in quotes:
+        assert one.accepts(quote + right), quote
+        assert one.calls(quote + right) == [("tree", {"size": 1})], quote
+        assert not one.accepts(quote + wrong), quote
+    for unclosed in "```py\nx\n", "Press ` now ", "~~~\n", "`", "```":
+        assert one.accepts(unclosed)
+        assert one.accepts(unclosed + right)
+
+
+@pytest.mark.parametrize("family", ["qwen-xml", "seed-oss"])
+def test_json_between_the_markers_of_a_tag_family_is_steered_away(family):
+    one = grammar(family)
+    opener = one.format.dialects[0].openers[0]
+    assert not one.accepts(opener + '\n{"name": "tree", "arguments": {}}')
+
+
+def test_a_value_ends_for_the_grammar_where_it_ends_for_the_parser():
+    one = Grammar("minimax", {"f": arguments(["a", "b"], a=STRING, b=STRING)})
+    assert one.accepts_call("f", {"a": "</parameter><<b>", "b": ""})
+    assert not one.accepts_call("f", {"a": "</parameter><</parameter></invoke>", "b": ""})
+
+
+def test_a_code_fence_can_be_the_marker():
+    format = build_format({"version": 1, "name": "fenced", "call": "```tool\n{object}\n```"})
+    one = Grammar(format, TOOLS)
+    assert one.accepts("```sh\nls\n```\n" + one.write(CALLS[3]))
+    assert not one.accepts(one.write(INVALID[0]))
 
 
 @every_format
@@ -165,4 +205,5 @@ def test_whitespace_in_a_call_is_bounded(family):
     one = grammar(family, must_call=True, reasoning="none")
     text = one.write(("tree", {"size": 1, "children": [{"size": 2}]}))
     for at in range(len(text) + 1):
-        assert not one.accepts(text[:at] + " \n" * (2 * MAX_WHITESPACE) + text[at:])
+        for padding in "\n" * 7, " " * (2 * MAX_WHITESPACE + 1):
+            assert not one.accepts(text[:at] + padding + text[at:]), at

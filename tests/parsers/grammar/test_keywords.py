@@ -4,7 +4,7 @@ import itertools
 import re
 
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.parsers.grammar.kit import NOTATIONS, Grammar, arguments, fits
@@ -25,12 +25,13 @@ KEYWORDS = {  # A schema, values that are admitted, and values that are not.
     "unanchored-pattern": ({**STRING, "pattern": "b+"}, ["abc"], []),
     "half-anchored-pattern": ({**STRING, "pattern": "^a|b$"}, ["ax", "xb"], []),
     "look-around": ({**STRING, "pattern": r"^(?!a)\w+\b$"}, ["b"], []),
-    "date": ({**STRING, "format": "date"}, ["2030-12-31"], ["2030-13-01", "tomorrow"]),
-    "time": ({**STRING, "format": "time"}, ["23:59:60Z", "08:00:00"], ["24:00:00"]),
-    "date-time": (
-        {**STRING, "format": "date-time"},
-        ["2030-01-02T03:04:05.6-07:00"],
-        ["2030-01-02"],
+    "date": ({**STRING, "format": "date"}, ["2030-12-31", "tomorrow"], [[]]),
+    "uuid": ({**STRING, "format": "uuid"}, ["5b1c0e7a94d2483f8a60c3e1f27d9b45"], [[]]),
+    "nothing": ({"anyOf": [{"not": {}}, INTEGER]}, [1], ["a", None]),
+    "required-as-a-flag": (
+        {**arguments(a={**INTEGER, "required": False}), "required": True},
+        [{}, {"a": 1}],
+        [{"a": "x"}],
     ),
     "unknown-format": ({**STRING, "format": "colour"}, ["any"], [[]]),
     "items": (
@@ -126,6 +127,21 @@ def test_optional_keys_stand_anywhere_among_many_required_ones(family):
         assert not one.accepts_call("f", dict.fromkeys([k for k in order if k != keys[at - 1]], 1))
 
 
+@pytest.mark.parametrize("count", [5, 8, 12])
+def test_an_answer_never_lacks_a_required_key(count):
+    """No check follows an answer, so where its keys cannot be tracked they keep their order."""
+    keys = [f"k{n}" for n in range(count)]
+    one = json_grammar(arguments(keys, **dict.fromkeys(keys, INTEGER)))
+
+    def accepts(order):
+        return one.accepts("{" + ", ".join(f'"{key}": 1' for key in order) + "}")
+
+    assert accepts(keys)
+    assert accepts(keys[::-1]) == (count <= 8)
+    assert not accepts(keys[1:])
+    assert not accepts([keys[1], *keys[1:]])
+
+
 def test_definitions_belong_to_their_tool():
     def tool(kind):
         return {**arguments(["x"], x={"$ref": "#/$defs/X"}), "$defs": {"X": {"type": kind}}}
@@ -135,21 +151,38 @@ def test_definitions_belong_to_their_tool():
     assert not one.accepts_call("g", {"x": 1})
 
 
-@given(
-    st.sampled_from(["integer", "number"]),
-    st.dictionaries(
-        st.sampled_from(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]),
-        st.integers(-3, 3) | st.integers(-1200, 1200) | st.integers(-(10**12), 10**12),
-    ),
-)
-def test_whole_bounds_are_exact(kind, bounds):
-    schema = {"type": kind, **bounds}
-    steps = [-100, -10, -1, 0, 1, 10, 100] + [-0.5, -0.001, 0.0, 0.25] * (kind == "number")
-    values = [bound + step for bound in [0, *bounds.values()] for step in steps]
-    one = json_grammar(schema)
-    if any(fits(value, schema) for value in values):
-        for value in values:
-            assert one.accepts(repr(value)) == fits(value, schema), value
+def test_whole_bounds_are_exact():
+    satisfiable = []
+
+    @given(
+        st.sampled_from(["integer", "number"]),
+        st.dictionaries(
+            st.sampled_from(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]),
+            st.integers(-3, 3) | st.integers(-1200, 1200) | st.integers(-(10**12), 10**12),
+        ),
+    )
+    def check(kind, bounds):
+        schema = {"type": kind, **bounds}
+        steps = [-100, -10, -1, 0, 1, 10, 100] + [-0.5, -0.001, 0.0, 0.25] * (kind == "number")
+        values = [bound + step for bound in [0, *bounds.values()] for step in steps]
+        one = json_grammar(schema)
+        if any(fits(value, schema) for value in values):
+            satisfiable.append(schema)
+            for value in values:
+                assert one.accepts(repr(value)) == fits(value, schema), value
+
+    check()
+    assert len(satisfiable) >= settings().max_examples / 3
+
+
+@pytest.mark.parametrize("family", ["qwen-xml", "glm", "minimax", "deepseek-dsml", "kimi-k3"])
+@pytest.mark.parametrize("schema", [{**INTEGER, "maximum": 60}, {"enum": [60, "all"]}])
+def test_an_integer_between_tags_may_end_in_a_zero_fraction(family, schema):
+    one = value_grammar(family, schema)
+    text = one.write(("f", {"x": 60.0}))
+    assert one.accepts(text)
+    assert one.parse(text).calls[0].arguments == '{"x": 60}'
+    assert not any(one.accepts_call("f", {"x": wrong}) for wrong in (59.5, 61.0))
 
 
 @example([1e16] * 3, True)

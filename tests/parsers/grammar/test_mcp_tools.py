@@ -64,7 +64,9 @@ def test_valid_calls_are_admitted_and_walks_are_valid(schemas, family):
             assert fits(given, schema), name
             assert free.accepts_call(name, given), name
             assert free.valid_calls(free.write((name, given))) == [(name, given)]
-        assert not schema.get("required") or not forced.accepts_call(name, {}), name
+    demanding = [name for name, schema in schemas.items() if schema.get("required")]
+    assert len(demanding) > 20
+    assert not [name for name in demanding if forced.accepts_call(name, {})]
     outputs = [text for seed in range(10) if (text := forced.walk(seed))]
-    assert outputs
+    assert len(outputs) >= 5
     assert all(forced.valid_calls(text) for text in outputs)
