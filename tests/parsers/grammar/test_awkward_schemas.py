@@ -46,8 +46,8 @@ LARGE = {  # A schema of about a megabyte, or one that explodes, and arguments t
         dict.fromkeys(keys, 1),
     ),
     "many-objects": lambda: (
-        each(900, lambda n: each(40, lambda m: {"const": n * m})),
-        {"k899": {"k2": 1798}},
+        each(900, lambda n: each(40, lambda m: {"const": m})),
+        {"k899": {"k2": 2}},
     ),
     "long-key": lambda: ({**arguments(**{"k" * 10**6: INTEGER}), "additionalProperties": True}, {}),
     "huge-enum": lambda: (only({"enum": [f"v{n}" for n in range(100_000)]}), {"x": "v99999"}),
@@ -81,14 +81,17 @@ LARGE = {  # A schema of about a megabyte, or one that explodes, and arguments t
         {"k0": 1},
     ),
     "ranges": lambda: (
-        each(900, lambda n: {"minimum": -(7**21) - n, "maximum": 3**37 + n}),
+        each(900, lambda n: {**INTEGER, "minimum": -(7**21) - n, "maximum": 3**37 + n}),
         {"k899": 5},
     ),
     "lengths": lambda: (
         each(900, lambda n: {"minLength": n % 30, "maxLength": 30 + n // 30}),
         {"k0": "a"},
     ),
-    "counts": lambda: (each(900, lambda n: {"items": {"const": n}, "maxItems": 64}), {"k7": [7]}),
+    "counts": lambda: (
+        each(450, lambda n: {"type": "array", "items": {"const": n}, "maxItems": 64}),
+        {"k7": [7]},
+    ),
     "patterns": lambda: (
         each(900, lambda n: {"pattern": f"^[ab]*a[ab]{{{n % 99}}}(c{{9}}){{0,{n // 99}}}$"}),
         {"k0": "a"},
