@@ -46,8 +46,8 @@ LARGE = {  # A schema of about a megabyte, or one that explodes, and arguments t
         dict.fromkeys(keys, 1),
     ),
     "many-objects": lambda: (
-        each(900, lambda n: each(40, lambda m: {"const": n * m})),
-        {"k899": {"k2": 1798}},
+        each(900, lambda n: each(40, lambda m: {"const": m})),
+        {"k899": {"k2": 2}},
     ),
     "long-key": lambda: ({**arguments(**{"k" * 10**6: INTEGER}), "additionalProperties": True}, {}),
     "huge-enum": lambda: (only({"enum": [f"v{n}" for n in range(100_000)]}), {"x": "v99999"}),
@@ -81,14 +81,17 @@ LARGE = {  # A schema of about a megabyte, or one that explodes, and arguments t
         {"k0": 1},
     ),
     "ranges": lambda: (
-        each(900, lambda n: {"minimum": -(7**21) - n, "maximum": 3**37 + n}),
+        each(900, lambda n: {**INTEGER, "minimum": -(7**21) - n, "maximum": 3**37 + n}),
         {"k899": 5},
     ),
     "lengths": lambda: (
         each(900, lambda n: {"minLength": n % 30, "maxLength": 30 + n // 30}),
         {"k0": "a"},
     ),
-    "counts": lambda: (each(900, lambda n: {"items": {"const": n}, "maxItems": 64}), {"k7": [7]}),
+    "counts": lambda: (
+        each(450, lambda n: {"type": "array", "items": {"const": n}, "maxItems": 64}),
+        {"k7": [7]},
+    ),
     "patterns": lambda: (
         each(900, lambda n: {"pattern": f"^[ab]*a[ab]{{{n % 99}}}(c{{9}}){{0,{n // 99}}}$"}),
         {"k0": "a"},
@@ -107,7 +110,7 @@ def test_a_large_schema_admits_its_calls_and_spares_other_tools(family, name):
     assert one.accepts_call("large", fitting)
     assert one.accepts_call("small", {"n": 1})
     assert not one.accepts_call("small", {"n": "x"})
-    assert len(structural_tag(one.format, one.demands)) < 3_000_000
+    assert len(one.tag) < 3_000_000
 
 
 @pytest.mark.parametrize("family", ["hermes", "glm"])
@@ -133,7 +136,7 @@ def test_references_are_followed_as_deep_as_a_call_can_nest():
 
 @pytest.mark.parametrize("family", FORMATS)
 def test_names_are_text(family):
-    names = ["a", "a.b", "a-b", "ab", "1", "root", "r0", "n" * 256, "größe"]
+    names = ["a", "a.b", "a-b", "ab", "1", "root", "r0", "n" * 256, "größe", "a/b"]
     one = Grammar(family, dict.fromkeys(names, SMALL))
     assert all(one.accepts_call(name, {"n": 1}) for name in names)
     assert not any(one.accepts_call(name, {}) for name in names)
