@@ -43,8 +43,8 @@ $(BIN)/uv:
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
-	$(INSTALL) --editable '.[vectors]' --group dev --editable tests/kit/replay
+.venv/installed-dev: .venv/installed $(wildcard tests/kit/replay/vllm_replay/*.py)
+	$(INSTALL) --editable '.[vectors]' --group dev --reinstall-package vllm-replay tests/kit/replay
 	mkdir -p .venv/typed/toolwire
 	for package in agent cli models parsers server; do \
 		ln -sfn ../../../$$package .venv/typed/toolwire/$$package; done

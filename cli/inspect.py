@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from toolwire.cli import UsageError, values
 from toolwire.cli.formats import SAMPLE
 from toolwire.cli.printing import harmless
-from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.request.conversation import Conversation, Message, OfferedTool, PastCall
 from toolwire.models.request.errors import LoadError, RequestError
-from toolwire.parsers import Format, FormatError, load_format, write_calls
+from toolwire.models.request.trace import Trace
+from toolwire.parsers import FormatError, load_format, write_calls
 
 _PROPERTIES = {
     "room": {"type": "string", "description": "Where the lamp is."},
@@ -74,7 +74,7 @@ def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
         return
     yield f"Prompts:    from {checkpoint.template.origin}"
     builder = prompt_builder(checkpoint, detection, options)
-    yield f"Reasoning:  {_reasoning(builder, detection.format)}"
+    yield f"Reasoning:  {_reasoning(builder)}"
     yield "\nA call looks like this:\n"
     yield textwrap.indent(write_calls(detection.format, [SAMPLE]), "    ")
     yield "\nWhat the template can render, and what toolwire does where it cannot:\n"
@@ -84,15 +84,14 @@ def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
     yield builder.text(_CONVERSATION)
 
 
-def _reasoning(builder: PromptBuilder, format: Format) -> str:
+def _reasoning(builder: PromptBuilder) -> str:
     if not builder.reasoning_markers:
         return "no sign of it in the template or the tokenizer"
     question = Conversation(_CONVERSATION.messages[:2], _CONVERSATION.tools)
-    opening = reasoning.opening(format, builder.text(question))
-    if reasoning.is_open(format, opening):
-        start = "the prompt opens it"
-    else:
-        start = "the prompt closes it" if opening else "the model may open it"
+    rendered = builder.render(question, Trace())
+    starts = {"open": "the prompt opens it", "possible": "the model may open it"}
+    off = "the prompt closes it" if rendered.opening else "the template does not ask for it"
+    start = starts.get(rendered.reasoning, off)
     opener, closer = builder.reasoning_markers[0]
     return f"between {opener.strip()} and {closer.strip()}; {start}"
 
@@ -102,6 +101,7 @@ def _findings(can: Abilities) -> Iterator[tuple[str, object, str]]:
     yield "tool definitions", can.tools, "they are described in the system prompt"
     if can.tools:
         yield "tools with only a name", can.bare_tools, "an empty description and schema are added"
+        yield "any schema", can.schemas == "whole", "references and unions are spelled out"
     yield "past calls", can.calls, "they are written into the assistant's text"
     if can.calls:
         yield "several calls in a turn", can.several_calls, "each call gets a turn and its result"

@@ -24,8 +24,8 @@ from toolwire.models.prefixes.encoding import PromptEncoder
 from toolwire.models.prefixes.index import Beginning, Encoded, Prefix, PrefixIndex
 from toolwire.models.prefixes.replicas import Replicas
 from toolwire.models.prefixes.turns import TurnStart
+from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.plain_text import PlainText, Unparsed
-from toolwire.models.prompt.thinking import ThinkingSwitch
 from toolwire.models.request.errors import LoadError, RequestError, prompt_too_long
 from toolwire.models.request.request import Request
 from toolwire.models.request.sampling import check_sampling, with_defaults
@@ -65,13 +65,14 @@ class Model:
         self.format = _with_reasoning(detection.format, options.reasoning_parser)
         logger.info("Tool format: %s, because %s", self.format.name, detection.evidence)
         detection = replace(detection, format=self.format)
-        self.builder = prompt_builder(checkpoint, detection, options.chat_template_kwargs)
+        self.builder = prompt_builder(
+            checkpoint, detection, options.chat_template_kwargs, bool(options.reasoning_parser)
+        )
         self.plain_text = PlainText(self.vocabulary)
-        self._thinking = ThinkingSwitch(self.builder.text)
         self._encoder = PromptEncoder(self.vocabulary, self.builder, options.history_cache_bytes)
         self._index = PrefixIndex(2 * options.history_cache_bytes, options.turn_cache_mb << 20)
         level = options.tool_strict_level if given or not options.parser else None
-        self._constraints = ConstraintCache(self.format, level, engine.check_grammar)
+        self._constraints = ConstraintCache(self._own_format(), level, engine.check_grammar)
 
     def load(self) -> None:
         """Load the weights. This blocks, often for minutes."""
@@ -95,11 +96,23 @@ class Model:
         choice, start = request.tool_choice, prompt.turn_start
         may_call = bool(request.conversation.tools) and choice.mode != "none" and choice.names != []
         factory = self._parser_factory(request, may_call)
-        if request.conversation.ending == "continue":
+        if request.conversation.ending == "continue" and not _is_exact(request):
             factory = partial(Continuation, factory)
         new_parser = partial(factory, prompt.reasoning == "open")
         remember = partial(self._index.keep_turn, prompt.prefix.key, start) if start else None
-        return Job(task, trace, place, new_parser, constraints, choice.several, remember)
+        return Job(
+            task,
+            trace,
+            place,
+            new_parser,
+            constraints,
+            choice.several,
+            remember,
+            content_stops=[
+                s for s in request.sampling.stop if s.strip() not in self.format.markers
+            ],
+            trims=not _is_exact(request),
+        )
 
     def prompt_ids(self, request: Request, trace: Trace) -> Ids:
         """Clients count prompts to see whether they fit, so this goes well past the context."""
@@ -109,11 +122,17 @@ class Model:
     def generate(self, *jobs: Job) -> AsyncGenerator[Batch]:
         return generate(jobs, self.engine, self.vocabulary)
 
+    def _own_format(self) -> Format:
+        """Of a family's ways to mark reasoning, a grammar offers those that this model has."""
+        blocks = zip(self.format.reasoning, reasoning.markers(self.format), strict=True)
+        own = tuple(block for block, pair in blocks if pair in self.builder.reasoning_markers)
+        return replace(self.format, reasoning=own or self.format.reasoning)
+
     def _prompt(self, request: Request, max_length: int, trace: Trace) -> Prompt:
         if request.plain:
             ids = packed(self.plain_text.encode(request.plain, max_length))
             return Prompt(self._index.find(request.scope, index.id_hashes(ids)), ids)
-        conversation = self._thinking.apply(request.conversation)
+        conversation = request.conversation
         rendered = self.builder.render(conversation, trace)
         self._encoder.refuse_huge(rendered.text, request.scope, max_length, trace)
         prefix = self._index.find(request.scope, index.message_hashes(conversation.messages))
@@ -146,8 +165,19 @@ class Model:
         if self.options.parser and may_call:
             return partial(self.options.parser, tools)
         # A formatted answer may quote a marker, unless the client's own tag describes the calls.
-        after_text = not request.answer or request.answer.kind == "structural_tag"
-        return partial(Parser, self.format, tools, calls=may_call, calls_after_text=after_text)
+        kind = request.answer and request.answer.kind
+        return partial(
+            Parser,
+            self.format,
+            tools,
+            calls=may_call,
+            calls_after_text=kind in (None, "structural_tag"),
+            exact_text=_is_exact(request),
+        )
+
+
+def _is_exact(request: Request) -> bool:
+    return bool(request.answer and request.answer.kind in ("choice", "regex", "grammar"))
 
 
 def _given_format(options: ModelOptions) -> Format | None:

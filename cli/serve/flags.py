@@ -11,7 +11,13 @@ from typing import Any
 
 from toolwire.cli import UsageError, values
 from toolwire.cli.serve.config import read_config
-from toolwire.cli.serve.vllm_flags import Switch, add_vllm_flags, refuse_vllm_flags
+from toolwire.cli.serve.vllm_flags import (
+    Switch,
+    add_vllm_flags,
+    refuse_vllm_flags,
+    takes_list,
+    takes_value,
+)
 from toolwire.models.options import without_idle_negations
 from toolwire.server.settings import Limits, Settings, flag_of
 
@@ -186,13 +192,16 @@ def _take_template_options(words: Sequence[str], options: dict[str, Any]) -> lis
 
 
 def _take_model(words: list[str]) -> str:
-    """The word that is no flag's value or, since engine switches take none, the last one."""
+    """The first word that is no flag's value. After a flag with several values, it is the last."""
     bare = [index for index, word in enumerate(words) if not word.startswith("-")]
-    if not bare:
-        raise UsageError("name a model, as in: toolwire serve HuggingFaceTB/SmolLM3-3B")
-    free = [index for index in bare if index == 0 or "=" in words[index - 1]]
+    free = [index for index in bare if index == 0 or not takes_value(words[index - 1])]
+    seconds = [index for index in bare if index - 1 in bare and index - 2 not in bare]
+    free += [index for index in seconds if not takes_list(words[index - 2])]
     free += [index for index in reversed(bare) if index - 1 in bare]
-    return words.pop(free[0] if free else bare[-1])
+    # The engine may have gained a switch that is not listed.
+    if not (free := free or bare[-1:]):
+        raise UsageError("name a model, as in: toolwire serve HuggingFaceTB/SmolLM3-3B")
+    return words.pop(free[0])
 
 
 def _origin(text: str) -> str:

@@ -1,6 +1,7 @@
 """The flags of vLLM's HTTP server that change nothing here, or that cannot be honoured."""
 
 import argparse
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -69,6 +70,36 @@ REFUSED_VALUES: dict[str, tuple[str | None, str]] = {
     "tool-server": (None, "the server runs no tools; `toolwire run` does"),
 }
 """Each with the one value that asks for what toolwire does anyway, and the reason."""
+
+# vLLM's own parser knows these, but takes ten seconds to import.
+_ENGINE_SWITCHES = re.compile(
+    r"""--(no|enable|disable)-.* | -(dph|dpe|dpm|ep) | --(
+    aggregate-engine-logging | allow-deprecated-quantization | async-scheduling
+    | checkpoint-prepare-on-startup | cudagraph-metrics | data-parallel-.*-lb | dcp-q-replicate
+    | enforce-eager | fail-on-environ-validation | fully-sharded-loras | interleave-mm-strings
+    | jit-monitor-verbose | kv-cache-metrics | kv-sharing-fast-prefill | language-model-only
+    | long-prefill-token-threshold-adaptive | mm-device-do-normalize | mm-encoder-only | monokernel
+    | numa-bind | ray-workers-use-nsight | return-sampling-mask | scheduler-reserve-full-isl
+    | shuffle-safetensors-files | skip-mm-profiling | skip-tokenizer-init
+    | sleep-mode-offload-cudagraph | specialize-active-lora | swa-bounded-replay | trust-remote-code
+    | use-fp64-gumbel | use-replayssm | use-tqdm-on-load)""",
+    re.VERBOSE,
+)
+_ENGINE_LISTS = re.compile(
+    r"""--(allowed-media-domains | collect-detailed-traces | (cpu-)?offload-params | ignore-patterns
+    | cudagraph-capture-sizes | kv-cache-dtype-skip-layers | logits-processors | lora-target-modules
+    | masked-token-ids | numa-bind-(cpus|nodes) | sleep-preserve-parameter-names)""",
+    re.VERBOSE,
+)
+
+
+def takes_list(word: str) -> bool:
+    return bool(_ENGINE_LISTS.fullmatch(word))
+
+
+def takes_value(word: str) -> bool:
+    """Whether the word after this one of the engine's may belong to it."""
+    return "=" not in word and not _ENGINE_SWITCHES.fullmatch(word)
 
 
 class Switch(argparse.Action):

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 CACHE_BYTES = 64 << 20
 MAX_ANSWER_CHARACTERS = 1 << 20
 MAX_TEXT_GRAMMAR_BYTES = 20_000
-_NAME = re.compile(r"[\w.-]{1,256}")
+_NAME = re.compile(r"(?! )[\w./ -]{1,256}(?<! )")
 _ANY_ARGUMENTS: Json = {"type": "object"}
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}, "additionalProperties": False}
 
@@ -139,7 +139,7 @@ def _schemas(request: Request) -> dict[str, Schema]:
     schemas: dict[str, Schema] = {}
     for tool in request.conversation.tools:
         if not _NAME.fullmatch(tool.name):
-            rule = "1 to 256 letters, digits, '_', '-' and '.'"
+            rule = "1 to 256 letters, digits, '_', '-', '.', '/' and inner spaces"
             raise RequestError(f"the tool name {tool.name!r:.300} must be {rule}", "tools")
         schema = Schema(tool.parameters or {}, f"the tool {tool.name!r}", "tools")
         schema.check_limits()

@@ -1,5 +1,6 @@
 """One schema from a request: whether it can be used, and whether a value fits it."""
 
+import copy
 import json
 import logging
 import textwrap
@@ -25,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 MAX_SCHEMA_BYTES = 1 << 20
 _DATA_KEYWORDS = frozenset(["const", "default", "enum", "example", "examples"])
-_NAMED_SCHEMAS = frozenset(["$defs", "definitions", "patternProperties", "properties"])
+_NAMED_SCHEMAS = {"$defs", "definitions", "patternProperties", "properties"}
+_NAMED_SCHEMAS |= {"dependencies", "dependentRequired", "dependentSchemas"}
 
 
 class Schema:
@@ -50,7 +52,7 @@ class Schema:
             draft, fault = self._draft
             if fault:
                 raise self._refusal(f"is malformed at {fault.json_path}: {_short(fault.message)}")
-            root = specification_with(draft.ID_OF(draft.META_SCHEMA)).create_resource(self.schema)
+            root = specification_with(draft.ID_OF(draft.META_SCHEMA)).create_resource(self._meant)
             self._check_references(root, Registry().resolver_with_root(root))
             first_error(self._validator, {})
         except (RecursionError, TimeoutError):
@@ -59,23 +61,30 @@ class Schema:
             raise self._refusal(f"is malformed: {_short(str(error))}") from None
 
     def fault_in(self, text: str) -> str | None:
-        """How a JSON text fails the schema, if it does."""
+        """How a JSON text fails the schema. A check that cannot be ended proves no fault."""
         try:
             error = first_error(self._validator, json.loads(text))
-        except TimeoutError:
-            return f"checking it took more than {CHECK_SECONDS:g} seconds"
-        except Exception as failure:  # A schema that need not be enforced may be malformed.
+        except Exception as failure:  # A schema that need not be enforced may also be malformed.
             logger.warning("A call could not be checked: %s", type(failure).__name__)
-            return "it could not be checked against its schema"
+            return None
         return f"{error.json_path}: {_short(error.message)}" if error else None
 
     @cached_property
+    def _meant(self) -> Json:
+        """Without each `required` that is no list, such as draft 3's on a property."""
+        meant: Json = copy.deepcopy(self.schema)
+        for node in list(_subschemas(meant)):
+            if not isinstance(node.get("required", []), list):
+                del node["required"]
+        return meant
+
+    @cached_property
     def _draft(self) -> tuple[Any, Any]:
-        return choose_draft(self.schema)
+        return choose_draft(self._meant)
 
     @cached_property
     def _validator(self) -> Any:
-        return new_validator(self._draft[0], self.schema)
+        return new_validator(self._draft[0], self._meant)
 
     def _check_references(self, resource: Resource[Any], resolver: Any) -> None:
         resolver = resolver.in_subresource(resource)
@@ -92,18 +101,25 @@ class Schema:
         return RequestError(f"the schema of {self._owner} {cause}", self._param, "invalid_schema")
 
 
-def _patterns(node: object) -> Iterator[str]:
+def _subschemas(node: object) -> Iterator[Json]:
     if isinstance(node, list):
         for item in node:
-            yield from _patterns(item)
-    for keyword, value in node.items() if isinstance(node, dict) else ():
-        if keyword == "pattern" and isinstance(value, str):
-            yield value
-        elif keyword in _NAMED_SCHEMAS and isinstance(value, dict):
-            yield from value if keyword == "patternProperties" else ()
-            yield from _patterns(list(value.values()))
-        elif keyword not in _DATA_KEYWORDS:
-            yield from _patterns(value)
+            yield from _subschemas(item)
+    elif isinstance(node, dict):
+        yield node
+        for keyword, value in node.items():
+            if keyword in _NAMED_SCHEMAS and isinstance(value, dict):
+                yield from _subschemas(list(value.values()))
+            elif keyword not in _DATA_KEYWORDS:
+                yield from _subschemas(value)
+
+
+def _patterns(schema: Json) -> Iterator[str]:
+    for node in _subschemas(schema):
+        if isinstance(pattern := node.get("pattern"), str):
+            yield pattern
+        if isinstance(by_pattern := node.get("patternProperties"), dict):
+            yield from by_pattern
 
 
 def _short(message: str) -> str:

@@ -1,9 +1,13 @@
-"""jsonschema's validators, changed so that they fetch nothing and end in time."""
+"""jsonschema's validators, changed so that they fetch nothing and take linear time.
+
+A compiled validator would be quicker on small calls, but jsonschema-rs is exponential on a
+recursive `anyOf` too, and cannot be stopped.
+"""
 
 import functools
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,7 +20,12 @@ from toolwire.models.request.conversation import Json
 
 CHECK_SECONDS = 2.0
 _DRAFTS: tuple[Any, ...] = (Draft202012Validator, Draft7Validator, Draft4Validator)
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_TRUTHS = {True: object(), False: object()}
 _deadline: ContextVar[float] = ContextVar("deadline")
+_verdicts: ContextVar[dict[tuple[int, int, int], tuple[str, list[Any]] | None]] = ContextVar(
+    "verdicts"
+)
 
 Errors = Iterator[ValidationError]
 
@@ -43,7 +52,11 @@ def new_validator(draft: Any, schema: Json) -> Any:
 def first_error(validator: Any, value: object) -> ValidationError | None:
     """Raises TimeoutError, and whatever a malformed schema makes the library raise."""
     _deadline.set(time.thread_time() + CHECK_SECONDS)
-    return next(validator.iter_errors(value), None)
+    token = _verdicts.set({})
+    try:
+        return next(validator.iter_errors(value), None)
+    finally:
+        _verdicts.reset(token)
 
 
 def _without_draft(node: Json) -> Json:
@@ -69,9 +82,65 @@ def _bounded(draft: Any) -> Any:
 
         return run
 
-    own = {"pattern": _pattern, "patternProperties": _by_pattern, "additionalProperties": _others}
+    own: dict[str, Any] = {
+        "pattern": _pattern,
+        "patternProperties": _by_pattern,
+        "additionalProperties": _others,
+    }
+    own |= {"anyOf": _any_of, "oneOf": _one_of, "uniqueItems": _unique}
+    own |= {name: _once(draft.VALIDATORS[name]) for name in _REFERENCES if name in draft.VALIDATORS}
     keywords = {keyword: timed(check) for keyword, check in (draft.VALIDATORS | own).items()}
     return jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
+
+
+def _once(follow: Any) -> Any:
+    """Each branch of a recursive union would check all that lies below it again."""
+
+    def run(validator: Any, reference: Any, instance: Any, schema: Json) -> Errors:
+        verdicts, key = _verdicts.get(), (id(follow), id(schema), id(instance))
+        if key not in verdicts:
+            error = next(iter(follow(validator, reference, instance, schema)), None)
+            verdicts[key] = error and (error.message, list(error.path))
+        if verdict := verdicts[key]:
+            yield ValidationError(verdict[0], path=verdict[1])
+
+    return run
+
+
+def _any_of(validator: Any, branches: list[Any], instance: Any, schema: Json) -> Errors:
+    faults = []
+    for branch in branches:
+        if (fault := next(validator.descend(instance, branch), None)) is None:
+            return
+        faults.append(fault)
+    yield _deepest(faults)
+
+
+def _one_of(validator: Any, branches: list[Any], instance: Any, schema: Json) -> Errors:
+    faults = [next(validator.descend(instance, branch), None) for branch in branches]
+    if faults.count(None) > 1:
+        yield ValidationError("it fits more than one branch of a oneOf")
+    elif None not in faults:
+        yield _deepest([fault for fault in faults if fault])
+
+
+def _deepest(faults: list[ValidationError]) -> ValidationError:
+    """The branch that got furthest is the one that was meant."""
+    return max(faults, key=lambda fault: len(fault.path), default=ValidationError("nothing fits"))
+
+
+def _unique(validator: Any, wanted: Any, instance: Any, schema: Json) -> Errors:
+    if wanted and isinstance(instance, list) and len(set(map(_identity, instance))) < len(instance):
+        yield ValidationError("its items are not unique")
+
+
+def _identity(value: Any) -> Hashable:
+    """JSON's equality: 1 is 1.0 but not true, and the order of keys does not count."""
+    if isinstance(value, dict):
+        return frozenset((key, _identity(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(_identity, value))
+    return _TRUTHS[value] if isinstance(value, bool) else value
 
 
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Json) -> Errors:

@@ -42,14 +42,14 @@ def detect(checkpoint: Checkpoint, options: Mapping[str, Any], given: Format | N
 
 
 def prompt_builder(
-    checkpoint: Checkpoint, detection: Detection, options: Mapping[str, Any]
+    checkpoint: Checkpoint, detection: Detection, options: Mapping[str, Any], reasons: bool = False
 ) -> PromptBuilder:
     template, format, abilities = checkpoint.template, detection.format, {}
     if template:
         for tools in [], [TOOL]:
             probe = Probe(template, format, options, tools)
             abilities[bool(tools)] = probe.abilities(detection.in_template)
-    return PromptBuilder(checkpoint.vocabulary, template, format, options, abilities)
+    return PromptBuilder(checkpoint.vocabulary, template, format, options, abilities, reasons)
 
 
 def format_for_vllm_name(name: str, flag: str) -> Format:

@@ -19,6 +19,17 @@ _PROPERTIES = {
 }
 _SCHEMA = {"type": "object", "properties": _PROPERTIES, "required": list(_PROPERTIES)}
 TOOL = OfferedTool("probe_tool", "Probe description.", _SCHEMA)
+_INNER = {"type": "object", "properties": {"deep_key": {"type": "string", "enum": ["deep_one"]}}}
+_INTRICATE_KEYS = {
+    "referred": {"$ref": "#/$defs/Inner"},
+    "listed": {"type": "array", "items": {"type": "string", "enum": ["deep_two"]}},
+    "united": {"anyOf": [{"type": "string", "enum": ["deep_three"]}, {"type": "null"}]},
+    "typed": {"type": ["string", "null"], "enum": ["deep_four", None]},
+    "description": {"type": "string", "description": "deep_five"},
+}
+_INTRICATE = replace(
+    TOOL, parameters={"type": "object", "properties": _INTRICATE_KEYS, "$defs": {"Inner": _INNER}}
+)
 CALL = PastCall(TOOL.name, {"probe_count": 7, "probe_text": "alpha beta"}, "probeId01")
 _OTHER_CALL = PastCall(TOOL.name, {"probe_count": 8, "probe_text": "gamma delta"}, "probeId02")
 
@@ -110,6 +121,11 @@ class Probe:
             self._try([_ASK], lists_tool, tools="system field")
         bare = self._render(replace(self._can, bare_tools=True), [_ASK], [OfferedTool(TOOL.name)])
         self._can = replace(self._can, bare_tools=TOOL.name in (bare or ""))
+        for schemas in "whole", "walked", "flat":
+            self._can = replace(self._can, schemas=schemas)
+            shown = self._render(self._can, [_ASK], [_INTRICATE]) or ""
+            if all(word in shown for word in re.findall(r"deep_\w+", str(_INTRICATE))):
+                break
 
     def _learn_roles(self) -> None:
         if self._can.system:

@@ -1,48 +1,66 @@
-"""From token ids to text, up to a stop string."""
+"""From token ids to what the parser makes of them, up to a stop string."""
 
 import codecs
 from collections.abc import Mapping, Sequence
 
+from toolwire.models.output.stops import StopFinder
 from toolwire.models.request.request import Sampling
+from toolwire.parsers import Event, OutputParser, Text
 
 
 class Decoder:
-    def __init__(self, token_bytes: Mapping[int, bytes], sampling: Sampling) -> None:
-        self._bytes_of = token_bytes.__getitem__
+    def __init__(
+        self,
+        token_bytes: Mapping[int, bytes],
+        parser: OutputParser,
+        sampling: Sampling,
+        content_stops: Sequence[str] = (),
+        trims: bool = False,
+    ) -> None:
+        """Reasoning and calls run on past `content_stops`. The other stops count anywhere."""
+        self._bytes_of, self._parser = token_bytes.__getitem__, parser
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
-        self._sampling = sampling
-        self._first_characters = {stop[0] for stop in sampling.stop}
-        self._held = ""
+        self._has_stops, self._min_tokens = bool(sampling.stop), sampling.min_tokens
+        anywhere = [stop for stop in sampling.stop if stop not in content_stops]
+        self._in_output = StopFinder(anywhere, sampling.keep_stop)
+        self._in_content = StopFinder(
+            content_stops, sampling.keep_stop, trims and bool(content_stops)
+        )
         self.tokens = 0
         """How many were read. Those after a stop string are not."""
         self.stop_string: str | None = None
 
-    def feed(self, ids: Sequence[int]) -> str:
-        if not self._first_characters:
+    def feed(self, ids: Sequence[int]) -> list[Event]:
+        if not self._has_stops:
             self.tokens += len(ids)
-            return self._utf8.decode(b"".join(map(self._bytes_of, ids)))
-        pieces = []
+            return self._parser.feed(self._utf8.decode(b"".join(map(self._bytes_of, ids))))
+        events: list[Event] = []
         for token_id in ids:
             self.tokens += 1
-            pieces.append(self._before_stop(self._utf8.decode(self._bytes_of(token_id))))
+            text = self._utf8.decode(self._bytes_of(token_id))
+            text = self._in_output.feed(text, self.tokens > self._min_tokens)
+            events += self._before_stop(self._parser.feed(text))
             if self.stop_string:
                 break
-        return "".join(pieces)
+        return events
 
-    def finish(self) -> str:
-        return "" if self.stop_string else self._held + self._utf8.decode(b"", final=True)
+    def finish(self, cut: bool) -> list[Event]:
+        if self._in_content.found:
+            return []
+        rest = "" if self.stop_string else self._in_output.flush() + self._utf8.decode(b"", True)
+        parsed = self._parser.feed(rest) + self._parser.finish(cut and not self.stop_string)
+        events = self._before_stop(parsed)
+        return [*events, Text(held)] if (held := self._in_content.flush()) else events
 
-    def _before_stop(self, new: str) -> str:
-        text, stops = self._held + new, self._sampling.stop
-        ends = [(at + len(stop), at, stop) for stop in stops if (at := text.find(stop)) >= 0]
-        if ends and self.tokens > self._sampling.min_tokens:
-            end, start, self.stop_string = min(ends)
-            return text[: end if self._sampling.keep_stop else start]
-        for at, character in enumerate(text):
-            if character in self._first_characters:
-                rest = text[at:]
-                if any(stop.startswith(rest) and stop != rest for stop in stops):
-                    self._held = rest
-                    return text[:at]
-        self._held = ""
-        return text
+    def _before_stop(self, parsed: list[Event]) -> list[Event]:
+        events: list[Event] = []
+        finder, may_stop = self._in_content, self.tokens > self._min_tokens
+        for event in parsed:
+            if text := finder.feed(event.text, may_stop) if type(event) is Text else finder.flush():
+                events.append(Text(text))
+            if finder.found:
+                break
+            if type(event) is not Text:
+                events.append(event)
+        self.stop_string = finder.found or self._in_output.found
+        return events

@@ -31,6 +31,8 @@ class Job:
     several_calls: bool = True
     remember: Callable[[Sequence[int]], None] | None = None
     """Takes a turn that ended on its stop token."""
+    content_stops: Sequence[str] = ()
+    trims: bool = False
     token_bytes: Mapping[int, bytes] | None = None
     """The text of each token, if not the vocabulary's own."""
 
@@ -78,8 +80,9 @@ async def merge(streams: Sequence[AsyncGenerator[Batch]]) -> AsyncGenerator[Batc
 class _ChoiceReader:
     def __init__(self, job: Job, index: int, vocabulary: Vocabulary) -> None:
         self._job, self._index, self._token_bytes = job, index, vocabulary.token_bytes
-        self._decoder = Decoder(job.token_bytes or self._token_bytes, job.task.sampling)
-        self._parser, self._wants_tokens = job.new_parser(), job.task.sampling.wants_tokens
+        sampling, shown = job.task.sampling, job.token_bytes or self._token_bytes
+        self._decoder = Decoder(shown, job.new_parser(), sampling, job.content_stops, job.trims)
+        self._wants_tokens = sampling.wants_tokens
         self._usage = Usage(len(job.task.prompt))
         self._generated: list[int] = []
         self._tokens_accounted = 0
@@ -107,14 +110,12 @@ class _ChoiceReader:
 
     async def _read(self, step: Step) -> list[Event]:
         decoder, before = self._decoder, self._decoder.tokens
-        text = decoder.feed(step.ids[:-1] if step.finish == "stop" else step.ids)
+        parsed = decoder.feed(step.ids[:-1] if step.finish == "stop" else step.ids)
         if step.finish == "stop" and not decoder.stop_string:
             decoder.tokens += 1  # The stop token counts, but is no text.
         self._generated += step.ids
-        parsed = self._parser.feed(text)
         if step.finish or decoder.stop_string:
-            parsed += self._parser.feed(decoder.finish())
-            parsed += self._parser.finish(step.finish == "length" and not decoder.stop_string)
+            parsed += decoder.finish(cut=step.finish == "length")
         events: list[Event] = []
         if self._wants_tokens:
             events.append(self._tokens(step, decoder.tokens - before))

@@ -22,6 +22,8 @@ class Abilities:
     tools: Literal["native", "system field"] | None = None
     bare_tools: bool = False
     """A tool may lack a description and parameters."""
+    schemas: Literal["whole", "walked", "flat"] = "whole"
+    """How much of a schema shows: all, what plain objects and arrays hold, or only the top keys."""
     calls: Literal["object", "string"] | None = None
     """The form in which the template takes a call's arguments."""
     needs_null_content: bool = False

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.pairing import Round, pair
+from toolwire.models.prompt.schemas import spelled_out
 from toolwire.models.request.conversation import Json, Message, OfferedTool, PastCall
 from toolwire.parsers import Call, Format, describe_tools, write_calls, write_result
 
@@ -58,6 +59,8 @@ def _is_instruction(message: Message) -> bool:
 
 
 def _definition(tool: OfferedTool, can: Abilities) -> Json:
+    if can.tools and can.schemas != "whole":
+        tool = spelled_out(tool, is_walked=can.schemas == "walked")
     if can.tools and not can.bare_tools:
         parameters = tool.parameters or {}
         parameters = parameters | {k: v for k, v in _NO_PARAMETERS.items() if k not in parameters}

@@ -1,6 +1,7 @@
 """From a conversation to a prompt's text: escape, adapt, render."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.adapt import adapt, before_new_turn
 from toolwire.models.prompt.escaping import GUARD, Escaper, reveal
 from toolwire.models.prompt.template import Template, TemplateError
+from toolwire.models.prompt.thinking import ThinkingSwitch
 from toolwire.models.request.conversation import MAX_DEPTH, Conversation, nests_deeper
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Trace
@@ -23,6 +25,7 @@ logger = logging.getLogger(__name__)
 RESERVED_OPTIONS = frozenset(
     ["add_generation_prompt", "chat_template", "continue_final_message", "messages", "tools"]
 )
+_TURN_MARKUP = 200
 _END_OF_PREFILL = f"end{GUARD}end"
 
 
@@ -43,6 +46,7 @@ class PromptBuilder:
         format: Format,
         options: Mapping[str, Any],
         abilities: Mapping[bool, Abilities],
+        is_said_to_reason: bool = False,
     ) -> None:
         """`abilities` are the template's without and with tools, since some differ."""
         self._template, self.format, self._options = template, format, options
@@ -50,24 +54,48 @@ class PromptBuilder:
         self.escaper = Escaper(vocabulary, source)
         known = "".join(vocabulary.control) + source
         self.reasoning_markers = [pair for pair in reasoning.markers(format) if pair[1] in known]
+        self._is_known_to_reason = is_said_to_reason or self._names_reasoning(source)
+        self._thinking = ThinkingSwitch(self.text)
 
     def text(self, conversation: Conversation) -> str:
         return reveal(self._render(conversation, Trace()))
 
     def render(self, conversation: Conversation, trace: Trace) -> Rendered:
+        conversation = self._thinking.apply(conversation)
         text = self._render(conversation, trace)
-        opening = reasoning.opening(self.format, text)
         if conversation.ending == "continue":
-            begun = conversation.messages[-1].content
-            is_open = reasoning.is_open(self.format, text[-len(begun) - len(opening) - 200 :])
-            return Rendered(text, "open" if is_open else "none" if begun else "possible", None)
-        is_new = conversation.ending == "new turn"
-        return Rendered(text, self._reasoning_state(opening), opening if is_new else None)
+            return Rendered(text, self._after_prefill(conversation, text), None)
+        opening = reasoning.opening(self.format, text)
+        state = self._at_turn_start(conversation, opening)
+        return Rendered(text, state, opening if conversation.ending == "new turn" else None)
 
-    def _reasoning_state(self, opening: str) -> ReasoningState:
+    def _at_turn_start(self, conversation: Conversation, opening: str) -> ReasoningState:
+        """A model that is denied prose escapes into any reasoning that its grammar offers."""
         if opening:
             return "open" if reasoning.is_open(self.format, opening) else "none"
-        return "possible" if self.reasoning_markers else "none"
+        first = conversation.messages[0]
+        # Some models reason only when their instructions show them how.
+        if first.role in ("system", "developer") and self._names_reasoning(first.content):
+            return "possible"
+        is_on = (
+            self._thinking.is_on(conversation.template_options) if self.reasoning_markers else False
+        )
+        return "possible" if is_on or (is_on is None and self._is_known_to_reason) else "none"
+
+    def _after_prefill(self, conversation: Conversation, text: str) -> ReasoningState:
+        """Only the assistant's own turn counts, and not a marker in the message before it."""
+        *earlier, begun = conversation.messages
+        start = max(len(text) - len(begun.content) - len(begun.reasoning) - _TURN_MARKUP, 0)
+        if earlier:
+            before = self._render(replace(conversation, messages=earlier, ending="as is"), Trace())
+            start += len(os.path.commonprefix([before[start:], text[start:]]))  # noqa: RUF071
+        turn = text[start:]
+        if not begun.content:
+            return self._at_turn_start(conversation, reasoning.opening(self.format, turn))
+        return "open" if reasoning.is_open(self.format, turn) else "none"
+
+    def _names_reasoning(self, text: str) -> bool:
+        return any(marker.strip() in text for pair in self.reasoning_markers for marker in pair)
 
     def _render(self, conversation: Conversation, trace: Trace) -> str:
         if self._template is None:
@@ -80,7 +108,7 @@ class PromptBuilder:
         options = {**self._options, **safe.template_options}
         options["add_generation_prompt"] = safe.ending == "new turn"
         reasons = trace.adaptations
-        for can in _fallbacks(self.abilities[bool(safe.tools)]):
+        for can in _fallbacks(self.abilities[bool(safe.tools)], self.abilities[False]):
             turns = before_new_turn(messages, can) if safe.ending == "new turn" else messages
             try:
                 text = self._template.render(*adapt(turns, safe.tools, self.format, can), options)
@@ -117,9 +145,9 @@ def _lists_tools(text: str, conversation: Conversation) -> bool:
     return all((place := text.find(name, place + 1)) >= 0 for _ in range(calls + 1))
 
 
-def _fallbacks(can: Abilities) -> Iterator[Abilities]:
+def _fallbacks(can: Abilities, without_tools: Abilities) -> Iterator[Abilities]:
     """Probes cannot foresee every schema and history that a template trips over."""
     yield can
-    yield replace(can, tools=None)
+    yield without_tools  # It may be another template altogether, which shows no calls.
     yield Abilities(needs_parts=can.needs_parts, system=can.system)
     yield Abilities(needs_parts=can.needs_parts)

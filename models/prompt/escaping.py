@@ -78,7 +78,11 @@ class Escaper:
         if isinstance(value, str):
             return self._hide_all(value)
         if isinstance(value, dict):
-            return {self._key(key): self._value(item) for key, item in value.items()}
+            hidden = {self._key(key): self._value(item) for key, item in value.items()}
+            if isinstance(names := value.get("required"), list):  # Templates look keys up in it.
+                keys = (self._key(n) if isinstance(n, str) else self._value(n) for n in names)
+                hidden["required"] = list(keys)
+            return hidden
         if isinstance(value, list):
             return [self._value(item) for item in value]
         return value
@@ -86,7 +90,22 @@ class Escaper:
     def _key(self, key: str) -> str:
         """Templates also make tags of keys, which could spell a marker."""
         hidden = self._hide_all(key)
-        return hidden[0] + GUARD + hidden[1:] if key in self._tag_names else hidden
+        if key in self._tag_names:
+            hidden = hidden[0] + GUARD + hidden[1:]
+        return _GuardedKey(hidden) if GUARD in hidden else key
+
+
+class _GuardedKey(str):
+    """Sorts where it would without its guard. Jinja sorts by the lower case."""
+
+    def __lt__(self, other: str) -> bool:
+        return reveal(self) < reveal(other)
+
+    def __gt__(self, other: str) -> bool:
+        return reveal(self) > reveal(other)
+
+    def lower(self) -> str:
+        return _GuardedKey(super().lower())
 
 
 class Hider:

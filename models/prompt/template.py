@@ -15,6 +15,9 @@ from toolwire.models.prompt.sandbox import Sandbox
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import LoadError, first_line
 
+Sources = str | Mapping[str, str] | list[Mapping[str, str]]
+"""One template, or a named set in either of the forms that checkpoints use."""
+
 
 class TemplateError(Exception):
     """The template cannot render these messages."""
@@ -42,9 +45,11 @@ class Template(Protocol):
 class JinjaTemplate:
     origin = "a Jinja template"
 
-    def __init__(self, sources: str | Mapping[str, str], special_tokens: Mapping[str, Any]) -> None:
+    def __init__(self, sources: Sources, special_tokens: Mapping[str, Any]) -> None:
+        if isinstance(sources, list):
+            sources = {entry["name"]: entry["template"] for entry in sources}
         named = {"default": sources} if isinstance(sources, str) else sources
-        plain = named.get("default") or next(iter(named.values()))
+        plain = named.get("default") or named.get("tool_use") or next(iter(named.values()))
         self.source = named.get("tool_use", plain)
         self._special_tokens = dict(special_tokens)
         environment = Sandbox(
@@ -59,11 +64,22 @@ class JinjaTemplate:
             )
         except jinja2.TemplateSyntaxError as error:
             raise LoadError(f"the chat template, line {error.lineno}: {error.message}") from None
+        self._no_tools: list[Json] | None = None
+        try:
+            self.render([{"role": "user", "content": "Hi."}], None, {"add_generation_prompt": True})
+        except TemplateError as error:
+            # One that was written for tools alone loops over them without asking.
+            self._no_tools = [] if "NoneType" in str(error) else None
 
     def render(
         self, messages: Sequence[Json], tools: Sequence[Json] | None, options: Mapping[str, Any]
     ) -> str:
-        given = {"documents": None, **options, "messages": messages, "tools": tools}
+        given = {
+            "documents": None,
+            **options,
+            "messages": messages,
+            "tools": tools or self._no_tools,
+        }
         with failures_as_refusals():
             return (self._with_tools if tools else self._plain).render(self._special_tokens | given)
 

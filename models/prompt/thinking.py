@@ -1,8 +1,9 @@
 """Turn a client's reasoning effort into the options that this model's template reads."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, get_args
 
 from toolwire.models.request.conversation import Conversation, Effort, Message
@@ -19,6 +20,7 @@ _QUESTION = [Message("user", "Why?")]
 class ThinkingSwitch:
     def __init__(self, render: Callable[[Conversation], str]) -> None:
         self._render = render
+        self._is_on = lru_cache(256)(self._compare)
 
     def apply(self, conversation: Conversation) -> Conversation:
         """The client's own template options come first."""
@@ -29,6 +31,27 @@ class ThinkingSwitch:
         if effort == "none":
             options["thinking_budget"] = 0
         return self._with_level(replace(conversation, template_options={**options, **given}))
+
+    def is_on(self, options: Mapping[str, Any]) -> bool | None:
+        """Whether these options leave the template's switch on. None if nothing tells."""
+        return self._is_on(json.dumps(dict(options)))
+
+    def _compare(self, written: str) -> bool | None:
+        options = json.loads(written)
+        own, off, on = (self._text(options | given) for given in ({}, *self._positions))
+        if off != on:
+            return own != off
+        is_unwanted = any(options.get(name) is False for name in _SWITCHES)
+        return False if is_unwanted and not self._levels else None
+
+    @cached_property
+    def _positions(self) -> list[dict[str, Any]]:
+        off: dict[str, Any] = dict.fromkeys(_SWITCHES, False) | {"thinking_budget": 0}
+        on: dict[str, Any] = dict.fromkeys(_SWITCHES, True) | {"thinking_budget": -1}
+        if "none" in self._levels:
+            off |= dict.fromkeys(_DIALS, "none")
+            on |= dict.fromkeys(_DIALS, self._levels[-1])
+        return [off, on]
 
     def _with_level(self, conversation: Conversation) -> Conversation:
         effort = conversation.effort
@@ -65,7 +88,9 @@ class ThinkingSwitch:
 
     def _try(self, level: str | None) -> str | None:
         options: dict[str, Any] = dict.fromkeys(_SWITCHES, True)
-        options |= dict.fromkeys(_DIALS if level else (), level)
+        return self._text(options | dict.fromkeys(_DIALS if level else (), level))
+
+    def _text(self, options: Mapping[str, Any]) -> str | None:
         try:
             return self._render(Conversation(_QUESTION, template_options=options))
         except RequestError:

@@ -93,6 +93,11 @@ class TemplateFields(Body):
     reasoning_effort: Effort | None = None
     reasoning: ReasoningOptions = Field(default_factory=ReasoningOptions)
     thinking: Thinking | None = None
+    enable_thinking: bool | None = None
+
+    def template_options(self) -> Json:
+        given = {} if self.enable_thinking is None else {"enable_thinking": self.enable_thinking}
+        return given | self.chat_template_kwargs
 
     def effort(self, own: Effort | None = None) -> Effort | Literal["on"] | None:
         thinking = self.thinking

@@ -11,8 +11,8 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt
 from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.chat.request import ChatMessage, ChatRequest
-from toolwire.server.dialects.content import report_left_out
-from toolwire.server.dialects.messages.request import CountTokensRequest
+from toolwire.server.dialects.content import Part, report_left_out
+from toolwire.server.dialects.messages.request import CountTokensRequest, system_messages
 from toolwire.server.exchange import Exchange
 from toolwire.server.wire import json_response
 
@@ -24,6 +24,8 @@ class TokenizeRequest(ChatRequest):
 
     prompt: str | None = None
     messages: list[ChatMessage] = Field(default_factory=list)
+    system: str | list[Part] = ""
+    """Where Anthropic's clients put their instructions."""
     add_special_tokens: bool | None = None
     return_token_strs: bool = False
 
@@ -37,6 +39,11 @@ def tokenize(body: TokenizeRequest, model: Model, exchange: Exchange) -> Respons
     if (body.prompt is None) == (not body.messages):
         raise RequestError("give either prompt or messages", "prompt")
     request = body.request(exchange.key)
+    if system := system_messages(body.system):
+        if body.prompt is not None:
+            raise RequestError("system goes with messages, and not with a prompt", "system")
+        messages = [*system, *request.conversation.messages]
+        request = replace(request, conversation=replace(request.conversation, messages=messages))
     if body.prompt is not None:
         plain = PlainPrompt(body.prompt, body.add_special_tokens is not False)
         request = replace(request, plain=plain)

@@ -6,6 +6,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from tests.kit import cases
+from tests.kit.in_process import serving
 
 FAMILIES = ["hermes", "qwen-xml", "llama-json", "glm", "gemma", "lfm2"]
 DELIVERIES = [(False, 1), (True, 1), (True, 7)]
@@ -63,6 +64,22 @@ def test_well_formed_outputs_pass_the_grammar_and_the_parser(served):
     assert listed
     for case in listed:
         check_output(server, case)
+
+
+def test_outputs_that_a_grammar_must_admit(shared_server):
+    listed = [case for family in FAMILIES for case in outputs(family, "admitted")]
+    assert len(listed) >= 10
+    for case in listed:
+        check_output(shared_server(case["family"]), case)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_outputs_from_bug_reports_are_read(stand_in, family):
+    listed = outputs(family, "from-reports") + outputs(family, "from-reports-2")
+    assert listed
+    with serving(stand_in(family), "--tool-strict-level", "auto") as server:
+        for case in listed:
+            check_output(server, case)
 
 
 def test_well_formed_outputs_pass_through_vllm(on_vllm):

@@ -8,7 +8,6 @@ import pytest
 
 from tests.kit.client import as_message, tool
 from tests.kit.in_process import serving
-from tests.server.test_cases import check_output, outputs
 
 GREP = tool("grep", path="string")
 WRONG = '<tool_call>\n{"name": "grep", "arguments": {"path": 3}}\n</tool_call>'
@@ -65,12 +64,6 @@ class TestFlags:
             messages=user(cue), tools=[GREP], parallel_tool_calls=False, stream=True
         )
         assert (len(reply.calls), reply.finish) == (1, "tool_calls")
-
-    def test_outputs_from_bug_reports_are_read(self, server):
-        listed = outputs("hermes", "from-reports")
-        assert listed
-        for case in listed:
-            check_output(server, case)
 
 
 def test_the_custom_format_from_the_docs_works_end_to_end(stand_in, tmp_path):

@@ -126,7 +126,7 @@ def test_a_schema_past_the_limits_is_refused(hermes, value, cause):
     [
         {"properties": {"a": {"$ref": "#/$defs/Missing"}}},
         {"properties": {"a": {"type": "text"}}},
-        {"required": "a"},
+        {"required": [3]},
         {"$ref": "#"},
     ],
 )
@@ -160,3 +160,19 @@ def test_a_remote_reference_is_never_fetched(hermes):
         assert ask(hermes, "", tools=with_schema(schema, strict=True)).status == 400
         spy.shutdown()
     assert fetched == []
+
+
+@also_on_vllm
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("thought", ["", "<think>\nHm.\n</think>\n\n"])
+@pytest.mark.parametrize("form", [{"choice": [" yes\n", "no"]}, {"regex": " yes\\s"}])
+def test_an_answer_keeps_the_whitespace_that_its_form_asks_for(hermes, form, thought, stream):
+    reply = ask(hermes, f"{thought} yes\n", structured_outputs=form, tools=None, stream=stream)
+    assert (reply.content, reply.finish) == (" yes\n", "stop")
+
+
+@pytest.mark.parametrize("body", [{"tool_choice": "required"}, {"response_format": FORMAT}])
+def test_a_grammar_offers_no_reasoning_that_was_switched_off(hermes, body):
+    output = f"<think>\nHm.\n</think>\n\n{call('clock', {})}"
+    assert ask(hermes, output, **body).error is None
+    assert ask(hermes, output, **body, enable_thinking=False).error["code"] == "engine_error"

@@ -66,7 +66,9 @@ class MistralRenderer:
         self._hide = Hider(vocabulary.control)
         self._lead = "" if _is_tekken(path) else " "
         self.origin = f"mistral-common (tokenizer {version.value})"
-        self.source = " ".join([*vocabulary.control, *self._settings])
+        # Models that never reason have the tokens for it too.
+        telling = (marker for marker in vocabulary.control if "THINK" not in marker)
+        self.source = " ".join([*telling, *self._settings])
 
     def render(
         self, messages: Sequence[Json], tools: Sequence[Json] | None, options: Mapping[str, Any]

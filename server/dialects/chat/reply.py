@@ -1,5 +1,6 @@
 """Write a Chat Completions reply, streamed or whole."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 
@@ -9,9 +10,10 @@ from toolwire.models.output.generation import Job
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.trace import Finish
-from toolwire.parsers import Arguments, CallStart, Reasoning, Text, fold
+from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text, fold
 from toolwire.server.dialects.chat.request import ChatRequest
 from toolwire.server.dialects.chunks import ChunkWriter, logprobs, token_ids
+from toolwire.server.dialects.free_text import INPUT, FreeText
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.wire import to_json
 
@@ -32,6 +34,9 @@ class ChatWriter(ChunkWriter):
         start = b"data: " + to_json(self.envelope)[:-1]
         self._heads = [b'%b,"choices":[{"index":%d,"delta":' % (start, i) for i in range(body.n)]
         self._calls = [-1] * body.n
+        self._custom = {t.custom.name for t in body.tools if t.custom and t.type == "custom"}
+        self._inputs: dict[int, FreeText] = {}
+        """For each choice whose open call is to a custom tool."""
 
     def begin(self) -> bytes:
         roles = b"".join(head + b'{"role":"assistant"}' + _UNFINISHED for head in self._heads)
@@ -45,6 +50,12 @@ class ChatWriter(ChunkWriter):
         for event in merged(events) if len(events) > 1 else events:
             if type(event) is Text:
                 delta = b'{"content":%b}' % to_json(event.text)
+            elif choice in self._inputs and (type(event) is Arguments or type(event) is CallEnd):
+                if not (text := self._input(choice, event)):
+                    continue
+                delta = to_json(
+                    {"tool_calls": [{"index": self._calls[choice], "custom": {INPUT: text}}]}
+                )
             elif type(event) is Arguments and self._is_old_style:
                 delta = b'{"function_call":{"arguments":%b}}' % to_json(event.text)
             elif type(event) is Arguments:
@@ -56,7 +67,9 @@ class ChatWriter(ChunkWriter):
                 delta = to_json({"function_call": {"name": event.name, "arguments": ""}})
             elif type(event) is CallStart:
                 self._calls[choice] += 1
-                call = {"index": self._calls[choice], **_tool_call(event.name, "", event.model_id)}
+                if event.name in self._custom:
+                    self._inputs[choice] = FreeText()
+                call = {"index": self._calls[choice], **self._call(event.name, "", event.model_id)}
                 delta = to_json({"tool_calls": [call]})
             else:
                 if type(event) is Finish or type(event) is Tokens:
@@ -95,12 +108,22 @@ class ChatWriter(ChunkWriter):
         reply = fold(events)
         message: Json = {"role": "assistant", "content": reply.content, "refusal": None}
         message["reasoning"] = reply.reasoning if self._body.include_reasoning else None
-        calls = [_tool_call(call.name, call.arguments, call.id) for call in reply.calls]
+        calls = [self._call(call.name, call.arguments, call.id) for call in reply.calls]
         if calls and self._is_old_style:
             return message | {"function_call": calls[0]["function"]}
         return message | {"tool_calls": calls} if calls else message
 
+    def _call(self, name: str, arguments: str, model_id: str | None) -> Json:
+        kind, fields = "function", {"name": name, "arguments": arguments}
+        if name in self._custom:
+            kind, fields = (
+                "custom",
+                {"name": name, INPUT: arguments and json.loads(arguments)[INPUT]},
+            )
+        return {"id": new_call_id(model_id), "type": kind, kind: fields}
 
-def _tool_call(name: str, arguments: str, model_id: str | None) -> Json:
-    function = {"name": name, "arguments": arguments}
-    return {"id": new_call_id(model_id), "type": "function", "function": function}
+    def _input(self, choice: int, event: Arguments | CallEnd) -> str:
+        if isinstance(event, Arguments):
+            return self._inputs[choice].feed(event.text)
+        reader = self._inputs.pop(choice)
+        return reader.finish()[1] if event.status == "whole" else ""

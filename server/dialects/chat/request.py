@@ -11,6 +11,7 @@ from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
 from toolwire.server.dialects.content import Part, forced_hosted, text_of
+from toolwire.server.dialects.free_text import INPUT, TextGrammarFields, custom_tool
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.options import (
     AnswerFields,
@@ -21,7 +22,7 @@ from toolwire.server.dialects.options import (
 
 
 class ChatPart(Part):
-    thinking: str = ""
+    thinking: str | list[Part] = ""
 
 
 class PastFunction(Body):
@@ -29,9 +30,22 @@ class PastFunction(Body):
     arguments: Any = "{}"
 
 
+class PastCustom(Body):
+    name: str
+    input: str = ""
+
+
 class PastToolCall(Body):
     id: str | None = None
-    function: PastFunction
+    function: PastFunction | None = None
+    custom: PastCustom | None = None
+
+    def call(self, place: str) -> PastCall:
+        if self.custom:
+            return PastCall(self.custom.name, {INPUT: self.custom.input}, self.id)
+        if not self.function:
+            raise RequestError(f"{place}.function: Field required", f"{place}.function")
+        return PastCall.read(self.function.name, self.function.arguments, self.id)
 
 
 class ChatMessage(Body):
@@ -53,10 +67,8 @@ class ChatMessage(Body):
             if role == "assistant":
                 text, thought = _apart_from_reasoning(text)
             text = text_of(text, f"messages[{index}].content", is_result=role == "tool")
-        calls = [
-            PastCall.read(call.function.name, call.function.arguments, call.id)
-            for call in self.tool_calls or ()
-        ]
+        listed = enumerate(self.tool_calls or ())
+        calls = [call.call(f"messages[{index}].tool_calls[{at}]") for at, call in listed]
         if old := self.function_call:
             calls.append(PastCall.read(old.name, old.arguments))
         if calls and role != "assistant":
@@ -73,19 +85,38 @@ class Function(Body):
     parameters: Json | None = None
     strict: bool = False
 
+    def offered(self) -> OfferedTool:
+        return OfferedTool(self.name, self.description, self.parameters, self.strict)
+
+
+class CustomFormat(Body):
+    grammar: TextGrammarFields | None = None
+
+
+class Custom(Body):
+    name: str
+    description: str | None = None
+    format: CustomFormat = Field(default_factory=CustomFormat)
+
+    def offered(self) -> OfferedTool:
+        return custom_tool(self.name, self.description, self.format.grammar)
+
 
 class ChatTool(Body):
     type: str = "function"
     function: Function | None = None
+    custom: Custom | None = None
 
-    def declared(self, place: str) -> Function | None:
-        """None for a hosted tool."""
-        if self.type == "custom":
-            message = f"{place}: custom tools are served on /v1/responses only"
-            raise RequestError(message, f"{place}.type", "unsupported_tool")
-        if self.type == "function" and not self.function:
-            raise RequestError(f"{place}.function: Field required", f"{place}.function")
-        return self.function if self.type == "function" else None
+    @property
+    def is_hosted(self) -> bool:
+        return self.type not in ("function", "custom")
+
+    def declared(self, place: str) -> OfferedTool | None:
+        if self.is_hosted:
+            return None
+        if not (given := self.custom if self.type == "custom" else self.function):
+            raise RequestError(f"{place}.{self.type}: Field required", f"{place}.{self.type}")
+        return given.offered()
 
 
 class AllowedTools(Body):
@@ -144,16 +175,15 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
         return Request(self._conversation(), sampling, self._choice(), self.answer(), scope)
 
     def left_out(self) -> Iterator[str]:
-        yield from (tool.type for tool in self.tools if tool.type != "function")
+        yield from (tool.type for tool in self.tools if tool.is_hosted)
         if self.web_search_options is not None:
             yield "web_search_options"
 
     def _conversation(self) -> Conversation:
-        functions = [*_declared(self.tools, "tools"), *self.functions]
         return Conversation(
             [message.message(index) for index, message in enumerate(self.messages)],
-            [OfferedTool(f.name, f.description, f.parameters, f.strict) for f in functions],
-            self.chat_template_kwargs,
+            [*_declared(self.tools, "tools"), *(function.offered() for function in self.functions)],
+            self.template_options(),
             self._ending(),
             self.effort(),
         )
@@ -186,7 +216,7 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
         return ToolChoice("required", [function.name], several=False)
 
 
-def _declared(tools: list[ChatTool], field: str) -> list[Function]:
+def _declared(tools: list[ChatTool], field: str) -> list[OfferedTool]:
     return [f for index, tool in enumerate(tools) if (f := tool.declared(f"{field}[{index}]"))]
 
 
@@ -194,7 +224,7 @@ def _apart_from_reasoning(parts: list[ChatPart | str]) -> tuple[list[ChatPart | 
     others, thoughts = [], []
     for part in parts:
         if isinstance(part, ChatPart) and part.type in ("thinking", "reasoning"):
-            thoughts.append(part.thinking or part.text)
+            thoughts.append(text_of(part.thinking, "thinking", is_result=True) or part.text)
         else:
             others.append(part)
     return others, "\n".join(thoughts)

@@ -5,11 +5,12 @@ import secrets
 from orjson import Fragment
 
 from toolwire.models.model import Model
+from toolwire.models.output.events import Event
 from toolwire.models.output.generation import Job
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
-from toolwire.models.request.trace import Usage
+from toolwire.models.request.trace import Finish, Usage
 from toolwire.parsers import CallStart, Reasoning, Text
 from toolwire.server.dialects.blocks import BlockWriter, Opener, named_event
 from toolwire.server.dialects.history import pack
@@ -28,7 +29,7 @@ _UNUSED_COUNTS = dict.fromkeys(["cache_creation", "inference_geo", "server_tool_
 
 
 def read(body: MessagesRequest, model: Model, key: str) -> Reading:
-    requests = [body.request(key, body.max_tokens)]
+    requests = [body.request(key, body.max_tokens or 1)]
     return Reading(requests, lambda jobs: MessagesWriter(body, model.name, *jobs), body.left_out())
 
 
@@ -42,7 +43,8 @@ class MessagesWriter(BlockWriter):
             "model": model,
         }
         self._prompt_tokens = len(job.task.prompt)
-        self._is_cramped = job.task.sampling.max_tokens != body.max_tokens
+        self._is_cramped = (job.task.sampling.max_tokens or 0) < body.max_tokens
+        self._only_warms = not body.max_tokens
         self._omits_thinking = bool(body.thinking and body.thinking.display == "omitted")
         self._content: list[Fragment] = []
         self._index, self._head, self._is_hidden = -1, b"", False
@@ -52,6 +54,12 @@ class MessagesWriter(BlockWriter):
         usage = _usage(Usage(self._prompt_tokens))
         message: Json = self._message | {"content": [], **_ending(None, None), "usage": usage}
         return named_event("message_start", {"message": message})
+
+    def write(self, choice: int, events: list[Event]) -> bytes:
+        if self._only_warms:  # An engine computes a prompt only on the way to a token.
+            usages = (event.usage for event in events if type(event) is Finish)
+            events = [Finish("length", Usage(u.prompt_tokens, u.cached_tokens)) for u in usages]
+        return super().write(choice, events)
 
     def open(self, block: Opener) -> bytes:
         self._index += 1

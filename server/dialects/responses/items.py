@@ -7,15 +7,56 @@ from pydantic import Field
 from toolwire.models.request.conversation import Json, Message, PastCall
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
+from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.content import Part, text_of
+from toolwire.server.dialects.free_text import INPUT
 from toolwire.server.dialects.history import Piece, unpack
 from toolwire.server.dialects.history_cache import once
-from toolwire.server.dialects.responses.free_text import INPUT
-from toolwire.server.dialects.responses.tools import ResponsesTool, flat_name
+from toolwire.server.dialects.options import NamedSchema, ReasoningOptions
+from toolwire.server.dialects.responses.tools import (
+    SEARCH,
+    ResponsesTool,
+    Toolbox,
+    ToolUpdate,
+    flat_name,
+)
 
-_CALLS = ("function_call", "custom_tool_call")
-_RESULTS = ("function_call_output", "custom_tool_call_output")
+# Calls that the client ran, and the name of the function that each is to the model.
+_BUILT_IN = {"local_shell_call": "shell", "shell_call": "shell", "apply_patch_call": "apply_patch"}
+_CALLS = ("function_call", "custom_tool_call", *_BUILT_IN)
+_RESULTS = tuple(f"{call}_output" for call in _CALLS)
+_SEARCHES = ("tool_search_call", "tool_search_output")
+_SETTINGS = ("additional_tools", "configuration_update")
+
+
+class TextFormat(NamedSchema):
+    type: Literal["text", "json_object", "json_schema"] = "text"
+    name: str = "response"
+    description: str | None = None
+    strict: bool = False
+
+    def answer(self) -> Answer | None:
+        return None if self.type == "text" else super().answer()
+
+    def echo(self) -> Json:
+        return self.model_dump(by_alias=True) if self.type == "json_schema" else {"type": self.type}
+
+
+class TextOptions(Body):
+    format: TextFormat = Field(default_factory=lambda: TextFormat.model_validate({}))
+
+
+class OutputPart(Part):
+    stdout: str | None = None
+    stderr: str = ""
+    outcome: Json = Field(default_factory=dict)
+
+    def readable(self) -> Part | str:
+        if self.stdout is None:
+            return self
+        ending = " ".join(map(str, self.outcome.values()))
+        return "\n".join(filter(None, [self.stdout, self.stderr, ending and f"[{ending}]"]))
 
 
 class Item(Body):
@@ -32,8 +73,15 @@ class Item(Body):
     namespace: str | None = None
     arguments: Any = "{}"
     input: str = ""
-    output: str | list[Part | str] | Json = Field("", union_mode="left_to_right")
-    tools: list[ResponsesTool] = Field(default_factory=list)
+    output: str | list[OutputPart | str] | Json = Field("", union_mode="left_to_right")
+    tools: list[ResponsesTool] | ToolUpdate = Field(default_factory=list)
+    action: Any = None
+    operation: Any = None
+    execution: str = ""
+    author: str = ""
+    current_time: str = ""
+    reasoning: ReasoningOptions | None = None
+    text: TextOptions | str | None = None
 
     @property
     def kind(self) -> str:
@@ -42,8 +90,26 @@ class Item(Body):
     @property
     def is_hosted(self) -> bool:
         """What another server's own tools did."""
+        if self.type in _SEARCHES:
+            return self.execution == "server" or not (self.execution or self.call_id)
         is_own = self.type in _CALLS or self.type in _RESULTS
-        return not is_own and (self.type.endswith(("_call", "_output")) or self.type[:4] == "mcp_")
+        is_action = self.type.endswith(("_call", "_output")) or self.type.startswith("mcp_")
+        return (is_action and not is_own) or self.type in ("program", "reasoning_deadline")
+
+    @property
+    def is_shown(self) -> bool:
+        return not (self.is_hosted or self.type in _SETTINGS)
+
+    @property
+    def changes_settings(self) -> bool:
+        return self.type in _SETTINGS or self.type == "tool_search_output"
+
+    def change(self, toolbox: Toolbox) -> None:
+        if isinstance(self.tools, ToolUpdate):
+            toolbox.update(self.tools)
+        else:
+            for tool in self.tools:
+                toolbox.define(tool)
 
     @once
     def piece(self, place: str) -> Piece:
@@ -54,6 +120,19 @@ class Item(Body):
             return Text(text) if self.role == "assistant" else Message(self.role, text)
         if self.type == "reasoning":
             return Reasoning(self._reasoning())
+        if self.type == "agent_message":
+            text = text_of(self.content, place, is_result=True)
+            return Message("user", f"Message from {self.author or 'another agent'}:\n{text}")
+        if self.type == "current_time_reminder":
+            return Message("developer", f"The current time is {self.current_time}.")
+        if self.type == "tool_search_call":
+            return PastCall.read(SEARCH, self.arguments, self.call_id)
+        if self.type == "tool_search_output":
+            self.change(found := Toolbox([]))
+            text = f"Tools that can now be called: {', '.join(found.callees) or 'none'}"
+            return Message("tool", text, call_id=self.call_id)
+        if self.type in _BUILT_IN:
+            return PastCall.read(_BUILT_IN[self.type], self.action or self.operation, self.call_id)
         if self.type in _CALLS:
             if not self.name:
                 raise RequestError(f"{place}.name: Field required", f"{place}.name")
@@ -65,7 +144,15 @@ class Item(Body):
             raise RequestError(message, place, "unsupported_content")
         if isinstance(self.output, dict):
             raise RequestError(f"{place}.output must be text or a list of parts", f"{place}.output")
-        return Message("tool", text_of(self.output, place, is_result=True), call_id=self.call_id)
+        output = self.output
+        parts = (
+            output
+            if isinstance(output, str)
+            else [p if isinstance(p, str) else p.readable() for p in output]
+        )
+        # The result of a local shell call has that call's id as its own.
+        call_id = self.call_id or (self.id if self.type == "local_shell_call_output" else None)
+        return Message("tool", text_of(parts, place, is_result=True), call_id=call_id)
 
     def _reasoning(self) -> str:
         raw = self.content if isinstance(self.content, str) else _joined(self.content)

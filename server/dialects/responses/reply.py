@@ -1,5 +1,6 @@
 """Write a Responses reply, streamed or whole."""
 
+import json
 import secrets
 import time
 from collections.abc import Callable, Mapping
@@ -15,11 +16,11 @@ from toolwire.models.request.trace import Usage
 from toolwire.parsers import CallStart, Reasoning
 from toolwire.server.dialects.blocks import BlockWriter, Opener, named_event
 from toolwire.server.dialects.chunks import logprobs
+from toolwire.server.dialects.free_text import FreeText
 from toolwire.server.dialects.history import pack
-from toolwire.server.dialects.responses.free_text import FreeText
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.store import item_id
-from toolwire.server.dialects.responses.tools import Callee
+from toolwire.server.dialects.responses.tools import SEARCH, Callee
 from toolwire.server.errors import error_body, status_of
 from toolwire.server.wire import to_json
 
@@ -40,6 +41,7 @@ _MESSAGE = _Kind("message", "msg", "output_text", "text", has_parts=True)
 _REASONING = _Kind("reasoning", "rs", "reasoning_text", "text", has_parts=True)
 _FUNCTION = _Kind("function_call", "fc", "function_call_arguments", "arguments")
 _CUSTOM = _Kind("custom_tool_call", "ctc", "custom_tool_call_input", "input")
+_SEARCH = _Kind("tool_search_call", "tsc", "", "arguments")
 
 
 class ResponsesWriter(BlockWriter):
@@ -90,14 +92,18 @@ class ResponsesWriter(BlockWriter):
     def delta(self, text: str) -> bytes:
         if self._kind is _CUSTOM and not (text := self._free_text.feed(text)):
             return b""
-        return self._delta(text)
+        return b"" if self._kind is _SEARCH else self._delta(text)
 
     def close(self, block: Opener, text: str, is_whole: bool) -> bytes:
         kind, item, events = self._kind, self._output[-1], b""
         item["status"] = "completed" if is_whole else "incomplete"
+        index = self._place["output_index"]
+        if kind is _SEARCH:  # Its arguments are an object, and have no events of their own.
+            item["arguments"] = json.loads(text) if is_whole else {}
+            return self._event("response.output_item.done", output_index=index, item=item)
         if kind is _CUSTOM:
             # Half of a script may well run, and Codex does not look at the status.
-            text, rest = self._free_text.finish(text) if is_whole else ("", "")
+            text, rest = self._free_text.finish() if is_whole else ("", "")
             events += self._delta(rest) if rest else b""
         more: Json = {"logprobs": self._logprobs} if kind is _MESSAGE else {}
         more |= {"name": item["name"]} if kind is _FUNCTION else {}
@@ -110,12 +116,15 @@ class ResponsesWriter(BlockWriter):
             item[kind.field] = text
         if kind is _REASONING:  # Asked for or not: some clients send back nothing else.
             item["encrypted_content"] = pack(text)
-        index = self._place["output_index"]
         return events + self._event("response.output_item.done", output_index=index, item=item)
 
     def keep_alive(self) -> bytes:
         """Codex and LangChain count only events. These two change nothing for any client."""
-        return self._delta("") if self.block else self._progress("response.in_progress")
+        return (
+            self._delta("")
+            if self.block and self._kind is not _SEARCH
+            else self._progress("response.in_progress")
+        )
 
     def end(self) -> bytes:
         response = self.result()
@@ -155,7 +164,13 @@ class ResponsesWriter(BlockWriter):
         if not isinstance(block, CallStart):
             return _MESSAGE, {"role": "assistant", "content": []}
         callee = self._callees.get(block.name) or Callee(block.name)
-        kind = _CUSTOM if callee.is_custom else _FUNCTION
+        if callee.kind == SEARCH:
+            return _SEARCH, {
+                "call_id": new_call_id(block.model_id),
+                "execution": "client",
+                "arguments": {},
+            }
+        kind = _CUSTOM if callee.kind == "custom" else _FUNCTION
         fields = {"call_id": new_call_id(block.model_id), "name": callee.name, kind.field: ""}
         return kind, fields | ({"namespace": callee.namespace} if callee.namespace else {})
 

@@ -9,37 +9,16 @@ from toolwire.models.request.conversation import Conversation, Json, Message
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope
 from toolwire.parsers.grammar import Answer
-from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
 from toolwire.server.dialects.history import Piece, join_turns
 from toolwire.server.dialects.options import (
     AnswerFields,
-    NamedSchema,
     SamplingFields,
     TemplateFields,
 )
-from toolwire.server.dialects.responses.items import Item
+from toolwire.server.dialects.responses.items import Item, TextOptions
 from toolwire.server.dialects.responses.store import Past, Store
 from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
-
-_BRING_TOOLS = ("additional_tools", "tool_search_output")
-
-
-class TextFormat(NamedSchema):
-    type: Literal["text", "json_object", "json_schema"] = "text"
-    name: str = "response"
-    description: str | None = None
-    strict: bool = False
-
-    def answer(self) -> Answer | None:
-        return None if self.type == "text" else super().answer()
-
-    def echo(self) -> Json:
-        return self.model_dump(by_alias=True) if self.type == "json_schema" else {"type": self.type}
-
-
-class TextOptions(Body):
-    format: TextFormat = Field(default_factory=lambda: TextFormat.model_validate({}))
 
 
 class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
@@ -73,25 +52,29 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
         if earlier:
             past = store.get(key, earlier, "previous_response_id").past
         new = list(join_turns(self._pieces(key, store)))
-        past = past.then(new) if self.store else Past((*past.messages, *new))
+        changes = [item for item in self._items if item.changes_settings]
+        past = past.then(new, changes, is_kept=self.store)
         instructions = [Message("system", self.instructions)] if self.instructions else []
-        brought = (t for item in self._items if item.type in _BRING_TOOLS for t in item.tools)
-        toolbox = Toolbox([*self.tools, *brought])
+        toolbox, effort, text = Toolbox(self.tools), self.effort(), self.text
+        for item in past.changes:
+            item.change(toolbox)
+            effort = (item.reasoning and item.reasoning.effort) or effort
+            text = item.text if isinstance(item.text, TextOptions) else text
         toolbox.left_out += (item.type for item in self._items if item.is_hosted)
         wants_logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
         request = Request(
             Conversation(
                 [*instructions, *past.messages],
                 toolbox.tools,
-                self.chat_template_kwargs,
-                effort=self.effort(),
+                self.template_options(),
+                effort=effort,
             ),
             self.sampling(
                 max_tokens=self.max_output_tokens,
                 logprobs=self.top_logprobs if wants_logprobs else None,
             ),
             toolbox.choice(self.tool_choice, self.parallel_tool_calls),
-            self._answer(),
+            self._answer(text),
             Scope(key, self.cache_salt),
         )
         return request, toolbox, past
@@ -122,11 +105,11 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
         for index, item in enumerate(self._items):
             if item.kind == "item_reference":
                 yield store.item(key, item.id, f"input[{index}]")
-            elif not item.is_hosted and item.type not in _BRING_TOOLS:
+            elif item.is_shown:
                 yield item.piece(f"input[{index}]")
 
-    def _answer(self) -> Answer | None:
-        own, other = self.text.format.answer(), self.answer()
+    def _answer(self, text: TextOptions) -> Answer | None:
+        own, other = text.format.answer(), self.answer()
         if own and other:
             raise RequestError("text.format cannot be combined with another constraint", "text")
         return own or other

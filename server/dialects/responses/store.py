@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.request.conversation import Message
 from toolwire.server.dialects.history import Piece
+from toolwire.server.dialects.responses.items import Item
 from toolwire.server.errors import Refusal
 
 STORE_BYTES = 256 << 20
@@ -18,10 +19,18 @@ _ARGUMENT_BYTES_PER_CHARACTER = 10
 @dataclass(frozen=True, slots=True)
 class Past:
     messages: Sequence[Message] = ()
+    changes: Sequence[Item] = ()
+    """The items that brought tools or changed settings, which stay in effect."""
     size: int = 0
 
-    def then(self, messages: Sequence[Message]) -> "Past":
-        return Past((*self.messages, *messages), self.size + sum(map(_size, messages)))
+    def then(
+        self, messages: Sequence[Message], changes: Sequence[Item] = (), is_kept: bool = True
+    ) -> "Past":
+        size = self.size
+        if is_kept:
+            written = sum(len(repr(change)) for change in changes)
+            size += sum(map(_size, messages)) + _ARGUMENT_BYTES_PER_CHARACTER * written
+        return Past((*self.messages, *messages), (*self.changes, *changes), size)
 
 
 @dataclass(frozen=True, slots=True)

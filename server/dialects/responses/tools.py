@@ -1,6 +1,6 @@
 """The kinds of tool in Responses, as the plain functions that every model knows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from pydantic import Field
@@ -10,15 +10,19 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import ToolChoice
 from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.content import forced_hosted
-from toolwire.server.dialects.responses.free_text import INPUT
+from toolwire.server.dialects.free_text import TextGrammarFields, custom_tool
 
+SEARCH = "tool_search"
 _OWN_KINDS = ("function", "custom")
+_SEARCH_SCHEMA = {
+    "type": "object",
+    "properties": {"query": {"type": "string"}},
+    "required": ["query"],
+}
 
 
-class InputFormat(Body):
+class InputFormat(TextGrammarFields):
     type: Literal["text", "grammar"] = "text"
-    syntax: Literal["lark", "regex"] = "lark"
-    definition: str = ""
 
 
 class Member(Body):
@@ -28,22 +32,26 @@ class Member(Body):
     parameters: Json | None = None
     strict: bool = False
     format: InputFormat = Field(default_factory=InputFormat)
+    execution: str = "server"
+
+    @property
+    def is_search(self) -> bool:
+        """To the model, a search that the client runs is a function."""
+        return self.type == SEARCH and self.execution == "client"
 
     def tool(self, name: str, preface: str | None) -> OfferedTool:
         description = "\n\n".join(filter(None, [preface, self.description])) or self.description
         if self.type == "function":
             return OfferedTool(name, description, self.parameters, self.strict)
-        text: Json = {"type": "string", "description": "The tool's whole input, as plain text."}
-        form, grammar = self.format, None
-        if form.type == "grammar":
-            grammar = form.syntax, form.definition
-            text["description"] += f" It follows this {form.syntax} grammar:\n{form.definition}"
-        schema: Json = {"type": "object", "properties": {INPUT: text}, "required": [INPUT]}
-        return OfferedTool(
-            name, description, schema | {"additionalProperties": False}, True, grammar
+        if self.is_search:
+            return OfferedTool(name, description, self.parameters or _SEARCH_SCHEMA)
+        return custom_tool(
+            name, description, self.format if self.format.type == "grammar" else None
         )
 
     def echo(self) -> Json:
+        if self.is_search:
+            return self.model_dump(include={"type", "execution", "description", "parameters"})
         named = {"type": self.type, "name": self.name, "description": self.description}
         if self.type == "function":
             return named | {"parameters": self.parameters, "strict": self.strict}
@@ -56,7 +64,7 @@ class ResponsesTool(Member):
 
     @property
     def is_hosted(self) -> bool:
-        return self.type not in (*_OWN_KINDS, "namespace")
+        return self.type not in (*_OWN_KINDS, "namespace") and not self.is_search
 
     def echo(self) -> Json:
         if self.type != "namespace":
@@ -70,6 +78,17 @@ class Named(Body):
     type: str = "function"
     name: str = ""
     namespace: str | None = None
+
+
+class ToolEntry(Body):
+    definition: ResponsesTool | None = None
+    reference: Named | None = None
+
+
+class ToolUpdate(Body):
+    replace: list[ToolEntry] | None = None
+    add: list[ToolEntry] = Field(default_factory=list)
+    remove: list[Named] = Field(default_factory=list)
 
 
 class ResponsesToolChoice(Named):
@@ -86,7 +105,7 @@ class Callee(NamedTuple):
 
     name: str
     namespace: str | None = None
-    is_custom: bool = False
+    kind: str = "function"
 
 
 def flat_name(name: str, namespace: str | None) -> str:
@@ -97,19 +116,39 @@ def flat_name(name: str, namespace: str | None) -> str:
 
 class Toolbox:
     def __init__(self, given: Iterable[ResponsesTool]) -> None:
-        self.tools: list[OfferedTool] = []
         self.callees: dict[str, Callee] = {}
         self.left_out: list[str] = []
+        self._known: dict[str, OfferedTool] = {}
+        self._removed: set[str] = set()
         for entry in given:
-            if entry.type != "namespace":
-                self._add(entry, None, None)
-                continue
-            for at, member in enumerate(entry.tools):
-                says_more = entry.description and not at
-                preface = (
-                    f"About all {entry.name} tools: {entry.description}" if says_more else None
+            self.define(entry, may_replace=False)
+
+    @property
+    def tools(self) -> list[OfferedTool]:
+        return [tool for name, tool in self._known.items() if name not in self._removed]
+
+    def define(self, entry: ResponsesTool, may_replace: bool = True) -> None:
+        if entry.type != "namespace":
+            self._add(entry, None, None, may_replace)
+        for at, member in enumerate(entry.tools if entry.type == "namespace" else ()):
+            says_more = entry.description and not at
+            preface = f"About all {entry.name} tools: {entry.description}" if says_more else None
+            self._add(member, entry.name, preface, may_replace)
+
+    def update(self, change: ToolUpdate) -> None:
+        if change.replace is not None:
+            self._removed.update(self._known)
+        self._removed.update(self._names(change.remove))
+        for entry in [*(change.replace or ()), *change.add]:
+            if entry.definition:
+                self.define(entry.definition)
+            names = self._names([entry.reference] if entry.reference else [])
+            if unknown := [name for name in names if name not in self._known]:
+                message = (
+                    f"a configuration_update names {unknown[0]!r:.300}, which is no known tool"
                 )
-                self._add(member, entry.name, preface)
+                raise RequestError(message, "input")
+            self._removed.difference_update(names)
 
     def choice(
         self, given: Literal["auto", "none", "required"] | ResponsesToolChoice, several: bool
@@ -121,24 +160,33 @@ class Toolbox:
         is_list = given.type == "allowed_tools"
         named = given.tools if is_list else [given]
         mode = given.mode if is_list else "required"
-        groups: dict[str | None, list[str]] = {}
-        for name, callee in self.callees.items():
-            groups.setdefault(callee.namespace, []).append(name)
-        names = [flat_name(one.name, one.namespace) for one in named if one.type in _OWN_KINDS]
-        for group in dict.fromkeys(one.name for one in named if one.type == "namespace"):
-            names += groups.get(group, [group])
+        names = self._names(named)
         if mode == "required" and named and not names:
             raise forced_hosted(named[0].type)
         return ToolChoice(mode, names, several and is_list)
 
-    def _add(self, member: Member, namespace: str | None, preface: str | None) -> None:
-        if member.type not in _OWN_KINDS:
+    def _names(self, named: Sequence[Named]) -> list[str]:
+        """Without those of hosted tools."""
+        names = [flat_name(one.name, one.namespace) for one in named if one.type in _OWN_KINDS]
+        if SEARCH in self._known and any(one.type == SEARCH for one in named):
+            names.append(SEARCH)
+        if groups := {one.name for one in named if one.type == "namespace"}:
+            names += (name for name, callee in self.callees.items() if callee.namespace in groups)
+            names += groups.difference(callee.namespace for callee in self.callees.values())
+        return names
+
+    def _add(
+        self, member: Member, namespace: str | None, preface: str | None, may_replace: bool
+    ) -> None:
+        if member.type not in _OWN_KINDS and not member.is_search:
             self.left_out.append(member.type)
             return
-        if not member.name:
+        if not (own_name := SEARCH if member.is_search else member.name):
             raise RequestError(f"a {member.type} tool needs a name beside its type", "tools")
-        name = flat_name(member.name, namespace)
-        callee = Callee(member.name, namespace, member.type == "custom")
-        if self.callees.setdefault(name, callee) != callee:
+        name, callee = flat_name(own_name, namespace), Callee(own_name, namespace, member.type)
+        tool = member.tool(name, preface)
+        earlier = self.callees.get(name, callee), self._known.get(name, tool).parameters
+        if not may_replace and earlier != (callee, tool.parameters):
             raise RequestError(f"two different tools are called {name!r:.300}", "tools")
-        self.tools.append(member.tool(name, preface))
+        self.callees[name], self._known[name] = callee, tool
+        self._removed.discard(name)

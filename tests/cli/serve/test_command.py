@@ -20,6 +20,7 @@ from toolwire.cli import UsageError
 from toolwire.cli.serve import flags as serve_flags
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.listener import exposure, listening
+from toolwire.cli.serve.vllm_flags import takes_value
 from toolwire.models.options import ModelOptions
 from toolwire.server.settings import Limits, Settings, flag_of
 
@@ -67,6 +68,22 @@ def test_a_command_line_is_split_between_the_server_and_the_engine(line):
     assert (flags.model, flags.port, engine_flags) == ("m", 9, ["-tp", "2", "--enforce-eager"])
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--trust-remote-code MODEL --max-model-len 8192",
+        "--max-model-len 8192 --no-enable-prefix-caching MODEL --dtype half",
+        "-ep MODEL --tokenizer other/model",
+        "--tokenizer other/model MODEL --ignore-patterns a b",
+        "--ignore-patterns a b --enforce-eager MODEL -tp 2",
+        "--dtype=half MODEL --seed -1",
+    ],
+)
+def test_the_model_is_found_among_engine_flags(line):
+    flags, engine_flags = read_flags(line.split())
+    assert (flags.model, engine_flags) == ("MODEL", line.replace("MODEL", "").split())
+
+
 def test_json_flags_take_vllms_spellings():
     line = """m --default-chat-template-kwargs {"a":1} --default-chat-template-kwargs.b.c false
     --default_chat_template_kwargs.reasoning_effort=low --allowed-origins ["https://A.test/"]
@@ -83,6 +100,7 @@ from vllm.entrypoints.common.cli_args import make_arg_parser
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 parsers = [add(FlexibleArgumentParser()) for add in (AsyncEngineArgs.add_cli_args, make_arg_parser)]
+print(*(flag for flag, action in parsers[0]._option_string_actions.items() if action.nargs == 0))
 for parser in parsers:
     print(*parser._option_string_actions)
 """
@@ -93,7 +111,8 @@ def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken(tmp_path
     # vLLM's parser needs a platform, and a process looks for one only once.
     env = os.environ | {"REPLAY_DIR": str(tmp_path)}
     listed = subprocess.check_output([sys.executable, "-c", LIST_VLLM_FLAGS], env=env, text=True)
-    engine, every = (set(line.split()) for line in listed.splitlines()[-2:])
+    switches, engine, every = (set(line.split()) for line in listed.splitlines()[-3:])
+    assert {flag for flag in engine if not takes_value(flag)} == switches - {"-h", "--help"}
     assert "--tensor-parallel-size" in engine and "--api-key" in every
     assert every - engine - own_flags() == set()
     taken = {flag for flag in own_flags() & engine if not flag.startswith("--no-")}

@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from tests.models.prompt.helpers import TEMPLATES, with_template
+from tests.models.prompt.helpers import TEMPLATES, Model, byte_checkpoint, with_template
 from toolwire.models.prompt.thinking import ThinkingSwitch
 from toolwire.models.request.conversation import Conversation, Effort, Message
 
@@ -53,3 +53,37 @@ def test_no_effort_makes_a_vendors_template_fail(name):
     assert all("Why?" in prompt for prompt in prompts.values())
     if render(None, enable_thinking=False) != render(None, enable_thinking=True):
         assert prompts["none"] != prompts["high"]
+
+
+PLAIN = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}<tool_call>"
+STRIPPING = PLAIN.replace("m.content", "m.content.split('</think>')[-1]")
+SWITCHED = "{% if thinking %}Use <think> and </think>.{% endif %}" + PLAIN
+OFF = {"enable_thinking": False}
+
+
+@pytest.mark.parametrize(
+    ("source", "asked", "state"),
+    [
+        (PLAIN, {}, "none"),
+        (PLAIN, {"effort": "high"}, "none"),
+        (PLAIN, {"messages": [Message("system", "Reason in <think> tags.")]}, "possible"),
+        (PLAIN, {"messages": [Message("user", "What is <think>?")]}, "none"),
+        (STRIPPING, {}, "possible"),
+        (STRIPPING, {"template_options": OFF}, "none"),
+        (STRIPPING + PRINTING, {"effort": "none"}, "possible"),
+        (STRIPPING + OFF_OR_HIGH, {}, "none"),
+        (STRIPPING + OFF_OR_HIGH, {"effort": "low"}, "possible"),
+        (SWITCHED, {}, "none"),
+        (SWITCHED, {"effort": "on"}, "possible"),
+        (TEMPLATES["gemma4_v10"], {"template_options": OFF}, "none"),
+        (TEMPLATES["gemma4_v10"], {"effort": "low"}, "possible"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_reasoning_is_possible_only_where_the_model_would_reason(source, asked, state):
+    """Each tokenizer has the markers, as those of models that never reason often do."""
+    model = Model(byte_checkpoint(source, ["<think>", "</think>"]))
+    assert (
+        model.build(Conversation(**{"messages": [Message("user", "Why?")]} | asked)).reasoning
+        == state
+    )

@@ -30,7 +30,7 @@ def with_keep_alives(writer):
 
 
 def test_responses():
-    callees = {"shell": Callee("shell", is_custom=True)}
+    callees = {"shell": Callee("shell", kind="custom")}
     writer = ResponsesWriter(ResponsesRequest(), "any", Sampling(), callees, None)
     output = fold_response(with_keep_alives(writer))["output"]
     assert list(map(said, output)) == ["Hm.", "Looking.", json.dumps(CATS), "ls\n"]

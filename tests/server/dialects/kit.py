@@ -102,7 +102,8 @@ def fold_response(events):
         if event["type"] == "response.output_item.done":
             done.append(event["item"])
             opened = None
-            assert said(done[-1]) == text or done[-1]["status"] == "incomplete"
+            has_deltas = done[-1]["type"] != "tool_search_call"
+            assert said(done[-1]) == text or done[-1]["status"] == "incomplete" or not has_deltas
     response = events[-1]["response"]
     assert (opened, events[-1]["type"]) == (None, f"response.{response['status']}")
     assert response["output"] == [

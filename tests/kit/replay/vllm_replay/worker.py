@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 from transformers import AutoTokenizer
-from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
+from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayerConfig, ManagerConfig
 from vllm.v1.outputs import ModelRunnerOutput
@@ -58,7 +58,7 @@ class ReplayWorker(WorkerBase):
         computed = dict(zip(cached.req_ids, cached.num_computed_tokens, strict=True))
         for request in scheduler_output.scheduled_new_reqs:
             if request.req_id not in self.playing:
-                self.playing[request.req_id] = self.scripts.start(list(request.prompt_token_ids))
+                self.playing[request.req_id] = self._start(request)
             computed[request.req_id] = request.num_computed_tokens
         scheduled = scheduler_output.num_scheduled_tokens
         self.output = ModelRunnerOutput(
@@ -76,6 +76,9 @@ class ReplayWorker(WorkerBase):
     def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
         """Ignore the mask: the scheduler then fails a request whose grammar refuses its script."""
         return self.output
+
+    def _start(self, request: NewRequestData) -> Playback:
+        return self.scripts.start(list(request.prompt_token_ids))
 
     @staticmethod
     def _advance(playback: Playback, computed: int) -> list[int]:

@@ -7,6 +7,7 @@ import pytest
 
 from tests.kit.client import as_message, tool
 from tests.kit.engines import also_on_vllm
+from tests.server.dialects.kit import post
 
 GREP = tool("grep", path="string", pattern="string")
 QUESTION = "Find every place this project mentions cat."
@@ -243,3 +244,46 @@ def test_a_body_that_is_no_json_object_is_refused(hermes, raw):
 
 def test_half_a_surrogate_pair_is_served(hermes):
     assert hermes.chat(messages=[{"role": "user", "content": "cut \ud83d"}]).finish == "stop"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_stop_string_that_is_a_marker_ends_the_output_there(hermes, stream):
+    reply = ask(hermes, "<think>\nSo.\n</think>\n\nFour.", stop="</think>", stream=stream)
+    assert (reply.reasoning, reply.content, reply.finish) == ("So.", "", "stop")
+
+
+SQL = {"type": "custom", "custom": {"name": "run_sql"}}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_custom_tool_takes_text_and_gets_it_back(hermes, stream):
+    client = openai.OpenAI(base_url=hermes.base_url, api_key="dummy", max_retries=0)
+    text = 'SELECT "é"\nFROM boats'
+    cue = hermes.cue(call("run_sql", input=text), "Three.", record=True)
+    body = {"model": "any", "messages": [{"role": "user", "content": cue}], "tools": [GREP, SQL]}
+    reply = client.chat.completions.create(**body, tool_choice=SQL, stream=stream)
+    if stream:
+        first, *rest = [
+            c.model_dump(warnings=False)
+            for chunk in reply
+            for c in chunk.choices[0].delta.tool_calls or ()
+        ]
+        custom = first["custom"] | {"input": "".join(piece["custom"]["input"] for piece in rest)}
+        made = {"id": first["id"], "type": first["type"], "custom": custom}
+    else:
+        made = reply.choices[0].message.tool_calls[0].model_dump()
+    assert (made["type"], made["custom"]) == ("custom", {"name": "run_sql", "input": text})
+    body["messages"] += (
+        {"role": "assistant", "tool_calls": [made]},
+        {"role": "tool", "content": "3"},
+    )
+    assert client.chat.completions.create(**body).choices[0].message.content == "Three."
+    prompt = post(hermes, "/detokenize", {"tokens": hermes.recorded_prompt(cue)})["prompt"]
+    assert call("run_sql", input=text) in prompt
+
+
+def test_a_custom_tools_grammar_is_enforced(hermes):
+    form = {"type": "grammar", "grammar": {"syntax": "regex", "definition": "SELECT \\d+"}}
+    tools = [{"type": "custom", "custom": {"name": "run_sql", "format": form}}]
+    assert ask(hermes, call("run_sql", input="SELECT 1"), tools=tools).finish == "tool_calls"
+    assert ask(hermes, call("run_sql", input="DROP"), tools=tools).error["code"] == "engine_error"

@@ -238,3 +238,47 @@ def test_a_thread_is_never_continued_without_its_history(hermes):
     body["thread"] = {"type": "continue", "previous_message_id": "msg_1"}
     error = post(hermes, "/v1/messages", body, 404)["error"]
     assert error["details"] == {"error_code": "thread_not_found"}
+
+
+def changing(kind, name):
+    return {
+        "role": "system",
+        "content": [{"type": kind, "tool": {"type": "tool_reference", "name": name}}],
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_offered"), [(["removal"], False), (["removal", "addition"], True)]
+)
+def test_the_history_changes_the_tools_in_order(hermes, changes, is_offered):
+    messages = [
+        {"role": "user", "content": "CUE"},
+        *(changing(f"tool_{c}", "grep") for c in changes),
+    ]
+    body = {"messages": messages, "tools": [MESSAGES_GREP], "max_tokens": 9}
+    assert ("Search files." in prompt_of(hermes, "/v1/messages", body)) == is_offered
+
+
+def test_a_system_message_can_last_for_one_turn(hermes):
+    passing = {"role": "system", "content": "Just now.", "clear_at": "next_user_message"}
+    asked = [{"role": "user", "content": "CUE"}, passing]
+    later = [*asked, {"role": "assistant", "content": "So."}, {"role": "user", "content": "And?"}]
+    bodies = ({"messages": messages, "max_tokens": 9} for messages in (asked, later))
+    assert ["Just now." in prompt_of(hermes, "/v1/messages", b) for b in bodies] == [True, False]
+
+
+def test_no_tokens_at_all_only_fill_the_cache(hermes):
+    messages = [{"role": "user", "content": f"{hermes.cue('Hi.')} {'warm ' * 200}"}]
+    warming = message(hermes, messages=messages, max_tokens=0)
+    assert (warming["content"], warming["stop_reason"]) == ([], "max_tokens")
+    assert warming["usage"]["output_tokens"] == 0
+    assert message(hermes, messages=messages)["usage"]["cache_read_input_tokens"] >= 192
+
+
+def test_tokenize_counts_the_system_prompt(hermes):
+    body = {
+        "system": [{"type": "text", "text": "Be brief."}],
+        "messages": [{"role": "user", "content": "Hi"}],
+    }
+    counted = post(hermes, "/v1/messages/count_tokens", body)["input_tokens"]
+    assert post(hermes, "/tokenize", body)["count"] == counted

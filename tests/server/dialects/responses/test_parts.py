@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from toolwire.models.request.conversation import Message
 from toolwire.models.request.errors import RequestError
-from toolwire.server.dialects.responses.free_text import FreeText
+from toolwire.server.dialects.free_text import FreeText
 from toolwire.server.dialects.responses.store import Past, Store, Stored
 
 
@@ -50,7 +50,7 @@ def test_one_key_cannot_reach_the_responses_of_another():
     st.lists(st.integers(1, 7), min_size=1),
 )
 def test_free_text_is_whole_characters_as_soon_as_they_are_known(text, escaped, sizes):
-    arguments = rest = json.dumps({"input": text}, ensure_ascii=escaped)
+    rest = json.dumps({"input": text}, ensure_ascii=escaped)
     reader, pieces = FreeText(), []
     cycle = itertools.cycle(sizes)
     while rest:
@@ -58,4 +58,4 @@ def test_free_text_is_whole_characters_as_soon_as_they_are_known(text, escaped, 
         pieces.append(reader.feed(rest[:size]).encode())
         rest = rest[size:]
     assert b"".join(pieces).decode() == text
-    assert reader.finish(arguments) == (text, "")
+    assert reader.finish() == (text, "")

@@ -213,3 +213,74 @@ def test_an_image_in_a_result_becomes_a_note(hermes):
 )
 def test_bad_requests_name_their_field(hermes, body, param):
     assert post(hermes, "/responses", {"input": "Hi"} | body, 400)["error"]["param"] == param
+
+
+def function(name):
+    return {"type": "function", "name": name}
+
+
+def updating(**settings):
+    return {"type": "configuration_update", **settings}
+
+
+@pytest.mark.parametrize(
+    ("updates", "offered"),
+    [
+        ([{"add": [{"definition": function("third")}]}], "first second third"),
+        ([{"remove": [function("first")]}], "second"),
+        (
+            [{"remove": [function("first")]}, {"add": [{"reference": function("first")}]}],
+            "first second",
+        ),
+        (
+            [{"replace": [{"reference": function("second")}, {"definition": function("third")}]}],
+            "second third",
+        ),
+        ([{"replace": []}], ""),
+    ],
+)
+def test_the_history_changes_the_tools_in_order(hermes, updates, offered):
+    items = [*(updating(tools=update) for update in updates), {"role": "user", "content": "CUE"}]
+    body = {"input": items, "tools": [function("first"), function("second")]}
+    prompt = prompt_of(hermes, "/v1/responses", body)
+    assert [
+        name for name in ("first", "second", "third") if f'"{name}"' in prompt
+    ] == offered.split()
+
+
+def test_a_setting_stays_in_effect_in_a_stored_conversation(hermes):
+    update = updating(
+        reasoning={"effort": "none"}, tools={"add": [{"definition": function("third")}]}
+    )
+    first = respond(hermes, input=[update, {"role": "user", "content": "Hi."}])
+    prompt = prompt_of(
+        hermes, "/v1/responses", {"input": "CUE", "previous_response_id": first["id"]}
+    )
+    assert prompt.endswith("</think>\n\n") and '"third"' in prompt
+
+
+def test_an_update_replaces_the_format_of_the_answer(hermes):
+    items = [
+        updating(text={"format": {"type": "text"}}),
+        {"role": "user", "content": hermes.cue("Hi.")},
+    ]
+    (item,) = respond(hermes, input=items, text={"format": {"type": "json_object"}})["output"]
+    assert said(item) == "Hi."
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_search_that_the_client_runs_brings_a_tool(hermes, stream):
+    cue = hermes.cue(call("tool_search", query="wind"), call("get_wind"), record=True)
+    body = {"tools": [{"type": "tool_search", "execution": "client"}]}
+    first = respond(hermes, stream, input=cue, **body)
+    (search,) = first["output"]
+    assert (search["type"], search["arguments"]) == ("tool_search_call", {"query": "wind"})
+    found = {
+        "type": "tool_search_output",
+        "call_id": search["call_id"],
+        "tools": [function("get_wind")],
+    }
+    second = respond(hermes, stream, input=[found], previous_response_id=first["id"], **body)
+    assert second["output"][0]["name"] == "get_wind"
+    prompt = post(hermes, "/detokenize", {"tokens": hermes.recorded_prompt(cue)})["prompt"]
+    assert call("tool_search", query="wind") in prompt

@@ -2,6 +2,10 @@
 
 import json
 import re
+from typing import Literal
+
+from toolwire.models.request.conversation import Json, OfferedTool
+from toolwire.server.dialects.body import Body
 
 INPUT = "input"
 
@@ -13,13 +17,29 @@ _WHOLE_CHARACTERS = re.compile(
 )
 
 
+class TextGrammarFields(Body):
+    syntax: Literal["lark", "regex"] = "lark"
+    definition: str = ""
+
+
+def custom_tool(name: str, description: str | None, form: TextGrammarFields | None) -> OfferedTool:
+    text: Json = {"type": "string", "description": "The tool's whole input, as plain text."}
+    if form:
+        text["description"] += f" It follows this {form.syntax} grammar:\n{form.definition}"
+    schema: Json = {"type": "object", "properties": {INPUT: text}, "required": [INPUT]}
+    grammar = (form.syntax, form.definition) if form else None
+    return OfferedTool(name, description, schema | {"additionalProperties": False}, True, grammar)
+
+
 class FreeText:
     """Takes a call's arguments as they come, and gives the text inside."""
 
     def __init__(self) -> None:
         self._unread, self._is_inside, self._given = "", False, 0
+        self._pieces: list[str] = []
 
     def feed(self, arguments: str) -> str:
+        self._pieces.append(arguments)
         self._unread += arguments
         if not self._is_inside:
             if not (opening := _OPENING.match(self._unread, 0, _LONGEST_OPENING)):
@@ -32,7 +52,7 @@ class FreeText:
         self._given += len(text)
         return text
 
-    def finish(self, arguments: str) -> tuple[str, str]:
-        """From all the arguments: the whole text, and the end of it that `feed` has not given."""
-        text: str = json.loads(arguments)[INPUT]
+    def finish(self) -> tuple[str, str]:
+        """The whole text, and the end of it that `feed` has not given."""
+        text: str = json.loads("".join(self._pieces))[INPUT]
         return text, text[self._given :]

@@ -1,0 +1,148 @@
+"""Read the blocks of a Messages history."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from pydantic import Field
+
+from toolwire.models.request.conversation import Effort, Json, Message, PastCall
+from toolwire.models.request.errors import RequestError
+from toolwire.parsers import Reasoning, Text
+from toolwire.server.dialects.body import Body
+from toolwire.server.dialects.content import Part, text_of, unsupported
+from toolwire.server.dialects.history import Piece, unpack
+from toolwire.server.dialects.history_cache import once
+from toolwire.server.dialects.messages.tools import ToolChange
+
+_ERROR_MARK = "Error: "
+_TOOL_CHANGES = ("tool_addition", "tool_removal")
+_OF_ANOTHER_SERVER = ("container_upload", "fallback", "mcp_tool_listing")
+
+
+class DocumentSource(Body):
+    type: str = ""
+    data: str = ""
+    content: str | list[Part] = ""
+
+
+class Readable(Part):
+    """A block that may stand in a message or in a result."""
+
+    title: str = ""
+    context: str = ""
+    source: str | DocumentSource = ""
+    content: str | list[Part] | Json = ""
+    tool_name: str = ""
+    tabs: list[Json] = Field(default_factory=list)
+    state_changes: list[Json] = Field(default_factory=list)
+
+    def as_text(self) -> str | None:
+        """None if a text model cannot read it."""
+        source = self.source
+        match self.type:
+            case "text":
+                return self.text
+            case "search_result" if isinstance(source, str):
+                return _lines(self.title, source and f"Source: {source}", _inner(self.content))
+            case "document" if not isinstance(source, str) and source.type in ("text", "content"):
+                return _lines(self.title, self.context, source.data or _inner(source.content))
+            case "compaction":
+                return _inner(self.content)
+            case "tool_reference":
+                return f"Tool: {self.tool_name}"
+            case "browser_state":
+                return json.dumps(
+                    {"tabs": self.tabs, "changes": self.state_changes}, ensure_ascii=False
+                )
+        return None
+
+
+class ContentBlock(Readable, ToolChange):
+    thinking: str = ""
+    signature: str = ""
+    id: str | None = None
+    name: str = ""
+    input: Any = Field(default_factory=dict)
+    tool_use_id: str | None = None
+    content: str | list[Readable] | Json = ""  # type: ignore[assignment]
+    is_error: bool = False
+    tool_changes: list[ToolChange] = Field(default_factory=list)
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.type.endswith(("_tool_use", "_tool_result")) or self.type in _OF_ANOTHER_SERVER
+
+    def changes(self) -> Sequence[ToolChange]:
+        return [self] if self.type in _TOOL_CHANGES else self.tool_changes
+
+    def piece(self, role: str, place: str) -> Piece:
+        if self.type == "tool_result" and role == "user":
+            return Message("tool", self._result(place), call_id=self.tool_use_id)
+        if self.type in ("thinking", "redacted_thinking") and role == "assistant":
+            return Reasoning(self.thinking or unpack(self.signature))
+        if self.type == "tool_use" and role == "assistant":
+            if not self.name:
+                raise RequestError(f"{place}.name: Field required", f"{place}.name")
+            return PastCall.read(self.name, self.input, self.id)
+        if self.type in ("tool_result", "thinking", "redacted_thinking", "tool_use"):
+            raise RequestError(f"{place}: the role {role} cannot have a {self.type} block", place)
+        raise unsupported(self.type, place)
+
+    def _result(self, place: str) -> str:
+        content = self.content
+        if isinstance(content, dict):
+            raise RequestError(f"{place}.content must be text or a list of blocks", place)
+        parts = content if isinstance(content, str) else [p.as_text() or p for p in content]
+        text = text_of(parts, place, is_result=True)
+        # No template has a flag for a failed call.
+        return _ERROR_MARK + text if self.is_error and text[:5].lower() != "error" else text
+
+
+class TurnConfig(Body):
+    effort: Effort | None = None
+
+
+class InputMessage(Body):
+    role: Literal["user", "assistant", "system"]
+    content: str | list[ContentBlock] | None = None
+    clear_at: Literal["next_user_message", "never"] = "never"
+    output_config: TurnConfig | None = None
+
+    @once
+    def pieces(self, index: int) -> list[Piece]:
+        return list(self._pieces(f"messages[{index}].content"))
+
+    def _pieces(self, place: str) -> Iterator[Piece]:
+        content = self.content
+        if content is None and not self.output_config:
+            raise RequestError(f"{place}: Field required", place)
+        if isinstance(content, str) or not content:
+            if content or not self.output_config:
+                yield self._text(content if isinstance(content, str) else "")
+            return
+        read = [
+            (at, block, block.as_text())
+            for at, block in enumerate(content)
+            if not (block.is_hosted or block.type in _TOOL_CHANGES)
+        ]
+        # Results belong right after their calls, wherever the client put its own text.
+        read.sort(key=lambda each: each[1].type != "tool_result")
+        for is_text, run in itertools.groupby(read, lambda each: each[2] is not None):
+            if is_text:
+                yield self._text("\n".join(text or "" for _, _, text in run))
+            else:
+                yield from (block.piece(self.role, f"{place}[{at}]") for at, block, _ in run)
+
+    def _text(self, text: str) -> Piece:
+        return Text(text) if self.role == "assistant" else Message(self.role, text)
+
+
+def _inner(content: str | Sequence[Part] | Json) -> str:
+    """What cannot be read inside a block becomes a note, and the text beside it stays."""
+    return "" if isinstance(content, dict) else text_of(content, "content", is_result=True)
+
+
+def _lines(*texts: str) -> str:
+    return "\n".join(filter(None, texts))
