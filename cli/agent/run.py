@@ -9,6 +9,7 @@ from toolwire.agent import Agent, RunResult
 from toolwire.cli import UsageError
 from toolwire.cli.agent import terminal
 from toolwire.cli.agent.options import add_agent_flags, add_output_flag
+from toolwire.cli.agent.piped import is_piped, read_piped
 from toolwire.cli.agent.setup import open_agent
 from toolwire.cli.printing import harmless
 
@@ -29,13 +30,21 @@ def main(argv: list[str]) -> int:
         description="Give a model one task and let it use tools.",
     )
     parser.add_argument("prompt", nargs="?", metavar="PROMPT", help="- reads standard input")
+    parser.add_argument("--stdin", action="store_true", help="add the piped text to the prompt")
     add_output_flag(parser)
     add_agent_flags(parser)
+    # Scripts may shorten --system to this, which --stdin would make ambiguous.
+    parser.add_argument("--s", dest="system", help=argparse.SUPPRESS)
     flags = parser.parse_args(argv)
     if flags.prompt is None and isinstance(flags.memory, str):  # `run --memory PROMPT`
         flags.prompt, flags.memory = flags.memory, parser.parse_args(["--memory"]).memory
-    if flags.prompt == "-":
+    if flags.stdin:
+        text = read_piped()
+        flags.prompt = text if flags.prompt in (None, "", "-") else f"{flags.prompt}\n\n{text}"
+    elif flags.prompt == "-":
         flags.prompt = sys.stdin.read()
+    elif is_piped():  # A script may have inherited a pipe that is meant for another reader.
+        terminal.say("toolwire run: standard input is not read; --stdin adds it to the prompt")
     return run_once(flags)
 
 
