@@ -4,8 +4,16 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+import sys
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,16 +27,27 @@ if TYPE_CHECKING:  # The SDK takes a second to import, so only a connection does
 
 START_SECONDS = 120  # A first `npx` or `uvx` start downloads the server.
 CALL_SECONDS = 300
+MESSAGE_BYTES = 64 << 20  # The SDK's 1 MiB for a server-sent event is less than a screenshot.
 VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
 @contextmanager
-def connect_mcp(registry: Registry, config: str | os.PathLike[str] | Json) -> Iterator[None]:
+def connect_mcp(
+    registry: Registry,
+    config: str | os.PathLike[str] | Json,
+    *,
+    ask_for: Iterable[str] = (),
+    ask_destructive: bool = False,
+) -> Iterator[None]:
     """Keep the servers' tools in the registry for the length of a `with` block.
 
-    Raises ValueError for a bad file, and ConnectionError for a server that does not answer.
+    The tools in `ask_for`, and with `ask_destructive` those that may destroy something, need the
+    registry's approval. Raises ValueError for a bad file or a name that no server has, and
+    ConnectionError for a server that does not answer.
     """
     servers = _read(config)
+    named = {ask_for} if isinstance(ask_for, str) else set(ask_for)
+    unmatched, offered = set(named), []
     # The connections live on a loop of their own, so blocking and async runs can share them.
     with start_blocking_portal() as portal, ExitStack() as stack:
         for server, entry in servers.items():
@@ -37,20 +56,37 @@ def connect_mcp(registry: Registry, config: str | os.PathLike[str] | Json) -> It
                 client, tools = connection.__enter__()
             except Exception as error:
                 raise ConnectionError(f"MCP server {server!r}: {_cause(error)}") from error
-            stack.callback(connection.__exit__, None, None, None)
+            stack.callback(_disconnect, connection)
             for tool in tools:
                 name = _tool_name(tool.name)
                 if name in registry:
                     name = _tool_name(f"{server}_{tool.name}")
+                # The server's own name counts too, so that a clash cannot lift the guard.
+                spellings = {name, tool.name, _tool_name(tool.name)}
+                asks = bool(named & spellings) or (ask_destructive and _is_destructive(tool))
+                unmatched -= spellings
+                offered.append(name)
                 registry.register(
                     _caller(portal, client, tool.name),
                     name=name,
                     description=tool.description,
                     parameters=tool.input_schema,
                     timeout=CALL_SECONDS,
+                    needs_approval=asks,
                 )
                 stack.callback(_withdraw, registry, name)
+        if unmatched:
+            raise ValueError(
+                f"There is no MCP tool {min(unmatched)!r} to ask for. "
+                f"Available: {', '.join(offered) or 'none'}."
+            )
         yield
+
+
+def _is_destructive(tool: "mcp.Tool") -> bool:
+    """As the MCP specification has it, a tool is destructive unless it says otherwise."""
+    hints = tool.annotations
+    return hints is None or not (hints.read_only_hint or hints.destructive_hint is False)
 
 
 def _read(config: str | os.PathLike[str] | Json) -> dict[str, Json]:
@@ -88,19 +124,25 @@ async def _connect(entry: Json) -> AsyncIterator[tuple["mcp.Client", list["mcp.T
     import httpx2
     from mcp import Client, StdioServerParameters
     from mcp.client.sse import sse_client
+    from mcp.client.stdio import stdio_client
     from mcp.client.streamable_http import streamable_http_client
 
     async with AsyncExitStack() as stack:
         transport: Any
         if "command" in entry:
-            transport = StdioServerParameters.model_validate(entry)
+            transport = stdio_client(StdioServerParameters.model_validate(entry), _error_log())
         elif entry.get("type") == "sse":
-            transport = sse_client(entry["url"], entry.get("headers"))
+            transport = sse_client(
+                entry["url"], entry.get("headers"), max_sse_event_size=MESSAGE_BYTES
+            )
         else:
             http = httpx2.AsyncClient(headers=entry.get("headers"), timeout=CALL_SECONDS)
             await stack.enter_async_context(http)
             transport = streamable_http_client(
-                entry["url"], http_client=http, keep_open_on_network_error=True
+                entry["url"],
+                http_client=http,
+                keep_open_on_network_error=True,
+                max_sse_event_size=MESSAGE_BYTES,
             )
         client = Client(transport, read_timeout_seconds=START_SECONDS)
         await stack.enter_async_context(client)
@@ -110,6 +152,25 @@ async def _connect(entry: Json) -> AsyncIterator[tuple["mcp.Client", list["mcp.T
             page = await client.list_tools(cursor=page.next_cursor)
             tools += page.tools
         yield client, tools
+
+
+def _disconnect(connection: AbstractContextManager[Any]) -> None:
+    from httpx2 import SSEError
+
+    # The SDK raises again for an event that was too large. Its call has failed already.
+    try:
+        connection.__exit__(None, None, None)
+    except* SSEError:
+        pass
+
+
+def _error_log() -> Any:
+    """The SDK's default is the `sys.stderr` of its import, which may have been closed since."""
+    try:
+        sys.stderr.fileno()
+    except (AttributeError, OSError, ValueError):  # A child cannot write to a stream in memory.
+        return sys.__stderr__
+    return sys.stderr
 
 
 def _caller(portal: BlockingPortal, client: "mcp.Client", name: str) -> Any:

@@ -29,7 +29,16 @@ def add_tool_flags(parser: argparse.ArgumentParser) -> None:
     add("--root", default=".", metavar="DIR", help="the folder of the file tools (default: .)")
     add("--allow-exec", action="store_true", help="add exec_command, which has no sandbox")
     add("--allow-private", action="store_true", help="let fetch reach private addresses")
-    add("-y", "--yes", action="store_true", help="approve every write and command")
+    add(
+        "--ask-for",
+        type=_names,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="ask before these MCP tools run",
+    )
+    add("--ask-destructive", action="store_true", help="ask before a destructive MCP tool runs")
+    add("-y", "--yes", action="store_true", help="approve every call that would ask")
 
 
 def add_agent_flags(parser: argparse.ArgumentParser) -> None:

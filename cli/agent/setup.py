@@ -23,6 +23,8 @@ from toolwire.cli.printing import harmless
 @contextmanager
 def open_tools(flags: argparse.Namespace) -> Iterator[Registry]:
     """The tools that the flags select, with their MCP servers running."""
+    if (flags.ask_for or flags.ask_destructive) and not flags.mcp:
+        raise UsageError("--ask-for and --ask-destructive are for MCP tools, and need --mcp")
     files = [*flags.tools_file, *(name for name in flags.tools or [] if name.endswith(".py"))]
     with ExitStack() as stack:
         with _as_usage_error():
@@ -35,7 +37,8 @@ def open_tools(flags: argparse.Namespace) -> Iterator[Registry]:
             )
             names_in = {file: _add_own_tools(registry, Path(file)) for file in files}
             if flags.mcp:
-                stack.enter_context(connect_mcp(registry, flags.mcp))
+                asking = {"ask_for": flags.ask_for, "ask_destructive": flags.ask_destructive}
+                stack.enter_context(connect_mcp(registry, flags.mcp, **asking))
             if flags.tools is not None:
                 names = [name for item in flags.tools for name in names_in.get(item, [item])]
                 if "exec_command" in names and "exec_command" not in registry:

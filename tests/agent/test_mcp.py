@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,33 @@ from tests.kit.server import free_port
 from toolwire.agent import Registry, ToolCall, connect_mcp
 
 SERVER = str(Path(__file__).with_name("sums_server.py"))
+NOTES = str(Path(__file__).with_name("notes_server.py"))
+MIB = 1 << 20
+
+
+@contextmanager
+def on_loopback(script, transport):
+    """A server's process, and the configuration that reaches it."""
+    port, path = free_port(), "sse" if transport == "sse" else "mcp"
+    entry = {"type": transport, "url": f"http://127.0.0.1:{port}/{path}", "headers": {"X-A": "b"}}
+    with subprocess.Popen([sys.executable, script, transport, str(port)]) as process:
+        try:
+            while process.poll() is None and not listens(port):
+                time.sleep(0.1)
+            yield process, {"mcpServers": {"server": entry}}
+        finally:
+            process.kill()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture(scope="module")
+def notes():
+    with on_loopback(NOTES, "streamable-http") as (_, config):
+        yield config
 
 
 def test_a_stdio_server_from_a_file(tmp_path, monkeypatch):
@@ -32,26 +60,85 @@ def test_a_stdio_server_from_a_file(tmp_path, monkeypatch):
     assert [tool.name for tool in registry] == ["add"]
 
 
-@pytest.mark.parametrize(("transport", "path"), [("streamable-http", "mcp"), ("sse", "sse")])
-def test_an_http_server_and_its_death(transport, path):
-    port, registry = free_port(), Registry()
-    entry = {"type": transport, "url": f"http://127.0.0.1:{port}/{path}", "headers": {"X-A": "b"}}
-    with subprocess.Popen([sys.executable, SERVER, transport, str(port)]) as process:
-        try:
-            while process.poll() is None and not listens(port):
-                time.sleep(0.1)
-            with connect_mcp(registry, {"mcpServers": {"sums": entry}}):
-                assert execute(registry, "add", a=2, b=3).result == "5"
-                process.kill()
-                process.wait()
-                assert execute(registry, "add", a=2, b=3).error.code == "tool_error"
-        finally:
-            process.kill()
+@pytest.mark.parametrize("transport", ["streamable-http", "sse"])
+def test_an_http_server_and_its_death(transport):
+    registry = Registry()
+    with on_loopback(SERVER, transport) as (process, config), connect_mcp(registry, config):
+        assert execute(registry, "add", a=2, b=3).result == "5"
+        process.kill()
+        process.wait()
+        assert execute(registry, "add", a=2, b=3).error.code == "tool_error"
 
 
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+@pytest.mark.parametrize("transport", ["older-http", "sse"])
+def test_a_result_in_an_event_may_have_64_mib(transport, caplog):
+    registry = Registry()
+    with on_loopback(NOTES, transport) as (_, config), connect_mcp(registry, config):
+        assert len(execute(registry, "dump", size=63 * MIB).result) == 63 * MIB
+        error = execute(registry, "dump", size=64 * MIB).error
+    assert error.code == "tool_error"
+    assert f"{64 * MIB} byte limit" in error.message + caplog.text
+
+
+def test_a_large_result_in_a_json_body(notes):
+    registry = Registry()
+    with connect_mcp(registry, notes):
+        assert len(execute(registry, "dump", size=2 * MIB).result) == 2 * MIB
+
+
+@pytest.mark.parametrize(
+    ("options", "asking"),
+    [
+        ({}, []),
+        ({"ask_destructive": True}, ["erase", "unmarked", "titled", "writing"]),
+        ({"ask_for": ["append", "notes.look"]}, ["append", "notes_look"]),
+        ({"ask_for": "notes_look"}, ["notes_look"]),
+        (
+            {"ask_for": ["dump"], "ask_destructive": True},
+            ["erase", "unmarked", "titled", "writing", "dump"],
+        ),
+    ],
+)
+def test_which_tools_need_approval(notes, options, asking):
+    registry = Registry()
+    with connect_mcp(registry, notes, **options):
+        assert [tool.name for tool in registry if tool.needs_approval] == asking
+
+
+@pytest.mark.parametrize("name", ["erase", "server_erase"])
+def test_a_renamed_tool_asks_under_either_name(notes, name):
+    answers = [False, True]
+    registry = Registry(approve=lambda call: answers.pop(0))
+    registry.register(add, name="erase")
+    with connect_mcp(registry, notes, ask_for=[name]):
+        assert execute(registry, "server_erase").error.code == "denied"
+        assert execute(registry, "server_erase").result == "done"
+
+
+def test_a_name_that_no_server_has_is_an_error(notes):
+    registry = Registry([add])
+    with (
+        pytest.raises(ValueError, match=r"no MCP tool 'add'.*Available: erase, "),
+        connect_mcp(registry, notes, ask_for=["erase", "add"]),
+    ):
+        pass
+    assert [tool.name for tool in registry] == ["add"]
+
+
+def test_a_server_logs_to_the_standard_error_of_the_moment(tmp_path):
+    code = f"""
+import contextlib, io
+from toolwire.agent import Registry, connect_mcp
+with contextlib.redirect_stderr(io.TextIOWrapper(io.BytesIO())) as first, first:
+    import mcp
+entry = {{"command": "sh", "args": ["-c", "echo starting >&2"]}}
+for stream in io.StringIO(), open({str(tmp_path / "log")!r}, "w"):
+    with contextlib.redirect_stderr(stream), contextlib.suppress(ConnectionError):
+        connect_mcp(Registry(), {{"mcpServers": {{"a": entry}}}}).__enter__()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "starting\n")
+    assert (tmp_path / "log").read_text().startswith("starting\n")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.agent.scripts import says_call
@@ -17,6 +17,7 @@ from tests.kit.server import BIN, free_port
 from toolwire.cli import main
 from toolwire.cli.printing import harmless
 
+NOTES = Path(__file__).parents[2] / "agent/notes_server.py"
 WRITE = says_call("write_file", path="a.txt", content="hi")
 OWN_TOOLS = """
 from __future__ import annotations
@@ -71,6 +72,7 @@ def test_the_terminal_shows_each_part_and_no_control_character(hermes, toolwire)
 
 
 @given(st.text(st.characters(max_codepoint=0xFF) | st.characters()))
+@example("".join(map(chr, [*range(0x100), 0xD800])))
 def test_harmless_text_has_no_controls(text):
     assert {c for c in harmless(text) if unicodedata.category(c) in ("Cc", "Cs")} <= {"\n", "\t"}
 
@@ -112,6 +114,20 @@ def test_without_a_terminal_a_write_needs_yes(hermes, toolwire):
     assert not Path("a.txt").exists()
     toolwire("run", hermes.cue(WRITE, "Done."), "--yes")
     assert Path("a.txt").read_text() == "hi"
+
+
+def test_a_destructive_mcp_tool_asks_only_on_request(hermes, toolwire):
+    entry = {"command": sys.executable, "args": [str(NOTES)]}
+    Path("mcp.json").write_text(json.dumps({"mcpServers": {"notes": entry}}))
+
+    def successes(*flags):
+        cue = hermes.cue(*map(says_call, ["erase", "append", "notes_look"]), "Done.")
+        out = toolwire("run", cue, "--mcp", "mcp.json", "--output-format", "json", *flags)[1]
+        return [result["success"] for result in json.loads(out)["tool_results"]]
+
+    assert successes() == [True, True, True]
+    assert successes("--ask-destructive", "--ask-for", "append") == [False, False, True]
+    assert successes("--ask-destructive", "--yes") == [True, True, True]
 
 
 def test_the_demo_chains_two_tools(hermes, toolwire):
@@ -202,11 +218,14 @@ def test_tools_list_needs_no_server(capfd):
         (["run", "Hi.", "--conversation", "a"], "needs --memory"),
         (["run", "Hi.", "--base-url", "nowhere"], "http://"),
         (["run", "Hi.", "--provider", "openrouter", "--base-url", "x"], "OPENROUTER_API_KEY"),
+        (["run", "Hi.", "--ask-destructive"], "need --mcp"),
+        (["run", "Hi.", "--mcp", "none.json", "--ask-for", "erase"], "no MCP tool 'erase'"),
         (["run", "-"], "give a prompt"),
     ],
 )
 def test_mistakes_get_one_line(capfd, words, cause):
     Path("bad.py").write_text("x = 1\ny = z\n")
+    Path("none.json").write_text('{"mcpServers": {}}')
     assert main(words) == 2
     out, err = capfd.readouterr()
     assert (out, err.count("\n")) == ("", 1)
