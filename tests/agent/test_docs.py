@@ -1,10 +1,12 @@
 """Each example in the agent's pages runs, and prints the block that follows it."""
 
+import io
 import json
 import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,7 @@ BLOCKS = [
     for block in re.findall(r"^```(\w+)\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S)
 ]
 FILES = {found[1]: text for _, text in BLOCKS if (found := re.match(r"# (\w+\.py)\n", text))}
+[FILES["mcp.json"]] = [text for _, text in BLOCKS if text.startswith('{"mcpServers"')]
 EXAMPLES = [
     pytest.param(*block, *BLOCKS[index + 1], id=f"{block[0]}-{index}")
     for index, block in enumerate(BLOCKS)
@@ -30,9 +33,14 @@ SCRIPTS = {
         says_call("grep", path=".", pattern="cat"),
         "Only pets.txt, on line 2.",
     ),
+    "Which animal sleeps?": ("The cat.",),
     "What is 6 times 7?": (says_call("calculator", expression="6 * 7"), "It is 42."),
     "What is the weather in Oslo?": (says_call("weather", city="Oslo"), "It is sunny."),
 }
+
+
+def test_every_example_is_found():
+    assert (len(EXAMPLES), list(FILES)) == (12, ["my_tools.py", "mcp.json"])
 
 
 @pytest.mark.parametrize(("language", "code", "output_language", "output"), EXAMPLES)
@@ -50,6 +58,11 @@ def test_example(hermes, tmp_path, monkeypatch, capfd, language, code, output_la
         code = code.replace(prompt, f"{prompt} {hermes.cue(*turns)}")
 
     if language == "sh":
+        if piped := re.match(r"cat (\S+) \| ", code):
+            monkeypatch.setattr(
+                sys, "stdin", io.TextIOWrapper(io.BytesIO(Path(piped[1]).read_bytes()))
+            )
+            code = code[piped.end() :]
         assert main(shlex.split(code)[1:]) == 0
     else:
         exec(code, {"__name__": "__main__"})
