@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -64,18 +66,25 @@ def test_statistics(key):
     assert execute(TOOLS, "statistics", **{key: []}).error.code == "invalid_arguments"
 
 
-@given(st.floats(-4, 4), st.floats(-4, 4), st.booleans(), st.booleans(), st.booleans())
-def test_a_random_number_keeps_to_its_bounds(low, high, integer, with_low, with_high):
-    def fits(n):
-        return (low < n or (with_low and low == n)) and (n < high or (with_high and n == high))
+def test_a_random_number_keeps_to_its_bounds():
+    checked = Counter()
 
-    bounds = {"min": low, "max": high, "include_min": with_low, "include_max": with_high}
-    result = execute(TOOLS, "random_number", integer=integer, **bounds)
-    if result.success:
-        assert fits(result.result)
-        assert isinstance(result.result, int) or not integer
-    else:
-        assert not any(map(fits, range(-4, 5) if integer else [low, high, (low + high) / 2]))
+    @given(st.floats(-4, 4), st.floats(-4, 4), st.booleans(), st.booleans(), st.booleans())
+    def check(low, high, integer, with_low, with_high):
+        def fits(n):
+            return (low < n or (with_low and low == n)) and (n < high or (with_high and n == high))
+
+        bounds = {"min": low, "max": high, "include_min": with_low, "include_max": with_high}
+        result = execute(TOOLS, "random_number", integer=integer, **bounds)
+        if result.success:
+            assert fits(result.result)
+            assert isinstance(result.result, int) or not integer
+        else:
+            assert not any(map(fits, range(-4, 5) if integer else [low, high, (low + high) / 2]))
+        checked[integer, result.success] += 1
+
+    check()
+    assert len(checked) == 4 and checked[True, True] + checked[False, True] >= 10, checked
 
 
 def test_random_number_has_a_second_name():

@@ -1,4 +1,5 @@
 import socket
+import subprocess
 from dataclasses import replace
 
 import psutil
@@ -13,8 +14,9 @@ def python(tmp_path):
     (tmp_path / "root").mkdir()
     (tmp_path / "root" / "data.txt").write_text("é")
     tools = builtin_tools(tmp_path / "root")
-    if (error := execute(tools, "run_python", code="1").error) and error.code == "unavailable":
-        pytest.skip(error.message)
+    # Asked of bwrap itself, so that a fault in our sandbox fails the tests and does not skip them.
+    if subprocess.run("bwrap --unshare-all --ro-bind / / true", shell=True).returncode:
+        pytest.skip("bubblewrap is missing or cannot start")
     return lambda code: execute(tools, "run_python", code=code)
 
 

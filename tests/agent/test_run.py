@@ -157,6 +157,7 @@ def test_which_tools_each_round_offers(hermes, agent, requests, options, choice,
 def test_no_tool_runs_when_none_is_offered(hermes, agent, requests):
     result = agent.run(hermes.cue(ADD, "No."), tool_choice="none", format="json")
     assert not any(item.success for item in result.tool_results)
+    assert (result.text, codes(result)) == ("No.", ["unknown_tool"])
     assert roles(requests()[0]["messages"]) == ["user"]
 
 
@@ -250,6 +251,7 @@ def test_the_calls_of_a_cut_reply_do_not_run(hermes, agent):
     result = agent.run(cue, sampling={"max_tokens": 100})
     assert (result.error.code, result.is_complete) == ("length", False)
     assert not any(item.success for item in result.tool_results)
+    assert codes(result) == ["cancelled"]
     assert agent.run(hermes.cue("Still here.")).text == "Still here."
 
 

@@ -22,6 +22,10 @@ def run(monkeypatch, capsys):
     return run
 
 
+def test_the_cases_are_all_there():
+    assert len(CASES) >= 200
+
+
 @pytest.mark.parametrize("family", sorted({case["family"] for case in CASES}))
 @pytest.mark.parametrize("chunk", [[], ["--chunk", "1"], ["--chunk", "7"]], ids=str)
 def test_every_case(run, family, chunk):

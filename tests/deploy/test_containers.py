@@ -77,10 +77,12 @@ def test_compose_passes_on_the_model_its_flags_and_its_gpus(program):
 
 
 def test_compose_mounts_files_that_exist_and_listens_on_loopback(program):
-    for service in json.loads(compose(program, **SECRETS).stdout)["services"].values():
+    services, binds = json.loads(compose(program, **SECRETS).stdout)["services"], []
+    for service in services.values():
         assert {port["host_ip"] for port in service["ports"]} == {"127.0.0.1"}
-        binds = [volume["source"] for volume in service["volumes"] if volume["type"] == "bind"]
-        assert all(Path(source).is_file() for source in binds)
+        binds += [volume["source"] for volume in service["volumes"] if volume["type"] == "bind"]
+    assert all(Path(source).is_file() for source in binds)
+    assert (len(services), len(binds)) == (3, 5)
 
 
 @pytest.mark.parametrize("missing", SECRETS)

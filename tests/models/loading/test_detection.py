@@ -48,6 +48,13 @@ def writing(call):
     return PLAIN.replace("CALLS", f"{{% for c in m.tool_calls %}}{call}{{% endfor %}}")
 
 
+def test_the_templates_and_formats_are_all_there():
+    """An empty list of parameters would skip the tests below."""
+    patterns = {next(p for p in EXPECTED if re.match(p, name)) for name in TEMPLATES}
+    assert patterns == EXPECTED.keys()
+    assert len(TEMPLATES) >= 100 and len(STAND_INS) >= 6 and len(format_names()) >= 21
+
+
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_every_vendor_template(name):
     expected = next(format for pattern, format in EXPECTED.items() if re.match(pattern, name))
