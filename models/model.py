@@ -72,7 +72,7 @@ class Model:
         self._encoder = PromptEncoder(self.vocabulary, self.builder, options.history_cache_bytes)
         self._index = PrefixIndex(2 * options.history_cache_bytes, options.turn_cache_mb << 20)
         level = options.tool_strict_level if given or not options.parser else None
-        self._constraints = ConstraintCache(self._own_format(), level, engine.check_grammar)
+        self._constraints = ConstraintCache(self._own_format(), level, engine)
 
     def load(self) -> None:
         """Load the weights. This blocks, often for minutes."""

@@ -20,6 +20,9 @@ class ModelOptions:
     engine_flags: Sequence[str] = ()
     vllm_flags: Sequence[str] = ()
     """Like `engine_flags`, but left out if another engine is chosen."""
+    engine_urls: Sequence[str] = ()
+    """vLLM servers that already run. With any, no engine is started."""
+    engine_api_key: str | None = field(default=None, repr=False)
     served_model_names: Sequence[str] = ()
     chat_template: str | None = None
     chat_template_kwargs: Mapping[str, Any] = field(default_factory=dict)

@@ -42,6 +42,8 @@ class Settings(Limits):
     sse_keep_alive_interval: float = 5.0
     enable_log_requests: bool = False
     max_log_len: int | None = None
+    store: str | None = field(default=None, repr=False)
+    store_expiry: int = 30 * 24 * 3600
 
     def __post_init__(self) -> None:
         for name in "api_keys", "allowed_origins", "allowed_methods", "allowed_headers":

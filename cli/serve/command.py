@@ -72,7 +72,7 @@ def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOp
             raise UsageError("--format and --tool-call-parser set the same thing; give one")
         format = format_for_vllm_name(flags.tool_call_parser, "--tool-call-parser")
     same = ["engine", "chat_template", "reasoning_parser", "tool_strict_level"]
-    same += ["encoding_cache_mb", "turn_cache_mb"]
+    same += ["encoding_cache_mb", "turn_cache_mb", "engine_urls", "engine_api_key"]
     # systemd and `timeout` signal the engine too, which would otherwise abort all its requests.
     patience = f"--shutdown-timeout={round(flags.shutdown_timeout)}"
     return ModelOptions(

@@ -63,6 +63,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--port", type=int, default=8000, help="default: %(default)s")
     add("--uds", type=Path, metavar="PATH", help="listen on a Unix socket instead")
     add("--engine", choices=["auto", "vllm", "transformers"], default="auto")
+    add(
+        "--engine-url",
+        dest="engine_urls",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="URL",
+        help="use these vLLM servers, and start no engine",
+    )
+    add("--engine-api-key", metavar="KEY", help="for them; default: $TOOLWIRE_ENGINE_API_KEY")
     add("--served-model-name", nargs="+", default=[], metavar="NAME", help="refuse other names")
     _add_prompts(parser.add_argument_group("prompts and tool calls"))
     _add_access(parser.add_argument_group("access"))
@@ -134,6 +144,14 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         ("--sse-keep-alive-interval", Settings.sse_keep_alive_interval, "0 sends none"),
     ]:
         add(flag, type=values.seconds, default=default, metavar="SECONDS", help=meaning + _DEFAULT)
+    add("--store", metavar="URL", help="keep responses in sqlite:///FILE or redis://HOST")
+    add(
+        "--store-expiry",
+        type=values.positive,
+        default=Settings.store_expiry,
+        metavar="SECONDS",
+        help=f"for which it keeps them{_DEFAULT}",
+    )
     add("--root-path", metavar="PATH", help="the prefix under which a proxy shows the server")
     add("--middleware", action="extend", nargs="+", default=[], metavar="MODULE.NAME")
     add("--enable-force-include-usage", action=Switch, help="end every stream with its usage")

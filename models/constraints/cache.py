@@ -5,8 +5,9 @@ import json
 import logging
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol
 
 from cachetools import LRUCache, cached
 
@@ -30,6 +31,16 @@ _ANY_ARGUMENTS: Json = {"type": "object"}
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
+class GrammarReader(Protocol):
+    """The engine's part in this, since xgrammar runs on its side."""
+
+    def check_grammar(self, grammar: str) -> None:
+        """Raise ValueError or RuntimeError if it cannot be used. Runs off the event loop."""
+
+    def to_ebnf(self, syntax: Literal["lark", "regex"], source: str) -> str:
+        """xgrammar's reading of a grammar. It raises and runs as `check_grammar` does."""
+
+
 @dataclass(frozen=True, eq=False)
 class Constraints:
     schemas: Mapping[str, Schema] = field(default_factory=dict)
@@ -43,11 +54,9 @@ class Constraints:
 class ConstraintCache:
     """Agents send the same tools on every turn, so all that derives from them is kept."""
 
-    def __init__(
-        self, format: Format, level: StrictLevel | None, check_grammar: Callable[[str], None]
-    ) -> None:
+    def __init__(self, format: Format, level: StrictLevel | None, reader: GrammarReader) -> None:
         """With no `level`, the call syntax is unknown and calls cannot be constrained."""
-        self._format, self._level, self._check_grammar = format, level, check_grammar
+        self._format, self._level, self._reader = format, level, reader
         self._known: LRUCache[bytes, Constraints] = LRUCache(CACHE_BYTES, lambda item: item.size)
         self._lock = threading.Lock()
         # The condition makes requests that arrive together wait for one build.
@@ -87,9 +96,11 @@ class ConstraintCache:
             if answer and answer.kind == "structural_tag":
                 grammar = str(answer.value)
             else:
-                demands = replace(constraints.demands, reasoning=reasoning, answer=_as_ebnf(answer))
+                demands = replace(
+                    constraints.demands, reasoning=reasoning, answer=_as_ebnf(answer, self._reader)
+                )
                 grammar = structural_tag(self._format, demands)
-            self._check_grammar(grammar)
+            self._reader.check_grammar(grammar)
         except (RuntimeError, ValueError) as error:
             param = "response_format" if answer else "tools"
             message = f"no grammar can be made of {param}: {_cause(error)}"
@@ -117,7 +128,7 @@ class ConstraintCache:
         if not answer and not (offered and wanted and self._level):
             return Constraints(schemas, strict)
         arguments = {
-            tool.name: _arguments(tool)
+            tool.name: _arguments(tool, self._reader)
             if self._level == "parameter" or tool.name in enforced
             else _ANY_ARGUMENTS
             for tool in offered
@@ -148,18 +159,15 @@ def _schemas(request: Request) -> dict[str, Schema]:
     return schemas
 
 
-def _arguments(tool: OfferedTool) -> Json:
+def _arguments(tool: OfferedTool, reader: GrammarReader) -> Json:
     """A grammar that cannot be enforced is only shown to the model: the tool stays usable."""
     if tool.parameters is None or tool.grammar is None:
         return _NO_ARGUMENTS if tool.parameters is None else tool.parameters
-    import xgrammar
-
     syntax, source = tool.grammar
-    read = xgrammar.Grammar.from_lark if syntax == "lark" else xgrammar.Grammar.from_regex
     try:
         if len(source.encode()) > MAX_TEXT_GRAMMAR_BYTES:
             raise ValueError(f"it is longer than {MAX_TEXT_GRAMMAR_BYTES} bytes")
-        text = {"type": "string", KEYWORD: TextGrammar(str(read(source)))}
+        text = {"type": "string", KEYWORD: TextGrammar(reader.to_ebnf(syntax, source))}
     except (RuntimeError, ValueError) as error:
         logger.warning("The grammar of the tool %r is not enforced: %r", tool.name, _cause(error))
         return tool.parameters
@@ -195,7 +203,7 @@ def _check_answer(answer: Answer, forced: bool) -> None:
         raise RequestError("a structural tag cannot be combined with a forced call", "tool_choice")
 
 
-def _as_ebnf(answer: Answer | None) -> Answer | None:
+def _as_ebnf(answer: Answer | None, reader: GrammarReader) -> Answer | None:
     """Clients write grammars in EBNF or in Lark."""
     if (
         not answer
@@ -203,6 +211,4 @@ def _as_ebnf(answer: Answer | None) -> Answer | None:
         or re.search(r"^[ \t]*[\w-]+\s*::=", answer.value, re.M)
     ):
         return answer
-    import xgrammar
-
-    return Answer("grammar", str(xgrammar.Grammar.from_lark(answer.value)))
+    return Answer("grammar", reader.to_ebnf("lark", answer.value))

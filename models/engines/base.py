@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from toolwire.models.constraints.cache import GrammarReader
 from toolwire.models.ids import Ids
 from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.request.request import Sampling
@@ -46,7 +47,7 @@ class EngineFacts:
     batch_size: int = 1
 
 
-class Engine(Protocol):
+class Engine(GrammarReader, Protocol):
     name: str
 
     @property
@@ -54,9 +55,6 @@ class Engine(Protocol):
 
     def load(self) -> EngineFacts:
         """This blocks, often for minutes. Raises LoadError."""
-
-    def check_grammar(self, grammar: str) -> None:
-        """Raise ValueError or RuntimeError if it cannot be used. Runs off the event loop."""
 
     def generate(self, task: Task) -> AsyncGenerator[Step]:
         """Ends with a finish or raises RequestError. Closing the stream aborts the task."""

@@ -13,6 +13,7 @@ import xgrammar
 
 from tests.kit.replay.vllm_replay.scripts import Scripts
 from toolwire.models.engines.base import EngineFacts, Step
+from toolwire.models.engines.reading_grammars import to_ebnf
 from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.prefixes.index import Beginning, Encoded
 from toolwire.models.request.errors import EngineError
@@ -25,6 +26,7 @@ IDLE_STEP_SECONDS = 0.01
 class ScriptedEngine:
     name = "scripted"
     dead = False
+    to_ebnf = staticmethod(to_ebnf)
 
     def __init__(self, checkpoint, folder, max_length):
         self._vocabulary, self._max_length = checkpoint.vocabulary, max_length

@@ -14,6 +14,7 @@ import xgrammar
 from transformers import AutoModelForCausalLM
 
 from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
+from toolwire.models.engines.reading_grammars import to_ebnf
 from toolwire.models.engines.transformers.kv_cache import CachedModel
 from toolwire.models.engines.transformers.sampler import Sampler, top_logprobs
 from toolwire.models.loading.checkpoint import Checkpoint, hub_options, source_flags
@@ -34,6 +35,7 @@ _DTYPES = {"half": "float16", "float": "float32"} | {
 class TransformersEngine:
     name = "transformers"
     dead = False
+    to_ebnf = staticmethod(to_ebnf)
 
     def __init__(self, checkpoint: Checkpoint, flags: Sequence[str], reason: str) -> None:
         self._checkpoint, self._flags = checkpoint, _read_flags(flags, reason)

@@ -17,6 +17,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
 
 from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
+from toolwire.models.engines.reading_grammars import to_ebnf
 from toolwire.models.engines.vllm.borrowed import announced_hashing, take_prepared_prompts
 from toolwire.models.engines.vllm.output_socket import receive_directly
 from toolwire.models.options import ModelOptions, without_idle_negations
@@ -29,6 +30,7 @@ _PLAIN_OPTIONS = (*NEUTRAL, "max_tokens", "min_tokens", "seed", "ignore_eos", "l
 
 class VllmEngine:
     name = "vllm"
+    to_ebnf = staticmethod(to_ebnf)
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         flags = [*options.vllm_flags, *options.engine_flags]
