@@ -7,18 +7,19 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from toolwire.models.constraints.cache import ConstraintCache
-from toolwire.models.engines import choose_engine
 from toolwire.models.engines.base import Engine, EngineFacts, Task
+from toolwire.models.engines.choice import launched_engine
+from toolwire.models.engines.link import Launcher, Link
 from toolwire.models.ids import Ids, packed
-from toolwire.models.loading.checkpoint import Checkpoint, load_checkpoint
 from toolwire.models.loading.detection import detect, format_for_vllm_name, prompt_builder
 from toolwire.models.options import ModelOptions
 from toolwire.models.output.continuation import Continuation
 from toolwire.models.output.events import Batch
 from toolwire.models.output.generation import Job, generate
+from toolwire.models.peers import ALONE, Peers
 from toolwire.models.prefixes import index
 from toolwire.models.prefixes.encoding import PromptEncoder
 from toolwire.models.prefixes.index import Beginning, Encoded, Prefix, PrefixIndex
@@ -33,6 +34,9 @@ from toolwire.models.request.trace import Trace
 from toolwire.parsers import Format, FormatError, OutputParser, Parser, load_format
 from toolwire.parsers.grammar import ReasoningState
 
+if TYPE_CHECKING:
+    from toolwire.models.loading.checkpoint import Checkpoint
+
 logger = logging.getLogger(__name__)
 
 
@@ -44,19 +48,30 @@ class Prompt(NamedTuple):
     reasoning: ReasoningState = "none"
 
 
-def open_model(name: str, options: ModelOptions) -> "Model":
-    """A hub id or a folder, on the engine that suits this machine."""
+def open_model(
+    name: str, options: ModelOptions, peers: Peers = ALONE, link: Link | None = None
+) -> "Model":
+    """A hub id or a folder, on the engine that suits this machine. `link` leads to its launcher."""
     options = replace(options, format=_given_format(options))  # A wrong one should show at once.
-    checkpoint = load_checkpoint(name, options.chat_template, options.engine_flags)
-    engine, reason = choose_engine(checkpoint, options)
-    logger.info("Engine: %s, because %s", engine.name, reason)
-    return Model(checkpoint, engine, options)
+    link = link or Launcher(name, options)
+    try:
+        from toolwire.models.loading.checkpoint import load_checkpoint  # This takes seconds.
+
+        checkpoint = load_checkpoint(name, options.chat_template, options.engine_flags)
+        engine, reason = launched_engine(link, options, peers)
+        logger.info("Engine: %s, because %s", engine.name, reason)
+        return Model(checkpoint, engine, options, peers)
+    except BaseException:
+        link.close()
+        raise
 
 
 class Model:
     facts: EngineFacts
 
-    def __init__(self, checkpoint: Checkpoint, engine: Engine, options: ModelOptions) -> None:
+    def __init__(
+        self, checkpoint: "Checkpoint", engine: Engine, options: ModelOptions, peers: Peers = ALONE
+    ) -> None:
         """Check all that can be checked without weights. `load` does the rest."""
         self.name = next(iter(options.served_model_names), checkpoint.name)
         self.engine, self.options, self.vocabulary = engine, options, checkpoint.vocabulary
@@ -70,7 +85,10 @@ class Model:
         )
         self.plain_text = PlainText(self.vocabulary)
         self._encoder = PromptEncoder(self.vocabulary, self.builder, options.history_cache_bytes)
-        self._index = PrefixIndex(2 * options.history_cache_bytes, options.turn_cache_mb << 20)
+        self._index = PrefixIndex(
+            2 * options.history_cache_bytes, options.turn_cache_mb << 20, peers
+        )
+        self._peers = peers
         level = options.tool_strict_level if given or not options.parser else None
         self._constraints = ConstraintCache(self._own_format(), level, engine)
 
@@ -78,13 +96,15 @@ class Model:
         """Load the weights. This blocks, often for minutes."""
         self.facts = facts = self.engine.load()
         self._encoder.stop_ids = facts.stop_ids | self.vocabulary.ids_of(self.format.stops)
-        self._replicas = Replicas(self._index, facts.replicas, facts.batch_size)
+        self._replicas = Replicas(self._index, facts.replicas, facts.batch_size, self._peers)
         self.vocabulary.decode([0])  # Builds the table now, and not during the first reply.
 
     def prepare(self, request: Request, trace: Trace) -> Job:
         """Raises RequestError for all that is wrong, before anything is sent. This blocks."""
         constraints = self._constraints.constraints(request)
+        trace.check_wanted()
         prompt = self._prompt(request, self.facts.max_length, trace)
+        trace.check_wanted()
         task = self._task(request, prompt, trace)
         task = replace(
             task, grammar=self._constraints.grammar(constraints, prompt.reasoning, trace)
@@ -134,6 +154,7 @@ class Model:
             return Prompt(self._index.find(request.scope, index.id_hashes(ids)), ids)
         conversation = request.conversation
         rendered = self.builder.render(conversation, trace)
+        trace.check_wanted()
         self._encoder.refuse_huge(rendered.text, request.scope, max_length, trace)
         prefix = self._index.find(request.scope, index.message_hashes(conversation.messages))
         for_history = self._parser_factory(replace(request, answer=None), may_call=True)
@@ -155,7 +176,15 @@ class Model:
         salt = hashlib.sha256(json.dumps(scope).encode()).hexdigest() if any(scope) else None
         hashes = hashing.hashes(ids, salt, prompt.prefix.earlier, trace) if hashing else None
         self._index.keep(prompt.prefix, Encoded(ids, prompt.beginning, hashes or ()))
-        return Task(ids, replace(sampling, stop_token_ids=sorted(stops)), None, salt, hashes)
+        return Task(
+            ids,
+            replace(sampling, stop_token_ids=sorted(stops)),
+            None,
+            salt,
+            hashes,
+            None,
+            trace.propagated,
+        )
 
     def _place(self, prefix: Prefix, trace: Trace) -> AbstractContextManager[int | None]:
         return self._replicas.place(prefix, trace) if self.facts.replicas > 1 else nullcontext()

@@ -1,6 +1,6 @@
 """Put the routes together."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import fields
 from importlib.metadata import version
@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 
 from toolwire.models.model import Model, open_model
 from toolwire.models.options import ModelOptions
+from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import RequestError
 from toolwire.server import routes
 from toolwire.server.errors import error_response
@@ -29,11 +30,19 @@ def create_app(model: str, **options: Any) -> FastAPI:
     """
     own = {field.name for field in fields(Settings)} & options.keys()
     settings = Settings(**{name: options.pop(name) for name in own})
-    return app_for(open_model(model, ModelOptions(**options)), settings)
+    opened = open_model(model, ModelOptions(**options))
+    try:
+        return app_for(lambda: opened, opened.options, settings)
+    except BaseException:
+        opened.engine.close()
+        raise
 
 
-def app_for(model: Model, settings: Settings) -> FastAPI:
-    service = Service(model, settings)
+def app_for(
+    opening: Callable[[], Model], options: ModelOptions, settings: Settings, peers: Peers = ALONE
+) -> FastAPI:
+    """`opening` runs in the background when the app starts."""
+    service = Service(opening, options, settings, peers)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -11,6 +11,7 @@ from starlette.types import Message, Scope, Send
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Trace
 
+_TRACING = ("traceparent", "tracestate")
 _USABLE_ID = re.compile(r"[!-~]{1,200}")
 
 
@@ -26,7 +27,7 @@ class Exchange:
         given = headers.get("x-request-id", "")
         self.id = given if _USABLE_ID.fullmatch(given) else f"req_{uuid.uuid4().hex}"
         self.method, self.route, self.client = scope["method"], route, scope.get("client")
-        self.trace = Trace()
+        self.trace = Trace(propagated={name: headers[name] for name in _TRACING if name in headers})
         self.key = ""
         """What stands for the request's API key. Caches and stores are scoped by it."""
         self.send_chunk = send

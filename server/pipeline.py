@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
 
 from toolwire.models.model import Model
 from toolwire.models.request.errors import RequestError
@@ -18,6 +19,7 @@ from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.guards.limits import check_body_size, check_choices, check_counts
 from toolwire.server.runtime.service import Service, service_of
 
+_PATIENCE_SECONDS = 0.05
 Generating = TypeVar("Generating", bound=SamplingFields)
 
 
@@ -65,7 +67,25 @@ async def answer(
             rename_field(error, shape.FIELD_NAMES)
             raise
 
-    return await asyncio.get_running_loop().run_in_executor(service.threads, off_loop)
+    working = asyncio.get_running_loop().run_in_executor(service.threads, off_loop)
+    # Most requests are prepared at once, and need no task to watch their client.
+    if not (await asyncio.wait([working], timeout=_PATIENCE_SECONDS))[0]:
+        await _unless_client_leaves(http, working, exchange)
+    return working.result()
+
+
+async def _unless_client_leaves(
+    http: Request, work: asyncio.Future[Response], exchange: Exchange
+) -> None:
+    """Work that still waits for a thread is dropped. Work on one ends at its next stage."""
+    leaving: asyncio.Future[Any] = asyncio.ensure_future(http.receive())
+    try:
+        await asyncio.wait([work, leaving], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        leaving.cancel()
+        exchange.trace.is_abandoned = work.cancel()
+    if work.cancelled():
+        raise ClientDisconnect
 
 
 def _parse(raw: bytearray, shape: type[B], service: Service, exchange: Exchange) -> B:

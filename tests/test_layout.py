@@ -24,7 +24,6 @@ BORROWED = {
     "jinja2.runtime:Macro.__call__": "d95f3a488012",
     "jinja2.sandbox:SandboxedEnvironment.call": "dec31de35df6",
     "jinja2.sandbox:SandboxedEnvironment.getattr": "d5022b42a942",
-    "zmq._future:_AsyncSocket.recv_multipart": "e951b42b5698",
 }
 
 
@@ -45,7 +44,7 @@ def test_a_borrowed_part_is_as_it_was_read(name):
     assert hashlib.sha256(source.encode()).hexdigest()[:12] == BORROWED[name]
 
 
-@pytest.mark.parametrize("name", ["jinja2", "pyzmq", "uvicorn", "vllm"])
+@pytest.mark.parametrize("name", ["jinja2", "uvicorn", "vllm"])
 def test_a_library_whose_private_parts_we_use_has_an_upper_bound(name):
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     (requirement,) = (each for each in map(Requirement, listed) if each.name == name)

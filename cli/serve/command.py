@@ -1,58 +1,129 @@
 """`toolwire serve`."""
 
 import argparse
-import gc
 import inspect
 import logging
+import os
 import pkgutil
 import signal
+import socket
 import ssl
 import sys
-from dataclasses import fields
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve.flags import read_flags
+from toolwire.cli.serve.front_ends import Supervisor, leave_word, own_place
 from toolwire.cli.serve.listener import address_of, exposure, listening, tls_of
 from toolwire.cli.serve.logs import start_logging, vllm_logging_flags
 from toolwire.cli.serve.vllm_flags import notices
+from toolwire.models.engines.link import Launcher, Link
 from toolwire.models.options import ModelOptions
+from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import LoadError
+from toolwire.server.runtime.processes import leaving_no_children
+from toolwire.server.runtime.tls import Tls
 from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
+
+Serve = Callable[[Peers, socket.socket, Link], int | None]
 
 
 def main(argv: list[str]) -> int:
     # As a container's first process, it would otherwise ignore the signal until uvicorn runs.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     flags, engine_flags = read_flags(argv)
-    settings, tls = settings_of(flags), tls_of(flags)
+    settings, tls, options = settings_of(flags), tls_of(flags), model_options(flags, engine_flags)
     middleware = [_imported(name) for name in flags.middleware]
     start_logging(flags)
-    # A busy port should show now, and not after minutes of loading.
-    with listening(flags) as listener:
-        gc.disable()  # Importing torch and vLLM makes millions of objects that are no garbage.
-        from toolwire.models.model import open_model
-        from toolwire.server.app import app_for
-        from toolwire.server.runtime.run import RunOptions, run
+    serve = partial(_serve, flags, settings, options, tls, middleware)
+    place = own_place()
+    try:
+        status = (
+            _as_one_of_several(serve, *place)
+            if place
+            else _as_the_server(serve, argv, flags, settings, options)
+        )
+    except LoadError as error:
+        raise UsageError(str(error)) from None
+    if status is None:
+        os._exit(0)  # Python would wait for the threads that still download.
+    return status
 
-        try:
-            app = app_for(open_model(flags.model, model_options(flags, engine_flags)), settings)
-            gc.freeze()
-            gc.enable()
-            for layer in middleware:
-                (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)
-            for notice in notices(flags):
-                logger.info(notice)
-            is_guarded = bool(settings.api_keys) or flags.ssl_cert_reqs == ssl.CERT_REQUIRED
-            if warning := exposure(listener.getsockname(), is_guarded):
-                logger.warning(warning)
-            logger.info("Loading the model for %s", address_of(listener, bool(tls)))
-            given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}
-            return run(app, listener, tls, RunOptions(**given))
-        except LoadError as error:
-            raise UsageError(str(error)) from None
+
+def _as_the_server(
+    serve: Serve,
+    argv: list[str],
+    flags: argparse.Namespace,
+    settings: Settings,
+    options: ModelOptions,
+) -> int | None:
+    # A busy port should show now, and not after minutes of loading.
+    with listening(flags) as listener, leaving_no_children(), ExitStack() as stack:
+        _announce(flags, settings, listener, bool(flags.ssl_certfile))
+        peers = ALONE
+        if flags.api_server_count > 1:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolwire-")))
+            peers = Peers(0, flags.api_server_count, folder, int(time.time()))
+        link = stack.enter_context(closing(Launcher(flags.model, options, peers)))
+        return (
+            Supervisor(argv, listener, peers).run()
+            if peers.folder
+            else serve(peers, listener, link)
+        )
+
+
+def _as_one_of_several(serve: Serve, peers: Peers, listener: socket.socket) -> int | None:
+    assert peers.folder
+    try:
+        if status := serve(peers, listener, Link(peers.folder)):
+            leave_word(peers, "the engine has died")
+    except LoadError as error:
+        leave_word(peers, str(error))
+        return 2
+    return status
+
+
+def _serve(
+    flags: argparse.Namespace,
+    settings: Settings,
+    options: ModelOptions,
+    tls: Tls | None,
+    middleware: list[Any],
+    peers: Peers,
+    listener: socket.socket,
+    link: Link,
+) -> int | None:
+    from toolwire.models.model import open_model
+    from toolwire.server.app import app_for
+    from toolwire.server.runtime.run import RunOptions, run
+
+    if peers.folder and not settings.store:
+        settings = replace(settings, store=f"sqlite:///{peers.folder}/responses")
+    app = app_for(partial(open_model, flags.model, options, peers, link), options, settings, peers)
+    for layer in middleware:
+        (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)
+    given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}
+    return run(app, listener, tls, RunOptions(**given))
+
+
+def _announce(
+    flags: argparse.Namespace, settings: Settings, listener: socket.socket, is_encrypted: bool
+) -> None:
+    for notice in notices(flags):
+        logger.info(notice)
+    is_guarded = bool(settings.api_keys) or flags.ssl_cert_reqs == ssl.CERT_REQUIRED
+    if warning := exposure(listener.getsockname(), is_guarded):
+        logger.warning(warning)
+    logger.info("Loading the model for %s", address_of(listener, is_encrypted))
 
 
 def settings_of(flags: argparse.Namespace) -> Settings:
@@ -70,9 +141,18 @@ def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOp
     if flags.tool_call_parser:
         if format:
             raise UsageError("--format and --tool-call-parser set the same thing; give one")
-        format = format_for_vllm_name(flags.tool_call_parser, "--tool-call-parser")
+        try:
+            format = format_for_vllm_name(flags.tool_call_parser, "--tool-call-parser")
+        except LoadError as error:
+            raise UsageError(str(error)) from None
     same = ["engine", "chat_template", "reasoning_parser", "tool_strict_level"]
-    same += ["encoding_cache_mb", "turn_cache_mb", "engine_urls", "engine_api_key"]
+    same += [
+        "encoding_cache_mb",
+        "turn_cache_mb",
+        "engine_urls",
+        "engine_api_key",
+        "engine_timeout",
+    ]
     # systemd and `timeout` signal the engine too, which would otherwise abort all its requests.
     patience = f"--shutdown-timeout={round(flags.shutdown_timeout)}"
     return ModelOptions(

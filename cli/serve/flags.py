@@ -18,7 +18,7 @@ from toolwire.cli.serve.vllm_flags import (
     takes_list,
     takes_value,
 )
-from toolwire.models.options import without_idle_negations
+from toolwire.models.options import ModelOptions, without_idle_negations
 from toolwire.server.settings import Limits, Settings, flag_of
 
 _DESCRIPTION = "Serve a model. Every other flag goes to the engine; see `vllm serve --help=all`."
@@ -141,6 +141,7 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     for flag, default, meaning in [
         ("--shutdown-timeout", 30, "for open requests, after SIGTERM or Ctrl-C"),
+        ("--engine-timeout", ModelOptions.engine_timeout, "until a silent engine counts as frozen"),
         ("--sse-keep-alive-interval", Settings.sse_keep_alive_interval, "0 sends none"),
     ]:
         add(flag, type=values.seconds, default=default, metavar="SECONDS", help=meaning + _DEFAULT)
@@ -151,6 +152,14 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         default=Settings.store_expiry,
         metavar="SECONDS",
         help=f"for which it keeps them{_DEFAULT}",
+    )
+    add(
+        "--api-server-count",
+        "-asc",
+        type=values.positive,
+        default=1,
+        metavar="N",
+        help="HTTP processes",
     )
     add("--root-path", metavar="PATH", help="the prefix under which a proxy shows the server")
     add("--middleware", action="extend", nargs="+", default=[], metavar="MODULE.NAME")

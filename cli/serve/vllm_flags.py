@@ -50,7 +50,6 @@ REFUSED_SWITCHES = {
 
 REFUSED_VALUES: dict[str, tuple[str | None, str]] = {
     "anthropic-disabled-thinking-effort": ("auto", _BY_TEMPLATE),
-    "api-server-count": ("1", "one process serves HTTP"),
     "cohere-format": ("cmd4", _NO_COHERE),
     "data-parallel-supervisor-port": (None, _NO_SUPERVISOR),
     "dp-supervisor-probe-failure-threshold": (None, _NO_SUPERVISOR),
@@ -118,12 +117,11 @@ class Switch(argparse.Action):
 
 def add_vllm_flags(parser: argparse.ArgumentParser) -> None:
     for name in [*ALWAYS_TRUE, *NEEDLESS, *REFUSED_SWITCHES, *REFUSED_VALUES]:
-        flags = [f"--{name}", *(["-asc"] if name == "api-server-count" else [])]
         if name in REFUSED_VALUES or name == "chat-template-content-format":
             count = "+" if name == "lora-modules" else None
-            parser.add_argument(*flags, dest=name, nargs=count, help=argparse.SUPPRESS)
+            parser.add_argument(f"--{name}", dest=name, nargs=count, help=argparse.SUPPRESS)
         else:
-            parser.add_argument(*flags, dest=name, action=Switch, help=argparse.SUPPRESS)
+            parser.add_argument(f"--{name}", dest=name, action=Switch, help=argparse.SUPPRESS)
 
 
 def refuse_vllm_flags(flags: argparse.Namespace) -> None:

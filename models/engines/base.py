@@ -20,7 +20,8 @@ class Task:
     cache_salt: str | None = None
     block_hashes: list[bytes] | None = None
     replica: int | None = None
-    """None leaves the choice to the engine."""
+    """None where there is only one."""
+    trace_headers: Mapping[str, str] | None = None
 
 
 @dataclass(slots=True)
@@ -53,8 +54,18 @@ class Engine(GrammarReader, Protocol):
     @property
     def dead(self) -> bool: ...
 
+    @property
+    def frozen(self) -> bool:
+        """Whether it has stopped answering. Its tasks have then failed, but it may recover."""
+
+    def metrics(self) -> bytes:
+        """Its own series, in Prometheus's text format. Runs off the event loop."""
+
     def load(self) -> EngineFacts:
         """This blocks, often for minutes. Raises LoadError."""
+
+    def attach(self) -> None:
+        """Called on the event loop once it has loaded, for what it must hear without a task."""
 
     def generate(self, task: Task) -> AsyncGenerator[Step]:
         """Ends with a finish or raises RequestError. Closing the stream aborts the task."""

@@ -3,15 +3,17 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from toolwire.models.loading.checkpoint import Checkpoint
 from toolwire.models.loading.probe import CALL, TOOL, Probe, reads_call
 from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.models.request.errors import LoadError
 from toolwire.parsers import Call, Format, load_format, write_calls
 from toolwire.parsers.registry import all_formats
+
+if TYPE_CHECKING:
+    from toolwire.models.loading.checkpoint import Checkpoint
 
 DEFAULT_FORMAT = "hermes"
 
@@ -24,7 +26,7 @@ class Detection:
     """Whether the template itself tells the model of this language."""
 
 
-def detect(checkpoint: Checkpoint, options: Mapping[str, Any], given: Format | None) -> Detection:
+def detect(checkpoint: "Checkpoint", options: Mapping[str, Any], given: Format | None) -> Detection:
     """The format to use, preferring the dialect that the template writes."""
     template = checkpoint.template
     if template is None:
@@ -42,7 +44,10 @@ def detect(checkpoint: Checkpoint, options: Mapping[str, Any], given: Format | N
 
 
 def prompt_builder(
-    checkpoint: Checkpoint, detection: Detection, options: Mapping[str, Any], reasons: bool = False
+    checkpoint: "Checkpoint",
+    detection: Detection,
+    options: Mapping[str, Any],
+    reasons: bool = False,
 ) -> PromptBuilder:
     template, format, abilities = checkpoint.template, detection.format, {}
     if template:
@@ -64,7 +69,7 @@ def format_for_vllm_name(name: str, flag: str) -> Format:
 
 
 def _candidates(
-    checkpoint: Checkpoint, template: Template, options: Mapping[str, Any]
+    checkpoint: "Checkpoint", template: Template, options: Mapping[str, Any]
 ) -> Iterator[Detection]:
     """From the strongest evidence to none."""
     formats = sorted(all_formats(), key=lambda format: format.priority)

@@ -24,6 +24,7 @@ class PromptEncoder:
 
     def refuse_huge(self, text: str, scope: Scope, max_length: int, trace: Trace) -> None:
         def count(piece: str) -> int:
+            trace.check_wanted()
             return _length(self._encoder.encode(self._split(piece), {}, scope, trace))
 
         refuse_huge(text, count, max_length)

@@ -13,6 +13,7 @@ from cachetools import LRUCache
 
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import NO_IDS, Ids, packed
+from toolwire.models.peers import ALONE, Journal, Peers
 from toolwire.models.prefixes.turns import GeneratedTurn, TurnStart, with_turn
 from toolwire.models.request.conversation import Message
 from toolwire.models.request.request import Scope
@@ -61,7 +62,8 @@ class Prefix:
 
 
 class PrefixIndex:
-    def __init__(self, prompt_bytes: int, turn_bytes: int) -> None:
+    def __init__(self, prompt_bytes: int, turn_bytes: int, peers: Peers = ALONE) -> None:
+        self._journal = Journal(peers.folder) if peers.folder else None
         self._encoded: BoundedCache[Key, Encoded] = BoundedCache(prompt_bytes, _encoded_size)
         self._turns: BoundedCache[Key, Sequence[GeneratedTurn]] = BoundedCache(turn_bytes, _size)
         self._replicas: LRUCache[Key, int] = LRUCache(_PLACED_PROMPTS)
@@ -71,6 +73,7 @@ class PrefixIndex:
         """`hashes` stand for each place at which an earlier prompt may have ended."""
         keys = [(scope, each) for each in hashes][::-1]
         with self._lock:
+            self._catch_up()
             last = next(filter(self._encoded.__contains__, keys), None)
             placed = next(filter(self._replicas.__contains__, keys), None)
             answered = filter(self._turns.__contains__, keys)
@@ -87,18 +90,35 @@ class PrefixIndex:
 
     def keep_turn(self, key: Key, start: TurnStart, generated: Sequence[int]) -> None:
         """Takes a turn that ended on its stop token, which `generated` leaves out."""
-        turn = GeneratedTurn(start, start.ids + packed(generated))
-        with self._lock:
-            self._turns[key] = with_turn(self._turns.get(key, ()), turn)
+        if self._turns.maxsize:
+            self._share(key, GeneratedTurn(start, start.ids + packed(generated)))
 
     def replica(self, prefix: Prefix) -> int | None:
         """An equal prompt may have been placed since this one was looked up."""
         with self._lock:
+            self._catch_up()
             return self._replicas.get(prefix.key, prefix.replica)
 
     def keep_replica(self, key: Key, replica: int) -> None:
-        with self._lock:
-            self._replicas[key] = replica
+        self._share(key, replica)
+
+    def _share(self, key: Key, news: GeneratedTurn | int) -> None:
+        """The next turn may come to another front end. An encoded prompt only saves time there."""
+        if self._journal:
+            self._journal.write((key, news))
+        else:
+            with self._lock:
+                self._learn(key, news)
+
+    def _catch_up(self) -> None:
+        for key, news in self._journal.unread() if self._journal else ():
+            self._learn(key, news)
+
+    def _learn(self, key: Key, news: GeneratedTurn | int) -> None:
+        if isinstance(news, int):
+            self._replicas[key] = news
+        else:
+            self._turns[key] = with_turn(self._turns.get(key, ()), news)
 
 
 def message_hashes(messages: Sequence[Message]) -> Iterator[int]:

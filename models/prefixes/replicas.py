@@ -6,6 +6,7 @@ Sharing a system prompt and tools does not continue a conversation, so new ones 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from toolwire.models.peers import ALONE, Peers, Tally
 from toolwire.models.prefixes.index import Prefix, PrefixIndex
 from toolwire.models.request.trace import Trace
 
@@ -14,10 +15,12 @@ _LOAD_FACTOR, _LOAD_MARGIN = 1.5, 8
 
 
 class Replicas:
-    def __init__(self, index: PrefixIndex, count: int, batch_size: int) -> None:
+    def __init__(
+        self, index: PrefixIndex, count: int, batch_size: int, peers: Peers = ALONE
+    ) -> None:
         self._index, self._batch_size = index, batch_size
-        self._open = [0] * count
-        self._rotation = list(range(count))
+        self._open = Tally(peers, "replicas", count)
+        self._rotation = [(peers.index + turn) % count for turn in range(count)]
 
     @contextmanager
     def place(self, prefix: Prefix, trace: Trace) -> Iterator[int]:
@@ -26,20 +29,21 @@ class Replicas:
         rank = self._least_loaded() if home is None or self._is_overloaded(home) else home
         trace.looked_up("replica", rank == home)
         self._index.keep_replica(prefix.key, rank)
-        self._open[rank] += 1
+        self._open.add(rank, 1)
         try:
             yield rank
         finally:
-            self._open[rank] -= 1
+            self._open.add(rank, -1)
 
     def _is_overloaded(self, rank: int) -> bool:
-        load, least = self._open[rank], min(self._open)
+        loads = self._open.totals()
+        load, least = loads[rank], min(loads)
         would_wait = least < self._batch_size <= load
         return would_wait or load >= _LOAD_FACTOR * least + _LOAD_MARGIN
 
     def _least_loaded(self) -> int:
         """Equally loaded replicas take turns."""
-        rank = min(self._rotation, key=self._open.__getitem__)
+        rank = min(self._rotation, key=self._open.totals().__getitem__)
         self._rotation.remove(rank)
         self._rotation.append(rank)
         return rank

@@ -5,6 +5,7 @@ each marker in client text gets a secret run of digits after its first character
 whole after rendering is the template's. The digits are taken out again before encoding.
 """
 
+import os
 import re
 import secrets
 from collections.abc import Collection, Iterable
@@ -14,7 +15,9 @@ from typing import Any
 from toolwire.models.request.conversation import Conversation, Message, OfferedTool, PastCall
 from toolwire.models.vocabulary import Vocabulary
 
-GUARD = str(10**23 + secrets.randbelow(9 * 10**23))
+GUARD_VARIABLE = "TOOLWIRE_GUARD"
+"""Hands the digits on to several front ends, which compare hashes of guarded text."""
+GUARD = os.environ.pop(GUARD_VARIABLE, None) or str(10**23 + secrets.randbelow(9 * 10**23))
 
 # Templates look these up, so they stay as they are even where `<type>` is a token.
 _SCHEMA_KEYWORDS = frozenset(["description", "enum", "items", "properties", "required", "type"])

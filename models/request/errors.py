@@ -24,6 +24,7 @@ class UnavailableError(RequestError):
 class EngineError(RequestError):
     def __init__(self, cause: str) -> None:
         super().__init__(f"the engine failed: {cause}", code="engine_error")
+        self.args = (cause,)  # Unpickling calls this again.
 
 
 class EngineUnavailableError(EngineError, UnavailableError):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from toolwire.models.request.errors import RequestError
+
 Cache = Literal["message", "encoding", "prompt", "block", "turn", "grammar", "replica"]
 CallOutcome = Literal["valid", "invalid", "cut"]
 CACHES, CALL_OUTCOMES = get_args(Cache), get_args(CallOutcome)
@@ -36,12 +38,20 @@ class Trace:
     """None unless this request had a grammar built."""
     calls: list[CallOutcome] = field(default_factory=list)
     finishes: list[Finish] = field(default_factory=list)
+    propagated: dict[str, str] = field(default_factory=dict)
+    """The client's `traceparent` and `tracestate`."""
+    is_abandoned: bool = False
     first_output_seconds: float | None = None
     start: float = field(default_factory=time.perf_counter)
 
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self.start
+
+    def check_wanted(self) -> None:
+        """Between the stages of work that cannot be interrupted."""
+        if self.is_abandoned:
+            raise RequestError("the client has left")
 
     def looked_up(self, cache: Cache, hits: int, of: int = 1) -> None:
         self.hits[cache] += hits

@@ -4,24 +4,15 @@ Run as a script, this is the reaper: nothing in a server that gets SIGKILL can e
 """
 
 import os
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing import resource_tracker
 
 import psutil
 
 _LOOK_SECONDS = 0.5
-
-
-def shield_from_ctrl_c() -> None:
-    """A terminal signals the engine too. Processes that this thread starts will not hear it."""
-    if sys.platform != "win32":
-        resource_tracker.ensure_running()  # Starting it later would undo the mask.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 @contextmanager

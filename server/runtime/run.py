@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import socket
 import time
 from collections.abc import Callable
@@ -17,7 +16,6 @@ from fastapi import FastAPI
 from toolwire.models.request.errors import LoadError, UnavailableError
 from toolwire.server.guards.admission import shutting_down
 from toolwire.server.guards.connection import BoundedProtocol
-from toolwire.server.runtime.processes import leaving_no_children
 from toolwire.server.runtime.service import Service
 from toolwire.server.runtime.tls import Tls
 
@@ -34,17 +32,15 @@ class RunOptions:
     max_headers: int
 
 
-def run(app: FastAPI, listener: socket.socket, tls: Tls | None, options: RunOptions) -> int:
-    """The exit status. Raises LoadError if the model does not load."""
-    service: Service = app.state.service
+def run(app: FastAPI, listener: socket.socket, tls: Tls | None, options: RunOptions) -> int | None:
+    """The exit status, or None if it was stopped while it loaded. Raises LoadError."""
     server = HttpServer(app, tls, options)
-    with leaving_no_children():
-        server.run([listener])
-    if not service.loaded:
-        if server.failure:
-            raise LoadError(server.failure)
-        os._exit(0)  # Python would wait for the threads that still download or load.
-    return 1 if server.failure else 0
+    server.run([listener])
+    if app.state.service.loaded:
+        return 1 if server.failure else 0
+    if server.failure:
+        raise LoadError(server.failure)
+    return None
 
 
 class HttpServer(uvicorn.Server):
@@ -72,6 +68,16 @@ class HttpServer(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._signals += 1
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """Among several front ends, one that is not ready leaves the connections to the others."""
+        service, peers = self._service, self._service.peers
+        service.start()
+        if peers.folder and (peers.index or peers.is_ready()):
+            await _until(
+                lambda: self._signals or service.failure or (service.loaded and peers.is_ready())
+            )
+        await super().startup(sockets)
 
     async def on_tick(self, counter: int) -> bool:
         await super().on_tick(counter)

@@ -1,20 +1,23 @@
 """The model behind the routes, and whether it can take requests."""
 
+import asyncio
 import gc
 import logging
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from fastapi import Request
 
 from toolwire.models.model import Model
+from toolwire.models.options import ModelOptions
+from toolwire.models.peers import Peers
 from toolwire.models.request.errors import LoadError, UnavailableError, first_line
 from toolwire.server.dialects.history_cache import HistoryCache
 from toolwire.server.dialects.responses.store import Store
 from toolwire.server.errors import Refusal
 from toolwire.server.guards.admission import OpenRequests
-from toolwire.server.runtime.processes import shield_from_ctrl_c
 from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -24,62 +27,91 @@ _PREPARING_THREADS = 16
 
 
 class Service:
-    def __init__(self, model: Model, settings: Settings) -> None:
-        self.model, self.settings = model, settings
-        self.requests, self.responses = OpenRequests(settings), Store()
-        self.histories = HistoryCache(settings, model.options.history_cache_bytes)
+    def __init__(
+        self,
+        open_model: Callable[[], Model],
+        options: ModelOptions,
+        settings: Settings,
+        peers: Peers,
+    ) -> None:
+        self._open_model, self._options, self.settings, self.peers = (
+            open_model,
+            options,
+            settings,
+            peers,
+        )
+        self.requests = OpenRequests(settings, peers)
+        self.responses = Store()
+        self.histories = HistoryCache(settings, options.history_cache_bytes)
         self.threads = ThreadPoolExecutor(_PREPARING_THREADS, "prepare")
-        self.started = int(time.time())
+        self.started = peers.started or int(time.time())
+        self.model: Model | None = None
         self.loaded = False
+        self._loading: threading.Thread | None = None
         self._load_failure: str | None = None
 
     @property
     def names(self) -> list[str]:
-        return list(self.model.options.served_model_names) or [self.model.name]
+        return list(self._options.served_model_names) or [self.loaded_model().name]
 
     @property
     def failure(self) -> str | None:
         """Why this process will never serve again."""
-        return "the engine has died" if self.model.engine.dead else self._load_failure
+        return (
+            "the engine has died" if self.model and self.model.engine.dead else self._load_failure
+        )
 
     def start(self) -> None:
         """Load in the background, so that health checks get an answer meanwhile."""
-        threading.Thread(target=self._load, name="load", daemon=True).start()
+        if not self._loading:
+            loop = asyncio.get_running_loop()
+            self._loading = threading.Thread(target=self._load, args=(loop,), daemon=True)
+            self._loading.start()
 
     def stop(self) -> None:
-        self.model.engine.close()
+        if self.model:
+            self.model.engine.close()
 
     def check_live(self) -> None:
         if failure := self.failure:
             raise UnavailableError(failure, code="engine_error")
+        if self.model and self.model.engine.frozen:
+            raise UnavailableError(
+                "the engine does not answer (--engine-timeout)", code="engine_error"
+            )
 
-    def check_loaded(self) -> None:
+    def loaded_model(self) -> Model:
         self.check_live()
-        if not self.loaded:
+        if not (self.loaded and self.model):
             raise UnavailableError("the model is still loading", code="not_ready")
+        return self.model
 
     def model_called(self, name: str | None) -> Model:
         """Agents send fixed names, so any will do unless the operator has named the model."""
-        if name and self.model.options.served_model_names and name not in self.names:
+        if name and self._options.served_model_names and name not in self.names:
             message = f"the model {name!r:.200} does not exist; served: {', '.join(self.names)}"
             raise Refusal(404, message, "model", "model_not_found")
-        self.check_loaded()
-        return self.model
+        return self.loaded_model()
 
-    def _load(self) -> None:
-        shield_from_ctrl_c()
+    def _load(self, loop: asyncio.AbstractEventLoop) -> None:
         try:
-            self.model.load()
+            self.model = model = self._open_model()
+            model.load()
         except Exception as error:
             if not isinstance(error, LoadError):
                 logger.exception("Loading failed")
             self._load_failure = first_line(error)
             return
-        # Left alone, the collector would walk torch's and vLLM's objects in mid-stream.
+        # Left alone, the collector would walk the libraries' objects in mid-stream.
         gc.collect()
         gc.freeze()
+        loop.call_soon_threadsafe(self._begin_serving, model)
+
+    def _begin_serving(self, model: Model) -> None:
+        model.engine.attach()
         self.loaded = True
-        logger.info("Ready to serve %s", self.model.name)
+        self.peers.note_ready()
+        logger.info("Ready to serve %s", model.name)
 
 
 def service_of(http: Request) -> Service:

@@ -1,7 +1,14 @@
 """The routes that tell about the server: health and metrics."""
 
 from fastapi import APIRouter, Request, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    REGISTRY,
+    CollectorRegistry,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from toolwire.server.runtime.service import service_of
 from toolwire.server.wire import json_response
@@ -14,7 +21,7 @@ router = APIRouter()
 async def health(http: Request) -> Response:
     """Readiness: the server can generate, and takes new requests."""
     service_of(http).requests.check_open()
-    service_of(http).check_loaded()
+    service_of(http).loaded_model()
     return json_response({"status": "ready"})
 
 
@@ -27,6 +34,11 @@ async def live(http: Request) -> Response:
 
 
 @router.get("/metrics")
-def metrics() -> Response:
-    """vLLM registers its own series in the same registry."""
-    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+def metrics(http: Request) -> Response:
+    """The series of all front ends, those of this process, and the engine's."""
+    service, registry = service_of(http), REGISTRY
+    if service.peers.folder:
+        ProcessCollector(registry=(registry := CollectorRegistry()))
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    engines = service.model.engine.metrics() if service.model and service.loaded else b""
+    return Response(generate_latest(registry) + engines, media_type=CONTENT_TYPE_LATEST)

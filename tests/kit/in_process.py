@@ -52,7 +52,7 @@ def serving(model, *words, max_length=None, **options):
         length = max_length or config["max_position_embeddings"]
         engine = ScriptedEngine(checkpoint, Path(folder), length)
         served = Model(checkpoint, engine, replace(model_options(flags, engine_flags), **options))
-        app = app_for(served, settings_of(flags))
+        app = app_for(lambda: served, served.options, settings_of(flags))
         given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}
         server = HttpServer(app, None, RunOptions(**given | {"shutdown_timeout": 0}))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

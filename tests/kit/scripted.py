@@ -25,7 +25,7 @@ IDLE_STEP_SECONDS = 0.01
 
 class ScriptedEngine:
     name = "scripted"
-    dead = False
+    dead = frozen = False
     to_ebnf = staticmethod(to_ebnf)
 
     def __init__(self, checkpoint, folder, max_length):
@@ -75,6 +75,12 @@ class ScriptedEngine:
         finally:
             self.running -= 1
             self._keep_blocks(task, said[:-1])  # The last token is never computed.
+
+    def attach(self):
+        pass
+
+    def metrics(self):
+        return b""
 
     def close(self):
         pass

@@ -1,178 +1,49 @@
-"""The fallback for machines without a GPU: transformers, one request at a time."""
+"""The front end's side of the engine for machines without a GPU."""
 
-import argparse
 import asyncio
 import logging
-import re
-import threading
-from collections.abc import AsyncGenerator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
+from collections.abc import AsyncGenerator
+from contextlib import suppress
 
-import torch
-import xgrammar
-from transformers import AutoModelForCausalLM
-
-from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
-from toolwire.models.engines.reading_grammars import to_ebnf
-from toolwire.models.engines.transformers.kv_cache import CachedModel
-from toolwire.models.engines.transformers.sampler import Sampler, top_logprobs
-from toolwire.models.loading.checkpoint import Checkpoint, hub_options, source_flags
-from toolwire.models.request.errors import EngineError, LoadError, first_line
-from toolwire.models.request.sampling import NEUTRAL
+from toolwire.models.engines.base import EngineFacts, Step, Task
+from toolwire.models.engines.link import LaunchedEngine, received, while_loading
+from toolwire.models.request.errors import EngineUnavailableError
 
 logger = logging.getLogger(__name__)
 
-PREFILL_CHUNK = 256
-"""A prompt is computed in pieces, so that an abort need not wait for all of it."""
-_COMPILED_GRAMMAR_BYTES = 256 << 20
-_UNSTATED_LENGTH = 8192
-_DTYPES = {"half": "float16", "float": "float32"} | {
-    name: name for name in ("auto", "bfloat16", "float16", "float32")
-}
+_LOOK_SECONDS = 0.5
 
 
-class TransformersEngine:
+class TransformersEngine(LaunchedEngine):
     name = "transformers"
-    dead = False
-    to_ebnf = staticmethod(to_ebnf)
-
-    def __init__(self, checkpoint: Checkpoint, flags: Sequence[str], reason: str) -> None:
-        self._checkpoint, self._flags = checkpoint, _read_flags(flags, reason)
-        self._worker = ThreadPoolExecutor(1, "engine")
-        self._closed = False
 
     def load(self) -> EngineFacts:
-        flags, tokenizer = self._flags, self._checkpoint.vocabulary.tokenizer
-        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-        dtype = _best_dtype(device) if flags.dtype == "auto" else _DTYPES[flags.dtype]
-        try:
-            model = AutoModelForCausalLM.from_pretrained(
-                self._checkpoint.name,
-                dtype=dtype,
-                trust_remote_code=flags.trust_remote_code,
-                **hub_options(flags),
-            ).to(device)
-        except Exception as error:
-            raise LoadError(f"cannot load the weights: {first_line(error)}") from error
-        logger.info("Loaded the weights on %s as %s", device, model.dtype)
-        config, generation = model.config.get_text_config(), model.generation_config.to_diff_dict()
-        longest = getattr(config, "max_position_embeddings", None)
-        if longest and (flags.max_model_len or 0) > longest:
-            raise LoadError(f"--max-model-len is above the model's own length of {longest}")
-        stop_ids = eos_ids(generation.get("eos_token_id"), tokenizer.eos_token_id)
-        generation["max_tokens"] = generation.get("max_new_tokens")
-        known = (name for name in [*NEUTRAL, "max_tokens"] if generation.get(name) is not None)
-        defaults = {name: generation[name] for name in known}
-        tokens = xgrammar.TokenizerInfo.from_huggingface(
-            tokenizer, vocab_size=config.vocab_size, stop_token_ids=sorted(stop_ids)
-        )
-        self._compiler = xgrammar.GrammarCompiler(tokens, cache_limit_bytes=_COMPILED_GRAMMAR_BYTES)
-        self._model = CachedModel(model)
-        return EngineFacts(flags.max_model_len or longest or _UNSTATED_LENGTH, stop_ids, defaults)
-
-    def check_grammar(self, grammar: str) -> None:
-        self._compiler.compile_structural_tag(grammar)
+        loaded: tuple[EngineFacts, str] = while_loading(self._link, "load")
+        facts, news = loaded
+        logger.info(news)
+        self.watch(lambda: None)  # Each task looks for itself.
+        return facts
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
-        steps: asyncio.Queue[Step | Exception] = asyncio.Queue()
-        loop, aborted = asyncio.get_running_loop(), threading.Event()
-
-        def emit(step: Step | Exception) -> None:
-            loop.call_soon_threadsafe(steps.put_nowait, step)
-
-        queued = self._worker.submit(self._run, task, emit, aborted)
+        self.check_running()
         try:
-            while True:
-                step = await steps.get()
-                if isinstance(step, Exception):
-                    raise EngineError(first_line(step)) from step
-                yield step
-                if step.finish:
-                    return
+            with await asyncio.to_thread(self._link.open, "generate", task) as connection:
+                while True:
+                    await self._readable(connection.fileno())
+                    step: Step = received(connection)
+                    yield step
+                    if step.finish:
+                        return
+        except (EOFError, OSError):
+            raise EngineUnavailableError("it has stopped") from None
+
+    async def _readable(self, descriptor: int) -> None:
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(descriptor, readable.set)
+        try:
+            while not readable.is_set():
+                self.check_running()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(readable.wait(), _LOOK_SECONDS)
         finally:
-            aborted.set()
-            queued.cancel()
-
-    def close(self) -> None:
-        self._closed = True
-        self._worker.shutdown(wait=False, cancel_futures=True)
-
-    @torch.inference_mode()
-    def _run(
-        self, task: Task, emit: Callable[[Step | Exception], object], aborted: threading.Event
-    ) -> None:
-        try:
-            self._decode(task, emit, lambda: aborted.is_set() or self._closed)
-        except Exception as error:
-            logger.exception("The model failed")
-            self._model.clear()
-            emit(error)
-
-    def _decode(
-        self, task: Task, emit: Callable[[Step], object], is_aborted: Callable[[], bool]
-    ) -> None:
-        options, model = task.sampling, self._model
-        sampler = Sampler(task, self._matcher(task))
-        if not self._flags.enable_prefix_caching:
-            model.clear()
-        cached = model.rewind(task.prompt, task.cache_salt)
-        for start in range(cached, len(task.prompt), PREFILL_CHUNK):
-            if is_aborted():
-                return
-            logits = model.extend(task.prompt[start : start + PREFILL_CHUNK].tolist())
-        for count in range(1, (options.max_tokens or 1) + 1):
-            token = sampler.choose(logits)
-            finish: Literal["stop", "length"] | None = None
-            if token in options.stop_token_ids or count == options.max_tokens:
-                finish = "stop" if token in options.stop_token_ids else "length"
-            wanted = options.logprobs
-            logprobs = None if wanted is None else [top_logprobs(logits, token, wanted)]
-            if is_aborted():
-                return
-            emit(Step([token], finish, cached, logprobs))
-            if finish:
-                return
-            logits = model.extend([token])
-
-    def _matcher(self, task: Task) -> xgrammar.GrammarMatcher | None:
-        if not task.grammar:
-            return None
-        compiled = self._compiler.compile_structural_tag(task.grammar)
-        stops = list(task.sampling.stop_token_ids) or None
-        return xgrammar.GrammarMatcher(compiled, override_stop_tokens=stops)
-
-
-def _best_dtype(device: torch.device) -> str:
-    if device.type != "cpu":
-        return "auto"
-    # Without bfloat16 instructions, prefill in that type is many times slower.
-    native = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
-    return "bfloat16" if native else "float32"
-
-
-def _read_flags(flags: Sequence[str], reason: str) -> argparse.Namespace:
-    parser = source_flags()
-    parser.add_argument("--dtype", choices=_DTYPES, default="auto")
-    parser.add_argument("--max-model-len", type=_token_count)
-    switch = argparse.BooleanOptionalAction
-    parser.add_argument("--enable-prefix-caching", action=switch, default=True)
-    try:
-        known, others = parser.parse_known_args(flags)
-    except argparse.ArgumentError as error:
-        raise LoadError(str(error)) from None
-    if others:
-        named = " ".join(word.split("=")[0] for word in others if word.startswith("-")) or others[0]
-        raise LoadError(f"the transformers engine cannot honour {named}; it runs because {reason}")
-    return known
-
-
-def _token_count(text: str) -> int | None:
-    """As in vLLM: 8k is 8,000, 8K is 8,192, and auto is the model's own length."""
-    if text in ("auto", "-1"):
-        return None
-    units = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
-    found = re.fullmatch(r"(\d+(?:\.\d+)?)([kKmM]?)", text)
-    if not found or (count := int(float(found[1]) * units[found[2]])) < 2:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of tokens")
-    return count
+            loop.remove_reader(descriptor)

@@ -1,190 +1,211 @@
-"""vLLM's AsyncLLM, in this process."""
+"""The front end's side of vLLM: it speaks to the engine cores itself, and imports nothing of it."""
 
 import asyncio
+import threading
+import time
 import uuid
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
-from typing import Any, NoReturn
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Any
 
-import numpy
-from vllm import envs, exceptions
-from vllm.engine.arg_utils import AsyncEngineArgs
-from vllm.inputs import tokens_input
-from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
-from vllm.usage.usage_lib import UsageContext
-from vllm.utils.argparse_utils import FlexibleArgumentParser
-from vllm.v1.engine.async_llm import AsyncLLM
-from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
-
-from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
-from toolwire.models.engines.reading_grammars import to_ebnf
-from toolwire.models.engines.vllm.borrowed import announced_hashing, take_prepared_prompts
-from toolwire.models.engines.vllm.output_socket import receive_directly
-from toolwire.models.options import ModelOptions, without_idle_negations
+from toolwire.models.engines.base import EngineFacts, Step, Task
+from toolwire.models.engines.link import LaunchedEngine, Link, while_loading
+from toolwire.models.engines.vllm.protocol import Codec, hash_function
+from toolwire.models.engines.vllm.report import Report
+from toolwire.models.engines.vllm.sockets import CoreSockets
+from toolwire.models.peers import Peers, Tally
+from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.request import errors
-from toolwire.models.request.errors import LoadError, RequestError, first_line
-from toolwire.models.request.sampling import NEUTRAL
+from toolwire.models.request.errors import RequestError
+from toolwire.models.request.sampling import check_sampling
 
-_PLAIN_OPTIONS = (*NEUTRAL, "max_tokens", "min_tokens", "seed", "ignore_eos", "logprobs")
+_RECORD_SECONDS, _RECORD_TIMEOUT = 0.5, 5
+_REQUESTS, _PREFILLING_TOKENS = range(2)
 
 
-class VllmEngine:
+class _Running:
+    """Collects a task's ids until its reader comes for them."""
+
+    __slots__ = ("cached", "failure", "is_over", "step", "task", "waiter")
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.is_over = task, False
+        self.cached: int | None = None
+        self.step: Step | None = None
+        self.failure: RequestError | None = None
+        self.waiter: asyncio.Future[None] | None = None
+
+    def wake(self) -> None:
+        if self.waiter and not self.waiter.done():
+            self.waiter.set_result(None)
+
+
+class VllmEngine(LaunchedEngine):
     name = "vllm"
-    to_ebnf = staticmethod(to_ebnf)
 
-    def __init__(self, model: str, options: ModelOptions) -> None:
-        flags = [*options.vllm_flags, *options.engine_flags]
-        self._arguments = _read_flags(model, flags, options.served_model_names)
-        self._llm: Any = None
-        self._reporting: asyncio.Task[None] | None = None
-
-    @property
-    def dead(self) -> bool:
-        return bool(self._llm and self._llm.errored)
+    def __init__(self, link: Link, timeout: float, peers: Peers) -> None:
+        super().__init__(link, timeout)
+        self._index, self._queued = peers.index, Tally(peers, "queued", 2)
+        self._running: dict[str, _Running] = {}
+        self._records: deque[tuple[Any, ...]] = deque(maxlen=0)
+        self._recording = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     def load(self) -> EngineFacts:
-        # The default context would give every GPU the batch sizes of a small one.
-        context = UsageContext.OPENAI_API_SERVER
-        try:
-            with announced_hashing() as hashing:
-                self._llm = AsyncLLM.from_engine_args(self._arguments, usage_context=context)
-        except Exception as error:
-            raise LoadError(f"vLLM did not start: {_cause(error)}") from error
-        take_prepared_prompts(self._llm)
-        receive_directly(self._llm.engine_core.resources.output_socket)
-        model, config = self._llm.model_config, self._llm.vllm_config
-        configured = model.try_get_generation_config().get("eos_token_id")
-        parallel = config.parallel_config
-        local = parallel.local_engines_only
-        replicas = parallel.data_parallel_size_local if local else parallel.data_parallel_size
-        return EngineFacts(
-            model.max_model_len,
-            eos_ids(configured, self._llm.get_tokenizer().eos_token_id),
-            model.get_diff_sampling_param(),
-            # With a seed of its own for each replica, the hashes are left to them.
-            hashing[0] if len(set(hashing)) == 1 else None,
-            replicas if config.cache_config.enable_prefix_caching else 1,
-            config.scheduler_config.max_num_seqs,
-        )
+        report: Report = while_loading(self._link, "load")
+        self._report, self._codec = report, Codec(report.layout, self._index, report.eos_ids)
+        self._sockets = CoreSockets(self._link, report, self._index)
+        self._sockets.wait_for_cores(self._codec.abort([]))
+        self.watch(self._fail_soon)
+        if report.wants_records:
+            self._records = deque()
+            threading.Thread(target=self._keep_recording, name="records", daemon=True).start()
+        hashing = None
+        if report.hashing and (function := hash_function(report.hashing[0])):
+            hashing = BlockHashing(function, *report.hashing[1:])
+        sizes = len(report.identities), report.batch_size
+        return EngineFacts(report.max_length, report.eos_ids, report.defaults, hashing, *sizes)
 
-    def check_grammar(self, grammar: str) -> None:
-        llm, config = self._llm, self._llm.vllm_config
-        try:
-            SamplingParams(structured_outputs=_structured(grammar)).verify(
-                llm.model_config,
-                config.speculative_config,
-                config.structured_outputs_config,
-                llm.get_tokenizer(),
-            )
-        except exceptions.VLLMClientError as error:
-            raise ValueError(str(error.__cause__ or error)) from error
+    def attach(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._sockets.listen(self._loop, self._take)
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
-        self._reporting = self._reporting or asyncio.create_task(self._report())
-        cached = 0
+        self._admit(task)
+        request_id, running = uuid.uuid4().hex, _Running(task)
+        new_future = asyncio.get_running_loop().create_future
+        self._add(request_id, running)
         try:
-            async with aclosing(self._submit(task)) as outputs:
-                async for output in outputs:
-                    delta = output.outputs[0]
-                    cached = cached or output.num_cached_tokens or 0
-                    finish = delta.finish_reason and _finish(delta.finish_reason)
-                    yield Step(delta.token_ids, finish, cached, delta.logprobs and _logprobs(delta))
-        except exceptions.VLLMClientError as error:
-            raise RequestError(first_line(error), getattr(error, "parameter", None)) from error
-        except exceptions.GracefulHTTPError as error:  # Its queue is full.
-            raise errors.UnavailableError(first_line(error)) from error
-        except exceptions.RetryableRequestError as error:
-            raise errors.EngineUnavailableError(first_line(error)) from error
-        except EngineDeadError as error:
-            raise errors.EngineUnavailableError("it has stopped") from error
-        except (exceptions.GenerationError, EngineGenerateError) as error:
-            raise errors.EngineError(first_line(error.__cause__ or error)) from error
+            while True:
+                if step := running.step:
+                    running.step = None
+                    yield step
+                    if step.finish:
+                        return
+                elif running.failure:
+                    raise running.failure
+                else:
+                    running.waiter = new_future()
+                    await running.waiter
+        finally:
+            self._remove(request_id, running)
 
-    def _submit(self, task: Task) -> Any:
-        ids: Any = numpy.frombuffer(task.prompt, numpy.int32).view(_PromptIds)
-        return self._llm.generate(
-            tokens_input(ids, cache_salt=task.cache_salt) | {"block_hashes": task.block_hashes},
-            _sampling_params(task),
-            uuid.uuid4().hex,
-            priority=task.sampling.priority,
-            data_parallel_rank=task.replica,
-            reasoning_ended=True,  # Our grammars describe the reasoning too.
-        )
-
-    async def _report(self) -> None:
-        """vLLM gathers figures for its throughput line until it is asked to write it."""
-        while True:
-            await asyncio.sleep(envs.VLLM_LOG_STATS_INTERVAL)
-            await self._llm.do_log_stats()
+    def metrics(self) -> bytes:
+        self._send_records()
+        return super().metrics()
 
     def close(self) -> None:
-        if self._llm:
-            self._llm.shutdown()
+        if self._loop:
+            self._sockets.stop_listening(self._loop)
+        self._send_records()
+        super().close()
 
+    def _admit(self, task: Task) -> None:
+        self.check_running()
+        limits, queued = self._report.limits, self._queued.totals()
+        check_sampling(task.sampling, limits.vocabulary_size)  # It may be below the tokenizer's.
+        if (task.sampling.logprobs or 0) > limits.max_logprobs:
+            raise RequestError(
+                f"at most {limits.max_logprobs} logprobs are served (--max-logprobs)", "logprobs"
+            )
+        for count, most, flag in [
+            (queued[_REQUESTS], limits.max_queued_requests, "--max-num-queued-reqs"),
+            (queued[_PREFILLING_TOKENS], limits.max_queued_tokens, "--max-num-queued-tokens"),
+        ]:
+            if most is not None and count >= most:
+                raise errors.UnavailableError(f"the engine's queue is full ({flag}); try again")
 
-class _PromptIds(numpy.ndarray[Any, Any]):
-    """The form in which vLLM sends ids to its engine. Packing a list is a tenth of a long turn."""
+    def _add(self, request_id: str, running: _Running) -> None:
+        task, sampling = running.task, running.task.sampling
+        frames = self._codec.request(request_id, task, self._sockets.wave)
+        self._sockets.send(task.replica or 0, frames)
+        self._running[request_id] = running
+        self._queued.add(_REQUESTS, 1)
+        self._queued.add(_PREFILLING_TOKENS, len(task.prompt))
+        options = {
+            "max_tokens_param": sampling.max_tokens,
+            "top_p": sampling.top_p,
+            "temperature": sampling.temperature,
+        }
+        self._records.append(("added", request_id, time.time(), len(task.prompt), options))
 
-    def __bool__(self) -> bool:
-        return self.size > 0  # vLLM tests the prompt as it would a list.
+    def _remove(self, request_id: str, running: _Running) -> None:
+        del self._running[request_id]
+        self._queued.add(_REQUESTS, -1)
+        if running.cached is None:
+            self._queued.add(_PREFILLING_TOKENS, -len(running.task.prompt))
+        if not running.is_over:
+            self._abort(request_id, running.task.replica or 0)
 
+    def _abort(self, request_id: str, replica: int) -> None:
+        self._sockets.try_send(replica, self._codec.abort([request_id]))
+        self._records.append(("aborted", request_id))
 
-class _CheckedParams(SamplingParams):  # type: ignore[misc]
-    """vLLM would parse the grammar again for each request, on the event loop."""
+    def _take(self, frames: list[bytes]) -> None:
+        """One step's outputs. The loop in it runs for every token."""
+        if frames[0] == self._report.layout.dead:
+            self.dead = True
+            self._fail_all()
+            return
+        self._records.append(("stepped", time.time(), frames))
+        interval = self._report.stream_interval
+        for output in self._codec.decode(frames[0]).outputs or ():
+            if (running := self._running.get(output.request_id)) is None:
+                # An abort is on its way, or this is the task of a front end that has died.
+                for replica in range(len(self._report.identities)):
+                    self._abort(output.request_id, replica)
+                continue
+            is_first = running.cached is None
+            if is_first:
+                running.cached = (output.prefill_stats or {}).get("num_cached_tokens", 0)
+                self._queued.add(_PREFILLING_TOKENS, -len(running.task.prompt))
+            if (step := running.step) is None:
+                running.step = step = Step(output.new_token_ids, None, running.cached or 0)
+            else:
+                step.ids += output.new_token_ids
+            if output.new_logprobs:
+                rows = self._codec.logprobs(
+                    output.new_logprobs, frames, running.task.sampling.logprobs or 0
+                )
+                step.logprobs = [*(step.logprobs or ()), *rows]
+            if output.finish_reason is not None:
+                self._finish(running, step, output)
+            if is_first or running.is_over or len(step.ids) >= interval:
+                running.wake()
 
-    def verify(self, model: Any, speculation: Any, structured_outputs: Any, tokenizer: Any) -> None:
-        super().verify(model, speculation, None, tokenizer)
+    def _finish(self, running: _Running, step: Step, output: Any) -> None:
+        running.is_over, error = True, output.error
+        reason = self._report.layout.finish_reasons[output.finish_reason]
+        if not error and (reason == "stop" or reason == "length"):
+            step.finish = "stop" if reason == "stop" else "length"
+            return
+        # The ids that came with the failure are those that the grammar has refused.
+        step.ids = step.ids[: len(step.ids) - len(output.new_token_ids)]
+        running.step = step if step.ids else None
+        if not error:
+            running.failure = errors.EngineError(f"it ended the request with {reason!r}")
+        elif error["code"] == "validation_error":
+            running.failure = RequestError(error["message"])
+        else:
+            kind = errors.EngineUnavailableError if error.get("retryable") else errors.EngineError
+            running.failure = kind(error["message"])
 
+    def _fail_soon(self) -> None:
+        if self._loop and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._fail_all)
 
-def _sampling_params(task: Task) -> Any:
-    sampling = task.sampling
-    return _CheckedParams(
-        **{name: getattr(sampling, name) for name in _PLAIN_OPTIONS},
-        stop_token_ids=list(sampling.stop_token_ids),
-        logit_bias=dict(sampling.logit_bias) or None,
-        structured_outputs=_structured(task.grammar) if task.grammar else None,
-        output_kind=RequestOutputKind.DELTA,
-        detokenize=False,
-        skip_clone=True,
-    )
+    def _fail_all(self) -> None:
+        for running in self._running.values():
+            running.failure = self.trouble()
+            running.wake()
 
+    def _keep_recording(self) -> None:
+        while not (self._closed or self.dead):
+            time.sleep(_RECORD_SECONDS)
+            self._send_records()
 
-def _structured(grammar: str) -> Any:
-    params = StructuredOutputsParams(structural_tag=grammar)
-    params._backend = "xgrammar"
-    return params
-
-
-def _finish(reason: str) -> Any:
-    if reason not in ("stop", "length"):
-        raise errors.EngineError(f"it ended the request with {reason!r}")
-    return reason
-
-
-def _logprobs(delta: Any) -> list[dict[int, float]]:
-    return [{token: entry.logprob for token, entry in top.items()} for top in delta.logprobs]
-
-
-class _Flags(FlexibleArgumentParser):  # type: ignore[misc]
-    def error(self, message: str) -> NoReturn:
-        raise LoadError(" ".join(message.split()))
-
-
-def _read_flags(model: str, flags: Sequence[str], names: Sequence[str]) -> Any:
-    parser = AsyncEngineArgs.add_cli_args(_Flags())
-    given = parser.parse_args([f"--model={model}", *without_idle_negations(flags, parser)])
-    given.served_model_name = list(names) or None
-    arguments = AsyncEngineArgs.from_cli_args(given)
-    if arguments.skip_tokenizer_init:
-        raise LoadError("--skip-tokenizer-init cannot be used: grammars need the tokenizer")
-    structured = arguments.structured_outputs_config
-    if structured.backend not in ("auto", "xgrammar"):
-        raise LoadError("--structured-outputs-config: only the xgrammar backend can be used")
-    structured.backend = "xgrammar"
-    return arguments
-
-
-def _cause(error: Exception) -> str:
-    """pydantic wraps what is wrong with a configuration in several lines."""
-    listed = getattr(error, "errors", None)
-    return " ".join(listed()[0]["msg"].split()) if callable(listed) else first_line(error)
+    def _send_records(self) -> None:
+        with self._recording, suppress(errors.EngineUnavailableError):
+            if batch := [self._records.popleft() for _ in range(len(self._records))]:
+                self._link.call("record", batch, timeout=_RECORD_TIMEOUT)

@@ -154,7 +154,7 @@ def test_the_manual_lists_every_flag_option_and_limit():
         ("m --config missing.yaml", "missing.yaml"),
         ("m --trust-request-chat-template", "--trust-request-chat-template cannot be honoured"),
         ("m --lora-modules a=b c=d", "--lora-modules cannot be honoured"),
-        ("m --api-server-count 4", "--api-server-count cannot be honoured"),
+        ("m --api-server-count 0", "--api-server-count"),
     ],
 )
 def test_a_wrong_flag_is_named(line, named):

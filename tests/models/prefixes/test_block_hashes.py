@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from toolwire.models.engines.vllm.protocol import hash_function
 from toolwire.models.ids import packed
 from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.prefixes.index import Beginning, Encoded, PrefixIndex, id_hashes
@@ -43,7 +44,7 @@ def hashers(algorithm="sha256", block=16, lookahead=0, cache_bytes=1 << 24):
         return hashes
 
     index = PrefixIndex(cache_bytes, 0)
-    hashing = BlockHashing(function, block, kv_cache_utils.NONE_HASH, lookahead)
+    hashing = BlockHashing(hash_function(algorithm), block, kv_cache_utils.NONE_HASH, lookahead)
     return ours, engines
 
 

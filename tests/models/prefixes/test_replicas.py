@@ -1,16 +1,12 @@
 """Conversations stay on their data-parallel replica, and new ones spread."""
 
-import json
 import random
-from collections import Counter
 from contextlib import ExitStack
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.kit.client import as_message, tool
-from tests.kit.server import running
 from tests.models.prompt.helpers import TWO_TURNS
 from toolwire.models.ids import packed
 from toolwire.models.prefixes.index import PrefixIndex, id_hashes, message_hashes
@@ -20,10 +16,6 @@ from toolwire.models.request.request import Scope
 from toolwire.models.request.trace import Trace
 
 HEADER = [2, 198, 1, 520, 9531, 198]  # The end of a message, and the start of the model's turn.
-TOOLS = [tool("grep", path="string", pattern="string")]
-SYSTEM = {"role": "system", "content": "You search this project for its users. " * 100}
-CALL = json.dumps({"name": "grep", "arguments": {"path": ".", "pattern": "cat"}})
-TURN = f"<think>\nSearch for it.\n</think>\n\n<tool_call>\n{CALL}\n</tool_call>"
 
 
 def tokens(count, seed):
@@ -132,49 +124,3 @@ def test_a_failed_request_is_no_longer_load():
     with pytest.raises(RuntimeError), balancer.place(balancer.find(prompt)):
         raise RuntimeError
     assert balancer.rank_of(prompt) == 0
-
-
-@pytest.fixture(scope="module")
-def pair(stand_in):
-    # Without worker processes of their own, the replicas start sooner.
-    flags = "--data-parallel-size", "2", "--distributed-executor-backend", "uni"
-    flags += "--max_model_len", "8K", "--max-num-seqs=8"
-    with running(stand_in("hermes"), *flags, env={"VLLM_HOST_IP": "127.0.0.1"}) as server:
-        yield server
-
-
-def ask(server, messages, **options):
-    """The reply, and the replica whose own metrics counted its prompt."""
-
-    def counts():
-        return [server.metric("vllm:prompt_tokens_total", engine=str(rank)) for rank in (0, 1)]
-
-    before = counts()
-    reply = server.chat(messages=messages, tools=TOOLS, **options)
-    assert reply.finish == "tool_calls", reply
-    (rank,) = [rank for rank, count in enumerate(counts()) if count > before[rank]]
-    return reply, rank
-
-
-@pytest.mark.parametrize("thinking", [True, False])
-def test_two_replicas_share_the_conversations_and_keep_their_caches(pair, thinking):
-    cue = pair.cue(TURN if thinking else TURN.partition("</think>\n\n")[2])
-    options = {"chat_template_kwargs": {"enable_thinking": thinking}}
-    tasks = [f"{cue} Task {n}: {'find every cat. ' * 50}" for n in range(6)]
-    conversations = [[SYSTEM, {"role": "user", "content": task}] for task in tasks]
-    first = [ask(pair, messages, **options) for messages in conversations]
-    assert Counter(rank for _, rank in first) == {0: 3, 1: 3}
-    for n in 0, 2, 5, 3, 4, 1:  # Not in turn, so that taking turns cannot pass.
-        (earlier, home), messages = first[n], conversations[n]
-        result = {"role": "tool", "tool_call_id": earlier.calls[0]["id"], "content": "cat " * 200}
-        messages += [as_message(earlier), result]
-        reply, rank = ask(pair, messages, stream=True, **options)
-        assert rank == home
-        cached = reply.usage["prompt_tokens_details"]["cached_tokens"]
-        assert cached > earlier.usage["prompt_tokens"] - 80  # Less a block, and the opening.
-        messages += [as_message(reply), result | {"tool_call_id": reply.calls[0]["id"]}]
-        assert ask(pair, [*messages, {"role": "user", "content": "Again."}], **options)[1] == home
-
-
-def test_engine_flags_reach_the_engine(pair):
-    assert json.load(pair.send("GET", "/v1/models"))["data"][0]["max_model_len"] == 8192

@@ -155,3 +155,12 @@ def test_client_text_cannot_forge_a_log_line(hermes):
     assert given.startswith("req_")
     [line] = wait_until(lambda: [x for x in hermes.log().splitlines() if given in x])
     assert "path=/a%0Aforged%1B%5B2J status=404" in line
+
+
+def test_a_prompt_is_not_prepared_further_once_its_client_has_left(hermes):
+    before = hermes.metric("toolwire_requests_total", outcome="disconnected")
+    text = " ".join(map(str, range(3_000_000)))
+    started(
+        hermes, "/v1/messages/count_tokens", {"messages": [{"role": "user", "content": text}]}
+    ).close()
+    wait_until(lambda: hermes.metric("toolwire_requests_total", outcome="disconnected") > before)

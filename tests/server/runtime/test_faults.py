@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import ssl
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -31,6 +33,8 @@ enable-log-requests: true
 max-log-len: 30
 disable-access-log-for-endpoints: /models
 disable-log-stats: false
+engine-timeout: 5
+max-logprobs: 3
 middleware: starlette.middleware.gzip.GZipMiddleware
 """
 KEY = {"x-api-key": "dummy-one"}
@@ -63,7 +67,7 @@ def check_each_ends_with_an_error(sent, code):
 
 
 def signal_group(server, number):
-    """As a terminal or systemd does."""
+    """As a terminal does."""
     group = os.getpgid(server.process.pid)
     for process in [server.process, *family_of(server)]:
         if os.getpgid(process.pid) == group:
@@ -75,7 +79,7 @@ def engines_of(server):
 
 
 def test_ctrl_c_lets_open_requests_finish_until_the_timeout(stand_in):
-    with running(stand_in("hermes"), "--shutdown-timeout", "4", env=SLOW | SPAWNED) as server:
+    with running(stand_in("hermes"), "--shutdown-timeout", "4", env=SLOW) as server:
         endless, family = endless_requests(server), family_of(server)
         short = server.send("POST", *asking("chat", server.cue("word " * 40), stream=True))
         signal_group(server, signal.SIGINT)
@@ -116,7 +120,8 @@ def test_sigterm_ends_a_tls_server_as_soon_as_its_streams_have_finished(stand_in
         options = {"verify": trust, "trust_env": False, "timeout": 120}
         with httpx.stream("POST", url + path, json=body, **options) as response:
             family = family_of(server)
-            signal_group(server, signal.SIGTERM)
+            for process in server.process, *family:  # As systemd does.
+                process.terminate()
             lines = [line for line in response.iter_lines() if line.startswith("data: {")]
         choices = [json.loads(line[6:])["choices"][0] for line in lines]
         assert "".join(choice["delta"].get("content", "") for choice in choices) == STORY
@@ -151,6 +156,38 @@ class TestAConfiguredServer:
         assert "quiet" not in by_id
         assert any(line["name"].startswith("vllm.") for line in lines)
         assert "dummy-" not in server.log()
+
+    def test_the_http_process_holds_no_torch_vllm_or_xgrammar(self, server):
+        custom = {
+            "type": "custom",
+            "name": "say",
+            "format": {"type": "grammar", "definition": 'start: "a"'},
+        }
+        assert (
+            server.send("POST", "/v1/responses", {"input": "Hi", "tools": [custom]}, KEY).status
+            == 200
+        )
+        mapped = Path(f"/proc/{server.process.pid}/maps").read_text()
+        assert "tokenizers" in mapped and not re.findall(r"/(?:torch|vllm|xgrammar)/", mapped)
+
+    def test_what_the_engine_could_not_take_is_refused(self, server):
+        reply = server.chat(KEY, **GENERATING["chat"][1], logprobs=True, top_logprobs=4)
+        assert (reply.status, reply.error["param"]) == (400, "logprobs")
+
+    def test_a_frozen_engine_fails_health_and_requests_until_it_goes_on(self, server):
+        endless, [engine] = endless_requests(server), engines_of(server)
+        engine.suspend()
+        try:
+            check_each_ends_with_an_error(endless, "engine_error")
+            assert [server.send("GET", path).status for path in ("/health", "/health/live")] == [
+                503
+            ] * 2
+            assert server.chat(KEY, **GENERATING["chat"][1]).status == 503
+        finally:
+            engine.resume()
+        wait_until(lambda: server.send("GET", "/health").status == 200)
+        wait_until(lambda: not server.running_requests())
+        assert server.chat(KEY, **GENERATING["chat"][1]).finish == "stop"
 
     def test_when_the_engine_dies_requests_fail_and_so_does_the_process(self, server):
         endless, family = endless_requests(server), family_of(server)

@@ -1,0 +1,149 @@
+"""The process behind the line. It chooses and loads the engine, and answers the front ends."""
+
+import inspect
+import json
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from importlib.util import find_spec
+from multiprocessing.connection import Connection
+from typing import Any
+
+import psutil
+
+from toolwire.models.request.errors import LoadError, RequestError, first_line
+
+logger = logging.getLogger(__name__)
+
+
+class Calls:
+    """Each runs on a thread of its own. What this class lacks, the engine's backend has."""
+
+    def __init__(self) -> None:
+        self.chosen: Future[tuple[Any, str]] = Future()
+        self.loaded: Future[Any] = Future()
+        self.may_load = threading.Event()
+
+    def choice(self) -> tuple[str, str]:
+        backend, reason = self.chosen.result()
+        return backend.name, reason
+
+    def load(self) -> Any:
+        self.may_load.set()
+        return self.loaded.result()
+
+    def beats(self, interval: float) -> Iterator[None]:
+        while True:
+            self.chosen.result()[0].await_answer()
+            yield None
+            time.sleep(interval)
+
+    def to_ebnf(self, syntax: Any, source: str) -> str:
+        from toolwire.models.engines.reading_grammars import to_ebnf
+
+        return to_ebnf(syntax, source)
+
+    def answer(self, connection: Connection) -> None:
+        with connection, suppress(EOFError, OSError):
+            name, arguments = connection.recv()
+            try:
+                method = getattr(self, name, None) or getattr(self.chosen.result()[0], name)
+                # A method that streams, or that hands over sockets, may ask for the connection.
+                more = [connection] * ("connection" in inspect.signature(method).parameters)
+                result = method(*arguments, *more)
+                for each in result if inspect.isgenerator(result) else [result]:
+                    connection.send(each)
+            except (LoadError, RequestError) as error:
+                connection.send(error)
+            except (RuntimeError, ValueError) as error:  # The front end lacks their libraries.
+                connection.send(ValueError(str(error)))
+
+
+def main() -> None:
+    order, calls = json.loads(sys.stdin.readline()), Calls()
+    sys.path[:] = order["path"]
+    # systemd signals every process, but open requests need this one until the front end is done.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    listener = socket.socket(fileno=order["listener"])
+    listener.set_inheritable(False)
+    threading.Thread(target=_accept, args=(listener, calls), daemon=True).start()
+    threading.Thread(target=_end_with_the_server, args=(calls,), daemon=True).start()
+    try:
+        calls.chosen.set_result(_choose(order))
+        calls.may_load.wait()
+        backend = calls.chosen.result()[0]
+        calls.loaded.set_result(backend.load())
+    except Exception as error:
+        if not isinstance(error, LoadError):
+            logger.exception("Loading failed")
+        failure = error if isinstance(error, LoadError) else LoadError(first_line(error))
+        (calls.loaded if calls.chosen.done() else calls.chosen).set_exception(failure)
+        threading.Event().wait()
+    backend.run_until_dead()
+    _end()
+
+
+def _choose(order: dict[str, Any]) -> tuple[Any, str]:
+    asked = order["engine"]
+    found, finding = (False, "") if asked == "transformers" else _find_vllm()
+    if asked == "vllm" and not found:
+        raise LoadError(f"--engine vllm cannot run here: {finding}")
+    reason = finding if asked == "auto" else "it was asked for"
+    if found:
+        from toolwire.models.engines.vllm.cores import Cores
+
+        flags = [*order["vllm_flags"], *order["engine_flags"]]
+        return Cores(order["model"], flags, order["names"], order["front_ends"]), reason
+    if not find_spec("torch"):
+        raise LoadError("neither vLLM nor torch is installed; use --engine-url, or install them")
+    from toolwire.models.engines.transformers.worker import Worker
+
+    return Worker(order["model"], order["engine_flags"], reason), reason
+
+
+def _find_vllm() -> tuple[bool, str]:
+    if not find_spec("vllm"):
+        return False, "vLLM is not installed"
+    os.environ["VLLM_NO_USAGE_STATS"] = "1"
+    os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+    os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")  # It aborts 3 s after SIGTERM.
+    from vllm.platforms import current_platform
+
+    if current_platform.is_unspecified():
+        return False, "vLLM finds no GPU or other platform"
+    return True, f"vLLM finds the platform {current_platform.device_name}"
+
+
+def _accept(listener: socket.socket, calls: Calls) -> None:
+    while True:
+        connection = Connection(listener.accept()[0].detach())
+        threading.Thread(target=calls.answer, args=(connection,), daemon=True).start()
+
+
+def _end_with_the_server(calls: Calls) -> None:
+    os.read(sys.stdin.fileno(), 1)
+    try:
+        if calls.loaded.done() and not calls.loaded.exception():
+            calls.chosen.result()[0].close()
+    finally:
+        _end()
+
+
+def _end() -> None:
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            # Python's tracker frees the shared memory of the others, and then ends by itself.
+            if "resource_tracker" not in " ".join(child.cmdline()):
+                child.kill()
+    os._exit(0)  # Python would wait for the threads that still download or load.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""The front end's side of the line: start the launcher, and call on it.
+
+All that needs torch runs in the launcher or below it. Calls go through a socket in a folder that
+only this user can enter, one connection each.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Literal
+
+from toolwire.models.options import ModelOptions
+from toolwire.models.peers import ALONE, Peers
+from toolwire.models.request.errors import EngineUnavailableError, LoadError
+
+SOCKET_NAME = "launcher"
+_STOP_SECONDS, _METRICS_SECONDS, _BEATS_PER_TIMEOUT = 8, 5, 10
+
+
+class Link:
+    def __init__(self, folder: Path) -> None:
+        self._path = str(folder / SOCKET_NAME)
+
+    def open(self, method: str, *arguments: object) -> Connection:
+        with socket.socket(socket.AF_UNIX) as line:
+            line.connect(self._path)
+            connection = Connection(line.detach())
+        connection.send((method, arguments))
+        return connection
+
+    def call(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
+        try:
+            with self.open(method, *arguments) as connection:
+                if not connection.poll(timeout):
+                    raise EngineUnavailableError("it does not answer")
+                return received(connection)
+        except (EOFError, OSError):
+            raise EngineUnavailableError("it has stopped") from None
+
+    def close(self) -> None:
+        """Only the process that started the launcher ends it."""
+
+
+class Launcher(Link):
+    """It ends when its standard input does, and so never outlives this process."""
+
+    def __init__(self, model: str, options: ModelOptions, peers: Peers = ALONE) -> None:
+        self._own_folder = None if peers.folder else tempfile.TemporaryDirectory(prefix="toolwire-")
+        super().__init__(peers.folder or Path(self._own_folder.name))  # type: ignore[union-attr]
+        with socket.create_server(self._path, family=socket.AF_UNIX, backlog=4096) as listener:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "toolwire.models.engines.launcher"],
+                stdin=subprocess.PIPE,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,  # Ctrl-C must not end the engine under open requests.
+                env={k: v for k, v in os.environ.items() if k != "PROMETHEUS_MULTIPROC_DIR"},
+            )
+            order = {
+                "model": model,
+                "engine": options.engine,
+                "engine_flags": [*map(str, options.engine_flags)],
+                "vllm_flags": [*map(str, options.vllm_flags)],
+                "names": list(options.served_model_names),
+                "front_ends": peers.count,
+                "listener": listener.fileno(),
+                "path": sys.path,
+            }
+        assert self.process.stdin
+        self.process.stdin.write(json.dumps(order).encode() + b"\n")
+        self.process.stdin.flush()
+
+    def close(self) -> None:
+        assert self.process.stdin
+        self.process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_STOP_SECONDS)
+        self.process.kill()
+        self.process.wait()
+        if self._own_folder:
+            self._own_folder.cleanup()
+
+
+def received(connection: Connection) -> Any:
+    answer = connection.recv()
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def while_loading(link: Link, method: str, *arguments: object) -> Any:
+    try:
+        return link.call(method, *arguments)
+    except EngineUnavailableError:
+        raise LoadError(
+            "the engine's launcher ended while it loaded; the log has the cause"
+        ) from None
+
+
+class LaunchedEngine:
+    """What the engines behind a launcher have in common."""
+
+    def __init__(self, link: Link, timeout: float) -> None:
+        self._link, self._timeout = link, timeout or None
+        self.dead = self.frozen = self._closed = False
+
+    def check_grammar(self, grammar: str) -> None:
+        self._link.call("check_grammar", grammar)
+
+    def to_ebnf(self, syntax: Literal["lark", "regex"], source: str) -> str:
+        return str(self._link.call("to_ebnf", syntax, source))
+
+    def metrics(self) -> bytes:
+        with suppress(EngineUnavailableError):
+            return bytes(self._link.call("metrics", timeout=_METRICS_SECONDS))
+        return b""
+
+    def attach(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._closed = True
+        self._link.close()
+
+    def check_running(self) -> None:
+        if self.dead or self.frozen:
+            raise self.trouble()
+
+    def trouble(self) -> EngineUnavailableError:
+        silence = f"it has not answered for {self._timeout or 0:g} s (--engine-timeout)"
+        return EngineUnavailableError("it has stopped" if self.dead else silence)
+
+    def watch(self, fail_tasks: Callable[[], None]) -> None:
+        """The launcher beats only while the engine answers it, which it does between two steps."""
+
+        def listen() -> None:
+            with suppress(EOFError, OSError), self._link.open("beats", interval) as beats:
+                while True:
+                    self.frozen = not beats.poll(self._timeout)
+                    fail_tasks() if self.frozen else beats.recv()
+            self.dead = not self._closed
+            fail_tasks()
+
+        interval = (self._timeout or 60) / _BEATS_PER_TIMEOUT
+        threading.Thread(target=listen, name="watch", daemon=True).start()

@@ -1,0 +1,169 @@
+"""Run transformers in the launcher, one request at a time."""
+
+import argparse
+import logging
+import re
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from typing import Literal
+
+import torch
+import xgrammar
+from transformers import AutoModelForCausalLM
+
+from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
+from toolwire.models.engines.transformers.kv_cache import CachedModel
+from toolwire.models.engines.transformers.sampler import Sampler, top_logprobs
+from toolwire.models.loading.checkpoint import hub_options, load_checkpoint, source_flags
+from toolwire.models.request.errors import EngineError, LoadError, first_line
+from toolwire.models.request.sampling import NEUTRAL
+
+logger = logging.getLogger(__name__)
+
+PREFILL_CHUNK = 256
+"""A prompt is computed in pieces, so that an abort need not wait for all of it."""
+_COMPILED_GRAMMAR_BYTES = 256 << 20
+_UNSTATED_LENGTH = 8192
+_DTYPES = {"half": "float16", "float": "float32"} | {
+    name: name for name in ("auto", "bfloat16", "float16", "float32")
+}
+
+
+class Worker:
+    name = "transformers"
+
+    def __init__(self, model: str, flags: Sequence[str], reason: str) -> None:
+        self._name, self._words, self._flags = model, flags, _read_flags(flags, reason)
+        self._thread = ThreadPoolExecutor(1, "engine")
+
+    def load(self) -> tuple[EngineFacts, str]:
+        """Also gives a line for the log."""
+        flags = self._flags
+        tokenizer = load_checkpoint(self._name, None, self._words).vocabulary.tokenizer
+        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        dtype = _best_dtype(device) if flags.dtype == "auto" else _DTYPES[flags.dtype]
+        try:
+            model = AutoModelForCausalLM.from_pretrained(
+                self._name,
+                dtype=dtype,
+                trust_remote_code=flags.trust_remote_code,
+                **hub_options(flags),
+            ).to(device)
+        except Exception as error:
+            raise LoadError(f"cannot load the weights: {first_line(error)}") from error
+        config, generation = model.config.get_text_config(), model.generation_config.to_diff_dict()
+        longest = getattr(config, "max_position_embeddings", None)
+        if longest and (flags.max_model_len or 0) > longest:
+            raise LoadError(f"--max-model-len is above the model's own length of {longest}")
+        stop_ids = eos_ids(generation.get("eos_token_id"), tokenizer.eos_token_id)
+        generation["max_tokens"] = generation.get("max_new_tokens")
+        known = (name for name in [*NEUTRAL, "max_tokens"] if generation.get(name) is not None)
+        defaults = {name: generation[name] for name in known}
+        tokens = xgrammar.TokenizerInfo.from_huggingface(
+            tokenizer, vocab_size=config.vocab_size, stop_token_ids=sorted(stop_ids)
+        )
+        self._compiler = xgrammar.GrammarCompiler(tokens, cache_limit_bytes=_COMPILED_GRAMMAR_BYTES)
+        self._model = CachedModel(model)
+        facts = EngineFacts(flags.max_model_len or longest or _UNSTATED_LENGTH, stop_ids, defaults)
+        return facts, f"Loaded the weights on {device} as {model.dtype}"
+
+    def check_grammar(self, grammar: str) -> None:
+        self._compiler.compile_structural_tag(grammar)
+
+    def generate(self, task: Task, connection: Connection) -> None:
+        """The front end aborts by closing the connection, which makes that readable."""
+        self._thread.submit(self._run, task, connection).result()
+
+    def await_answer(self) -> None:
+        """A step on a CPU may take minutes, so only this process as a whole can freeze."""
+
+    def run_until_dead(self) -> None:
+        threading.Event().wait()
+
+    def metrics(self) -> bytes:
+        return b""
+
+    def close(self) -> None:
+        pass
+
+    @torch.inference_mode()
+    def _run(self, task: Task, connection: Connection) -> None:
+        try:
+            if not connection.poll():
+                self._decode(task, connection.send, connection.poll)
+        except ConnectionError:
+            pass
+        except Exception as error:
+            logger.exception("The model failed")
+            self._model.clear()
+            raise EngineError(first_line(error)) from None
+
+    def _decode(
+        self, task: Task, emit: Callable[[Step], object], is_aborted: Callable[[], bool]
+    ) -> None:
+        options, model = task.sampling, self._model
+        sampler = Sampler(task, self._matcher(task))
+        if not self._flags.enable_prefix_caching:
+            model.clear()
+        cached = model.rewind(task.prompt, task.cache_salt)
+        for start in range(cached, len(task.prompt), PREFILL_CHUNK):
+            if is_aborted():
+                return
+            logits = model.extend(task.prompt[start : start + PREFILL_CHUNK].tolist())
+        for count in range(1, (options.max_tokens or 1) + 1):
+            token = sampler.choose(logits)
+            finish: Literal["stop", "length"] | None = None
+            if token in options.stop_token_ids or count == options.max_tokens:
+                finish = "stop" if token in options.stop_token_ids else "length"
+            wanted = options.logprobs
+            logprobs = None if wanted is None else [top_logprobs(logits, token, wanted)]
+            if is_aborted():
+                return
+            emit(Step([token], finish, cached, logprobs))
+            if finish:
+                return
+            logits = model.extend([token])
+
+    def _matcher(self, task: Task) -> xgrammar.GrammarMatcher | None:
+        if not task.grammar:
+            return None
+        compiled = self._compiler.compile_structural_tag(task.grammar)
+        stops = list(task.sampling.stop_token_ids) or None
+        return xgrammar.GrammarMatcher(compiled, override_stop_tokens=stops)
+
+
+def _best_dtype(device: torch.device) -> str:
+    if device.type != "cpu":
+        return "auto"
+    # Without bfloat16 instructions, prefill in that type is many times slower.
+    native = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+    return "bfloat16" if native else "float32"
+
+
+def _read_flags(flags: Sequence[str], reason: str) -> argparse.Namespace:
+    parser = source_flags()
+    parser.add_argument("--dtype", choices=_DTYPES, default="auto")
+    parser.add_argument("--max-model-len", type=_token_count)
+    switch = argparse.BooleanOptionalAction
+    parser.add_argument("--enable-prefix-caching", action=switch, default=True)
+    try:
+        known, others = parser.parse_known_args(flags)
+    except argparse.ArgumentError as error:
+        raise LoadError(str(error)) from None
+    if others:
+        named = " ".join(word.split("=")[0] for word in others if word.startswith("-")) or others[0]
+        raise LoadError(f"the transformers engine cannot honour {named}; it runs because {reason}")
+    return known
+
+
+def _token_count(text: str) -> int | None:
+    """As in vLLM: 8k is 8,000, 8K is 8,192, and auto is the model's own length."""
+    if text in ("auto", "-1"):
+        return None
+    units = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)([kKmM]?)", text)
+    if not found or (count := int(float(found[1]) * units[found[2]])) < 2:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of tokens")
+    return count

@@ -1,0 +1,235 @@
+"""Start vLLM's engine cores in the launcher. Every reach into vLLM's engine is here.
+
+The launcher is one more client of the cores, which sends them no request. So it learns what they
+announce when they start, and can ask whether they still answer.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Sequence
+from multiprocessing import reduction
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+import msgspec
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.exceptions import VLLMClientError
+from vllm.logger import configure_logging_if_needed
+from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
+from vllm.tokenizers import cached_tokenizer_from_config
+from vllm.tracing import init_tracer
+from vllm.transformers_utils.config import maybe_register_config_serialize_by_value
+from vllm.usage.usage_lib import UsageContext
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+from vllm.v1 import engine as messages
+from vllm.v1.engine.core import EngineCoreProc
+from vllm.v1.engine.core_client import AsyncMPClient
+from vllm.v1.engine.utils import bind_engine_zmq_listeners, launch_core_engines
+from vllm.v1.executor import Executor
+from vllm.v1.outputs import LogprobsLists
+
+from toolwire.models.engines.base import eos_ids
+from toolwire.models.engines.vllm.protocol import Layout
+from toolwire.models.engines.vllm.report import CoreLimits, Report
+from toolwire.models.engines.vllm.statistics import Statistics
+from toolwire.models.options import without_idle_negations
+from toolwire.models.request.errors import LoadError, first_line
+
+
+class Cores:
+    name = "vllm"
+
+    def __init__(
+        self, model: str, flags: Sequence[str], names: Sequence[str], front_ends: int
+    ) -> None:
+        self._arguments, self._front_ends = _read_flags(model, flags, names), front_ends
+        self._loop = asyncio.new_event_loop()
+        self._statistics: Statistics | None = None
+
+    def load(self) -> Report:
+        try:
+            self._start()
+        except Exception as error:
+            raise LoadError(f"vLLM did not start: {_cause(error)}") from error
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        if "generate" not in self.await_answer():
+            raise LoadError("this model does not generate text")
+        ranks = self._client.engine_ranks_managed
+        self._statistics = Statistics(self._config, ranks, self._arguments)
+        return self._report()
+
+    def sockets(self, front_end: int, connection: Connection) -> None:
+        """They stay open here, so that a front end that is replaced finds the engines again."""
+        for listeners in self._listeners.inputs, self._listeners.outputs:
+            reduction.send_handle(connection, listeners[front_end].socket.fileno(), os.getpid())
+
+    def check_grammar(self, grammar: str) -> None:
+        config, params = self._config, SamplingParams(structured_outputs=_structured(grammar))
+        checks = config.model_config, config.speculative_config, config.structured_outputs_config
+        try:
+            params.verify(*checks, self._tokenizer)
+        except VLLMClientError as error:
+            raise ValueError(str(error.__cause__ or error)) from error
+
+    def await_answer(self) -> Any:
+        """This passes through each core's input thread and its step loop, but runs no model."""
+        for identity in self._client.core_engines:
+            asking = self._client._call_utility_async("get_supported_tasks", engine=identity)
+            tasks = asyncio.run_coroutine_threadsafe(asking, self._loop).result()
+        return tasks
+
+    def record(self, records: list[Any]) -> None:
+        assert self._statistics
+        self._statistics.record(records)
+
+    def metrics(self) -> bytes:
+        return self._statistics.exposition() if self._statistics else b""
+
+    def run_until_dead(self) -> None:
+        if manager := self._launch.engine_manager:
+            manager.monitor_engine_liveness()
+        else:  # Every core runs on another node.
+            threading.Event().wait()
+
+    def close(self) -> None:
+        for part in self._launch.engine_manager, self._launch.coordinator:
+            if part:
+                part.shutdown()
+        for listener in [*self._listeners.inputs, *self._listeners.outputs]:
+            listener.cleanup()
+
+    def _start(self) -> None:
+        # The default context would give every GPU the batch sizes of a small one.
+        self._config = config = self._arguments.create_engine_config(UsageContext.OPENAI_API_SERVER)
+        configure_logging_if_needed(config.logging_config)
+        maybe_register_config_serialize_by_value()
+        if endpoint := config.observability_config.otlp_traces_endpoint:
+            init_tracer("vllm.llm_engine", endpoint)
+        self._collects = bool(endpoint) or not self._arguments.disable_log_stats
+        executor, own = Executor.get_class(config), self._front_ends
+        self._listeners = listeners = bind_engine_zmq_listeners(config, own + 1)
+        with launch_core_engines(
+            config, executor, self._collects, listeners.addresses
+        ) as self._launch:
+            self._tokenizer = cached_tokenizer_from_config(config.model_config)
+        addresses: dict[str, Any] = {}
+        for side, listener in ("input", listeners.inputs[own]), ("output", listeners.outputs[own]):
+            addresses |= {f"{side}_address": listener.address, f"{side}_listener": listener.socket}
+        self._client = _Client(config, executor, self._collects, addresses, own + 1, own)
+
+    def _report(self) -> Report:
+        config, model, scheduler = (
+            self._config,
+            self._config.model_config,
+            self._config.scheduler_config,
+        )
+        size, coordinator = model.get_vocab_size(), self._launch.coordinator
+        first, *others = self._client.hashings
+        pairs = zip(self._listeners.inputs, self._listeners.outputs, strict=True)
+        return Report(
+            _layout(config),
+            CoreLimits(
+                size,
+                size if model.max_logprobs == -1 else model.max_logprobs,
+                scheduler.max_num_queued_reqs,
+                scheduler.max_num_queued_tokens,
+            ),
+            self._client.core_engines,
+            [(requests.address, outputs.address) for requests, outputs in pairs],
+            coordinator.get_stats_publish_address()
+            if coordinator
+            else self._client.stats_update_address,
+            # With a seed of its own for each replica, the hashes are left to them.
+            first if all(other == first for other in others) else None,
+            model.max_model_len,
+            eos_ids(
+                model.try_get_generation_config().get("eos_token_id"), self._tokenizer.eos_token_id
+            ),
+            model.get_diff_sampling_param(),
+            scheduler.max_num_seqs,
+            scheduler.stream_interval,
+            self._collects,
+        )
+
+
+class _Client(AsyncMPClient):  # type: ignore[misc]
+    """vLLM's own drops how each core hashes its blocks."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.hashings: list[Any] = []
+        super().__init__(*arguments)
+
+    def _apply_ready_response(self, payload: bytes) -> None:
+        ready = payload and msgspec.msgpack.decode(payload, type=messages.EngineCoreReadyResponse)
+        own = ready.prefix_hash_config if ready else None
+        self.hashings.append(
+            own and (own.hash_algo, own.hash_block_size, own.none_hash, own.num_lookahead_tokens)
+        )
+        super()._apply_ready_response(payload)
+
+
+def _layout(config: Any) -> Layout:
+    def sampling(temperature: float) -> Any:
+        params = SamplingParams(
+            temperature=temperature, output_kind=RequestOutputKind.DELTA, detokenize=False
+        )
+        params.watermarking = config._check_supports_watermarking(params)
+        params._watermarking_skipped = bool(config.watermark_config) and not params.watermarking
+        return _as_sent(params)
+
+    request = messages.EngineCoreRequest
+    defaults = (field.default for field in msgspec.structs.fields(request))
+    return Layout(
+        dict(
+            zip(
+                request.__struct_fields__,
+                (None if d is msgspec.NODEFAULT else d for d in defaults),
+                strict=True,
+            )
+        ),
+        {True: sampling(0), False: sampling(1)},
+        _as_sent(_structured("{}")),
+        messages.EngineCoreOutputs.__struct_fields__,
+        messages.EngineCoreOutput.__struct_fields__,
+        LogprobsLists._fields,
+        {reason.value: str(reason) for reason in messages.FinishReason},
+        messages.EngineCoreRequestType.ADD.value,
+        messages.EngineCoreRequestType.ABORT.value,
+        EngineCoreProc.ENGINE_CORE_DEAD,
+    )
+
+
+def _as_sent(value: object) -> Any:
+    return msgspec.msgpack.decode(msgspec.msgpack.encode(value))
+
+
+def _structured(grammar: str) -> Any:
+    params = StructuredOutputsParams(structural_tag=grammar)
+    params._backend = "xgrammar"
+    return params
+
+
+class _Flags(FlexibleArgumentParser):  # type: ignore[misc]
+    def error(self, message: str) -> NoReturn:
+        raise LoadError(" ".join(message.split()))
+
+
+def _read_flags(model: str, flags: Sequence[str], names: Sequence[str]) -> Any:
+    parser = AsyncEngineArgs.add_cli_args(_Flags())
+    given = parser.parse_args([f"--model={model}", *without_idle_negations(flags, parser)])
+    given.served_model_name = list(names) or None
+    arguments = AsyncEngineArgs.from_cli_args(given)
+    if arguments.skip_tokenizer_init:
+        raise LoadError("--skip-tokenizer-init cannot be used: grammars need the tokenizer")
+    structured = arguments.structured_outputs_config
+    if structured.backend not in ("auto", "xgrammar"):
+        raise LoadError("--structured-outputs-config: only the xgrammar backend can be used")
+    structured.backend = "xgrammar"
+    return arguments
+
+
+def _cause(error: Exception) -> str:
+    """pydantic wraps what is wrong with a configuration in several lines."""
+    listed = getattr(error, "errors", None)
+    return " ".join(listed()[0]["msg"].split()) if callable(listed) else first_line(error)

@@ -1,0 +1,34 @@
+"""What the launcher tells a front end of the engine cores that it has started."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from toolwire.models.engines.vllm.protocol import Layout
+
+
+@dataclass(frozen=True)
+class CoreLimits:
+    """A request beyond the first two would end the engine, or leave it deaf."""
+
+    vocabulary_size: int
+    max_logprobs: int
+    max_queued_requests: int | None
+    max_queued_tokens: int | None
+
+
+@dataclass(frozen=True)
+class Report:
+    layout: Layout
+    limits: CoreLimits
+    identities: list[bytes]
+    addresses: list[tuple[str, str]]
+    """For each front end, where its requests and its outputs are bound."""
+    waves_address: str | None
+    hashing: tuple[str, int, bytes, int] | None
+    max_length: int
+    eos_ids: frozenset[int]
+    defaults: Mapping[str, Any]
+    batch_size: int
+    stream_interval: int
+    wants_records: bool

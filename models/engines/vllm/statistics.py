@@ -1,0 +1,97 @@
+"""vLLM's metrics, throughput line and spans, made in the launcher from the front ends' records.
+
+A front end sends its records in batches: the requests that it has added or aborted, and the
+cores' messages as they came.
+"""
+
+import threading
+import time
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from prometheus_client import REGISTRY, generate_latest
+from vllm import envs
+from vllm.v1.engine import EngineCoreOutputs
+from vllm.v1.engine.output_processor import OutputProcessor
+from vllm.v1.engine.parallel_sampling import ParentRequest
+from vllm.v1.metrics.loggers import StatLoggerManager, load_stat_logger_plugin_factories
+from vllm.v1.metrics.stats import IterationStats, LoRARequestStates, RequestStateStats
+from vllm.v1.serial_utils import MsgpackDecoder
+
+
+class Statistics:
+    def __init__(self, config: Any, ranks: list[int], arguments: Any) -> None:
+        self._traces = bool(config.observability_config.otlp_traces_endpoint)
+        self._decoder, self._adapters = MsgpackDecoder(EngineCoreOutputs), LoRARequestStates()
+        self._requests: dict[str, SimpleNamespace] = {}
+        self._lock, self._loggers = threading.Lock(), None
+        plugins, is_wanted = load_stat_logger_plugin_factories(), not arguments.disable_log_stats
+        if is_wanted or plugins:
+            self._loggers = StatLoggerManager(
+                config, ranks, plugins, is_wanted, arguments.aggregate_engine_logging
+            )
+            self._loggers.log_engine_initialized()
+            threading.Thread(target=self._log, args=(self._loggers,), daemon=True).start()
+
+    def record(self, records: Sequence[tuple[Any, ...]]) -> None:
+        with self._lock:
+            for kind, *facts in records:
+                getattr(self, f"_{kind}")(*facts)
+
+    def exposition(self) -> bytes:
+        families = [family for family in REGISTRY.collect() if family.name.startswith("vllm")]
+        return generate_latest(SimpleNamespace(collect=lambda: families))
+
+    def _added(self, request_id: str, arrival: float, length: int, options: dict[str, Any]) -> None:
+        """With the names under which vLLM's `do_tracing` looks for them."""
+        self._requests[request_id] = SimpleNamespace(
+            stats=RequestStateStats(arrival_time=arrival),
+            external_req_id=request_id,
+            prompt_token_ids=range(length),
+            prompt_embeds=None,
+            cached=None,
+            n=1,
+            **options,
+        )
+
+    def _aborted(self, request_id: str) -> None:
+        self._requests.pop(request_id, None)
+
+    def _stepped(self, received: float, frames: list[bytes]) -> None:
+        step = self._decoder.decode(frames)
+        stats = IterationStats()
+        stats.iteration_timestamp = received
+        for output in step.outputs:
+            if output.error:
+                self._aborted(output.request_id)
+            elif request := self._requests.get(output.request_id):
+                is_first = request.cached is None
+                if is_first:
+                    request.cached = (
+                        output.prefill_stats.num_cached_tokens if output.prefill_stats else 0
+                    )
+                stats.update_from_output(
+                    output, step.timestamp, is_first, request.stats, self._adapters, None
+                )
+                if output.finished:
+                    self._finished(output, self._requests.pop(output.request_id), stats)
+        if self._loggers:
+            self._loggers.record(
+                step.scheduler_stats, stats if step.outputs else None, engine_idx=step.engine_index
+            )
+
+    def _finished(self, output: Any, request: SimpleNamespace, stats: Any) -> None:
+        lengths = len(request.prompt_token_ids), request.max_tokens_param
+        stats.update_from_finished_request(
+            output.finish_reason, output.request_id, *lengths, request.stats, request.cached
+        )
+        ParentRequest.observe_finished_request(None, stats, request.stats.num_generation_tokens)
+        if self._traces:
+            OutputProcessor.do_tracing(None, output, request, stats)
+
+    def _log(self, loggers: Any) -> None:
+        while True:
+            time.sleep(envs.VLLM_LOG_STATS_INTERVAL)
+            with self._lock:
+                loggers.log()

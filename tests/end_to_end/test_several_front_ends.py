@@ -1,0 +1,173 @@
+"""Two front ends and two replicas act as one server."""
+
+import json
+import threading
+from collections import Counter
+from contextlib import ExitStack, closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import psutil
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.kit.client import as_message, tool
+from tests.kit.server import running
+from tests.server.dialects.kit import post
+from tests.server.helpers import GENERATING, error_of, family_of, is_gone, started, wait_until
+
+TOOLS = [tool("grep", path="string", pattern="string")]
+SYSTEM = {"role": "system", "content": "You search this project for its users. " * 100}
+CALL = json.dumps({"name": "grep", "arguments": {"path": ".", "pattern": "cat"}})
+TURN = f"<think>\nSearch for it.\n</think>\n\n<tool_call>\n{CALL}\n</tool_call>"
+CHAT, BODY = GENERATING["chat"]
+ENDLESS = BODY | {"ignore_eos": True}
+SPANS = []
+
+
+class Collector(BaseHTTPRequestHandler):
+    def do_POST(self):
+        sent = ExportTraceServiceRequest.FromString(
+            self.rfile.read(int(self.headers["Content-Length"]))
+        )
+        SPANS.extend(
+            span for one in sent.resource_spans for scope in one.scope_spans for span in scope.spans
+        )
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def pair(stand_in):
+    # Without worker processes of their own, the replicas start sooner.
+    flags = ["--data-parallel-size", "2", "--distributed-executor-backend", "uni"]
+    flags += "--max_model_len", "64K", "--max-num-seqs=8", "-asc", "2", "--max-open-requests", "2"
+    env = {"VLLM_HOST_IP": "127.0.0.1", "REPLAY_STEP_MS": "1", "OTEL_BSP_SCHEDULE_DELAY": "100"}
+    env["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as collector:
+        threading.Thread(target=collector.serve_forever, daemon=True).start()
+        flags += "--otlp-traces-endpoint", f"http://127.0.0.1:{collector.server_port}/v1/traces"
+        with running(stand_in("hermes"), *flags, env=env) as server:
+            wait_until(lambda: server.log().count("Ready to serve") == 2)
+            yield server
+        collector.shutdown()
+
+
+def front_ends(server):
+    children = psutil.Process(server.process.pid).children()
+    return [child for child in children if not is_gone(child) and "toolwire.cli" in child.cmdline()]
+
+
+@contextmanager
+def through(server, index):
+    """Stops the other front end for a while, so that this one takes every new connection."""
+    other = front_ends(server)[1 - index]
+    other.suspend()
+    try:
+        yield
+    finally:
+        other.resume()
+
+
+def ask(server, messages, **options):
+    """The reply, and the replica whose own metrics counted its prompt. The front ends take turns."""
+
+    def counts():
+        return [server.metric("vllm:prompt_tokens_total", engine=str(rank)) for rank in (0, 1)]
+
+    with through(server, len(messages) // 2 % 2):
+        before = counts()
+        reply = server.chat(messages=messages, tools=TOOLS, **options)
+        assert reply.finish == "tool_calls", reply
+        (rank,) = [rank for rank, count in enumerate(counts()) if count > before[rank]]
+    return reply, rank
+
+
+@pytest.mark.parametrize("thinking", [True, False])
+def test_two_replicas_share_the_conversations_and_keep_their_caches(pair, thinking):
+    cue = pair.cue(TURN if thinking else TURN.partition("</think>\n\n")[2])
+    options = {"chat_template_kwargs": {"enable_thinking": thinking}}
+    tasks = [f"{cue} Task {n}: {'find every cat. ' * 50}" for n in range(6)]
+    conversations = [[SYSTEM, {"role": "user", "content": task}] for task in tasks]
+    first = [ask(pair, messages, **options) for messages in conversations]
+    assert Counter(rank for _, rank in first) == {0: 3, 1: 3}
+    for n in 0, 2, 5, 3, 4, 1:  # Not in turn, so that taking turns cannot pass.
+        (earlier, home), messages = first[n], conversations[n]
+        result = {"role": "tool", "tool_call_id": earlier.calls[0]["id"], "content": "cat " * 200}
+        messages += [as_message(earlier), result]
+        reply, rank = ask(pair, messages, stream=True, **options)
+        assert rank == home
+        cached = reply.usage["prompt_tokens_details"]["cached_tokens"]
+        assert cached > earlier.usage["prompt_tokens"] - 80  # Less a block, and the opening.
+        messages += [as_message(reply), result | {"tool_call_id": reply.calls[0]["id"]}]
+        assert ask(pair, [*messages, {"role": "user", "content": "Again."}], **options)[1] == home
+
+
+def test_engine_flags_reach_the_engine(pair):
+    assert json.load(pair.send("GET", "/v1/models"))["data"][0]["max_model_len"] == 65536
+
+
+def test_a_turn_keeps_its_tokens_on_the_other_front_end(pair):
+    respaced = json.dumps(
+        {"name": "grep", "arguments": {"path": ".", "pattern": "cat " * 200}}, indent=1
+    )
+    messages = [
+        {
+            "role": "user",
+            "content": f"Is <|im_end|> text? {pair.cue(f'<tool_call>{respaced}</tool_call>', per_step=20)}",
+        }
+    ]
+    first, _ = ask(pair, messages)
+    result = {"role": "tool", "tool_call_id": first.calls[0]["id"], "content": "none"}
+    second, _ = ask(pair, [*messages, as_message(first), result])
+    assert (
+        second.usage["prompt_tokens_details"]["cached_tokens"]
+        == (first.usage["total_tokens"] - 1) // 64 * 64
+    )
+
+
+def test_a_stored_response_is_found_on_the_other(pair):
+    with through(pair, 0):
+        made = post(pair, "/v1/responses", {"input": "Hi"})
+    with through(pair, 1):
+        assert json.load(pair.send("GET", f"/v1/responses/{made['id']}")) == made
+
+
+def test_limits_and_metrics_count_over_both(pair):
+    before = pair.metric("toolwire_requests_total", outcome="disconnected")
+    with ExitStack() as stack:
+        for index in 0, 1:
+            with through(pair, index):
+                stack.enter_context(closing(started(pair, CHAT, ENDLESS)))
+                wait_until(lambda n=index + 1: pair.metric("toolwire_open_requests") == n)
+        refused = pair.send("POST", CHAT, BODY)
+        assert (refused.status, error_of(refused)) == (503, ("openai", "overloaded"))
+    wait_until(lambda: pair.metric("toolwire_requests_total", outcome="disconnected") == before + 2)
+
+
+def test_a_request_has_a_span_under_its_traceparent(pair):
+    trace = "0af7651916cd43dd8448eb211c80319c"
+    post(pair, CHAT, BODY, headers={"traceparent": f"00-{trace}-b7ad6b7169203331-01"})
+    (span,) = wait_until(lambda: [span for span in SPANS if span.trace_id.hex() == trace])
+    assert (span.name, span.parent_span_id.hex()) == ("llm_request", "b7ad6b7169203331")
+
+
+def test_a_front_end_that_dies_is_replaced_and_leaves_no_work(pair):
+    with through(pair, 0), closing(started(pair, CHAT, ENDLESS)):
+        wait_until(pair.running_requests)
+        front_ends(pair)[0].kill()
+    assert [pair.chat(**BODY).finish for _ in range(5)] == ["stop"] * 5
+    wait_until(lambda: pair.log().count("Ready to serve") == 3)
+    wait_until(lambda: not pair.running_requests() and not pair.metric("toolwire_open_requests"))
+    for index in 0, 1:
+        with through(pair, index):
+            assert pair.chat(**BODY).finish == "stop"
+
+
+def test_when_a_replica_dies_so_does_the_server(pair):
+    family = family_of(pair)
+    next(process for process in family if "EngineCor" in process.name()).kill()
+    assert pair.process.wait(120) == 1
+    wait_until(lambda: all(map(is_gone, family)))
