@@ -10,8 +10,8 @@ from typing import Any
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 from huggingface_hub.utils.tqdm import tqdm
-from transformers import AutoTokenizer
 
+from toolwire.models.loading.auto_tokenizer import load_tokenizer
 from toolwire.models.loading.vendors import deepseek
 from toolwire.models.loading.vendors.own_code import OwnRenderer, renders_itself
 from toolwire.models.prompt.template import JinjaTemplate, Template
@@ -74,7 +74,7 @@ def _load(
         vocabulary = Vocabulary(mistral.load_tokenizer(path))
         own: Template | None = mistral.MistralRenderer(path, vocabulary)
     else:
-        tokenizer = AutoTokenizer.from_pretrained(
+        tokenizer = load_tokenizer(
             source, trust_remote_code=trust_remote_code, mistral_format=False, **options
         )
         vocabulary = Vocabulary(tokenizer)
