@@ -72,7 +72,7 @@ def through(server, index):
 
 
 def ask(server, messages, **options):
-    """The reply, and the replica whose own metrics counted its prompt. The front ends take turns."""
+    """The reply, and the replica whose metrics counted its prompt. The front ends take turns."""
 
     def counts():
         return [server.metric("vllm:prompt_tokens_total", engine=str(rank)) for rank in (0, 1)]
@@ -113,12 +113,8 @@ def test_a_turn_keeps_its_tokens_on_the_other_front_end(pair):
     respaced = json.dumps(
         {"name": "grep", "arguments": {"path": ".", "pattern": "cat " * 200}}, indent=1
     )
-    messages = [
-        {
-            "role": "user",
-            "content": f"Is <|im_end|> text? {pair.cue(f'<tool_call>{respaced}</tool_call>', per_step=20)}",
-        }
-    ]
+    cue = pair.cue(f"<tool_call>{respaced}</tool_call>", per_step=20)
+    messages = [{"role": "user", "content": f"Is <|im_end|> text? {cue}"}]
     first, _ = ask(pair, messages)
     result = {"role": "tool", "tool_call_id": first.calls[0]["id"], "content": "none"}
     second, _ = ask(pair, [*messages, as_message(first), result])

@@ -54,7 +54,8 @@ class Client:
 
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the series that have this name and these labels."""
-        families = text_string_to_metric_families(self.send("GET", "/metrics").read().decode())
+        lines = self.send("GET", "/metrics").read().decode().splitlines(keepends=True)
+        families = text_string_to_metric_families("".join(x for x in lines if x.startswith(name)))
         return sum(
             sample.value
             for family in families
