@@ -1,11 +1,13 @@
 """The routes that only count or convert tokens: vLLM's two, and Anthropic's."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import ClassVar
 
 from fastapi import Response
 from pydantic import Field
 
+from toolwire.models.ids import Ids
 from toolwire.models.model import Model
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt
@@ -14,7 +16,9 @@ from toolwire.server.dialects.chat.request import ChatMessage, ChatRequest
 from toolwire.server.dialects.content import Part, report_left_out
 from toolwire.server.dialects.messages.request import CountTokensRequest, system_messages
 from toolwire.server.exchange import Exchange
-from toolwire.server.wire import json_response
+from toolwire.server.wire import json_response, to_json
+
+_SLICE_IDS = 1 << 14
 
 
 class TokenizeRequest(ChatRequest):
@@ -50,12 +54,16 @@ def tokenize(body: TokenizeRequest, model: Model, exchange: Exchange) -> Respons
     elif body.add_special_tokens:
         message = "add_special_tokens is not supported with messages: the template adds them"
         raise RequestError(message, "add_special_tokens", "unsupported_parameter")
-    ids = model.prompt_ids(request, exchange.trace).tolist()
-    names = (
-        model.vocabulary.tokenizer.convert_ids_to_tokens(ids) if body.return_token_strs else None
-    )
-    counts = {"count": len(ids), "max_model_len": model.facts.max_length}
-    return json_response({**counts, "tokens": ids, "token_strs": names})
+    ids = model.prompt_ids(request, exchange.trace)
+    spell = model.vocabulary.tokenizer.convert_ids_to_tokens
+    parts = [
+        b'{"count":%d,"max_model_len":%d,"tokens":' % (len(ids), model.facts.max_length),
+        *_json_list(ids, lambda some: some),
+        b',"token_strs":',
+        *(_json_list(ids, spell) if body.return_token_strs else [b"null"]),
+        b"}",
+    ]
+    return Response(b"".join(parts), media_type="application/json")
 
 
 def detokenize(body: DetokenizeRequest, model: Model, exchange: Exchange) -> Response:
@@ -67,3 +75,12 @@ def count(body: CountTokensRequest, model: Model, exchange: Exchange) -> Respons
     reply = json_response({"input_tokens": len(ids)})
     reply.headers.update(report_left_out(body.left_out()))
     return reply
+
+
+def _json_list(ids: Ids, convert: Callable[[list[int]], object]) -> Iterator[bytes]:
+    """In slices: millions of ids as objects take ten times their JSON, and hold up every stream."""
+    yield b"["
+    for start in range(0, len(ids), _SLICE_IDS):
+        items = to_json(convert(ids[start : start + _SLICE_IDS].tolist()))[1:-1]
+        yield b"," + items if start else items
+    yield b"]"

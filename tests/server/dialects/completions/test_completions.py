@@ -82,6 +82,15 @@ def test_text_is_tokenized_and_back(hermes, tokenizer):
     assert post(hermes, "/tokenize", {"prompt": "half \ud83d"})["count"] > 1
 
 
+@pytest.mark.parametrize("lines", [0, 3000])
+def test_text_of_any_length_is_tokenized_and_back(hermes, tokenizer, lines):
+    text = "".join(f"Line {number}: ä😀<|im_end|>\n" for number in range(lines))
+    ids, names = tokenizer.encode(text, verbose=False), tokenizer.tokenize(text)
+    reply = post(hermes, "/tokenize", {"prompt": text, "return_token_strs": True})
+    assert (reply["count"], reply["tokens"], reply["token_strs"]) == (len(ids), ids, names)
+    assert post(hermes, "/detokenize", {"tokens": ids}) == {"prompt": text}
+
+
 def test_messages_are_tokenized_as_a_chat_request_would_be(hermes):
     cue = hermes.cue("Done.", record=True)
     body = {"messages": [{"role": "user", "content": cue}], "tools": [CHAT_GREP]}
