@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from toolwire.models.output.events import Batch, Event
 from toolwire.models.request.errors import RequestError
-from toolwire.server.dialects.reading import Writer
+from toolwire.server.dialects.reading import Keeper, Writer
 from toolwire.server.errors import as_request_error
 from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.runtime.reports import note_first_output
@@ -42,6 +42,8 @@ class WholeReply(Response):
 
         if await _unless_client_leaves(receive, collect()):
             response = json_response(self._writer.whole([choices[at] for at in sorted(choices)]))
+            if isinstance(self._writer, Keeper):
+                await self._writer.keep()
             response.raw_headers += self.raw_headers
             await response(scope, receive, send)
 
@@ -76,6 +78,8 @@ class StreamedReply(Response):
                         self._active = True  # Hidden reasoning is silence to a client.
                         # This waits for a slow reader, while the engine collects only ids.
                         await send_chunk({"type": _BODY, "body": data, "more_body": True})
+            if isinstance(writer, Keeper):
+                await writer.keep()
             ending = writer.end()
         except Exception as error:
             if not self._begun:

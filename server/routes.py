@@ -40,13 +40,15 @@ async def get_response(response_id: str, http: Request) -> Response:
     if http.query_params.get("stream") == "true":
         message = "a stored response cannot be streamed"
         raise RequestError(message, "stream", "unsupported_parameter")
-    stored = service_of(http).responses.get(exchange_of(http.scope).key, response_id)
-    return Response(stored.response, media_type="application/json")
+    store, key = service_of(http).responses, exchange_of(http.scope).key
+    response = await store.run(partial(store.get, key, response_id))
+    return Response(response, media_type="application/json")
 
 
 @router.delete("/responses/{response_id}")
 async def delete_response(response_id: str, http: Request) -> Response:
-    service_of(http).responses.delete(exchange_of(http.scope).key, response_id)
+    store, key = service_of(http).responses, exchange_of(http.scope).key
+    await store.run(partial(store.delete, key, response_id))
     return json_response({"id": response_id, "object": "response", "deleted": True})
 
 

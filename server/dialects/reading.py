@@ -1,5 +1,6 @@
 """What a dialect gives the pipeline: requests for the model, and a writer for the reply."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -23,6 +24,14 @@ class Writer(Protocol):
     def fail(self, error: RequestError) -> bytes: ...
 
     def whole(self, choices: list[list[Event]]) -> object: ...
+
+
+class Keeper(ABC):
+    """A writer whose reply is stored."""
+
+    @abstractmethod
+    async def keep(self) -> None:
+        """Comes after the last event, and before the client learns that the reply has ended."""
 
 
 class Reading(NamedTuple):

@@ -11,7 +11,7 @@ from fastapi import Request
 from toolwire.models.model import Model
 from toolwire.models.request.errors import LoadError, UnavailableError, first_line
 from toolwire.server.dialects.history_cache import HistoryCache
-from toolwire.server.dialects.responses.store import Store
+from toolwire.server.dialects.responses.store_url import open_store
 from toolwire.server.errors import Refusal
 from toolwire.server.guards.admission import OpenRequests
 from toolwire.server.runtime.processes import shield_from_ctrl_c
@@ -26,7 +26,7 @@ _PREPARING_THREADS = 16
 class Service:
     def __init__(self, model: Model, settings: Settings) -> None:
         self.model, self.settings = model, settings
-        self.requests, self.responses = OpenRequests(settings), Store()
+        self.requests, self.responses = OpenRequests(settings), open_store(settings)
         self.histories = HistoryCache(settings, model.options.history_cache_bytes)
         self.threads = ThreadPoolExecutor(_PREPARING_THREADS, "prepare")
         self.started = int(time.time())

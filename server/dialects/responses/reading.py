@@ -11,17 +11,20 @@ from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.responses.store import Store, Stored
+from toolwire.server.dialects.responses.store import ResponseStore, Stored
 from toolwire.server.wire import to_json
 
 
-def read(store: Store, body: ResponsesRequest, model: Model, key: str) -> Reading:
+def read(store: ResponseStore, body: ResponsesRequest, model: Model, key: str) -> Reading:
     request, toolbox, past = body.read(key, store)
 
-    def keep(response: Json) -> None:
+    def put(response: Json) -> None:
         pieces = {one["id"]: Item.model_validate(one).piece("output") for one in response["output"]}
         whole = past.then(list(join_turns(pieces.values())))
         store.put(key, response["id"], Stored(to_json(response), whole, pieces))
+
+    async def keep(response: Json) -> None:
+        await store.run(lambda: put(response))
 
     def writer(jobs: Sequence[Job]) -> ResponsesWriter:
         sampling, keeping = jobs[0].task.sampling, keep if body.store else None

@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from toolwire.models.output.events import Tokens
@@ -18,6 +18,7 @@ from toolwire.server.dialects.blocks import BlockWriter, Opener, named_event
 from toolwire.server.dialects.chunks import logprobs
 from toolwire.server.dialects.free_text import FreeText
 from toolwire.server.dialects.history import pack
+from toolwire.server.dialects.reading import Keeper
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.store import item_id
 from toolwire.server.dialects.responses.tools import SEARCH, Callee
@@ -44,14 +45,14 @@ _CUSTOM = _Kind("custom_tool_call", "ctc", "custom_tool_call_input", "input")
 _SEARCH = _Kind("tool_search_call", "tsc", "", "arguments")
 
 
-class ResponsesWriter(BlockWriter):
+class ResponsesWriter(BlockWriter, Keeper):
     def __init__(
         self,
         body: ResponsesRequest,
         model: str,
         sampling: Sampling,
         callees: Mapping[str, Callee],
-        keep: Callable[[Json], None] | None,
+        keep: Callable[[Json], Awaitable[None]] | None,
     ) -> None:
         super().__init__()
         self._callees, self._keep = callees, keep
@@ -67,6 +68,7 @@ class ResponsesWriter(BlockWriter):
         self._place: Json = {}
         self._unsent_logprobs: list[Json] = []
         self._logprobs: list[Json] = []
+        self._result: Json | None = None
 
     def begin(self) -> bytes:
         return self._progress("response.created") + self._progress("response.in_progress")
@@ -145,18 +147,21 @@ class ResponsesWriter(BlockWriter):
         notice = self._event("error", **flat, error=nested)
         return notice + self._event("response.failed", response=response)
 
+    async def keep(self) -> None:
+        if self._keep:
+            await self._keep(self.result())
+
     def result(self) -> Json:
+        """Made once, so that what is stored and what is sent have the same time."""
+        self._result = self._result or self._finished()
+        return self._result
+
+    def _finished(self) -> Json:
         output, usage = self._finished_items(), _usage(self.finish.usage)
         if self.finish.reason == "length":
             details = {"reason": "max_output_tokens"}
-            response = self._response("incomplete", output, usage=usage, incomplete_details=details)
-        else:
-            response = self._response(
-                "completed", output, usage=usage, completed_at=int(time.time())
-            )
-        if self._keep:
-            self._keep(response)
-        return response
+            return self._response("incomplete", output, usage=usage, incomplete_details=details)
+        return self._response("completed", output, usage=usage, completed_at=int(time.time()))
 
     def _new_item(self, block: Opener) -> tuple[_Kind, Json]:
         if isinstance(block, Reasoning):

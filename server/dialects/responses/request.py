@@ -17,7 +17,7 @@ from toolwire.server.dialects.options import (
     TemplateFields,
 )
 from toolwire.server.dialects.responses.items import Item, TextOptions
-from toolwire.server.dialects.responses.store import Past, Store
+from toolwire.server.dialects.responses.store import Past, ResponseStore
 from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
 
 
@@ -46,11 +46,11 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
     prompt_cache_key: str | None = None
     safety_identifier: str | None = None
 
-    def read(self, key: str, store: Store) -> tuple[Request, Toolbox, Past]:
+    def read(self, key: str, store: ResponseStore) -> tuple[Request, Toolbox, Past]:
         """The past is what a later request inherits, which is all but the instructions."""
         past, earlier = Past(), self.previous_response_id
         if earlier:
-            past = store.get(key, earlier, "previous_response_id").past
+            past = store.past(key, earlier, "previous_response_id")
         new = list(join_turns(self._pieces(key, store)))
         changes = [item for item in self._items if item.changes_settings]
         past = past.then(new, changes, is_kept=self.store)
@@ -99,7 +99,7 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
     def _items(self) -> list[Item]:
         return [] if isinstance(self.input, str) else self.input
 
-    def _pieces(self, key: str, store: Store) -> Iterator[Piece]:
+    def _pieces(self, key: str, store: ResponseStore) -> Iterator[Piece]:
         if isinstance(self.input, str):
             yield Message("user", self.input)
         for index, item in enumerate(self._items):

@@ -1,0 +1,125 @@
+"""The bytes in a durable store. Later releases must go on reading all that this writes."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+from pydantic import BaseModel
+
+from toolwire.models.request.conversation import Json, Message, PastCall
+from toolwire.parsers import Reasoning, Text
+from toolwire.server.dialects.history import Piece
+from toolwire.server.dialects.responses.items import Item
+from toolwire.server.dialects.responses.store import Past, Segment, Stored
+
+VERSION = 1
+
+
+class StoreVersionError(Exception):
+    def __init__(self, found: object) -> None:
+        super().__init__(
+            f"it has format version {found!r:.20}, and this release reads up to {VERSION}; "
+            "upgrade toolwire"
+        )
+
+
+def check_version(found: object) -> None:
+    if found != VERSION:
+        raise StoreVersionError(found)
+
+
+def write_record(stored: Stored) -> bytes:
+    """A line of JSON, and then the response as it was sent."""
+    items = {name: _piece_fields(piece) for name, piece in stored.items.items()}
+    return _dump({"items": items}) + b"\n" + stored.response
+
+
+def read_record(record: bytes) -> tuple[bytes, Mapping[str, Piece]]:
+    head, _, response = record.partition(b"\n")
+    return response, {name: _piece(fields) for name, fields in _load(head)["items"].items()}
+
+
+def new_segments(key: str, past: Past) -> Iterator[Segment]:
+    """Those that follow `past.segments`. An id is a hash of the key and of all up to there.
+
+    So a client that sends its whole history each turn also adds only what is new.
+    """
+    known = past.segments
+    last = known[-1].id if known else key
+    messages = past.messages[sum(len(segment.messages) for segment in known) :]
+    changes = past.changes[sum(len(segment.changes) for segment in known) :]
+    ends = [at for at, message in enumerate(messages[:-1], 1) if message.role == "assistant"]
+    parts: list[tuple[Sequence[Message], Sequence[Item]]] = [
+        (messages[start:end], ()) for start, end in zip([0, *ends], [*ends, None], strict=True)
+    ]
+    for part in [*parts, ((), changes)] if changes else parts:
+        last = hashlib.sha256(last.encode() + write_segment(*part)).hexdigest()[:32]
+        yield Segment(last, *part)
+
+
+def write_segment(messages: Sequence[Message], changes: Sequence[Item]) -> bytes:
+    return _dump({"messages": list(map(_message_fields, messages)), "changes": changes})
+
+
+def read_segment(segment_id: str, data: bytes) -> Segment:
+    fields = _load(data)
+    changes = list(map(Item.model_validate, fields["changes"]))
+    return Segment(segment_id, list(map(_message, fields["messages"])), changes)
+
+
+def _dump(fields: Json) -> bytes:
+    """The faster JSON libraries lose huge integers, infinities and half surrogates."""
+    return _ENCODER.encode({"version": VERSION, **fields}).encode(errors="surrogatepass")
+
+
+def _load(data: bytes) -> Json:
+    fields: Json = json.loads(data.decode(errors="surrogatepass"))
+    check_version(fields["version"])
+    return fields
+
+
+def _given_fields(body: BaseModel) -> Json:
+    return {
+        field.alias or name: getattr(body, name)
+        for name, field in type(body).model_fields.items()
+        if name in body.model_fields_set
+    }
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_given_fields)
+
+
+def _message_fields(message: Message) -> Json:
+    return {
+        "role": message.role,
+        "content": message.content,
+        "reasoning": message.reasoning,
+        "calls": list(map(_call_fields, message.calls)),
+        "call_id": message.call_id,
+        "name": message.name,
+    }
+
+
+def _message(fields: Json) -> Message:
+    calls = [PastCall(**call) for call in fields.pop("calls")]
+    return Message(**fields, calls=calls or ())
+
+
+def _call_fields(call: PastCall) -> Json:
+    return {"name": call.name, "arguments": call.arguments, "id": call.id}
+
+
+def _piece_fields(piece: Piece) -> Json:
+    if isinstance(piece, Message):
+        return {"message": _message_fields(piece)}
+    if isinstance(piece, PastCall):
+        return {"call": _call_fields(piece)}
+    return {"text" if isinstance(piece, Text) else "reasoning": piece.text}
+
+
+def _piece(fields: Json) -> Piece:
+    if "message" in fields:
+        return _message(fields["message"])
+    if "call" in fields:
+        return PastCall(**fields["call"])
+    return Text(fields["text"]) if "text" in fields else Reasoning(fields["reasoning"])

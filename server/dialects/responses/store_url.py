@@ -1,0 +1,54 @@
+"""Open the store that `--store` names. No message repeats the URL, which may hold a password."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from toolwire.models.request.errors import LoadError
+from toolwire.server.dialects.responses.backend import BackendError, StoreBackend
+from toolwire.server.dialects.responses.durable import DurableStore
+from toolwire.server.dialects.responses.records import StoreVersionError
+from toolwire.server.dialects.responses.sqlite_backend import SqliteBackend
+from toolwire.server.dialects.responses.store import ResponseStore, Store
+from toolwire.server.settings import Settings
+
+_MAX_EXPIRY = 100 * 365 * 24 * 3600  # Redis refuses a time that overflows, in mid-write.
+_FORMS = (
+    "--store takes sqlite:///RELATIVE/FILE, sqlite:////ABSOLUTE/FILE or "
+    "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/NUMBER][?OPTIONS], with the password percent-encoded"
+)
+
+
+def open_store(settings: Settings) -> ResponseStore:
+    if (url := settings.store) is None:
+        return Store()
+    if settings.store_expiry < 1:
+        raise LoadError("--store-expiry must be at least 1")
+    expiry = min(settings.store_expiry, _MAX_EXPIRY)
+    try:
+        return DurableStore((_sqlite if url.startswith("sqlite:") else _redis)(url, expiry))
+    except (BackendError, StoreVersionError) as error:
+        raise LoadError(f"--store cannot be opened: {error}") from None
+
+
+def _sqlite(url: str, expiry: int) -> StoreBackend:
+    form = re.fullmatch(r"sqlite:///([^?]+)", url)
+    if not form or form[1] == ":memory:":
+        raise LoadError(_FORMS)
+    return SqliteBackend(Path(unquote(form[1])), expiry)
+
+
+def _redis(url: str, expiry: int) -> StoreBackend:
+    try:
+        parts = urlsplit(url)
+        # After a bare / ? or # in a password, its first half would be taken for the address.
+        is_plain = (
+            re.fullmatch(r"/?|/\d+", parts.path) and "@" not in parts.query and "#" not in url
+        )
+        if parts.scheme not in ("redis", "rediss") or not (parts.hostname and is_plain):
+            raise LoadError(_FORMS)
+        from toolwire.server.dialects.responses.redis_backend import RedisBackend
+
+        return RedisBackend(url, expiry)
+    except (TypeError, ValueError):
+        raise LoadError(_FORMS) from None
