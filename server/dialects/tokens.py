@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from fastapi import Response
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from toolwire.models.ids import Ids
 from toolwire.models.model import Model
@@ -37,6 +37,13 @@ class TokenizeRequest(ChatRequest):
 class DetokenizeRequest(Body):
     model: str | None = None
     tokens: list[int]
+
+    @field_validator("tokens", mode="wrap")
+    @classmethod
+    def _plain_ids(cls, given: object, validate: Callable[[object], object]) -> object:
+        """Unlike pydantic's, a loop in Python gives the event loop its turns."""
+        is_plain = type(given) is list and all(type(each) is int for each in given)
+        return given if is_plain else validate(given)
 
 
 def tokenize(body: TokenizeRequest, model: Model, exchange: Exchange) -> Response:
