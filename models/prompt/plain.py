@@ -88,7 +88,8 @@ class _RustBackend:
         )
         for (left, _, right), encoding in zip(pieces, encodings, strict=True):
             ids = encoding.ids[1 if left else 0 : -1 if right else None]
-            yield packed(self._real_ids.get(each, each) for each in ids)
+            is_real = self._real_ids.keys().isdisjoint(ids)
+            yield packed(ids if is_real else (self._real_ids.get(each, each) for each in ids))
 
     def spell(self, marker: str) -> list[int]:
         model = self._tokenizer.model

@@ -15,7 +15,7 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _DEPTH_CHANGE = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1)
 _CONTAINER_WEIGHT = 10
 # Each operation on bytes holds the interpreter's lock, so the event loop gets turns in between.
-_PIECE = 1 << 18
+_PIECE, _VALUES_AT_ONCE = 1 << 18, 200_000
 
 
 def check_body_size(size: int, limits: Limits) -> None:
@@ -28,8 +28,9 @@ def read_object(raw: bytes | bytearray, limits: Limits) -> dict[str, Any]:
     """The Content-Type is not looked at, since `curl -d` sends a wrong one."""
     try:
         text = raw.decode(json.detect_encoding(raw), "surrogatepass")
-        _check_structure(text, limits)
-        given = json.loads(text)
+        # Python code for each number lets the event loop run in between. C alone would not.
+        is_long = _check_structure(text, limits) > _VALUES_AT_ONCE
+        given = json.loads(text, parse_int=(lambda digits: int(digits)) if is_long else None)
     except RecursionError:
         raise RequestError("the body nests too deeply") from None
     except ValueError as error:
@@ -39,7 +40,7 @@ def read_object(raw: bytes | bytearray, limits: Limits) -> dict[str, Any]:
     return given
 
 
-def _check_structure(text: str, limits: Limits) -> None:
+def _check_structure(text: str, limits: Limits) -> int:
     """Parsed, a body of tiny values takes fifty times its size. So they are counted first."""
     values = depth = 0
     in_string, escaping = False, b""
@@ -58,7 +59,8 @@ def _check_structure(text: str, limits: Limits) -> None:
         _check(max(depths), "max_nesting", "levels of nesting", None, limits)
         _check(values, "max_json_values", "JSON values", None, limits)
         if min(depths) < 0:
-            return  # The parser will stop here.
+            break  # The parser will stop here.
+    return values
 
 
 def most_values(raw: bytes | bytearray) -> int:

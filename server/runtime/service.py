@@ -15,7 +15,7 @@ from toolwire.models.options import ModelOptions
 from toolwire.models.peers import Peers
 from toolwire.models.request.errors import LoadError, UnavailableError, first_line
 from toolwire.server.dialects.history_cache import HistoryCache
-from toolwire.server.dialects.responses.store import Store
+from toolwire.server.dialects.responses.store_url import open_store
 from toolwire.server.errors import Refusal
 from toolwire.server.guards.admission import OpenRequests
 from toolwire.server.settings import Settings
@@ -28,20 +28,10 @@ _PREPARING_THREADS = 16
 
 class Service:
     def __init__(
-        self,
-        open_model: Callable[[], Model],
-        options: ModelOptions,
-        settings: Settings,
-        peers: Peers,
+        self, opening: Callable[[], Model], options: ModelOptions, settings: Settings, peers: Peers
     ) -> None:
-        self._open_model, self._options, self.settings, self.peers = (
-            open_model,
-            options,
-            settings,
-            peers,
-        )
-        self.requests = OpenRequests(settings, peers)
-        self.responses = Store()
+        self._opening, self._options, self.settings, self.peers = opening, options, settings, peers
+        self.requests, self.responses = OpenRequests(settings, peers), open_store(settings)
         self.histories = HistoryCache(settings, options.history_cache_bytes)
         self.threads = ThreadPoolExecutor(_PREPARING_THREADS, "prepare")
         self.started = peers.started or int(time.time())
@@ -95,7 +85,7 @@ class Service:
 
     def _load(self, loop: asyncio.AbstractEventLoop) -> None:
         try:
-            self.model = model = self._open_model()
+            self.model = model = self._opening()
             model.load()
         except Exception as error:
             if not isinstance(error, LoadError):
