@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from tests.kit.server import SMOLLM2, running
 
-REAL_SERVERS = ("vllm", "transformers")
+REAL_SERVERS = ("vllm", "transformers", "remote")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.register_profile("thorough", deadline=None, database=None, max_examples=1500)
@@ -80,6 +80,18 @@ def on_vllm(stand_in):
 def on_transformers():
     """SmolLM2's real weights behind the real command."""
     with running(SMOLLM2, "--engine", "transformers", "--dtype", "float32") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def on_remote(stand_in):
+    """The hermes stand-in in this process, in front of a real `vllm serve`, which is `.vllm`."""
+    from tests.models.engines.remote.kit import VLLM_FLAGS, in_front_of
+
+    with (
+        running(stand_in("hermes"), *VLLM_FLAGS, program="vllm") as vllm,
+        in_front_of(vllm, vllm.url) as server,
+    ):
         yield server
 
 

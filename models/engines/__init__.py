@@ -11,6 +11,10 @@ from toolwire.models.request.errors import LoadError
 
 def choose_engine(checkpoint: Checkpoint, options: ModelOptions) -> tuple[Engine, str]:
     """The engine, not yet loaded, and why it was chosen."""
+    if options.engine_urls:
+        from toolwire.models.engines.remote.engine import RemoteEngine
+
+        return RemoteEngine(checkpoint, options), "--engine-url was given"
     asked = options.engine
     found, finding = (False, "") if asked == "transformers" else _find_vllm()
     if asked == "vllm" and not found:

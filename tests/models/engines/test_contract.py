@@ -16,8 +16,9 @@ from tests.server.helpers import started, wait_until
 
 PATH, BLOCK = "/v1/completions", 64
 COUNTING = " three four five six seven eight nine ten"
+ENGINES = ["scripted", "vllm", "transformers", "remote"]
 
-pytestmark = pytest.mark.parametrize("engine", ["scripted", "vllm", "transformers"], indirect=True)
+pytestmark = pytest.mark.parametrize("engine", ENGINES, indirect=True)
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""vLLM servers that already run, reached over HTTP."""

@@ -1,0 +1,246 @@
+"""toolwire in front of one real `vllm serve`, which relays turn into several, and into others."""
+
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.kit.client import tool
+from tests.kit.server import running
+from tests.models.engines.remote.kit import (
+    COMPLETIONS,
+    GENERATE,
+    Relay,
+    events,
+    in_front_of,
+    without_scale_out,
+)
+from tests.server.dialects.kit import call, post, respond
+from tests.server.dialects.responses.kit import PATCH_GRAMMAR, custom
+from tests.server.helpers import wait_until
+from tests.server.test_cases import check_output, outputs
+from toolwire.models.engines import choose_engine
+from toolwire.models.loading.checkpoint import load_checkpoint
+from toolwire.models.options import ModelOptions
+from toolwire.models.request.errors import LoadError
+
+NOT_ENFORCED = "does not enforce grammars"
+NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+
+
+@pytest.fixture
+def vllm(on_remote):
+    return on_remote.vllm
+
+
+def say(server, script="Hello.", **fields):
+    return server.chat(messages=[{"role": "user", "content": server.cue(script)}], **fields)
+
+
+def load(model, *urls, **options):
+    options = ModelOptions(engine_urls=urls, **options)
+    with closing(choose_engine(load_checkpoint(str(model)), options)[0]) as engine:
+        return engine.load()
+
+
+def test_well_formed_outputs_pass(on_remote):
+    listed = outputs("hermes", "well-formed")
+    assert listed
+    for case in listed:
+        check_output(on_remote, case)
+
+
+@pytest.mark.parametrize(
+    "form", [{"grammar": 'start: "a" /[0-9]+/'}, {"grammar": 'root ::= "a" [0-9]+'}]
+)
+def test_a_clients_grammar_is_enforced(on_remote, form):
+    assert say(on_remote, "a12", structured_outputs=form, **NO_THINKING).content == "a12"
+    assert say(on_remote, "<think>Hm</think>\n\na1", structured_outputs=form).content == "a1"
+    assert say(on_remote, "b12", structured_outputs=form, **NO_THINKING).status == 500
+
+
+@pytest.mark.parametrize(
+    ("form", "words"),
+    [
+        ({"grammar": "start: missing"}, "vLLM refuses it"),
+        ({"grammar": 'root ::= "a" missing'}, "'missing' is not defined"),
+        ({"regex": "(a"}, "missing )"),
+    ],
+)
+def test_a_broken_grammar_is_refused_before_the_stream(on_remote, form, words):
+    reply = say(on_remote, structured_outputs=form, stream=True)
+    assert reply.status == 400 and words in reply.error["message"]
+
+
+@pytest.mark.parametrize("given", [custom(PATCH_GRAMMAR), custom(r"\d+", "regex")])
+def test_a_tools_grammar_is_only_shown(on_remote, given):
+    before, cue = len(on_remote.log()), on_remote.cue(call("apply_patch", input="Anything."))
+    assert respond(on_remote, input=cue, tools=[given])["output"][0]["input"] == "Anything."
+    assert "The grammar of the tool 'apply_patch' is not enforced" in on_remote.log()[before:]
+
+
+def test_what_vllm_refuses_is_the_clients_fault(on_remote):
+    error = post(on_remote, COMPLETIONS, {"prompt": "Hi", "priority": 2**40}, 400)["error"]
+    assert "priority" in error["message"]
+
+
+def test_the_fallback_serves_under_the_final_check_if_a_parser_holds_grammars_back(vllm):
+    strict = tool("clock", zone="string")
+    strict["function"]["strict"] = True
+    with Relay(vllm, without_scale_out) as relay, in_front_of(vllm, relay.url) as server:
+        assert NOT_ENFORCED in server.log() and "--enable-scale-out" in server.log()
+        for case in outputs("hermes", "well-formed")[:5]:
+            check_output(server, case)
+        assert relay.tasks[-1][0] == COMPLETIONS and "structured_outputs" not in relay.tasks[-1][1]
+        assert say(server, call("clock", zone=[]), tools=[strict]).status == 422
+        assert say(server, structured_outputs={"regex": "(a"}).status == 400
+        long = [{"role": "user", "content": "word " * 200 + server.cue("Hi.")}]
+        server.chat(messages=long)
+        assert server.chat(messages=long).usage["prompt_tokens_details"]["cached_tokens"] >= 128
+
+
+def test_the_fallback_sends_grammars_where_they_are_enforced(vllm):
+    (closed,) = load_checkpoint(vllm.model).vocabulary.ids_of(["</think>"])
+
+    def without_parser(path, body):
+        if path == COMPLETIONS:
+            body["prompt"].append(closed)  # The parser then takes the reasoning for ended.
+        return without_scale_out(path, body)
+
+    with Relay(vllm, without_parser) as relay, in_front_of(vllm, relay.url) as server:
+        assert NOT_ENFORCED not in server.log()
+        assert say(server, "yes", structured_outputs={"regex": "yes"}).content == "yes"
+        assert say(server, "no", structured_outputs={"regex": "yes"}).status == 500
+
+
+@pytest.mark.parametrize("kind", ["obeys", "ignores", "refuses", "fails"])
+def test_the_probe_reads_a_model_that_is_not_scripted(vllm, caplog, kind):
+    tokenizer = load_checkpoint(vllm.model).vocabulary.tokenizer
+
+    def answer(path, body):
+        wanted = path == GENERATE and body["sampling_params"].get("structured_outputs")
+        if not wanted:
+            return None
+        if kind in ("refuses", "fails"):
+            return 200, events({"error": {"code": 400 if kind == "refuses" else 500}})
+        demanded = json.loads(wanted["structural_tag"])["format"].get("value")
+        ids = tokenizer.encode(demanded if demanded and kind == "obeys" else "q and a")[:4]
+        return 200, events({"choices": [{"token_ids": ids, "finish_reason": "length"}]})
+
+    with Relay(vllm, answer) as relay:
+        load(vllm.model, relay.url)
+    assert (NOT_ENFORCED in caplog.text) == (kind != "obeys")
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (lambda file: file["model"].update(merges=[]), "splits text otherwise"),
+        (lambda file: file["added_tokens"][-1].update(content="<x>"), "as '</think>', not '<x>'"),
+        (lambda file: file["added_tokens"].pop(), "has more tokens, such as '</think>'"),
+    ],
+)
+def test_another_tokenizer_stops_the_start(vllm, tmp_path, edit, words):
+    path = shutil.copytree(vllm.model, tmp_path / "model") / "tokenizer.json"
+    edit(file := json.loads(path.read_bytes()))
+    path.write_text(json.dumps(file))
+    with pytest.raises(LoadError, match=f"has another tokenizer.*{words}"):
+        load(path.parent, vllm.url)
+
+
+def test_a_tokenizer_that_cannot_be_checked_is_named(vllm, caplog):
+    with Relay(vllm, lambda path, _: (404, {}) if "tokenize" in path else None) as relay:
+        assert load(vllm.model, relay.url).max_length == 262_144
+    assert "its tokenizer is not checked" in caplog.text
+
+
+def test_a_wrong_key_or_another_kind_of_server_stops_the_start(vllm, caplog):
+    with Relay(vllm, key="dummy") as relay:
+        with pytest.raises(LoadError, match="needs a key"):
+            load(vllm.model, relay.url)
+        with pytest.raises(LoadError, match="refuses the key") as raised:
+            load(vllm.model, relay.url, engine_api_key="secret")
+        assert "secret" not in f"{raised.value}{caplog.text}"
+    with pytest.raises(LoadError, match="is no vLLM server"):
+        load(vllm.model, f"{vllm.url}/elsewhere")
+
+
+def test_a_conversation_stays_moves_to_one_substitute_and_returns(vllm):
+    def served_by(history):
+        before = [len(relay.tasks) for relay in relays]
+        history.append({"role": "user", "content": server.cue("Yes.")})
+        assert server.chat(messages=history, max_tokens=77).content == "Yes."
+        history.append({"role": "assistant", "content": "Yes."})
+        (rank,) = (
+            rank
+            for rank, relay in enumerate(relays)
+            for _, body in relay.tasks[before[rank] :]
+            if body["sampling_params"]["max_tokens"] == 77
+        )
+        return rank
+
+    with Relay(vllm) as first, Relay(vllm) as second, Relay(vllm) as third:
+        relays, histories = [first, second, third], [[], [], []]
+        with in_front_of(vllm, *(relay.url for relay in relays)) as server:
+            assert [served_by(history) for history in histories * 2] == [0, 1, 2] * 2
+            second.stop()
+            assert [served_by(history) for history in histories * 2] == [0, 2, 2] * 2
+            second.start()
+            wait_until(lambda: server.log().count(f"{second.url} is up") == 2)
+            assert [served_by(history) for history in histories] == [0, 1, 2]
+            for relay in relays:
+                relay.stop()
+            for reply in say(server, stream=True), say(server, tools=[tool("new")]):
+                assert reply.status == 503 and "127.0.0.1" not in reply.error["message"]
+            assert server.send("GET", "/health/live").status == 200
+
+
+def test_only_a_task_without_output_is_sent_again(vllm):
+    with Relay(vllm) as one, Relay(vllm) as other, in_front_of(vllm, one.url, other.url) as server:
+        full = events({"error": {"code": 503, "message": "full"}})
+        one.answer = lambda path, _: (200, full) if path == GENERATE else None
+        assert say(server).content == say(server).content == "Hello."
+        one.answer = lambda path, _: (500, {}) if path == GENERATE else None
+        assert say(server).content == say(server).content == "Hello."
+        assert "is down" not in server.log()
+        one.answer, before = lambda *_: None, len(one.tasks + other.tasks)
+        one.breaks_streams = other.breaks_streams = True
+        reply = say(server, stream=True, ignore_eos=True)
+        assert "ended early" in reply.error["message"]
+        assert len(one.tasks + other.tasks) == before + 1
+
+
+def test_the_start_waits_for_a_server_and_a_late_one_is_checked(vllm):
+    def shorter(path, body):
+        return (200, {"data": [{"id": vllm.model, "max_model_len": 99}]}) if not body else None
+
+    with (
+        Relay(vllm, up=False) as good,
+        Relay(vllm, shorter, up=False) as unfit,
+        in_front_of(vllm, unfit.url, good.url, wait=False) as server,
+    ):
+        wait_until(lambda: "No vLLM server is up yet" in server.log())
+        assert server.send("GET", "/health").status == 503
+        good.start()
+        server.wait_until_ready()
+        unfit.start()
+        wait_until(lambda: "takes 99 tokens" in server.log())
+        unfit.tasks.clear()
+        assert say(server).content == say(server).content == "Hello."
+        assert not unfit.tasks
+
+
+def test_the_command_takes_a_key_ignores_proxies_and_maps_no_torch(vllm):
+    with Relay(vllm, key="dummy-key") as relay, Relay(vllm, lambda *_: (502, {})) as proxy:
+        env = dict.fromkeys(["http_proxy", "HTTP_PROXY", "ALL_PROXY"], proxy.url)
+        env |= {"no_proxy": "", "NO_PROXY": "", "TOOLWIRE_ENGINE_API_KEY": "dummy-key"}
+        with running(vllm.model, "--engine-url", f"{relay.url}/v1", env=env) as server:
+            messages = [{"role": "user", "content": vllm.cue(call("clock", zone="UTC"))}]
+            reply = server.chat(messages=messages, tools=[tool("clock", zone="string")])
+            assert [made["name"] for made in reply.calls] == ["clock"]
+            libraries = Path(f"/proc/{server.process.pid}/maps").read_text()
+            assert not any(f"/{name}/" in libraries for name in ("torch", "vllm", "xgrammar"))
+            log = server.log()
+            assert not any(word in log for word in ("dummy-key", NOT_ENFORCED, "/health"))
