@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 _TEXT = 'Don\'t stop: 12345 naïve cafés, 日本語 and 😀.\n\n    call(x_y="Ünï")\t{"a": [1.5]}'
 _SAMPLED_TOKENS, _TOKENS_A_REQUEST = 2000, 500
+# Decoders differ in how they write spaces and single bytes, so neither is compared.
+_SPACES, _WORD = re.compile(r"[\s▁]"), re.compile(rb" ?\w{2,}")
 _UNLIKELY_TEXT = "qzx7 vkj3 wqf9 zzy1 xjq5"
 _OPENS_REASONING = re.compile(r"[<\[][^/]*(think|channel)", re.IGNORECASE)
 _QUEUE_SECONDS = 300  # A busy server makes a probe wait like any request.
@@ -82,13 +84,13 @@ class ServerProbe:
 
         def theirs(ids: list[int]) -> str:
             text = self._field("/detokenize", {"model": model, "tokens": ids}, "prompt")
-            return "".join(str(text or "").split())  # Decoders differ in the spaces they add.
+            return _SPACES.sub("", str(text or ""))
 
         def agree(ids: list[int]) -> bool:
-            return theirs(ids) == "".join(vocabulary.decode(ids).split())
+            return theirs(ids) == _SPACES.sub("", vocabulary.decode(ids))
 
         spread = range(0, vocabulary.size, vocabulary.size // _SAMPLED_TOKENS + 1)
-        words = (i for i in spread if vocabulary.token_bytes[i].strip().isalnum())
+        words = (i for i in spread if _WORD.fullmatch(vocabulary.token_bytes[i]))
         sample = sorted({*vocabulary.control.values(), *words})
         for start in range(0, len(sample), _TOKENS_A_REQUEST):
             ids = sample[start : start + _TOKENS_A_REQUEST]

@@ -17,6 +17,7 @@ from tests.models.engines.remote.kit import (
     in_front_of,
     without_scale_out,
 )
+from tests.models.test_vocabulary import write_sentencepiece
 from tests.server.dialects.kit import call, post, respond
 from tests.server.dialects.responses.kit import PATCH_GRAMMAR, custom
 from tests.server.helpers import wait_until
@@ -148,6 +149,25 @@ def test_another_tokenizer_stops_the_start(vllm, tmp_path, edit, words):
     path.write_text(json.dumps(file))
     with pytest.raises(LoadError, match=f"has another tokenizer.*{words}"):
         load(path.parent, vllm.url)
+
+
+def test_vllms_own_reading_of_a_mistral_tokenizer_agrees(vllm, tmp_path, caplog):
+    from vllm.tokenizers.mistral import MistralTokenizer
+
+    write_sentencepiece(tmp_path)
+    theirs = MistralTokenizer.from_pretrained(tmp_path)
+
+    def answer(path, body):
+        if path == "/tokenize":
+            return 200, {"tokens": theirs.encode(body["prompt"], add_special_tokens=False)}
+        if path == "/detokenize":
+            known = max(body["tokens"]) < theirs.vocab_size
+            return (200, {"prompt": theirs.decode(body["tokens"])}) if known else (400, {})
+        return None
+
+    with Relay(vllm, answer) as relay:
+        load(tmp_path, relay.url)
+    assert "not checked" not in caplog.text
 
 
 def test_a_tokenizer_that_cannot_be_checked_is_named(vllm, caplog):
