@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tomllib
 from dataclasses import fields
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from toolwire.cli.serve.flags import read_flags
 from toolwire.server.settings import Settings
@@ -18,11 +20,13 @@ from toolwire.server.settings import Settings
 ROOT = Path(__file__).parent.parent.parent
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+REMOTE = ROOT / "deploy/remote"
+LIGHT_DOCKERFILE = (REMOTE / "Dockerfile").read_text()
 SECRETS = {"TOOLWIRE_API_KEY": "dummy", "GRAFANA_PASSWORD": "dummy"}
 
 
-def instruction(name):
-    return re.search(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)[1]
+def instruction(name, dockerfile=DOCKERFILE):
+    return re.search(rf"^{name} (.*)", dockerfile, re.MULTILINE)[1]
 
 
 def container_flags(arguments):
@@ -34,11 +38,9 @@ def container_flags(arguments):
     return flags, engine_flags
 
 
-def compose(program, **variables):
+def compose(program, folder=ROOT / "deploy", **variables):
     command = [program("docker-compose"), "--env-file", os.devnull, "config", "--format", "json"]
-    return subprocess.run(
-        command, cwd=ROOT / "deploy", env=variables, capture_output=True, text=True
-    )
+    return subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +58,49 @@ def test_the_image_has_a_supported_vllm_and_every_package():
     assert container_flags(json.loads(instruction("CMD")))[1] == []
 
 
-def test_the_health_check_follows_the_server(hermes):
-    command = json.loads(re.search(r"^ +CMD (.*)", DOCKERFILE, re.MULTILINE)[1])
-    path = re.search(r"HEALTH_URL=http://127.0.0.1:8000(\S+)", DOCKERFILE)[1]
+def test_the_light_install_has_every_dependency_but_the_engines():
+    lines = (REMOTE / "requirements.txt").read_text().splitlines()
+    light = {Requirement(line) for line in lines if not line.startswith("#")}
+    whole = map(Requirement, PROJECT["project"]["dependencies"])
+    assert light == {each for each in whole if each.name not in ("torch", "vllm", "xgrammar")}
+
+
+def test_the_light_image_is_built_and_run_like_the_whole_one():
+    for name in "ENTRYPOINT", "EXPOSE", "USER":
+        assert instruction(name, LIGHT_DOCKERFILE) == instruction(name)
+    python = re.fullmatch(r"python:([\d.]+)-slim", instruction("FROM", LIGHT_DOCKERFILE))[1]
+    assert python in SpecifierSet(PROJECT["project"]["requires-python"])
+    whole, light = (
+        set(re.findall(r"^!(.*)", path.read_text(), re.MULTILINE))
+        for path in (ROOT / ".dockerignore", REMOTE / "Dockerfile.dockerignore")
+    )
+    assert light == whole | {"deploy/remote/requirements.txt"}
+
+
+def test_the_light_compose_file_passes_on_the_servers(program):
+    urls = ["http://127.0.0.1:8001", "http://127.0.0.1:8002"]
+    given = SECRETS | {"MODEL": "some/model", "ENGINE_URLS": " ".join(urls)}
+    server = json.loads(compose(program, REMOTE, **given).stdout)["services"]["toolwire"]
+    flags, engine_flags = container_flags(server["command"])
+    assert (flags.model, flags.engine_urls, engine_flags) == ("some/model", urls, [])
+    assert Path(server["build"]["context"], server["build"]["dockerfile"]).is_file()
+    assert "ENGINE_URLS" in compose(program, REMOTE, **given | {"ENGINE_URLS": ""}).stderr
+
+
+def test_the_light_pod_has_real_flags_and_is_selected(program):
+    built = subprocess.check_output([program("kustomize"), "build", REMOTE])
+    specs = {manifest["kind"]: manifest["spec"] for manifest in yaml.safe_load_all(built)}
+    template = specs["Deployment"]["template"]
+    flags, engine_flags = container_flags(template["spec"]["containers"][0]["args"])
+    assert flags.engine_urls and not engine_flags
+    assert specs["Service"]["selector"] == template["metadata"]["labels"]
+
+
+@pytest.mark.parametrize("dockerfile", [DOCKERFILE, LIGHT_DOCKERFILE], ids=["whole", "light"])
+def test_the_health_check_follows_the_server(hermes, dockerfile):
+    command = json.loads(re.search(r"^ +CMD (.*)", dockerfile, re.MULTILINE)[1])
+    command[0] = command[0].replace("python", sys.executable)
+    path = re.search(r"HEALTH_URL=http://127.0.0.1:8000(\S+)", dockerfile)[1]
 
     def status(path):
         return subprocess.run(command, env=os.environ | {"HEALTH_URL": hermes.url + path})
@@ -124,5 +166,6 @@ def test_every_server_flag_that_the_page_and_the_files_name_exists():
     texts += [path.read_text() for path in (ROOT / "deploy").rglob("*.y*ml")]
     named = set(re.findall(r"--(?:no-)?([a-z][a-z-]+)", " ".join(texts)))
     known = {*vars(read_flags(["model"])[0]), *(field.name for field in fields(AsyncEngineArgs))}
+    known.add("engine_url")  # It is read into `engine_urls`.
     assert len(named) > 10
     assert named <= {name.replace("_", "-") for name in known}

@@ -1,0 +1,13 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+labels:
+  - pairs:
+      app.kubernetes.io/name: toolwire-remote
+    includeSelectors: true
+resources:
+  - server.yaml
+  - service.yaml
+images:
+  - name: toolwire-remote
+    newName: registry.example.com/toolwire-remote # Where you pushed the image.
+    newTag: 0.1.0
