@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from toolwire.models.constraints.cache import ConstraintCache
 from toolwire.models.engines.base import Engine, EngineFacts, Task
-from toolwire.models.engines.choice import launched_engine
+from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.link import Launcher, Link
 from toolwire.models.ids import Ids, packed
 from toolwire.models.loading.detection import detect, format_for_vllm_name, prompt_builder
@@ -53,16 +53,18 @@ def open_model(
 ) -> "Model":
     """A hub id or a folder, on the engine that suits this machine. `link` leads to its launcher."""
     options = replace(options, format=_given_format(options))  # A wrong one should show at once.
-    link = link or Launcher(name, options)
+    if not (link or options.engine_urls):
+        link = Launcher(name, options)
     try:
         from toolwire.models.loading.checkpoint import load_checkpoint  # This takes seconds.
 
         checkpoint = load_checkpoint(name, options.chat_template, options.engine_flags)
-        engine, reason = launched_engine(link, options, peers)
+        engine, reason = choose_engine(checkpoint, options, peers, link)
         logger.info("Engine: %s, because %s", engine.name, reason)
         return Model(checkpoint, engine, options, peers)
     except BaseException:
-        link.close()
+        if link:
+            link.close()
         raise
 
 

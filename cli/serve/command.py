@@ -34,7 +34,7 @@ from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-Serve = Callable[[Peers, socket.socket, Link], int | None]
+Serve = Callable[[Peers, socket.socket, Link | None], int | None]
 
 
 def main(argv: list[str]) -> int:
@@ -48,7 +48,7 @@ def main(argv: list[str]) -> int:
     place = own_place()
     try:
         status = (
-            _as_one_of_several(serve, *place)
+            _as_one_of_several(serve, options, *place)
             if place
             else _as_the_server(serve, argv, flags, settings, options)
         )
@@ -73,7 +73,9 @@ def _as_the_server(
         if flags.api_server_count > 1:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolwire-")))
             peers = Peers(0, flags.api_server_count, folder, int(time.time()))
-        link = stack.enter_context(closing(Launcher(flags.model, options, peers)))
+        link = None
+        if not options.engine_urls:
+            link = stack.enter_context(closing(Launcher(flags.model, options, peers)))
         return (
             Supervisor(argv, listener, peers).run()
             if peers.folder
@@ -81,10 +83,12 @@ def _as_the_server(
         )
 
 
-def _as_one_of_several(serve: Serve, peers: Peers, listener: socket.socket) -> int | None:
+def _as_one_of_several(
+    serve: Serve, options: ModelOptions, peers: Peers, listener: socket.socket
+) -> int | None:
     assert peers.folder
     try:
-        if status := serve(peers, listener, Link(peers.folder)):
+        if status := serve(peers, listener, None if options.engine_urls else Link(peers.folder)):
             leave_word(peers, "the engine has died")
     except LoadError as error:
         leave_word(peers, str(error))
@@ -100,7 +104,7 @@ def _serve(
     middleware: list[Any],
     peers: Peers,
     listener: socket.socket,
-    link: Link,
+    link: Link | None,
 ) -> int | None:
     from toolwire.models.model import open_model
     from toolwire.server.app import app_for

@@ -58,6 +58,10 @@ class Engine(GrammarReader, Protocol):
     def frozen(self) -> bool:
         """Whether it has stopped answering. Its tasks have then failed, but it may recover."""
 
+    @property
+    def reachable(self) -> bool:
+        """False while it cannot take a task for a reason that a restart would not remove."""
+
     def metrics(self) -> bytes:
         """Its own series, in Prometheus's text format. Runs off the event loop."""
 

@@ -1,13 +1,27 @@
-"""Reach the engine that the launcher has chosen, or the servers that the operator has named."""
+"""Reach the servers that the operator has named, or the engine that the launcher has chosen."""
+
+from typing import TYPE_CHECKING
 
 from toolwire.models.engines.base import Engine
 from toolwire.models.engines.link import Link, while_loading
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import Peers
+from toolwire.models.request.errors import LoadError
+
+if TYPE_CHECKING:
+    from toolwire.models.loading.checkpoint import Checkpoint
 
 
-def launched_engine(link: Link, options: ModelOptions, peers: Peers) -> tuple[Engine, str]:
-    """The engine, not yet loaded, and why it was chosen."""
+def choose_engine(
+    checkpoint: "Checkpoint", options: ModelOptions, peers: Peers, link: Link | None
+) -> tuple[Engine, str]:
+    """The engine, not yet loaded, and why it was chosen. Each is imported only if it is."""
+    if not link:
+        from toolwire.models.engines.remote.engine import RemoteEngine
+
+        return RemoteEngine(checkpoint, options), "--engine-url was given"
+    if options.engine_api_key:
+        raise LoadError("--engine-api-key is for the servers of --engine-url, and there are none")
     name, reason = while_loading(link, "choice")
     if name == "vllm":
         from toolwire.models.engines.vllm.engine import VllmEngine

@@ -107,6 +107,8 @@ def while_loading(link: Link, method: str, *arguments: object) -> Any:
 class LaunchedEngine:
     """What the engines behind a launcher have in common."""
 
+    reachable = True
+
     def __init__(self, link: Link, timeout: float) -> None:
         self._link, self._timeout = link, timeout or None
         self.dead = self.frozen = self._closed = False

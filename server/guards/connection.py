@@ -1,13 +1,10 @@
 """uvicorn's HTTP connection, with the bounds that it lacks."""
 
-import asyncio
 import time
-from typing import Any, cast
+from typing import Any
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
-from toolwire.server.guards.batching import BatchedTransport
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -17,10 +14,6 @@ class BoundedProtocol(HttpToolsProtocol):
         self._header_bytes = self._unsent = 0
         self._last_progress = time.monotonic()
         self._is_last_request = False
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, BatchedTransport(transport, self.loop))
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()

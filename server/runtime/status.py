@@ -10,6 +10,7 @@ from prometheus_client import (
 )
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from toolwire.models.request.errors import UnavailableError
 from toolwire.server.runtime.service import service_of
 from toolwire.server.wire import json_response
 
@@ -21,7 +22,8 @@ router = APIRouter()
 async def health(http: Request) -> Response:
     """Readiness: the server can generate, and takes new requests."""
     service_of(http).requests.check_open()
-    service_of(http).loaded_model()
+    if not service_of(http).loaded_model().engine.reachable:
+        raise UnavailableError("no engine can be reached", code="engine_error")
     return json_response({"status": "ready"})
 
 

@@ -26,6 +26,7 @@ IDLE_STEP_SECONDS = 0.01
 class ScriptedEngine:
     name = "scripted"
     dead = frozen = False
+    reachable = True
     to_ebnf = staticmethod(to_ebnf)
 
     def __init__(self, checkpoint, folder, max_length):
