@@ -35,14 +35,19 @@ def main() -> int:
     parser.add_argument("--duration", type=positive, default=600, metavar="SECONDS")
     parser.add_argument("--streams", type=positive, default=256)
     parser.add_argument("--step-ms", type=positive, default=25, help="the model's time per token")
+    parser.add_argument("--front-ends", type=positive, default=2)
+    parser.add_argument("--replicas", type=positive, default=2)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if options.duration < 10:
         parser.error("--duration must be at least 10")
     flags = f"--api-key {KEY} --client-timeout {CLIENT_TIMEOUT} --max-body-mb 1 {SMALL_CACHES}"
+    flags += f" --api-server-count {options.front_ends} --data-parallel-size {options.replicas}"
+    flags += " --distributed-executor-backend uni"
+    env = {"REPLAY_STEP_MS": str(options.step_ms), "VLLM_HOST_IP": "127.0.0.1"}
     with tempfile.TemporaryDirectory() as model:
         standins.write(standins.STAND_INS["hermes"], Path(model))
-        with running(model, *flags.split(), env={"REPLAY_STEP_MS": str(options.step_ms)}) as server:
+        with running(model, *flags.split(), env=env) as server:
             checks = _judge(server, *asyncio.run(_soak(server, options)), options.streams)
     for passed, finding in checks:
         print("ok    " if passed else "FAILED", finding)
@@ -75,9 +80,10 @@ async def _soak(server: Server, options: argparse.Namespace) -> tuple[Clients, l
 
 def _sample(server: Server) -> Sample:
     process = psutil.Process(server.process.pid)
-    engine = sum(map(_own_memory, process.children(recursive=True)))
-    open_requests = server.metric("toolwire_open_requests")
-    return Sample(open_requests, _own_memory(process) >> 20, engine >> 20)
+    front_ends = [process, *(each for each in process.children() if "serve" in each.cmdline())]
+    others = set(process.children(recursive=True)).difference(front_ends)
+    sizes = (sum(map(_own_memory, part)) >> 20 for part in (front_ends, others))
+    return Sample(server.metric("toolwire_open_requests"), *sizes)
 
 
 def _own_memory(process: psutil.Process) -> int:

@@ -1,8 +1,9 @@
-"""Start toolwire and vLLM's two front ends in turn, and put the same work to each."""
+"""Start toolwire and vLLM's front ends in turn, and put the same work to each."""
 
 import statistics
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.speed.workloads import Figures, Workloads
@@ -10,7 +11,7 @@ from tests.kit import standins
 from tests.kit.server import running
 
 VLLM_PARSERS = {"qwen-xml": "qwen3_xml", "hermes": "hermes"}
-SERVERS = ("toolwire", "vLLM Python", "vLLM Rust")
+SERVERS = ("toolwire", "vLLM Python", "vLLM Rust", "toolwire remote")
 STEP_MS = 10
 
 
@@ -21,14 +22,20 @@ def compare(family: str, repeats: int) -> dict[str, Figures]:
 
 
 def _medians(name: str, model: str, family: str, repeats: int) -> Figures:
-    program, flags = "toolwire", []
-    if name != "toolwire":
-        program, flags = "vllm", ["--enable-prompt-tokens-details", "--enable-auto-tool-choice"]
-        flags += "--tool-call-parser", VLLM_PARSERS[family], "--reasoning-parser", "qwen3"
     env = {"REPLAY_STEP_MS": str(STEP_MS), "VLLM_USE_RUST_FRONTEND": str(int(name == "vLLM Rust"))}
-    runs = []
-    with running(model, *flags, program=program, env=env) as server:
-        workloads = Workloads(server, family)
+    flags, runs, behind = ["--enable-prompt-tokens-details"], [], None
+    with ExitStack() as stack:
+        if name == "toolwire remote":
+            vllm = running(model, *flags, "--enable-scale-out", program="vllm", env=env)
+            behind = stack.enter_context(vllm)
+            flags += "--engine-url", behind.url
+        elif name != "toolwire":
+            flags += "--enable-auto-tool-choice", "--reasoning-parser", "qwen3"
+            flags += "--tool-call-parser", VLLM_PARSERS[family]
+        program = name.split()[0].lower()
+        server = stack.enter_context(running(model, *flags, program=program, env=env))
+        server.scripts = (behind or server).scripts
+        workloads = Workloads(server, family, behind)
         for number in range(1, repeats + 1):
             print(f"{family}, {name}: run {number} of {repeats}", file=sys.stderr)
             runs.append(workloads.measure())

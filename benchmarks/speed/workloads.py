@@ -1,4 +1,4 @@
-"""Measure one server whose model is scripted. CPU and memory are those of its front end."""
+"""Measure one server whose model is scripted. Costs are those of its front end, and of all of it."""
 
 import json
 import socket
@@ -17,15 +17,24 @@ from tests.kit.server import Server
 Figures = dict[str, float]
 
 
+class Cost(NamedTuple):
+    front_end: float
+    everything: float
+
+    def since(self, before: "Cost", scale: float) -> "Cost":
+        return Cost(*(scale * (now - then) for now, then in zip(self, before, strict=True)))
+
+
 class Turns(NamedTuple):
     cold_ms: float
     first_output_ms: float
-    cpu_ms: float
+    cpu_ms: Cost
 
 
 class Workloads:
-    def __init__(self, server: Server, family: str) -> None:
-        self._server, self._family = server, family
+    def __init__(self, server: Server, family: str, behind: Server | None = None) -> None:
+        """`behind` is a further server on which this one relies."""
+        self._server, self._family, self._behind = server, family, behind
 
     @cached_property
     def _front_end(self) -> psutil.Process:
@@ -35,20 +44,25 @@ class Workloads:
         self.streams(2, 300)  # Both warm the server up.
         self.turns(1, 200, count=1)
         long, short = self.turns(100), self.turns(10)
+        token, few = self.streams(32, 3000), short.cpu_ms.front_end
+        large, small = (self.streams(4, size, 8).front_end for size in (80_000, 8_000))
         return {
-            "token_cpu": self.streams(32, 3000),
+            "token_cpu": token.front_end,
             "turn_first_output": long.first_output_ms,
-            "turn_cpu": long.cpu_ms,
+            "turn_cpu": long.cpu_ms.front_end,
             "cold_first_output": long.cold_ms,
-            "argument_growth": self.streams(4, 80_000, 8) / self.streams(4, 8_000, 8),
+            "argument_growth": large / small,
             "prefilled_again": self.prefilled_again(),
             "memory": self._front_end.memory_info().rss / 2**20,
-            "history_growth": long.cpu_ms / short.cpu_ms,
-            "tools_growth": self.turns(10, tools=200).cpu_ms / short.cpu_ms,
-            "streams_growth": self.streams(80, 1000) / self.streams(8, 1000),
+            "all_token_cpu": token.everything,
+            "all_turn_cpu": long.cpu_ms.everything,
+            "all_memory": sum(each.memory_full_info().pss for each in self._processes()) / 2**20,
+            "history_growth": long.cpu_ms.front_end / few,
+            "tools_growth": self.turns(10, tools=200).cpu_ms.front_end / few,
+            "streams_growth": self.streams(80, 1000).front_end / self.streams(8, 1000).front_end,
         }
 
-    def streams(self, clients: int, characters: int, per_step: int = 1) -> float:
+    def streams(self, clients: int, characters: int, per_step: int = 1) -> Cost:
         """Microseconds of CPU per token, while each client is sent one file."""
         content, tools = material.source_file(characters), material.tools()
         cue = self._cue("write_file", {"path": "a.py", "content": content}, per_step=per_step)
@@ -56,11 +70,11 @@ class Workloads:
         before = self._cpu_seconds()
         with ThreadPoolExecutor(clients) as pool:
             replies = list(pool.map(lambda _: self._ask(messages, tools), range(clients)))
-        spent = self._cpu_seconds() - before
+        after = self._cpu_seconds()
         for reply in replies:
             if json.loads(reply.calls[0]["arguments"])["content"].strip() != content:
                 raise RuntimeError("a file did not arrive as the model wrote it")
-        return 1e6 * spent / sum(reply.usage["completion_tokens"] for reply in replies)
+        return after.since(before, 1e6 / sum(r.usage["completion_tokens"] for r in replies))
 
     def turns(self, files: int, tools: int = 20, count: int = 20) -> Turns:
         """An agent that has read `files` files reads one more in each turn."""
@@ -73,8 +87,8 @@ class Workloads:
             waits.append(1000 * reply.first_output)
             messages.append(as_message(reply))
             messages.append(material.result(reply.calls[0]["id"], material.source_file()))
-        spent = self._cpu_seconds() - before
-        return Turns(waits[0], statistics.median(waits[1:]), 1000 * spent / count)
+        spent = self._cpu_seconds().since(before, 1000 / count)
+        return Turns(waits[0], statistics.median(waits[1:]), spent)
 
     def prefilled_again(self, count: int = 6) -> float:
         """Per cent of the generated tokens that the next turn's prompt does not find cached."""
@@ -98,9 +112,13 @@ class Workloads:
             raise RuntimeError(f"the server gave no call: {reply!r:.500}")
         return reply
 
-    def _cpu_seconds(self) -> float:
-        times = self._front_end.cpu_times()
-        return times.user + times.system
+    def _cpu_seconds(self) -> Cost:
+        everything = sum(sum(each.cpu_times()[:2]) for each in self._processes())
+        return Cost(sum(self._front_end.cpu_times()[:2]), everything)
+
+    def _processes(self) -> list[psutil.Process]:
+        commands = [psutil.Process(s.process.pid) for s in (self._server, self._behind) if s]
+        return [each for top in commands for each in (top, *top.children(recursive=True))]
 
 
 def prefilled_again(usages: list[Json]) -> float:

@@ -11,9 +11,9 @@ from benchmarks.speed.workloads import Workloads, prefilled_again
 
 def test_a_missed_target_is_printed_as_missed():
     figures = {server: dict.fromkeys(ROWS, 100.0) for server in SERVERS}
-    figures["toolwire"] |= {"token_cpu": 55, "turn_cpu": 16, "prefilled_again": 3}
+    figures["toolwire"] |= {"token_cpu": 150, "turn_cpu": 121, "prefilled_again": 3}
     rows = {line.split(" | ")[0][2:]: line for line in table("hermes", figures).splitlines()}
-    assert rows[ROWS["token_cpu"].label].endswith("| 0.55 | 0.55 | ≤ 0.55 of Python: met |")
+    assert rows[ROWS["token_cpu"].label].endswith("| 1.50 | 1.50 | ≤ 1.5 of Rust: met |")
     assert rows[ROWS["turn_cpu"].label].endswith("MISSED |")
     assert rows[ROWS["prefilled_again"].label].endswith("≤ 10%: met |")
 

@@ -48,7 +48,8 @@ def in_front_of(vllm, *words, model=None, wait=True):
     logger, handler = logging.getLogger("toolwire"), logging.StreamHandler(io.StringIO())
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
-    app = app_for(open_model(flags.model, model_options(flags, engine_flags)), settings_of(flags))
+    opened = open_model(flags.model, model_options(flags, engine_flags))
+    app = app_for(lambda: opened, opened.options, settings_of(flags))
     given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}
     server = HttpServer(app, None, RunOptions(**given | {"shutdown_timeout": 0}))
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from toolwire.models.engines import choose_engine
+from toolwire.models.engines.remote.engine import RemoteEngine
 from toolwire.models.engines.remote.flags import server_key, server_urls
 from toolwire.models.engines.remote.generation_config import stops_and_defaults
 from toolwire.models.loading.checkpoint import load_checkpoint
@@ -36,13 +36,13 @@ def checkpoint(stand_in):
 )
 def test_what_cannot_be_honoured_is_named(checkpoint, options, words):
     with pytest.raises(LoadError, match=words) as raised:
-        choose_engine(checkpoint, ModelOptions(**{"engine_urls": [URL]} | options))
+        RemoteEngine(checkpoint, ModelOptions(**{"engine_urls": [URL]} | options))
     assert "secret" not in str(raised.value)
 
 
 def test_the_tokenizers_source_may_be_given(checkpoint):
     options = ModelOptions(engine_urls=[URL], engine_flags=["--revision=a", "--trust-remote-code"])
-    assert choose_engine(checkpoint, options)[0].name == "remote"
+    assert RemoteEngine(checkpoint, options).name == "remote"
 
 
 def test_a_url_may_end_in_v1_and_have_a_prefix():

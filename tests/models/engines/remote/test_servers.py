@@ -22,7 +22,7 @@ from tests.server.dialects.kit import call, post, respond
 from tests.server.dialects.responses.kit import PATCH_GRAMMAR, custom
 from tests.server.helpers import wait_until
 from tests.server.test_cases import check_output, outputs
-from toolwire.models.engines import choose_engine
+from toolwire.models.engines.remote.engine import RemoteEngine
 from toolwire.models.loading.checkpoint import load_checkpoint
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError
@@ -42,7 +42,7 @@ def say(server, script="Hello.", **fields):
 
 def load(model, *urls, **options):
     options = ModelOptions(engine_urls=urls, **options)
-    with closing(choose_engine(load_checkpoint(str(model)), options)[0]) as engine:
+    with closing(RemoteEngine(load_checkpoint(str(model)), options)) as engine:
         return engine.load()
 
 
