@@ -1,5 +1,7 @@
 import functools
+import gc
 import os
+import tempfile
 from contextlib import ExitStack
 
 import pytest
@@ -19,10 +21,13 @@ os.environ.update(
     LANGSMITH_TRACING="false",
     OMP_WAIT_POLICY="passive",  # Spinning threads crawl when the other worker has a core.
     OPENAI_AGENTS_DISABLE_TRACING="1",
+    REPLAY_DIR=tempfile.gettempdir(),  # vLLM's own classes need a platform in this process too.
     VLLM_NO_USAGE_STATS="1",
     # A forked engine need not import vLLM again. The tests of processes spawn it, as users do.
     VLLM_WORKER_MULTIPROC_METHOD="fork",
 )
+# The libraries under test are millions of objects, which each full collection would walk.
+gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_addoption(parser):

@@ -1,4 +1,4 @@
-"""Measure one server whose model is scripted. Costs are those of its front end, and of all of it."""
+"""Measure one server whose model is scripted. Costs are its front end's, and those of it all."""
 
 import json
 import socket

@@ -70,7 +70,7 @@ def _as_the_server(
     with listening(flags) as listener, leaving_no_children(), ExitStack() as stack:
         _announce(flags, settings, listener, bool(flags.ssl_certfile))
         peers = ALONE
-        if flags.api_server_count > 1:
+        if (flags.api_server_count or 1) > 1:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolwire-")))
             peers = Peers(0, flags.api_server_count, folder, int(time.time()))
         link = None

@@ -157,9 +157,8 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         "--api-server-count",
         "-asc",
         type=values.positive,
-        default=1,
         metavar="N",
-        help="HTTP processes",
+        help="default: 1",
     )
     add("--root-path", metavar="PATH", help="the prefix under which a proxy shows the server")
     add("--middleware", action="extend", nargs="+", default=[], metavar="MODULE.NAME")

@@ -94,4 +94,4 @@ class Supervisor:
     def _pass_on(self, *_: object) -> None:
         self._signals += 1
         for process in self._processes:
-            process.terminate()
+            process.send_signal(signal.SIGINT if self._signals > 1 else signal.SIGTERM)

@@ -1,5 +1,6 @@
 """The process behind the line. It chooses and loads the engine, and answers the front ends."""
 
+import gc
 import inspect
 import json
 import logging
@@ -23,7 +24,7 @@ from toolwire.models.request.errors import LoadError, RequestError, first_line
 logger = logging.getLogger(__name__)
 
 
-class Calls:
+class Switchboard:
     """Each runs on a thread of its own. What this class lacks, the engine's backend has."""
 
     def __init__(self) -> None:
@@ -67,24 +68,27 @@ class Calls:
 
 
 def main() -> None:
-    order, calls = json.loads(sys.stdin.readline()), Calls()
+    order, board = json.loads(sys.stdin.readline()), Switchboard()
     sys.path[:] = order["path"]
     # systemd signals every process, but open requests need this one until the front end is done.
     signal.signal(signal.SIGTERM, lambda *_: None)
     listener = socket.socket(fileno=order["listener"])
     listener.set_inheritable(False)
-    threading.Thread(target=_accept, args=(listener, calls), daemon=True).start()
-    threading.Thread(target=_end_with_the_server, args=(calls,), daemon=True).start()
+    threading.Thread(target=_accept, args=(listener, board), daemon=True).start()
+    threading.Thread(target=_end_with_the_server, args=(board,), daemon=True).start()
     try:
-        calls.chosen.set_result(_choose(order))
-        calls.may_load.wait()
-        backend = calls.chosen.result()[0]
-        calls.loaded.set_result(backend.load())
+        gc.disable()  # Importing torch and vLLM makes millions of objects that are no garbage.
+        board.chosen.set_result(_choose(order))
+        gc.freeze()
+        gc.enable()
+        board.may_load.wait()
+        backend = board.chosen.result()[0]
+        board.loaded.set_result(backend.load())
     except Exception as error:
         if not isinstance(error, LoadError):
             logger.exception("Loading failed")
         failure = error if isinstance(error, LoadError) else LoadError(first_line(error))
-        (calls.loaded if calls.chosen.done() else calls.chosen).set_exception(failure)
+        (board.loaded if board.chosen.done() else board.chosen).set_exception(failure)
         threading.Event().wait()
     backend.run_until_dead()
     _end()
@@ -121,17 +125,17 @@ def _find_vllm() -> tuple[bool, str]:
     return True, f"vLLM finds the platform {current_platform.device_name}"
 
 
-def _accept(listener: socket.socket, calls: Calls) -> None:
+def _accept(listener: socket.socket, board: Switchboard) -> None:
     while True:
         connection = Connection(listener.accept()[0].detach())
-        threading.Thread(target=calls.answer, args=(connection,), daemon=True).start()
+        threading.Thread(target=board.answer, args=(connection,), daemon=True).start()
 
 
-def _end_with_the_server(calls: Calls) -> None:
+def _end_with_the_server(board: Switchboard) -> None:
     os.read(sys.stdin.fileno(), 1)
     try:
-        if calls.loaded.done() and not calls.loaded.exception():
-            calls.chosen.result()[0].close()
+        if board.loaded.done() and not board.loaded.exception():
+            board.chosen.result()[0].close()
     finally:
         _end()
 

@@ -6,6 +6,7 @@ only this user can enter, one connection each.
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -79,10 +80,14 @@ class Launcher(Link):
 
     def close(self) -> None:
         assert self.process.stdin
+        if self.process.stdin.closed:
+            return
         self.process.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(_STOP_SECONDS)
-        self.process.kill()
+        if self.process.returncode != 0:  # It was killed or hangs, and has not ended its engine.
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         if self._own_folder:
             self._own_folder.cleanup()
@@ -114,10 +119,10 @@ class LaunchedEngine:
         self.dead = self.frozen = self._closed = False
 
     def check_grammar(self, grammar: str) -> None:
-        self._link.call("check_grammar", grammar)
+        self._link.call("check_grammar", grammar, timeout=self._timeout)
 
     def to_ebnf(self, syntax: Literal["lark", "regex"], source: str) -> str:
-        return str(self._link.call("to_ebnf", syntax, source))
+        return str(self._link.call("to_ebnf", syntax, source, timeout=self._timeout))
 
     def metrics(self) -> bytes:
         with suppress(EngineUnavailableError):

@@ -5,6 +5,7 @@ classes import torch wherever it is installed. Hiding torch here would leave tra
 for good, so a child process hides it, runs this file, and hands the tokenizer over.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -54,6 +55,7 @@ def _load_in_child(source: str, options: dict[str, Any]) -> Any:
 
 
 def _hand_over() -> None:
+    gc.disable()
     sys.modules["torch"] = None  # type: ignore[assignment]
     with os.fdopen(os.dup(1), "wb") as parent:
         os.dup2(2, 1)  # A checkpoint's own code may print.

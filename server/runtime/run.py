@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 import socket
 import time
 from collections.abc import Callable
@@ -67,7 +68,9 @@ class HttpServer(uvicorn.Server):
         super().__init__(config)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self._signals += 1
+        # systemd and the supervisor may both send SIGTERM. The supervisor insists with SIGINT.
+        is_repeat = self._service.peers.folder and self._signals and sig == signal.SIGTERM
+        self._signals += not is_repeat
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         """Among several front ends, one that is not ready leaves the connections to the others."""

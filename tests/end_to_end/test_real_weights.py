@@ -5,12 +5,14 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
+import pydantic
 import pytest
 
 from tests.kit.client import as_message, tool
 from tests.kit.server import BIN, SMOLLM2, SPAWNED, running
 
 SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
+GRANITE = "ibm-granite/granite-4.0-350m"
 ON_THE_CPU = {"REPLAY_WEIGHTS": "1"}
 NO_REPLAY = SPAWNED | {"REPLAY_DIR": ""}
 CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
@@ -97,6 +99,29 @@ class TestSmolLM2OnTransformers:
             for at, t in zip(known.text_offset, known.tokens, strict=True)
         ] == [True] * 3
         assert [max(top.values()) for top in known.top_logprobs] == known.token_logprobs
+
+
+class Invoice(pydantic.BaseModel):
+    vendor: str
+    amount: float
+
+
+@pytest.mark.granite
+@pytest.mark.parametrize(("engine", "env"), [("transformers", {}), ("vllm", ON_THE_CPU)])
+def test_a_model_that_does_not_reason_gives_a_formatted_answer(engine, env):
+    """Its tokenizer has <think>, into which it would escape if the grammar offered that."""
+    with running(GRANITE, "--engine", engine, "--max-model-len", "4096", env=env) as server:
+        client = openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0)
+        for vendor, amount in ("Acme", 12.5), ("Globex", 300):
+            messages = [{"role": "user", "content": f"Invoice from {vendor}, {amount:.2f} euros."}]
+            reply = client.chat.completions.parse(
+                model="any",
+                messages=messages,
+                response_format=Invoice,
+                temperature=0,
+                max_tokens=80,
+            )
+            assert reply.choices[0].message.parsed == Invoice(vendor=vendor, amount=amount)
 
 
 GREP = tool("grep", path="string", pattern="string")

@@ -7,6 +7,7 @@ import uuid
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from toolwire.models.engines.base import EngineFacts, Step, Task
@@ -104,7 +105,9 @@ class VllmEngine(LaunchedEngine):
     def _admit(self, task: Task) -> None:
         self.check_running()
         limits, queued = self._report.limits, self._queued.totals()
-        check_sampling(task.sampling, limits.vocabulary_size)  # It may be below the tokenizer's.
+        # The model's own defaults and stops are in it now, and its vocabulary may be smaller.
+        highest = sorted(task.sampling.stop_token_ids)[-1:]
+        check_sampling(replace(task.sampling, stop_token_ids=highest), limits.vocabulary_size)
         if (task.sampling.logprobs or 0) > limits.max_logprobs:
             raise RequestError(
                 f"at most {limits.max_logprobs} logprobs are served (--max-logprobs)", "logprobs"

@@ -81,6 +81,7 @@ class Codec:
     def _sampling(self, task: Task) -> dict[str, Any]:
         sampling = task.sampling
         given = {name: getattr(sampling, name) for name in _PLAIN_OPTIONS}
+        given["top_k"] = int(sampling.top_k or 0)  # A model's configuration may write 20.0.
         given["stop_token_ids"] = sampling.stop_token_ids
         # The grammar and min_tokens read this, also where the stops are ignored.
         given["_all_stop_token_ids"] = [*self._eos_ids.union(sampling.stop_token_ids)]

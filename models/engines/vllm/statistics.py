@@ -19,12 +19,15 @@ from vllm.v1.metrics.loggers import StatLoggerManager, load_stat_logger_plugin_f
 from vllm.v1.metrics.stats import IterationStats, LoRARequestStates, RequestStateStats
 from vllm.v1.serial_utils import MsgpackDecoder
 
+_GAUGES = ("num_running_reqs", "num_waiting_reqs", "num_skipped_waiting_reqs", "kv_cache_usage")
+
 
 class Statistics:
     def __init__(self, config: Any, ranks: list[int], arguments: Any) -> None:
         self._traces = bool(config.observability_config.otlp_traces_endpoint)
         self._decoder, self._adapters = MsgpackDecoder(EngineCoreOutputs), LoRARequestStates()
         self._requests: dict[str, SimpleNamespace] = {}
+        self._latest: dict[int, Any] = {}
         self._lock, self._loggers = threading.Lock(), None
         plugins, is_wanted = load_stat_logger_plugin_factories(), not arguments.disable_log_stats
         if is_wanted or plugins:
@@ -76,10 +79,21 @@ class Statistics:
                 )
                 if output.finished:
                     self._finished(output, self._requests.pop(output.request_id), stats)
+        if step.scheduler_stats:
+            self._keep_gauges_current(step)
         if self._loggers:
             self._loggers.record(
                 step.scheduler_stats, stats if step.outputs else None, engine_idx=step.engine_index
             )
+
+    def _keep_gauges_current(self, step: Any) -> None:
+        """One front end's batch may hold steps that are older than those of another's."""
+        latest = self._latest.setdefault(step.engine_index, step)
+        if step.timestamp >= latest.timestamp:
+            self._latest[step.engine_index] = step
+            return
+        for name in _GAUGES:
+            setattr(step.scheduler_stats, name, getattr(latest.scheduler_stats, name))
 
     def _finished(self, output: Any, request: SimpleNamespace, stats: Any) -> None:
         lengths = len(request.prompt_token_ids), request.max_tokens_param

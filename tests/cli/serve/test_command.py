@@ -20,8 +20,9 @@ from toolwire.cli import UsageError
 from toolwire.cli.serve import flags as serve_flags
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.listener import exposure, listening
-from toolwire.cli.serve.vllm_flags import takes_value
+from toolwire.cli.serve.vllm_flags import takes_list, takes_value
 from toolwire.models.options import ModelOptions
+from toolwire.models.request.errors import LoadError
 from toolwire.server.settings import Limits, Settings, flag_of
 
 MANUAL = Path(__file__).parents[3] / "docs/serve.md"
@@ -94,24 +95,18 @@ def test_json_flags_take_vllms_spellings():
     assert (flags.allowed_origins, flags.allowed_methods) == (["https://a.test"], ["GET", "POST"])
 
 
-LIST_VLLM_FLAGS = """
-from vllm.engine.arg_utils import AsyncEngineArgs
-from vllm.entrypoints.common.cli_args import make_arg_parser
-from vllm.utils.argparse_utils import FlexibleArgumentParser
-
-parsers = [add(FlexibleArgumentParser()) for add in (AsyncEngineArgs.add_cli_args, make_arg_parser)]
-print(*(flag for flag, action in parsers[0]._option_string_actions.items() if action.nargs == 0))
-for parser in parsers:
-    print(*parser._option_string_actions)
-"""
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="vLLM is installed only on Linux")
-def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken(tmp_path):
-    # vLLM's parser needs a platform, and a process looks for one only once.
-    env = os.environ | {"REPLAY_DIR": str(tmp_path)}
-    listed = subprocess.check_output([sys.executable, "-c", LIST_VLLM_FLAGS], env=env, text=True)
-    switches, engine, every = (set(line.split()) for line in listed.splitlines()[-3:])
+def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken():
+    from vllm.engine.arg_utils import AsyncEngineArgs
+    from vllm.entrypoints.common.cli_args import make_arg_parser
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    adders = AsyncEngineArgs.add_cli_args, make_arg_parser
+    actions, every = (add(FlexibleArgumentParser())._option_string_actions for add in adders)
+    engine, every = set(actions), set(every)
+    switches = {flag for flag in engine if actions[flag].nargs == 0}
+    lists = {flag for flag in engine if actions[flag].nargs == "+"}
+    assert set(filter(takes_list, engine)) == lists - own_flags()
     assert {flag for flag in engine if not takes_value(flag)} == switches - {"-h", "--help"}
     assert "--tensor-parallel-size" in engine and "--api-key" in every
     assert every - engine - own_flags() == set()
@@ -200,10 +195,20 @@ def test_a_model_that_cannot_be_fetched_is_named(tmp_path, model, cause):
             hub.shutdown()
 
 
-@pytest.mark.parametrize(("engine", "flag"), [("transformers", "-tp"), ("vllm", "--no-such-flag")])
-def test_a_flag_that_the_engine_cannot_honour_is_named(stand_in, tmp_path, engine, flag):
-    words = stand_in("hermes"), "--port", 0, "--engine", engine, flag, 2
-    assert flag in complaint(*words, env={"REPLAY_DIR": str(tmp_path)})
+def test_a_flag_that_transformers_cannot_honour_is_named(stand_in):
+    assert "-tp" in complaint(stand_in("hermes"), "--port", 0, "--engine", "transformers", "-tp", 2)
+
+
+def test_a_flag_that_vllm_does_not_know_is_named():
+    from toolwire.models.engines.vllm.cores import Cores
+
+    with pytest.raises(LoadError, match="--no-such-flag"):
+        Cores("model", ["--no-such-flag", "2"], [], 1)
+
+
+def test_several_front_ends_name_a_failure_once(tmp_path):
+    words = tmp_path, "--port", 0, "-asc", 2, "--engine-url", "http://127.0.0.1:1"
+    assert "--chat-template" in complaint(*words, "--chat-template", tmp_path / "missing.jinja")
 
 
 def test_a_unix_socket_is_taken_over_only_from_a_dead_server(tmp_path):

@@ -80,6 +80,10 @@ def test_what_would_end_a_gpu_worker_is_refused(hermes, fields):
     assert (reply.status, reply.error["param"]) == (400, next(iter(fields)))
 
 
+def test_the_most_stop_tokens_are_served(on_vllm):
+    assert on_vllm.chat(messages=USER, stop_token_ids=list(range(40_000, 40_100))).finish == "stop"
+
+
 def test_the_limits_sit_above_a_long_session(hermes):
     tools = [tool(f"tool_{index}", path="string") for index in range(300)]
     history = [*USER, {"role": "assistant", "content": "Go on."}] * 2000

@@ -208,7 +208,6 @@ def test_a_long_load_is_no_failure_and_sigkill_leaves_no_engine(stand_in):
 
     with running(stand_in("hermes"), env=SPAWNED, wait=False) as server:
         [engine] = wait_until(spawned, 600)
-        wait_until(lambda: sum(engine.cpu_times()[:2]) > 2)
         engine.suspend()
         try:
             assert server.send("GET", "/health/live").status == 200

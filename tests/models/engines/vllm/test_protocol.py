@@ -1,0 +1,97 @@
+"""vLLM's own codecs read what a front end sends, and write what it reads."""
+
+import dataclasses
+from types import SimpleNamespace
+
+import msgspec
+import numpy
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolwire.models.engines.base import Task
+from toolwire.models.engines.vllm.protocol import Codec
+from toolwire.models.ids import packed
+from toolwire.models.request.request import Sampling
+from toolwire.models.request.sampling import check_sampling, with_defaults
+
+SIZE, EOS = 1000, frozenset([2])
+TOKENS = st.integers(0, SIZE - 1)
+SAMPLING = st.builds(
+    Sampling,
+    max_tokens=st.none() | st.integers(9, 10**30),
+    temperature=st.none() | st.floats(0, 2),
+    top_p=st.none() | st.floats(0, 1),
+    top_k=st.none() | st.integers(-1, 10**30),
+    min_p=st.none() | st.floats(0, 1),
+    repetition_penalty=st.none() | st.floats(0.001, 1000),
+    presence_penalty=st.none() | st.floats(-2, 2),
+    seed=st.none() | st.integers(-(2**63), 2**63 - 1),
+    min_tokens=st.integers(0, 9),
+    ignore_eos=st.booleans(),
+    stop_token_ids=st.lists(TOKENS, max_size=3, unique=True),
+    logit_bias=st.dictionaries(TOKENS, st.floats(-100, 100), max_size=3),
+    logprobs=st.none() | st.integers(0, 20),
+    priority=st.integers(-(2**63), 2**63 - 1),
+)
+
+
+@pytest.fixture(scope="module")
+def layout():
+    from toolwire.models.engines.vllm.cores import _layout
+
+    return _layout(
+        SimpleNamespace(watermark_config=None, _check_supports_watermarking=lambda _: False)
+    )
+
+
+@given(SAMPLING, st.lists(TOKENS, min_size=1, max_size=99), st.none() | st.just('{"é": 1}'))
+def test_a_core_can_decode_whatever_passes_our_checks(layout, sampling, prompt, grammar):
+    """One that cannot stops reading requests for good."""
+    from vllm.v1.engine import EngineCoreRequest
+    from vllm.v1.serial_utils import MsgpackDecoder
+
+    check_sampling(sampling, SIZE)
+    sampling = with_defaults(sampling, {"top_k": 20.0}, 500, SIZE)
+    task = Task(packed(prompt), sampling, grammar, "salt", [b"hash"], 1, {"traceparent": "00"})
+    _, *frames = Codec(layout, 3, EOS).request("id", task, 7)
+    sent = MsgpackDecoder(EngineCoreRequest).decode([bytes(frame) for frame in frames])
+    params = sent.sampling_params
+    assert (list(sent.prompt_token_ids), sent.block_hashes, sent.cache_salt) == (
+        prompt,
+        [b"hash"],
+        "salt",
+    )
+    assert (sent.client_index, sent.current_wave, sent.priority) == (3, 7, sampling.priority)
+    assert (params.max_tokens, params.logprobs) == (sampling.max_tokens, sampling.logprobs)
+    assert (params.logit_bias or {}) == sampling.logit_bias
+    assert params.all_stop_token_ids == EOS.union(sampling.stop_token_ids)
+    assert (params.structured_outputs and params.structured_outputs.structural_tag) == grammar
+
+
+@pytest.mark.parametrize("tokens", [1, 40], ids=["inline", "in frames of their own"])
+def test_logprobs_are_read_and_cut_to_what_was_asked_for(layout, tokens):
+    from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs
+    from vllm.v1.outputs import LogprobsLists
+    from vllm.v1.serial_utils import MsgpackEncoder
+
+    ids = numpy.arange(4 * tokens, dtype=numpy.int32).reshape(tokens, 4)
+    known = LogprobsLists(ids, -ids.astype(numpy.float32), numpy.ones(tokens, numpy.int64))
+    step = EngineCoreOutputs(outputs=[EngineCoreOutput("id", ids[:, 0].tolist(), known)])
+    codec, frames = Codec(layout, 0, EOS), list(map(bytes, MsgpackEncoder().encode(step)))
+    (output,) = codec.decode(frames[0]).outputs
+    rows = codec.logprobs(output.new_logprobs, frames, 1)
+    assert rows == [{first: -first, first + 1: -first - 1} for first in output.new_token_ids]
+
+
+def test_fields_are_found_by_name_in_any_order(layout):
+    turned = dataclasses.replace(
+        layout,
+        request=dict(reversed(layout.request.items())),
+        output=("new_token_ids", "request_id"),
+        outputs=("outputs",),
+    )
+    codec, task = Codec(turned, 0, EOS), Task(packed([1]), Sampling(max_tokens=1))
+    assert msgspec.msgpack.decode(codec.request("id", task, 0)[1])[-1] == "id"
+    (output,) = codec.decode(msgspec.msgpack.encode([[[[5], "id"]]])).outputs
+    assert (output.request_id, output.new_token_ids) == ("id", [5])
