@@ -17,6 +17,7 @@ from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve.flags import read_flags
@@ -34,6 +35,7 @@ from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+_TEMPORARY_STORE_SECONDS = 24 * 3600  # Nothing else bounds that file.
 Serve = Callable[[Peers, socket.socket, Link | None], int | None]
 
 
@@ -110,8 +112,13 @@ def _serve(
     from toolwire.server.app import app_for
     from toolwire.server.runtime.run import RunOptions, run
 
+    has_expiry = settings.store_expiry != Settings.store_expiry
     if peers.folder and not settings.store:
-        settings = replace(settings, store=f"sqlite:///{peers.folder}/responses")
+        expiry = settings.store_expiry if has_expiry else _TEMPORARY_STORE_SECONDS
+        url = f"sqlite:///{quote(str(peers.folder))}/responses"
+        settings = replace(settings, store=url, store_expiry=expiry)
+    elif has_expiry and not settings.store:
+        raise LoadError("--store-expiry needs --store: responses in memory go when room runs out")
     app = app_for(partial(open_model, flags.model, options, peers, link), options, settings, peers)
     for layer in middleware:
         (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)
@@ -150,13 +157,8 @@ def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOp
         except LoadError as error:
             raise UsageError(str(error)) from None
     same = ["engine", "chat_template", "reasoning_parser", "tool_strict_level"]
-    same += [
-        "encoding_cache_mb",
-        "turn_cache_mb",
-        "engine_urls",
-        "engine_api_key",
-        "engine_timeout",
-    ]
+    same += ["encoding_cache_mb", "turn_cache_mb"]
+    same += ["engine_urls", "engine_api_key", "engine_timeout"]
     # systemd and `timeout` signal the engine too, which would otherwise abort all its requests.
     patience = f"--shutdown-timeout={round(flags.shutdown_timeout)}"
     return ModelOptions(

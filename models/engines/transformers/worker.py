@@ -41,7 +41,8 @@ class Worker:
     def load(self) -> tuple[EngineFacts, str]:
         """Also gives a line for the log."""
         flags = self._flags
-        tokenizer = load_checkpoint(self._name, None, self._words).vocabulary.tokenizer
+        # Prompts are the front end's business, which may have been given another template.
+        tokenizer = load_checkpoint(self._name, "{{ 0 }}", self._words).vocabulary.tokenizer
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         dtype = _best_dtype(device) if flags.dtype == "auto" else _DTYPES[flags.dtype]
         try:

@@ -149,6 +149,7 @@ def test_the_manual_lists_every_flag_option_and_limit():
         ("m --config missing.yaml", "missing.yaml"),
         ("m --trust-request-chat-template", "--trust-request-chat-template cannot be honoured"),
         ("m --lora-modules a=b c=d", "--lora-modules cannot be honoured"),
+        ("m --port 0 --engine-url http://127.0.0.1:1 --store-expiry 9", "needs --store"),
         ("m --api-server-count 0", "--api-server-count"),
     ],
 )
