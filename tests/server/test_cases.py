@@ -7,6 +7,7 @@ from tokenizers import Tokenizer
 
 from tests.kit import cases
 from tests.kit.in_process import serving
+from tests.kit.server import running
 
 FAMILIES = ["hermes", "qwen-xml", "llama-json", "glm", "gemma", "lfm2"]
 DELIVERIES = [(False, 1), (True, 1), (True, 7)]
@@ -82,11 +83,25 @@ def test_outputs_from_bug_reports_are_read(stand_in, family):
             check_output(server, case)
 
 
-def test_well_formed_outputs_pass_through_vllm(on_vllm):
-    listed = outputs("hermes", "well-formed")
-    assert listed
+@pytest.fixture
+def engine(request, stand_in, tmp_path):
+    if request.param != "transformers":
+        yield request.getfixturevalue(f"on_{request.param}")
+        return
+    from tests.kit import scripted_weights
+
+    model = scripted_weights.write(stand_in("hermes"), tmp_path / "model")
+    env = {"HF_MODULES_CACHE": str(tmp_path / "modules")}
+    with running(model, "--engine", "transformers", "--trust-remote-code", env=env) as server:
+        yield server
+
+
+@pytest.mark.parametrize("engine", ["vllm", "remote", "transformers"], indirect=True)
+def test_outputs_pass_through_each_real_engine(engine):
+    listed = outputs("hermes", "well-formed") + outputs("hermes", "admitted")
+    assert len(listed) >= 16
     for case in listed:
-        check_output(on_vllm, case)
+        check_output(engine, case)
 
 
 def test_requests_are_admitted_or_refused(served):
