@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from tests.kit.server import SPAWNED, running
@@ -204,7 +205,8 @@ class TestAConfiguredServer:
 
 def test_a_long_load_is_no_failure_and_sigkill_leaves_no_engine(stand_in):
     def spawned():
-        return [each for each in family_of(server) if "spawn_main" in " ".join(each.cmdline())]
+        with suppress(psutil.NoSuchProcess):  # Imports run commands that end at once.
+            return [each for each in family_of(server) if "spawn_main" in " ".join(each.cmdline())]
 
     with running(stand_in("hermes"), env=SPAWNED, wait=False) as server:
         [engine] = wait_until(spawned, 600)

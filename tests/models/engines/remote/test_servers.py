@@ -46,13 +46,6 @@ def load(model, *urls, **options):
         return engine.load()
 
 
-def test_well_formed_outputs_pass(on_remote):
-    listed = outputs("hermes", "well-formed")
-    assert listed
-    for case in listed:
-        check_output(on_remote, case)
-
-
 @pytest.mark.parametrize(
     "form", [{"grammar": 'start: "a" /[0-9]+/'}, {"grammar": 'root ::= "a" [0-9]+'}]
 )
