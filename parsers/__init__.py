@@ -1,5 +1,6 @@
 """Tool languages: read a model's own call syntax, and write it back."""
 
+from toolwire.parsers.dump import dump_format, format_keys
 from toolwire.parsers.events import (
     Arguments,
     Call,
@@ -11,6 +12,7 @@ from toolwire.parsers.events import (
     Text,
     fold,
 )
+from toolwire.parsers.faults import Fault
 from toolwire.parsers.format_file import FormatError, build_format
 from toolwire.parsers.parser import OutputParser, Parser, parse
 from toolwire.parsers.registry import format_names, load_format
@@ -23,6 +25,7 @@ __all__ = [
     "CallEnd",
     "CallStart",
     "Event",
+    "Fault",
     "Format",
     "FormatError",
     "OutputParser",
@@ -32,7 +35,9 @@ __all__ = [
     "Text",
     "build_format",
     "describe_tools",
+    "dump_format",
     "fold",
+    "format_keys",
     "format_names",
     "load_format",
     "parse",

@@ -22,6 +22,7 @@ from toolwire.parsers.spec import Dialect
 from toolwire.parsers.tagged import TaggedReader, followers
 
 NAME_START = re.compile(r"[A-Za-z0-9_]")
+_DECLARED_NAME = "the name of a declared tool"
 
 
 class CallRun:
@@ -45,7 +46,7 @@ class CallRun:
         """CallStart has been emitted for the current call."""
         self.begun = False
         """Enough of the current call was seen that, if the output is cut here, it is no text."""
-        self.place = source.tell()
+        self.place = self.after_opener = source.tell()
         """Where the current call began."""
         self.model_id: str | None = None
 
@@ -60,6 +61,16 @@ class CallRun:
         slots = yield from self._head(dialect.head if self.delivered else dialect.lead)
         yield from self._object() if dialect.in_object else self._arguments(slots)
         self.delivered += 1
+
+    def resembles_call(self) -> bool:
+        """Whether an attempt that has just failed met more than prose or a mention of a marker."""
+        source, dialect = self.source, self.dialect
+        if self.begun and not self.delivered:
+            return True
+        if self.after_opener <= self.place:
+            return self.started or (self.delivered > 0 and bool(source.since(self.place)))
+        seen = source.since(self.after_opener) + source.text[source.position : source.position + 1]
+        return self.started or (not dialect.at_start and seen.lstrip().startswith(tuple("<[{")))
 
     def end(self) -> None:
         self.emit(Arguments("}"))
@@ -78,7 +89,7 @@ class CallRun:
         slots: dict[str, str] = {}
         at = head.index(solid(head)[0]) + 1 if opener(head) else 0
         yield from read_pattern(source, head[:at])
-        after_opener = source.tell()
+        after_opener = self.after_opener = source.tell()
         try:
             slots = yield from self._rest_of_head(head[at:])
         except Mismatch:
@@ -89,7 +100,7 @@ class CallRun:
         if "name" in slots:
             declared = self._is_declared(slots["name"])
             if not declared and not self._may_be_any_name(head[at:], source.since(after_opener)):
-                raise Mismatch
+                raise Mismatch(_DECLARED_NAME, source.tell() - after_opener)
             self.begun = True
         return slots
 
@@ -161,7 +172,7 @@ class CallRun:
             self._start(name)
             emit("{")
         else:
-            raise Mismatch
+            raise Mismatch(beginnings)
 
     def _arguments_are_absent(self) -> Reading[bool]:
         tail = [part for part in self.dialect.tail if isinstance(part, Markup)]
@@ -182,6 +193,9 @@ class CallRun:
         name: str | None = None
         early: list[str] | None = None  # The arguments, once seen, if they came before the name.
         while True:
+            yield from source.run(SPACE)
+            if (yield from source.peek()) != '"':
+                raise Mismatch("a key in double quotes")
             key = yield from self._json()
             yield from read_pattern(source, _COLON)
             if key in ("arguments", "parameters") and early is None:
@@ -196,24 +210,22 @@ class CallRun:
                     self._start(name)
                 if early:
                     self._emit_arguments("".join(early))
-            elif not isinstance(key, str):
-                raise Mismatch
             elif isinstance(value := (yield from self._json()), str) and key == "id":
                 self.model_id = value
             yield from source.run(SPACE)
             if (yield from source.expect(",", "}")) == "}":
                 break
         if not self.started:
-            raise Mismatch
+            raise Mismatch('the key "name"', 1)
         if early is None:
             self._emit_arguments("{")
 
     def _name(self) -> Reading[str]:
         name = yield from self._json()
         if not isinstance(name, str) or not name:
-            raise Mismatch
+            raise Mismatch("a tool's name in double quotes")
         if self.dialect.declared_only and not self._is_declared(name):
-            raise Mismatch
+            raise Mismatch(_DECLARED_NAME, len(name) + 1)
         self.begun = True
         return name
 
@@ -224,7 +236,7 @@ class CallRun:
         value = yield from self._json()
         decoded = read_whole(value.strip() or "{}") if isinstance(value, str) else None
         if value is not None and not (decoded or "").startswith("{"):
-            raise Mismatch
+            raise Mismatch("the arguments as a JSON object")
         emit((decoded or "{}")[:-1])
 
     def _json(self) -> Reading[object]:

@@ -92,6 +92,20 @@ def read_format(text: str, origin: str) -> Format:
 
 def build_format(table: Mapping[str, Any]) -> Format:
     """Make a format from the keys of a format file."""
+    format, places = _compile(table)
+    for where, dialect in zip(places, format.dialects, strict=True):
+        with _blame(f"{where}call"):
+            _try_out(replace(format, dialects=(dialect,)))
+    return format
+
+
+def compile_format(table: Mapping[str, Any]) -> Format:
+    """Like `build_format`, but without writing sample calls and reading them back."""
+    return _compile(table)[0]
+
+
+def _compile(table: Mapping[str, Any]) -> tuple[Format, list[str]]:
+    """The format, and where in the file each of its dialects is described."""
     keys = _keys(table)
     dialects = [("", dialect) for dialect in _dialects(keys, keys.aliases, "")]
     for number, further in enumerate(keys.dialects):
@@ -128,11 +142,9 @@ def build_format(table: Mapping[str, Any]) -> Format:
         priority=keys.priority,
         tool_parsers=tuple(keys.tool_parsers),
         reasoning_parsers=tuple(keys.reasoning_parsers),
+        aliases=tuple(map(tuple, keys.aliases)),
     )
-    for where, dialect in dialects:
-        with _blame(f"{where}call"):
-            _try_out(replace(format, dialects=(dialect,)))
-    return format
+    return format, [where for where, _ in dialects]
 
 
 def _keys(table: Mapping[str, Any]) -> FormatKeys:
@@ -202,7 +214,7 @@ def _dialects(keys: DialectKeys, aliases: Aliases, where: str) -> Iterator[Diale
             raise ValueError("must begin with a marker, or stand in a section that does")
     yield dialect
     if keys.opener_optional:
-        if not opener(solid(dialect.lead)[1:]):
+        if not dialect.has_second_marker:
             raise FormatError(f"{where}opener_optional: a second marker must follow the first")
         yield dialect.without_opener()
 

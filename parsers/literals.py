@@ -60,7 +60,7 @@ class JsonReader:
 
     def value(self, depth: int = 1) -> Reading[None]:
         if depth > MAX_DEPTH:
-            raise Mismatch
+            raise Mismatch(f"at most {MAX_DEPTH} levels of nesting")
         yield from self.source.run(SPACE)
         if (yield from self.string()):
             return
@@ -70,7 +70,9 @@ class JsonReader:
             self.emit("}")
         elif not (yield from self._array(depth)):
             word = yield from self.source.run(_SCALAR)
-            self.emit(self.words.get(word) or self._number(word))
+            if not (scalar := self.words.get(word) or self._number(word)):
+                raise Mismatch("a value", len(word))
+            self.emit(scalar)
 
     def string(self) -> Reading[bool]:
         """Read a string, if one stands here."""
@@ -91,7 +93,7 @@ class JsonReader:
 
     def _key(self, assignment: str) -> Reading[None]:
         if not (yield from self.string()):
-            raise Mismatch
+            raise Mismatch("a key in double quotes")
 
     def _array(self, depth: int, brackets: str = "[]") -> Reading[bool]:
         if not (yield from self.source.accept(brackets[0])):
@@ -119,10 +121,8 @@ class JsonReader:
         yield from ()
         return False
 
-    def _number(self, word: str) -> str:
-        if not NUMBER.fullmatch(word):
-            raise Mismatch
-        return word
+    def _number(self, word: str) -> str | None:
+        return word if NUMBER.fullmatch(word) else None
 
     def _quoted(self, quote: str) -> Reading[None]:
         source, emit, unescaped = self.source, self.emit, _UNESCAPED[quote]
@@ -132,7 +132,7 @@ class JsonReader:
                 emit(escape(text))
             if source.position == len(source.text):
                 if not (yield from source.more()):
-                    raise Mismatch
+                    raise Mismatch("the quote that closes a string")
             elif (yield from source.take(1)) != quote:
                 emit((yield from self._escape((yield from source.take(1)))))
             elif (yield from self._closes()):
@@ -206,7 +206,7 @@ class PythonReader(JsonReader):
                 return
         key = (yield from self.source.run(BARE_KEY)).strip()
         if not key or not self._may_be_bare(key, assignment):
-            raise Mismatch
+            raise Mismatch("a key")
         self.emit(encode_basestring(key))
 
     def _may_be_bare(self, key: str, assignment: str) -> bool:
@@ -219,10 +219,10 @@ class PythonReader(JsonReader):
     def _ends_after_comma(self, closer: str) -> Reading[bool]:
         return bool((yield from self.source.accept(closer)))
 
-    def _number(self, word: str) -> str:
+    def _number(self, word: str) -> str | None:
         found = _PYTHON_NUMBER.fullmatch(re.sub(r"(?<=[0-9])_(?=[0-9])", "", word))
         if not found or not (found[2] or found[4]):
-            raise Mismatch
+            return None
         sign, whole, point, fraction, exponent = found.groups("")
         return f"{sign.strip('+')}{whole or 0}{point}{point and (fraction or 0)}{exponent}"
 
@@ -244,7 +244,7 @@ class PythonReader(JsonReader):
             try:
                 return escape(unicodedata.lookup(name))
             except KeyError:
-                raise Mismatch from None
+                raise Mismatch("the name of a character") from None
         return escape(f"\\{letter}")  # Python keeps what is no escape.
 
 
@@ -271,6 +271,8 @@ class GemmaReader(PythonReader):
             if (yield from source.accept(self._mark)):
                 self.emit('"')
                 return True
+            if not (yield from source.peek()):
+                raise Mismatch((self._mark,))
             self.emit(escape((yield from source.take(1))))
 
     def _argument(self) -> Reading[None]:
@@ -295,7 +297,7 @@ def read_whole(text: str, reader: type[JsonReader] = JsonReader, depth: int = 1)
 
 def _code_points(codes: list[int]) -> str:
     if max(codes) > sys.maxunicode:
-        raise Mismatch
+        raise Mismatch("an escape that stands for a character")
     text = json.loads(json.dumps("".join(map(chr, codes))))  # Joins a surrogate pair.
     lone_surrogate = any(0xD800 <= ord(character) < 0xE000 for character in text)
     return json.dumps(text, ensure_ascii=lone_surrogate)[1:-1]

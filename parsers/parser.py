@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from toolwire.parsers.events import CallEnd, CallStart, Event, Reply, fold
+from toolwire.parsers.faults import Fault
 from toolwire.parsers.markdown import CODE_MARKS
 from toolwire.parsers.patterns import Pattern, opener, try_pattern
 from toolwire.parsers.prose import Prose
@@ -74,6 +75,11 @@ class Parser:
         """End the output, which a token limit may have `cut`, and return what was held back."""
         self._source.ended, self._source.cut = True, cut
         return self.feed("")
+
+    @property
+    def faults(self) -> list[Fault]:
+        """The places so far where text began like a call and broke. A cut call is not one."""
+        return list(self._runs.faults)
 
     def _read(self) -> Reading[None]:
         source, finder = self._source, _finder(self._format, self._is_json)
@@ -173,7 +179,8 @@ class Parser:
         closers = tuple(s for block in prose.open_blocks for s in opener(block.close))
         end = yield from self._quotations.end_of_quote(prose.code, closers)
         if end is None:
-            return (yield from self._runs.read(d for d in self._format.dialects if not d.at_start))
+            dialects = (d for d in self._format.dialects if not d.at_start)
+            return (yield from self._runs.read(dialects, in_code=bool(prose.code.spans)))
         prose.say((yield from source.take(end - source.tell())))
         return True
 

@@ -61,6 +61,22 @@ def compile_pattern(text: str, slots: Collection[str], aliases: Sequence[Sequenc
     return join(parts)
 
 
+def spell_pattern(pattern: Pattern) -> str:
+    """The text that compiles to this pattern."""
+    pieces = []
+    for before, part, after in zip((None, *pattern), pattern, (*pattern[1:], None), strict=False):
+        if isinstance(part, Slot):
+            pieces.append(f"{{{part.name}}}")
+        elif isinstance(part, Markup):
+            pieces.append("{gap}" * isinstance(before, Markup) + part.written)
+        else:
+            in_markup = isinstance(before, Markup) and isinstance(after, Markup)
+            in_words = bool(before and after and _is_word(before, -1) and _is_word(after, 0))
+            is_lost = not part.written or (in_markup and "\n" not in part.written)
+            pieces.append("{gap}" * (is_lost or in_words != part.required) + part.written)
+    return "".join(pieces)
+
+
 def join(*patterns: Sequence[Part]) -> Pattern:
     """One pattern after the other, with neighbouring gaps made one."""
     parts: list[Part] = []
@@ -104,13 +120,13 @@ def read_pattern(
             yield from source.expect(*part.spellings)
         elif isinstance(part, Gap):
             if not (yield from source.run(SPACE)) and part.required:
-                raise Mismatch
+                raise Mismatch("whitespace")
         elif part.name == "name":
             slots["name"] = yield from _read_name(source, names)
         elif part.name in WORD_SLOTS:
             slots[part.name] = yield from source.run(WORD_SLOTS[part.name])
             if not slots[part.name]:
-                raise Mismatch
+                raise Mismatch(f"the {part.name}")
         else:
             rest = pattern[at + 1 :]
             ends = (*opener(rest), *opener(solid(rest)[-1:]))
@@ -140,7 +156,7 @@ def _read_name(source: Source, declared: Collection[str]) -> Reading[str]:
                 return name
             source.undo(start + len(word))
     if not word:
-        raise Mismatch
+        raise Mismatch("a tool's name")
     return word
 
 
@@ -153,7 +169,7 @@ def _read_label(source: Source, ends: tuple[str, ...]) -> Reading[str]:
         label += yield from source.take(1)
         if label[-1] == "\n":
             break
-    raise Mismatch
+    raise Mismatch(ends)
 
 
 def _is_word(part: Part, edge: int) -> bool:

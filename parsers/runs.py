@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from toolwire.parsers.calls import CallRun
 from toolwire.parsers.events import CallEnd, Event
+from toolwire.parsers.faults import Fault, fault_at
 from toolwire.parsers.patterns import opener
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.source import Mismatch, Reading, Source
@@ -22,22 +23,37 @@ class RunReader:
         """`say` takes the text of a broken call."""
         self._source, self._format, self._schemas = source, format, schemas
         self._emit, self._say = emit, say
+        self.faults: list[Fault] = []
+        self._fault: Fault | None = None
 
-    def read(self, dialects: Iterable[Dialect]) -> Reading[bool]:
+    def read(self, dialects: Iterable[Dialect], in_code: bool = False) -> Reading[bool]:
         """Read the calls that stand here, and say whether anything was consumed."""
         source, start = self._source, self._source.tell()
         cut_short = False
+        faults: list[Fault] = []
         for dialect in dialects:
             if dialect.openers and not (yield from source.sees(*dialect.openers)):
                 continue
-            source.starved = False
+            source.starved, self._fault = False, None
             run = CallRun(source, self._emit, dialect, self._schemas, self._format.call_id)
             cut_short |= yield from self._read_run(run)
+            found: list[Fault] = [self._fault] if self._fault and not in_code else []
             if source.tell() > start:
+                self._note(found)
                 return True
+            faults += found
         if cut_short:
             source.skip_rest()
+        else:
+            self._note(faults)
         return cut_short
+
+    def _note(self, faults: list[Fault]) -> None:
+        """Keep the attempt that got furthest, unless it only retries part of the last fault."""
+        if faults:
+            fault = max(faults, key=lambda one: one.offset)
+            if not self.faults or fault.start >= self.faults[-1].offset:
+                self.faults.append(fault)
 
     def _read_run(self, run: CallRun) -> Reading[bool]:
         """Read calls while they come. Say whether the limit cut one before its name was known."""
@@ -48,8 +64,10 @@ class RunReader:
         while True:
             try:
                 yield from run.read()
-            except Mismatch:
+            except Mismatch as mismatch:
                 cut = source.cut_here and run.begun
+                if not source.cut_here and run.resembles_call():
+                    self._fault = fault_at(source, run.place, mismatch)
                 if run.started or (cut and run.delivered):
                     self._abandon(run, cut)
                     return False

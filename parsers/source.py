@@ -16,7 +16,11 @@ SPACE = re.compile(r"[ \t\r\n]*")
 
 
 class Mismatch(Exception):
-    """The text is not what the reader expected."""
+    """The text is not what the reader expected.
+
+    The first argument says what that was, in words or as a tuple of markers. A second counts the
+    characters that were read past the fault.
+    """
 
 
 class Source:
@@ -127,7 +131,7 @@ class Source:
     def expect(self, *spellings: str) -> Reading[str]:
         found = yield from self.accept(*spellings)
         if found is None:
-            raise Mismatch
+            raise Mismatch(spellings)
         return found
 
     def until(self, marker: re.Pattern[str], most: int | None = None) -> str:

@@ -56,6 +56,10 @@ class Dialect:
     def openers(self) -> tuple[str, ...]:
         return opener(self.lead)
 
+    @property
+    def has_second_marker(self) -> bool:
+        return bool(opener(solid(self.lead)[1:]))
+
     def without_opener(self) -> "Dialect":
         """What is left when a model forgets the outermost opener."""
         if self.start:
@@ -72,7 +76,7 @@ class Enclosure:
     close: Pattern
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Format:
     name: str
     models: str
@@ -90,6 +94,11 @@ class Format:
     priority: int
     tool_parsers: tuple[str, ...]
     reasoning_parsers: tuple[str, ...]
+    aliases: tuple[tuple[str, ...], ...] = ()
+    """Already part of the dialects' markers, and kept to write the format out."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # Caches look a format up for each request.
 
     @cached_property
     def call_openers(self) -> tuple[str, ...]:

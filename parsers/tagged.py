@@ -44,7 +44,7 @@ class TaggedReader:
                 if (yield from self._is_garbled(parameter, slots["key"])):
                     break
                 return parameter, slots
-        raise Mismatch
+        raise Mismatch(followers(self.dialect))
 
     def _key(self, key: str) -> str:
         """Quotes or spaces around a declared key are a slip, as in `<parameter="path">`."""
@@ -96,6 +96,8 @@ class TaggedReader:
                 if (yield from self._only_closers_remain()):
                     return
                 source.seek(start)
+            if not (yield from source.peek()):
+                raise Mismatch(f"{bare[0]!r} and the end of the call")
             add((yield from source.take(1)))
 
     def _only_closers_remain(self) -> Reading[bool]:

@@ -4,7 +4,15 @@ import sys
 
 import pytest
 
-from toolwire.parsers import FormatError, build_format, format_names, load_format, parse
+from toolwire.parsers import (
+    FormatError,
+    build_format,
+    dump_format,
+    format_names,
+    load_format,
+    parse,
+)
+from toolwire.parsers.format_file import read_format
 from toolwire.parsers.registry import all_formats
 
 KEYS = {"version": 1, "name": "at", "call": "@@call {name} {arguments} @@end"}
@@ -71,6 +79,20 @@ def test_a_file_as_windows_saves_it(tmp_path):
     path = tmp_path / "at.txt"
     path.write_text(FILE, "utf-8-sig", newline="\r\n")
     assert load_format(path).dialects == build_format(KEYS).dialects
+
+
+@pytest.mark.parametrize("name", format_names())
+def test_a_dumped_format_loads_as_an_equal_one(name):
+    format = load_format(name)
+    for one in format, format.preferring(format.dialects[-1]):
+        assert read_format(dump_format(one), name) == one
+
+
+def test_a_dump_keeps_awkward_text_and_leaves_defaults_out():
+    assert dump_format(build_format(KEYS)) == FILE
+    awkward = {"call": "\x1b'\"\\{gap} a\nb {name}{gap} c{arguments}", "models": "\r\x7f'''\"\"\""}
+    format = build_format(KEYS | awkward | {"reasoning": "<a>{gap}b{text}</a>"})
+    assert read_format(dump_format(format), "dump") == format
 
 
 def test_a_code_fence_can_be_the_marker():
