@@ -54,20 +54,22 @@ def load_format(name_or_path: str | os.PathLike[str]) -> Format:
     if name_or_path in format_names():
         return _named(name_or_path)
     name, path = os.fspath(name_or_path), Path(name_or_path)
-    if path.suffix == ".toml" or (os.path.exists(path) and not path.is_dir()):
+    if path.suffix == ".toml" or (path.exists() and not path.is_dir()):
         return _from_file(path)
     kinds: tuple[ParserKind, ...] = ("tool", "reasoning")
     for kind in kinds:
         if name in parser_names(kind):
             return format_for_parser(name, kind)
-    if os.path.isdir(path):
+    if path.is_dir():
         raise FormatError(f"{path}: is a folder, not a format file")
     hint = _hint(name, format_names(), parser_names("tool"))
     raise FormatError(f"no format or file is called {name!r}; {hint}")
 
 
 def _hint(name: str, choices: list[str], others: Iterable[str] = ()) -> str:
-    close = difflib.get_close_matches(name, [*choices, *others], 1)
+    close = difflib.get_close_matches(name, choices, 1) or difflib.get_close_matches(
+        name, others, 1
+    )
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
 
 
