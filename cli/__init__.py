@@ -13,8 +13,10 @@ COMMANDS = {
     "formats": "list the tool languages that toolwire reads",
     "inspect": "show how a model's template and tool language are handled",
     "parse": "turn raw model output into calls",
+    "check": "test a live model's tool calls, behind any OpenAI-compatible server",
 }
-_MODULES = {"serve": "serve.command"} | {name: f"agent.{name}" for name in ("chat", "run", "tools")}
+_MODULES = {name: f"{name}.command" for name in ("serve", "check")}
+_MODULES |= {name: f"agent.{name}" for name in ("chat", "run", "tools")}
 
 
 class UsageError(Exception):
