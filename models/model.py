@@ -14,7 +14,7 @@ from toolwire.models.engines.base import Engine, EngineFacts, Task
 from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.link import Launcher, Link
 from toolwire.models.ids import Ids, packed
-from toolwire.models.loading.detection import detect, format_for_vllm_name, prompt_builder
+from toolwire.models.loading.detection import detect, given_format, prompt_builder
 from toolwire.models.options import ModelOptions
 from toolwire.models.output.continuation import Continuation
 from toolwire.models.output.events import Batch
@@ -27,11 +27,11 @@ from toolwire.models.prefixes.replicas import Replicas
 from toolwire.models.prefixes.turns import TurnStart
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.plain_text import PlainText, Unparsed
-from toolwire.models.request.errors import LoadError, RequestError, prompt_too_long
+from toolwire.models.request.errors import RequestError, prompt_too_long
 from toolwire.models.request.request import Request
 from toolwire.models.request.sampling import check_sampling, with_defaults
 from toolwire.models.request.trace import Trace
-from toolwire.parsers import Format, FormatError, OutputParser, Parser, load_format
+from toolwire.parsers import Format, OutputParser, Parser
 from toolwire.parsers.grammar import ReasoningState
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def open_model(
     name: str, options: ModelOptions, peers: Peers = ALONE, link: Link | None = None
 ) -> "Model":
     """A hub id or a folder, on the engine that suits this machine. `link` leads to its launcher."""
-    options = replace(options, format=_given_format(options))  # A wrong one should show at once.
+    options = replace(options, format=given_format(options.format))  # A wrong one shows at once.
     if not (link or options.engine_urls):
         link = Launcher(name, options)
     try:
@@ -77,14 +77,11 @@ class Model:
         """Check all that can be checked without weights. `load` does the rest."""
         self.name = next(iter(options.served_model_names), checkpoint.name)
         self.engine, self.options, self.vocabulary = engine, options, checkpoint.vocabulary
-        given = _given_format(options)
-        detection = detect(checkpoint, options.chat_template_kwargs, given)
-        self.format = _with_reasoning(detection.format, options.reasoning_parser)
-        logger.info("Tool format: %s, because %s", self.format.name, detection.evidence)
-        detection = replace(detection, format=self.format)
-        self.builder = prompt_builder(
-            checkpoint, detection, options.chat_template_kwargs, bool(options.reasoning_parser)
-        )
+        given, template_options = options.format, options.chat_template_kwargs
+        self.detection = detect(checkpoint, template_options, given, options.reasoning_parser)
+        self.detection.log(logger)
+        self.format = self.detection.format
+        self.builder = prompt_builder(checkpoint, self.detection, template_options)
         self.plain_text = PlainText(self.vocabulary)
         self._encoder = PromptEncoder(self.vocabulary, self.builder, options.history_cache_bytes)
         self._index = PrefixIndex(
@@ -209,17 +206,3 @@ class Model:
 
 def _is_exact(request: Request) -> bool:
     return bool(request.answer and request.answer.kind in ("choice", "regex", "grammar"))
-
-
-def _given_format(options: ModelOptions) -> Format | None:
-    try:
-        return load_format(options.format) if isinstance(options.format, str) else options.format
-    except FormatError as error:
-        raise LoadError(str(error)) from None
-
-
-def _with_reasoning(format: Format, vllm_name: str | None) -> Format:
-    if not vllm_name or vllm_name in format.reasoning_parsers:
-        return format
-    other = format_for_vllm_name(vllm_name, "--reasoning-parser")
-    return replace(format, reasoning=other.reasoning, reasoning_anywhere=other.reasoning_anywhere)

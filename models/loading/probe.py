@@ -42,7 +42,7 @@ _OTHER_RESULT = Message("tool", "Second result.", call_id=_OTHER_CALL.id)
 _THOUGHT = "Some thought."
 _CALL_FORMS: Final = ("object", "string")
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
-_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought")
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
 
 
 class Probe:
@@ -56,8 +56,11 @@ class Probe:
         self._template, self._format, self._tools = template, format, tools
         self._options = {**options, "add_generation_prompt": True}
         self._can = Abilities()
-        if not self._shows(self._can, [_ASK, _SAY, _ASK_AGAIN]):
-            self._try([_ASK, _SAY, _ASK_AGAIN], needs_parts=True)
+        demands: list[dict[str, Any]] = [{}, {"needs_parts": True}]
+        demands += [{"needs_reasoning": True, "reasoning_key": key} for key in REASONING_KEYS]
+        any(self._try([_ASK, _SAY, _ASK_AGAIN], **demand) for demand in demands)
+        self.basics = self._can
+        """What the template demands of the plainest conversation."""
 
     def abilities(self, teaches_format: bool) -> Abilities:
         """`teaches_format` says that the template's own words on tools are about this format."""
@@ -186,7 +189,7 @@ class Probe:
     def _learn_reasoning_key(self) -> None:
         thinking = [_ASK, replace(_CALLING, reasoning=_THOUGHT), _RESULT]
         for messages in thinking, [_ASK, replace(_SAY, reasoning=_THOUGHT)]:
-            for key in _REASONING_KEYS:
+            for key in REASONING_KEYS:
                 if self._try(messages, lambda text: _THOUGHT in text, reasoning_key=key):
                     return
 

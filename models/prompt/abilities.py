@@ -35,5 +35,7 @@ class Abilities:
     """A result need not follow its call."""
     user_after_result: bool = False
     reasoning_key: str | None = None
+    needs_reasoning: bool = False
+    """Every assistant message has to have that key, even if it is empty."""
     reasoning_needs_calls: bool = False
     """Reasoning shows only on a message that has calls."""

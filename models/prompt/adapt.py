@@ -164,7 +164,8 @@ def _as_json(message: Message, can: Abilities) -> Json:
         rendered["name"] = message.name
     if message.call_id:
         rendered["tool_call_id"] = message.call_id
-    if message.reasoning and can.reasoning_key:
+    is_needed = can.needs_reasoning and message.role == "assistant"
+    if can.reasoning_key and (message.reasoning or is_needed):
         rendered[can.reasoning_key] = message.reasoning
     if message.calls:
         rendered["tool_calls"] = [_call_as_json(call, can) for call in message.calls]

@@ -53,7 +53,10 @@ class PromptBuilder:
         self.abilities, source = abilities, template.source if template else ""
         self.escaper = Escaper(vocabulary, source)
         known = "".join(vocabulary.control) + source
-        self.reasoning_markers = [pair for pair in reasoning.markers(format) if pair[1] in known]
+        pairs = reasoning.markers(format)
+        self.reasoning_markers = [pair for pair in pairs if pair[1] in known]
+        if is_said_to_reason:  # A template may put its markers together from pieces.
+            self.reasoning_markers = self.reasoning_markers or pairs
         self._is_known_to_reason = is_said_to_reason or self._names_reasoning(source)
         self._thinking = ThinkingSwitch(self.text)
 
@@ -71,7 +74,7 @@ class PromptBuilder:
 
     def _at_turn_start(self, conversation: Conversation, opening: str) -> ReasoningState:
         """A model that is denied prose escapes into any reasoning that its grammar offers."""
-        if opening:
+        if opening or reasoning.is_open(self.format, ""):
             return "open" if reasoning.is_open(self.format, opening) else "none"
         first = conversation.messages[0]
         # Some models reason only when their instructions show them how.
@@ -95,7 +98,7 @@ class PromptBuilder:
         return "open" if reasoning.is_open(self.format, turn) else "none"
 
     def _names_reasoning(self, text: str) -> bool:
-        return any(marker.strip() in text for pair in self.reasoning_markers for marker in pair)
+        return any(m.strip() in text for pair in self.reasoning_markers for m in pair if m)
 
     def _render(self, conversation: Conversation, trace: Trace) -> str:
         if self._template is None:
@@ -149,5 +152,8 @@ def _fallbacks(can: Abilities, without_tools: Abilities) -> Iterator[Abilities]:
     """Probes cannot foresee every schema and history that a template trips over."""
     yield can
     yield without_tools  # It may be another template altogether, which shows no calls.
-    yield Abilities(needs_parts=can.needs_parts, system=can.system)
-    yield Abilities(needs_parts=can.needs_parts)
+    plain = Abilities(needs_parts=can.needs_parts)
+    if can.needs_reasoning:
+        plain = replace(plain, needs_reasoning=True, reasoning_key=can.reasoning_key)
+    yield replace(plain, system=can.system)
+    yield plain
