@@ -5,8 +5,9 @@ from pathlib import Path
 
 import openai
 
-from benchmarks.accuracy import questions
+from benchmarks.accuracy import comparing, questions
 from benchmarks.accuracy.asking import ask_all
+from benchmarks.accuracy.questions import Question
 from benchmarks.accuracy.report import report
 from benchmarks.accuracy.results import Results, Settings
 from benchmarks.arguments import positive
@@ -19,37 +20,70 @@ def parse_arguments() -> argparse.Namespace:
     )
     commands = parser.add_subparsers(required=True)
 
-    add = (asking := commands.add_parser("run", help="ask a server, then report")).add_argument
+    add = (asked := argparse.ArgumentParser(add_help=False)).add_argument
+    add("--seed", type=int, default=0, help="picks the questions (%(default)s)")
+    add("--max-tokens", type=positive, default=256, help="limit per reply (%(default)s)")
+    add("--thinking", action="store_true", help="let the model reason first")
+
+    about = "serve a model on the CPU with toolwire, and with vLLM with and without grammars"
+    add = (serving := commands.add_parser("compare", parents=[asked], help=about)).add_argument
+    serving.set_defaults(command=compare)
+    add("folder", type=Path, help="keeps the replies and the logits; a later run resumes")
+    add("--model", required=True, help="its name on the hub, or its folder's absolute path")
+    add("--parser", required=True, help="vLLM's --tool-call-parser; it must have a grammar")
+    add("--plain-parser", help="the one for the run without grammars (default: the same)")
+    add("--reasoning-parser", help="vLLM's, for a model that reasons")
+    add("--again", choices=comparing.SERVERS, action="append", default=[], help="ask it anew")
+    add("--count", type=positive, default=300, help="questions to ask (%(default)s)")
+    add("--concurrency", type=positive, default=32, help="requests at once (%(default)s)")
+
+    asking = commands.add_parser("run", parents=[asked], help="ask a server, then report")
+    add = asking.add_argument
     asking.set_defaults(command=run)
     add("results", type=Path, help="the file to write, or to resume")
     add("--base-url", required=True, help="such as http://127.0.0.1:8000/v1")
     add("--model", required=True, help="the name that the server knows it by")
     add("--api-key", default="unused", help="if the server wants one")
     add("--count", type=positive, default=40, help="questions to ask (%(default)s)")
-    add("--seed", type=int, default=0, help="picks the questions (%(default)s)")
-    add("--max-tokens", type=positive, default=256, help="limit per reply (%(default)s)")
-    add("--thinking", action="store_true", help="let the model reason first")
     add("--concurrency", type=positive, default=1, help="requests at once (%(default)s)")
     add("--timeout", type=positive, default=1800, help="seconds per request (%(default)s)")
 
-    add = (reading := commands.add_parser("report", help="score one file, or two")).add_argument
+    add = (reading := commands.add_parser("report", help="score files side by side")).add_argument
     reading.set_defaults(command=show)
-    add("results", type=Path)
-    add("other", type=Path, nargs="?", help="a second file, to compare")
+    add("results", type=Path, nargs="+", help="the first is compared with the others")
     return parser.parse_args()
 
 
-def run(args: argparse.Namespace) -> None:
-    everything = questions.load()
-    sample = questions.sample(everything, args.count, args.seed)
-    settings = Settings(
-        base_url=args.base_url.rstrip("/"),
+def settings_of(args: argparse.Namespace, base_url: str) -> Settings:
+    return Settings(
+        base_url=base_url,
         model=args.model,
         bfcl=questions.BFCL_VERSION,
         seed=args.seed,
         max_tokens=args.max_tokens,
         thinking=args.thinking,
     )
+
+
+def compare(args: argparse.Namespace) -> None:
+    everything = questions.load()
+    sample = questions.sample(everything, args.count, args.seed)
+    parsers = args.parser, args.plain_parser or args.parser, args.reasoning_parser
+    runs = []
+    for name, command in comparing.commands(*parsers).items():
+        path = args.folder / f"{name}.jsonl"
+        if name in args.again:
+            path.unlink(missing_ok=True)
+        runs.append(
+            comparing.answer(path, command, sample, settings_of(args, ""), args.concurrency)
+        )
+    conclude(everything, sample, runs)
+
+
+def run(args: argparse.Namespace) -> None:
+    everything = questions.load()
+    sample = questions.sample(everything, args.count, args.seed)
+    settings = settings_of(args, args.base_url.rstrip("/"))
     results = Results.resume(args.results, settings)
     client = openai.AsyncOpenAI(
         base_url=settings.base_url, api_key=args.api_key, timeout=args.timeout, max_retries=0
@@ -58,13 +92,17 @@ def run(args: argparse.Namespace) -> None:
         asyncio.run(ask_all(client, sample, results, args.concurrency))
     except* openai.APIError as errors:
         sys.exit(f"error: {settings.base_url}: {errors.exceptions[0]}")
-    print(report(everything, [results]))
-    if failed := sum(not results.answered(question.id) for question in sample):
+    conclude(everything, sample, [results])
+
+
+def conclude(everything: list[Question], sample: list[Question], runs: list[Results]) -> None:
+    print(report(everything, runs))
+    if failed := sum(not run.answered(question.id) for run in runs for question in sample):
         sys.exit(f"error: {failed} of the requests failed; run again to repeat them")
 
 
 def show(args: argparse.Namespace) -> None:
-    runs = [Results.read(path) for path in (args.results, args.other) if path]
+    runs = [Results.read(path) for path in args.results]
     print(report(questions.load(), runs))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Callable
 
 import openai
 
@@ -11,16 +12,23 @@ from benchmarks.accuracy.results import Reply, Results, Settings
 # A wrong key, model or address fails every question alike, so these end the run.
 WRONG_SETUP = (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError)
 
+Decode = Callable[[list[int]], str]
+
 
 async def ask_all(
-    client: openai.AsyncOpenAI, questions: list[Question], results: Results, concurrency: int
+    client: openai.AsyncOpenAI,
+    questions: list[Question],
+    results: Results,
+    concurrency: int,
+    decode: Decode | None = None,
 ) -> None:
+    """With the model's `decode`, replies also keep the raw prompt and output."""
     pending = [question for question in questions if not results.answered(question.id)]
     queue = enumerate(pending, start=len(questions) - len(pending) + 1)
 
     async def work() -> None:
         for number, question in queue:
-            reply = await ask(client, question, results.settings)
+            reply = await ask(client, question, results.settings, decode)
             results.add(reply)
             outcome = reply.error or reply.finish
             print(f"{number}/{len(questions)} {question.id}: {outcome!r}", file=sys.stderr)
@@ -30,7 +38,10 @@ async def ask_all(
             group.create_task(work())
 
 
-async def ask(client: openai.AsyncOpenAI, question: Question, settings: Settings) -> Reply:
+async def ask(
+    client: openai.AsyncOpenAI, question: Question, settings: Settings, decode: Decode | None
+) -> Reply:
+    extras = {"chat_template_kwargs": {"enable_thinking": settings.thinking}}
     try:
         completion = await client.chat.completions.create(
             model=settings.model,
@@ -38,7 +49,7 @@ async def ask(client: openai.AsyncOpenAI, question: Question, settings: Settings
             tools=[{"type": "function", "function": f} for f in question.functions.values()],
             temperature=0,
             max_completion_tokens=settings.max_tokens,
-            extra_body={"chat_template_kwargs": {"enable_thinking": settings.thinking}},
+            extra_body=extras | ({"return_token_ids": True} if decode else {}),
         )
     except WRONG_SETUP:
         raise
@@ -54,4 +65,6 @@ async def ask(client: openai.AsyncOpenAI, question: Question, settings: Settings
         ],
         finish=choice.finish_reason,
         usage=usage.model_dump(include={"prompt_tokens", "completion_tokens"}) if usage else {},
+        prompt=decode(completion.prompt_token_ids) if decode else "",
+        output=decode(choice.token_ids) if decode else "",
     )

@@ -1,4 +1,4 @@
-"""Counts per category for one results file, or for two side by side."""
+"""Counts per category for one results file, or for several side by side."""
 
 from collections import Counter
 
@@ -27,13 +27,19 @@ def report(questions: list[Question], runs: list[Results]) -> str:
     ]
     lines += [
         f"The settings differ: {difference}"
-        for name, difference in runs[0].settings.differences(runs[-1].settings).items()
+        for run in runs[1:]
+        for name, difference in runs[0].settings.differences(run.settings).items()
         if name != "base_url"
     ]
-    lines += ["", *_table(["", *(str(run.path) for run in runs)], _rows(shared, scores))]
+    lines += ["", *_table(["", *_labels(runs)], _rows(shared, scores))]
     if len(runs) > 1:
-        lines += ["", *_differences(shared, runs, scores)]
+        lines += ["", *_pairs(shared, runs, scores), "", *_differences(shared, runs, scores)]
     return "\n".join(lines)
+
+
+def _labels(runs: list[Results]) -> list[str]:
+    stems = [run.path.stem for run in runs]
+    return stems if len(set(stems)) == len(runs) else [str(run.path) for run in runs]
 
 
 def _rows(questions: list[Question], scores: list[Scores]) -> list[list[str]]:
@@ -56,13 +62,32 @@ def _table(header: list[str], rows: list[list[str]]) -> list[str]:
     return [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in (header, rule, *rows)]
 
 
+def _pairs(questions: list[Question], runs: list[Results], scores: list[Scores]) -> list[str]:
+    """Equal totals can hide that each run gets other questions right."""
+    (first, *others), lines = _labels(runs), []
+    for label, run, theirs in zip(others, runs[1:], scores[1:], strict=True):
+        leads = {q.id: scores[0][q.id]["correct"] - theirs[q.id]["correct"] for q in questions}
+        prompts = {
+            q.id: {runs[0].replies[q.id].prompt, run.replies[q.id].prompt} for q in questions
+        }
+        lists = {
+            f"Correct in {first} and not in {label}": [q for q in leads if leads[q] > 0],
+            f"Correct in {label} and not in {first}": [q for q in leads if leads[q] < 0],
+        }
+        if any(map(all, prompts.values())):
+            differing = [q for q, both in prompts.items() if all(both) and len(both) > 1]
+            lists[f"Other prompts in {label} than in {first}"] = differing
+        lines += [" ".join([f"{title}: {len(ids)}", *ids]) for title, ids in lists.items()]
+    return lines
+
+
 def _differences(questions: list[Question], runs: list[Results], scores: list[Scores]) -> list[str]:
     differing = [q for q in questions if any(run[q.id] != scores[0][q.id] for run in scores)]
     lines = [f"Questions scored differently: {len(differing)}"]
     for question in differing:
         lines += ["", question.id, f"  wanted: {question.expected or 'no call'}"]
-        for run, counts in zip(runs, scores, strict=True):
-            lines += _describe(str(run.path), run.replies[question.id], counts[question.id])
+        for label, run, counts in zip(_labels(runs), runs, scores, strict=True):
+            lines += _describe(label, run.replies[question.id], counts[question.id])
     return lines
 
 
@@ -71,4 +96,5 @@ def _describe(label: str, reply: Reply, counts: Counter[str]) -> list[str]:
     # Quoted, so that what a model wrote cannot drive the terminal.
     said = [repr(text) for text in (reply.error, reply.content.strip()) if text]
     said += [repr(f"{call['name']}({call['arguments']})") for call in reply.calls]
+    said += [f"raw: {reply.output!r}"] if reply.output else []
     return [f"  {label}: {', '.join(verdicts)}", *(f"    {line}" for line in said)]

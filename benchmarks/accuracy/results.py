@@ -36,6 +36,9 @@ class Reply:
     finish: str | None = None
     usage: dict[str, int] = field(default_factory=dict)
     error: str | None = None
+    # Decoded from the server's token ids, where it was asked for them.
+    prompt: str = ""
+    output: str = ""
 
 
 @dataclass

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from benchmarks.accuracy.asking import ask_all
+from benchmarks.accuracy.comparing import answer
 from benchmarks.accuracy.questions import BFCL_VERSION, CATEGORIES, convert, sample, schema
 from benchmarks.accuracy.report import report
 from benchmarks.accuracy.results import Reply, Results, Settings
@@ -247,3 +248,27 @@ def test_a_comparison_counts_shared_questions_and_lists_those_that_differ(tmp_pa
     assert "| breaks the schema | 0 | 1 |" in lines
     assert "The settings differ: seed 0 against 1" in lines
     assert [asked.id for asked in questions if asked.id in lines] == ["differs"]
+
+
+def test_a_comparison_names_the_questions_that_the_first_run_loses_with_raw_outputs(tmp_path):
+    questions = [question({"x": [1]}, name=name) for name in "ab"]
+    answers = {"ours": (2, 1), "held": (1, 2), "free": (2, 1)}
+    runs = [Results.resume(tmp_path / f"{label}.jsonl", SETTINGS) for label in answers]
+    for run, (label, values) in zip(runs, answers.items(), strict=True):
+        for name, x in zip("ab", values, strict=True):
+            prompt = "other" if (label, name) == ("free", "b") else "same"
+            run.add(replace(reply({"x": x}, name=name), prompt=prompt, output=f"<{label}>"))
+
+    lines = report(questions, [Results.read(run.path) for run in runs]).splitlines()
+    assert "Correct in held and not in ours: 1 a" in lines
+    assert "Correct in ours and not in held: 1 b" in lines
+    assert "Correct in free and not in ours: 0" in lines
+    assert "Other prompts in free than in ours: 1 b" in lines
+    assert "    raw: '<held>'" in lines
+
+
+def test_a_comparison_starts_no_server_whose_answers_it_has(path):
+    Results.resume(path, replace(SETTINGS, base_url="absent --flag")).add(reply({"x": 1}))
+    assert answer(path, ["absent", "--flag"], [question()], SETTINGS, 1).answered("q")
+    with pytest.raises(ValueError, match="other settings"):
+        answer(path, ["absent", "--other-flag"], [question()], SETTINGS, 1)

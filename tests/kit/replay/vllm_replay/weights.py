@@ -93,7 +93,9 @@ class WeightsWorker(ReplayWorker):
         paths = [Path(folder, hashlib.sha256(key).hexdigest()) for key in keys]
         new = {path: state for path, state in zip(paths, batch, strict=True) if not path.exists()}
         for path, logits in zip(new, self._logits(list(new.values())), strict=True):
-            torch.save(logits.clone(), path)
+            # A run that is stopped here must not leave half a file for the next.
+            torch.save(logits.clone(), partial := path.with_suffix(f".{os.getpid()}"))
+            partial.replace(path)
         return [torch.load(path) for path in paths]
 
     def _logits(self, batch: list[Decoding]) -> list[torch.Tensor]:
