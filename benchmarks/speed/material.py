@@ -1,5 +1,7 @@
 """What an agent sends and writes: tools, source files and a long history."""
 
+import argparse
+import inspect
 import json
 import random
 import sysconfig
@@ -25,6 +27,11 @@ def source_file(characters: int = FILE_CHARACTERS) -> str:
     return f"# {uuid.uuid4().hex[:8]}\n{code[start : start + characters]}".strip()
 
 
+def fixed_source(characters: int) -> str:
+    """Real code that is the same for every server."""
+    return inspect.getsource(argparse.HelpFormatter)[:characters].strip()
+
+
 def tools(count: int = 20) -> list[Json]:
     files = [tool("write_file", path="string", content="string"), tool("read_file", path="string")]
     return files + [tool(f"search_{i}", query="string", limit="integer") for i in range(count - 2)]
@@ -46,13 +53,14 @@ def history(files: int) -> list[Json]:
     return messages
 
 
-def model_output(family: str, name: str, arguments: dict[str, str], tight: bool = False) -> str:
+def model_output(family: str, name: str, arguments: Json, tight: bool = False) -> str:
     """A thought and a call. A `tight` one has less whitespace than the template would give it."""
     thought = "That comes next." + ("" if tight else "\n") + "</think>\n\n"
     if family == "hermes":
         values = json.dumps(arguments, separators=(",", ":") if tight else None)
         thought, call = f"<think>\n{thought}", f'{{"name": "{name}", "arguments": {values}}}'
     else:
-        lines = [f"<parameter={key}>\n{value}\n</parameter>" for key, value in arguments.items()]
+        texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in arguments.items()}
+        lines = [f"<parameter={key}>\n{text}\n</parameter>" for key, text in texts.items()]
         call = "\n".join([f"<function={name}>", *lines, "</function>"])
     return f"{thought}<tool_call>\n{call}\n</tool_call>"

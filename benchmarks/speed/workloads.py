@@ -1,20 +1,32 @@
 """Measure one server whose model is scripted. Costs are its front end's, and those of it all."""
 
 import json
-import socket
 import statistics
-import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import NamedTuple
 
-import psutil
-
 from benchmarks.speed import material
+from benchmarks.speed.figures import Figures, Row
+from benchmarks.speed.servers import Subject
 from tests.kit.client import Json, Reply, as_message
-from tests.kit.server import Server
 
-Figures = dict[str, float]
+ROWS = {
+    "token_cpu": Row("CPU per streamed token, 32 streams", "{:.0f} µs", 1.5),
+    "turn_first_output": Row("First output of a turn, 100k tokens of history", "{:.0f} ms", 1.1),
+    "turn_cpu": Row("CPU for that turn", "{:.0f} ms", 1.2),
+    "cold_first_output": Row("First output, history never seen", "{:.0f} ms", 1.2),
+    "memory": Row("Front-end memory", "{:,.0f} MB", 2.5),
+    "all_token_cpu": Row("All processes: CPU per streamed token", "{:.0f} µs"),
+    "all_turn_cpu": Row("All processes: CPU for that turn", "{:.0f} ms"),
+    "all_memory": Row("All processes: memory", "{:,.0f} MB", 1),
+    "argument_growth": Row(
+        "CPU per token, 80 kB argument over 8 kB", "{:.2f}", most=1.2, has_ratio=False
+    ),
+    "prefilled_again": Row("Generated tokens prefilled again", "{:.0f}%", most=10, has_ratio=False),
+    "history_growth": Row("CPU per turn, 10 times the history", "{:.1f}×", has_ratio=False),
+    "tools_growth": Row("CPU per turn, 10 times the tools", "{:.1f}×", has_ratio=False),
+    "streams_growth": Row("CPU per token, 10 times the streams", "{:.1f}×", has_ratio=False),
+}
 
 
 class Cost(NamedTuple):
@@ -32,13 +44,8 @@ class Turns(NamedTuple):
 
 
 class Workloads:
-    def __init__(self, server: Server, family: str, behind: Server | None = None) -> None:
-        """`behind` is a further server on which this one relies."""
-        self._server, self._family, self._behind = server, family, behind
-
-    @cached_property
-    def _front_end(self) -> psutil.Process:
-        return _front_end(self._server)
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._server, self._family = subject, subject.server, subject.family
 
     def measure(self) -> Figures:
         self.streams(2, 300)  # Both warm the server up.
@@ -53,10 +60,10 @@ class Workloads:
             "cold_first_output": long.cold_ms,
             "argument_growth": large / small,
             "prefilled_again": self.prefilled_again(),
-            "memory": self._front_end.memory_info().rss / 2**20,
+            "memory": self._subject.front_end.memory_info().rss / 2**20,
             "all_token_cpu": token.everything,
             "all_turn_cpu": long.cpu_ms.everything,
-            "all_memory": sum(each.memory_full_info().pss for each in self._processes()) / 2**20,
+            "all_memory": sum(p.memory_full_info().pss for p in self._subject.processes()) / 2**20,
             "history_growth": long.cpu_ms.front_end / few,
             "tools_growth": self.turns(10, tools=200).cpu_ms.front_end / few,
             "streams_growth": self.streams(80, 1000).front_end / self.streams(8, 1000).front_end,
@@ -113,27 +120,14 @@ class Workloads:
         return reply
 
     def _cpu_seconds(self) -> Cost:
-        everything = sum(sum(each.cpu_times()[:2]) for each in self._processes())
-        return Cost(sum(self._front_end.cpu_times()[:2]), everything)
+        return Cost(sum(self._subject.front_end.cpu_times()[:2]), self._subject.cpu_seconds())
 
-    def _processes(self) -> list[psutil.Process]:
-        commands = [psutil.Process(s.process.pid) for s in (self._server, self._behind) if s]
-        return [each for top in commands for each in (top, *top.children(recursive=True))]
+
+def measure(subject: Subject) -> Figures:
+    return Workloads(subject).measure()
 
 
 def prefilled_again(usages: list[Json]) -> float:
     cached = [(u.get("prompt_tokens_details") or {}).get("cached_tokens") or 0 for u in usages[1:]]
     lost = [max(0, usage["total_tokens"] - hit) for usage, hit in zip(usages, cached, strict=False)]
     return 100 * sum(lost) / sum(usage["completion_tokens"] for usage in usages[:-1])
-
-
-def _front_end(server: Server) -> psutil.Process:
-    """The process that takes connections. vLLM's Rust front end is a child of the command."""
-    command = psutil.Process(server.process.pid)
-    with socket.create_connection(("127.0.0.1", server.port)) as connection:
-        for _ in range(100):
-            for process in command, *command.children(recursive=True):
-                if any(c.raddr == connection.getsockname() for c in process.net_connections()):
-                    return process
-            time.sleep(0.1)
-    raise RuntimeError("no process of the server takes its connections")

@@ -2,20 +2,56 @@
 
 import openai
 
-from benchmarks.speed import material
-from benchmarks.speed.compare import SERVERS
+from benchmarks import unseen
+from benchmarks.speed import fairness, grammar_load, material
+from benchmarks.speed.compare import GROUPS
+from benchmarks.speed.figures import Over
 from benchmarks.speed.live import describe_prefill, run_agent
-from benchmarks.speed.report import ROWS, table
+from benchmarks.speed.report import table
+from benchmarks.speed.servers import Subject
 from benchmarks.speed.workloads import Workloads, prefilled_again
 
 
+def printed(name, servers=None, **changes):
+    """Each row's cells, where every figure is 100 but for those given by server."""
+    group = GROUPS[name]
+    figures = {
+        server: dict.fromkeys(group.rows, 100.0) | changes.get(server.replace("-", "_"), {})
+        for server in servers or group.servers
+    }
+    lines = table(name, group.rows, group.peers, figures).splitlines()[2:]
+    return {row: line[2:-2].split(" | ")[1:] for row, line in zip(group.rows, lines, strict=True)}
+
+
 def test_a_missed_target_is_printed_as_missed():
-    figures = {server: dict.fromkeys(ROWS, 100.0) for server in SERVERS}
-    figures["toolwire"] |= {"token_cpu": 150, "turn_cpu": 121, "prefilled_again": 3}
-    rows = {line.split(" | ")[0][2:]: line for line in table("hermes", figures).splitlines()}
-    assert rows[ROWS["token_cpu"].label].endswith("| 1.50 | 1.50 | ≤ 1.5 of Rust: met |")
-    assert rows[ROWS["turn_cpu"].label].endswith("MISSED |")
-    assert rows[ROWS["prefilled_again"].label].endswith("≤ 10%: met |")
+    rows = printed("front-end", toolwire={"token_cpu": 150, "turn_cpu": 121, "prefilled_again": 3})
+    assert rows["token_cpu"][-3:] == ["1.50", "1.50", "≤ 1.5 of vLLM Rust: met"]
+    assert rows["turn_cpu"][-1].endswith("MISSED")
+    assert rows["prefilled_again"][-1] == "≤ 10%: met"
+
+
+def test_grammar_targets_refer_to_the_peer_with_grammars_and_need_it():
+    rows = printed("grammars", rust_grammars={"new_200": 400})
+    assert rows["new_200"][-2:] == ["0.25", "≤ 0.25 of vLLM Rust, grammars: met"]
+    assert printed("grammars", ["toolwire", "rust"])["new_200"] == ["100 ms", "100 ms", ""]
+    assert printed("grammars", ["rust-grammars"])["new_200"] == ["100 ms", ""]
+
+
+def test_a_wait_that_was_broken_off_is_printed_as_a_bound():
+    waits = {
+        "alone": fairness.longest_wait([0, 1], 31),
+        "tools_gap": fairness.longest_wait([0, 2], 3),
+    }
+    rows = printed("fairness", rust_grammars=waits)
+    assert rows["alone"][2:4] == ["over 30 s", "under 0.003"]
+    assert rows["tools_gap"][2:4] == ["2,000 ms", "0.05"]
+    assert printed("fairness", toolwire={"alone": Over(30_000)})["alone"][3] == "over 300.00"
+
+
+def test_calls_to_unseen_tools_arrive_as_they_were_scripted(hermes, qwen_xml):
+    tools = unseen.tools(6)  # The last has every kind of argument.
+    for subject in Subject(hermes, "hermes"), Subject(qwen_xml, "qwen-xml"):
+        assert grammar_load.call_ms(subject, tools, unseen.call_to(tools[-1])) > 0
 
 
 def test_tokens_count_as_prefilled_again_unless_the_next_turn_finds_them_cached():
@@ -32,8 +68,8 @@ def test_a_short_reply_is_reported_with_its_counts():
 
 
 def test_respaced_turns_stay_in_the_kv_cache(hermes, qwen_xml):
-    assert Workloads(hermes, "hermes").prefilled_again() < 10
-    assert Workloads(qwen_xml, "qwen-xml").prefilled_again() < 10
+    assert Workloads(Subject(hermes, "hermes")).prefilled_again() < 10
+    assert Workloads(Subject(qwen_xml, "qwen-xml")).prefilled_again() < 10
 
 
 def test_the_agent_runs_against_a_base_url(hermes):
