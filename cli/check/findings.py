@@ -128,6 +128,12 @@ class Symptom(Enum):
         "No known format reads it. Either the model broke its own syntax, or the syntax is new "
         "to the server. `toolwire parse --model MODEL` says where the text breaks.",
     )
+    SPLIT_CALL = (
+        "unclear",
+        "A call ends early, and its rest is in content",
+        "Either the server's parser took a character in a string for the end of the call, or the "
+        "model forgot to escape one.",
+    )
     ALTERED = (
         "unclear",
         "A string's spaces or escapes changed",
@@ -137,6 +143,12 @@ class Symptom(Enum):
         "model",
         "A call breaks its tool's schema",
         "The model wrote it so. A server that holds calls to a grammar would have prevented it.",
+    )
+    UNWANTED_CALL = (
+        "model",
+        "The model wrote a call in spite of tool_choice none",
+        "The server rightly delivers none, so the user sees the markup. A server that hides the "
+        "tools or forbids their markup would have prevented it.",
     )
     NO_CALL = (
         "model",

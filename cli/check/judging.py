@@ -22,7 +22,9 @@ def judge(trial: Trial, reply: Received, max_tokens: int | None) -> list[Finding
         return [Finding(Symptom.FINISH_REASON, detail), Finding(Symptom.CUT, _cut(reply))]
     found = [*_leftovers(trial, reply)]
     found += (finding for call in reply.calls for finding in _validity(trial, call))
-    found = found or [*_obedience(trial, reply)] or [*_choices(trial, reply)]
+    if all(finding.symptom.blame == "model" for finding in found):
+        found += _obedience(trial, reply)
+    found = found or [*_choices(trial, reply)]
     return list(dict.fromkeys([*_envelope(trial, reply), *found]))
 
 
@@ -66,12 +68,19 @@ def _envelope(trial: Trial, reply: Received) -> Iterator[Finding]:
 
 def _leftovers(trial: Trial, reply: Received) -> Iterator[Finding]:
     content, is_silent = reply.content, not (reply.content.strip() or reply.calls)
-    if format := markup.format_of_call(content, trial):
+    if trial.options.get("tool_choice") == "none" and markup.resembles_call(content, trial):
+        yield Finding(Symptom.UNWANTED_CALL, quoted(content))
+    elif format := markup.format_of_call(content, trial):
         yield Finding(Symptom.CALL_IN_CONTENT, f"in the {format.name} format: {quoted(content)}")
     elif not reply.calls and trial.calls and markup.resembles_call(content, trial):
         yield Finding(Symptom.UNREAD_CALL, quoted(content))
     elif marker := markup.marker_in(content):
-        yield Finding(Symptom.MARKUP_IN_CONTENT, f"{quoted(marker)} in {quoted(content)}")
+        ends_a_call = content.partition(marker)[0].rstrip().endswith(("}", "]", ")"))
+        if reply.calls and ends_a_call and any(_choices(trial, reply)):
+            detail = f"{quoted(reply.calls[-1].arguments)}, then {quoted(content)}"
+            yield Finding(Symptom.SPLIT_CALL, detail)
+        else:
+            yield Finding(Symptom.MARKUP_IN_CONTENT, f"{quoted(marker)} in {quoted(content)}")
     elif is_silent and markup.format_of_call(reply.reasoning, trial):
         yield Finding(Symptom.CALL_IN_REASONING, quoted(reply.reasoning))
     elif is_silent:

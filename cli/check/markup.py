@@ -2,6 +2,7 @@
 
 import functools
 import re
+from dataclasses import replace
 
 from toolwire.cli.check.trials import Trial
 from toolwire.parsers import Format, FormatError, format_names, load_format, parse, write_calls
@@ -19,7 +20,9 @@ def format_of_call(text: str, trial: Trial) -> Format | None:
         reply = parse(text, format, trial.tools)
         if reply.calls and all(call.name in schemas for call in reply.calls):
             is_inexact = write_calls(format, reply.calls).strip() not in text
-            fits[format] = len(reply.content or ""), is_inexact, format.priority
+            # Formats also read the spellings that their models slip into.
+            is_slip = not parse(text, replace(format, dialects=format.dialects[:1])).calls
+            fits[format] = len(reply.content or ""), is_inexact, is_slip, format.priority
     return min(fits, key=fits.__getitem__, default=None)
 
 

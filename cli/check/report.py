@@ -16,7 +16,7 @@ from toolwire.cli.check.running import Attempt, TrialResult
 from toolwire.cli.check.trials import Json
 from toolwire.cli.printing import harmless
 
-_WIDTH = 100
+_WIDTH = 96
 _EXAMPLES = 4
 _HEADINGS = {"server": "The server's faults", "unclear": "Unclear", "model": "The model's own"}
 _MARKS = {None: "ok", "server": "SERVER", "unclear": "unclear", "model": "model"}

@@ -61,6 +61,11 @@ def calls_for(*cities):
     return changes(calls=made, finish="tool_calls")
 
 
+def ends_early(reply, body):
+    passes(text="Send {")(reply, body)
+    reply["content"] = '"}}\n</tool_call>'
+
+
 def sends(status, text):
     return lambda *_: Raw(status, text)
 
@@ -92,6 +97,7 @@ FAILURES = [
     ("simple", says(f"On it.\n{HERMES}"), "server call_in_content"),
     ("simple", changes(content=HERMES), "server call_in_content"),
     ("simple", says(None, reasoning=f"Hm. {HERMES}"), "server call_in_reasoning"),
+    ("simple", changes(content="}</tool_call>"), "server markup_in_content"),
     ("simple", changes(content="Hm.</think>"), "server markup_in_content"),
     ("no-call-needed", says("Bonjour<|end_of_all|>"), "server markup_in_content"),
     ("simple", calls(name="functions.get_weather:0"), "server markup_in_call"),
@@ -123,6 +129,8 @@ FAILURES = [
     ("simple", says(""), "unclear empty"),
     ("simple", says('@@do get_weather {"city": "Oslo"} @@'), "unclear unread_call"),
     ("simple", says(HERMES.replace('"Oslo"', "Oslo, ,")), "unclear unread_call"),
+    ("json-in-text", ends_early, "unclear split_call"),
+    ("choice-none", says(HERMES), "model unwanted_call"),
     ("lines", passes(text="def half(n):\\nif n:\\nreturn n / 2"), "unclear altered"),
     ("tags-in-text", passes(text="<b>fish &amp; chips</b> if a &lt; b"), "unclear altered"),
     ("several-tools", passes(room="attic", level="low"), "model schema"),
@@ -163,6 +171,11 @@ def test_a_call_left_in_any_format_is_known_for_one():
         assert finding.symptom is Symptom.CALL_IN_CONTENT, name
         named = load_format(finding.detail.split()[2])
         assert write_calls(named, [OSLO]).strip() in text, name
+
+
+def test_a_loosely_written_call_is_put_down_to_its_own_family(diagnose):
+    (finding,) = diagnose(says(HERMES.replace(": ", ":")), "simple")[1]
+    assert finding["detail"].startswith("in the hermes format")
 
 
 def test_a_stream_that_loses_a_call_is_the_servers_fault(diagnose):
