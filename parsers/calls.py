@@ -19,7 +19,8 @@ from toolwire.parsers.patterns import (
 from toolwire.parsers.schema import Schema, declared_keys
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source
 from toolwire.parsers.spec import Dialect
-from toolwire.parsers.tagged import TaggedReader, followers
+from toolwire.parsers.tagged import TaggedReader
+from toolwire.parsers.value_ends import followers
 
 NAME_START = re.compile(r"[A-Za-z0-9_]")
 _DECLARED_NAME = "the name of a declared tool"
@@ -49,6 +50,8 @@ class CallRun:
         self.place = self.after_opener = source.tell()
         """Where the current call began."""
         self.model_id: str | None = None
+        self.tail = dialect.tail
+        """With the current call's name in it."""
 
     def read(self) -> Reading[None]:
         """Read the next call and its closers. Raise Mismatch where it leaves the syntax."""
@@ -59,18 +62,24 @@ class CallRun:
             yield from source.run(SPACE)
             self.place = source.tell()
         slots = yield from self._head(dialect.head if self.delivered else dialect.lead)
-        yield from self._object() if dialect.in_object else self._arguments(slots)
+        self.model_id = slots.get("id")
+        if self.id_pattern and {"index", "name"} <= slots.keys():
+            self.model_id = self.id_pattern.format_map({"id": "", **slots})
+        name = slots.get("name")
+        yield from self._object(name) if dialect.in_object else self._arguments(slots["name"])
         self.delivered += 1
 
-    def resembles_call(self) -> bool:
+    def resembles_call(self, other_markup: tuple[Pattern, ...]) -> bool:
         """Whether an attempt that has just failed met more than prose or a mention of a marker."""
         source, dialect = self.source, self.dialect
-        if self.begun and not self.delivered:
+        if self.started or (self.begun and not self.delivered):
             return True
-        if self.after_opener <= self.place:
-            return self.started or (self.delivered > 0 and bool(source.since(self.place)))
+        if self.after_opener <= self.place:  # It has no opener, or that is missing too.
+            return bool(self.delivered and dialect.in_object and source.since(self.place))
+        if dialect.at_start or dialect.openers in map(opener, other_markup):
+            return False
         seen = source.since(self.after_opener) + source.text[source.position : source.position + 1]
-        return self.started or (not dialect.at_start and seen.lstrip().startswith(tuple("<[{")))
+        return seen.lstrip().startswith(tuple("<[{"))
 
     def end(self) -> None:
         self.emit(Arguments("}"))
@@ -78,11 +87,16 @@ class CallRun:
 
     def skip(self, pattern: Pattern) -> Reading[None]:
         """Consume as many of a pattern's markers as stand here. A model may leave any out."""
-        for markup in solid(pattern):
+        found: dict[str, str] | None = {}
+        for part in solid(pattern):
+            if found is None and isinstance(part, Slot):
+                continue
             self.source.starved = False
-            found = yield from try_pattern(self.source, (Gap(), markup))
+            found = yield from try_pattern(self.source, (Gap(), part))
             if found is None and self.source.cut_here:
                 self.source.skip_rest()
+            if found and "id" in found and not self.source.cut_here:
+                self.model_id = found["id"]
 
     def _head(self, head: Pattern) -> Reading[dict[str, str]]:
         source = self.source
@@ -108,7 +122,8 @@ class CallRun:
         """A call without arguments may also lack the markup that would introduce them."""
         source, closer = self.source, opener(solid(self.dialect.tail)[-1:])
         places = [at for at, part in enumerate(rest, 1) if isinstance(part, Slot)]
-        if not (places and closer and self.dialect.values == "json") or Slot("header") in rest:
+        is_json = self.dialect.values == "json" and not self.dialect.in_object
+        if not (places and closer and is_json) or Slot("header") in rest:
             return (yield from read_pattern(source, rest, self.schemas or ()))
         slots = yield from read_pattern(source, rest[: places[-1]], self.schemas or ())
         after_slots = source.tell()
@@ -143,39 +158,53 @@ class CallRun:
 
     def _start(self, name: str) -> None:
         self.started = self.begun = True
+        self.tail = self.dialect.named(name).tail
         self.emit(CallStart(name, self.model_id))
 
     def _emit_arguments(self, text: str) -> None:
         self.emit(Arguments(text))
 
-    def _arguments(self, slots: dict[str, str]) -> Reading[None]:
+    def _tagged(self, name: str, schema: Schema) -> Reading[None]:
+        dialect = self.dialect.named(name)
+        reader = TaggedReader(self.source, self._emit_arguments, dialect, schema)
+        if (yield from self._lacks_line_break()):
+            raise Mismatch("a line break")
+        if not (yield from reader.begins()):
+            raise Mismatch("a key" if dialect.has_bare_arguments else followers(dialect))
+        self._start(name)
+        yield from reader.arguments()
+
+    def _lacks_line_break(self) -> Reading[bool]:
+        """Without tags, only that tells the arguments from the rest of a sentence."""
+        gap = self.dialect.head[-1]
+        if not (self.dialect.has_bare_arguments and isinstance(gap, Gap) and "\n" in gap.written):
+            return False
+        head = self.source.since(self.place)
+        return "\n" not in head[len(head.rstrip()) :] and bool((yield from self.source.peek()))
+
+    def _arguments(self, name: str) -> Reading[None]:
         dialect, source, emit = self.dialect, self.source, self._emit_arguments
-        name = slots["name"]
-        self.model_id = slots.get("id")
-        if self.id_pattern and "index" in slots:
-            self.model_id = self.id_pattern.format_map({"id": "", **slots})
-        reader: JsonReader | TaggedReader
+        reader: JsonReader
         schema = (self.schemas or {}).get(name, {})
         if dialect.values == "tags":
-            reader = TaggedReader(source, emit, dialect, schema)
-        elif dialect.values == "gemma":
+            return (yield from self._tagged(name, schema))
+        if dialect.values == "gemma":
             reader = GemmaReader(source, emit, dialect.quote, declared_keys(schema))
         elif dialect.values == "python":
             reader = PythonReader(source, emit, declared_keys(schema))
         else:
             reader = JsonReader(source, emit)
-        beginnings = (reader.brackets[0],) if isinstance(reader, JsonReader) else followers(dialect)
-        if (yield from source.sees(*beginnings)):
+        if (yield from source.sees(reader.brackets[0])):
             self._start(name)
             yield from reader.arguments()
-        elif dialect.values != "tags" and (yield from self._arguments_are_absent()):
+        elif (yield from self._arguments_are_absent(name)):
             self._start(name)
             emit("{")
         else:
-            raise Mismatch(beginnings)
+            raise Mismatch((reader.brackets[0],))
 
-    def _arguments_are_absent(self) -> Reading[bool]:
-        tail = [part for part in self.dialect.tail if isinstance(part, Markup)]
+    def _arguments_are_absent(self, name: str) -> Reading[bool]:
+        tail = [part for part in self.dialect.named(name).tail if isinstance(part, Markup)]
         if (yield from self.source.sees(*(s for part in tail for s in part.spellings))):
             return True
         if tail or not isinstance(solid(self.dialect.head)[-1], Markup):
@@ -185,9 +214,9 @@ class CallRun:
         following = (*opener(self.dialect.head), *opener(self.dialect.separator))
         return bool((yield from self.source.sees(*following)))
 
-    def _object(self) -> Reading[None]:
+    def _object(self, announced: str | None) -> Reading[None]:
         """A JSON object that holds the name and the arguments, in any order among other keys."""
-        source = self.source
+        source, envelope = self.source, self.dialect.envelope
         yield from source.expect("{")
         self.begun |= bool(self.delivered) or not self.dialect.declared_only
         name: str | None = None
@@ -197,35 +226,41 @@ class CallRun:
             if (yield from source.peek()) != '"':
                 raise Mismatch("a key in double quotes")
             key = yield from self._json()
+            is_name = not (name or envelope.name_key or key in envelope.keys)
+            name = self._name(key, announced) if is_name else name
             yield from read_pattern(source, _COLON)
-            if key in ("arguments", "parameters") and early is None:
+            if is_name and (yield from source.peek()) != "{":
+                raise Mismatch("the arguments as a JSON object")
+            if (is_name or key in envelope.arguments_keys) and early is None:
                 early = []
                 if name and not self.started:
                     self._start(name)
                 yield from self._object_arguments(self._emit_arguments if name else early.append)
-            elif key == "name" and name is None:
-                name = yield from self._name()
+            elif key == envelope.name_key and name is None:
+                name = self._name((yield from self._json()), announced)
                 # Without a marker, an object that has only a name is an ordinary answer.
                 if early is not None or self.dialect.openers or not self.dialect.declared_only:
                     self._start(name)
                 if early:
                     self._emit_arguments("".join(early))
-            elif isinstance(value := (yield from self._json()), str) and key == "id":
+            elif isinstance(value := (yield from self._json()), str) and key == envelope.id_key:
                 self.model_id = value
             yield from source.run(SPACE)
             if (yield from source.expect(",", "}")) == "}":
                 break
         if not self.started:
-            raise Mismatch('the key "name"', 1)
+            raise Mismatch(f'the key "{envelope.name_key}"' if envelope.name_key else "a name", 1)
         if early is None:
             self._emit_arguments("{")
 
-    def _name(self) -> Reading[str]:
-        name = yield from self._json()
+    def _name(self, name: object, announced: str | None) -> str:
+        """`announced` is the copy that stood before the object."""
         if not isinstance(name, str) or not name:
             raise Mismatch("a tool's name in double quotes")
         if self.dialect.declared_only and not self._is_declared(name):
             raise Mismatch(_DECLARED_NAME, len(name) + 1)
+        if announced not in (None, name):
+            raise Mismatch(f"the name {announced!r} again", len(name) + 1)
         self.begun = True
         return name
 

@@ -17,9 +17,11 @@ _TELLING_LENGTH = 32
 class TaggedValue:
     """Streams a value once it can only be a string, and otherwise types it at its end."""
 
-    def __init__(self, emit: Emit, declared: Types, says_string: bool | None, python: bool) -> None:
+    def __init__(
+        self, emit: Emit, declared: Types, says_string: bool | None, python: bool, depth: int
+    ) -> None:
         """What the tag says goes before the schema. With `python`, containers are in Python."""
-        self._emit, self._python = emit, python
+        self._emit, self._python, self._depth = emit, python, depth
         self._types = declared if says_string is None else ANY
         self._may_be_text = says_string is None and "string" in declared
         self._wants_integer = "integer" in declared and "number" not in declared
@@ -50,13 +52,13 @@ class TaggedValue:
         if text in WORDS:
             return WORDS[text]
         if self._python and text[:1] in "[{":
-            return read_whole(text, PythonReader, depth=2)
-        typed = read_whole(text, JsonReader, depth=2)
+            return read_whole(text, PythonReader, self._depth)
+        typed = read_whole(text, JsonReader, self._depth)
         if self._may_be_text:
             return typed if typed and _is_strict_json(text) else None
         if typed or "string" in self._types:
             return typed
-        return read_whole(text, PythonReader, depth=2)
+        return read_whole(text, PythonReader, self._depth)
 
     def _stream(self) -> None:
         self._emit(f'"{escape("".join(self._held or []))}')

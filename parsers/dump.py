@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from toolwire.parsers.format_file import VERSION, DialectKeys, FormatKeys
+from toolwire.parsers.envelope import Envelope
+from toolwire.parsers.format_file import PLAIN_KEYS, VERSION, FormatKeys
 from toolwire.parsers.patterns import Gap, Pattern, Slot, join, spell_pattern
 from toolwire.parsers.spec import Dialect, Enclosure, Format, Parameter
 
@@ -33,6 +34,7 @@ def format_keys(format: Format) -> dict[str, Any]:
         "models": format.models,
         "detect": [_one_or_more(list(signs)) for signs in format.detect],
         "priority": format.priority,
+        "suffixed": format.suffixed,
         "tool_parsers": list(format.tool_parsers),
         "reasoning_parsers": list(format.reasoning_parsers),
         "reasoning": list(map(_block, format.reasoning)),
@@ -67,22 +69,29 @@ def _dialects(dialects: tuple[Dialect, ...]) -> Iterator[dict[str, Any]]:
         dialect = rest.pop(0)
         opener_optional = dialect.has_second_marker and rest[:1] == [dialect.without_opener()]
         del rest[:opener_optional]
-        yield _dialect(dialect) | {"opener_optional": opener_optional}
+        is_opened = not dialect.at_start and rest[:1] == [dialect.opened_by_prompt()]
+        del rest[:is_opened]
+        yield _dialect(dialect) | {
+            "opener_optional": opener_optional,
+            "opener_in_prompt": is_opened or dialect.opener_in_prompt,
+        }
 
 
 def _dialect(dialect: Dialect) -> dict[str, Any]:
     head = _trimmed(dialect.head) if dialect.values in ("json", "tags") else dialect.head
     body = Slot("object" if dialect.in_object else "arguments")
     start, end = _trimmed(dialect.start), _trimmed(dialect.end, 0)
-    keys = {
+    key = "parameters" if dialect.envelope == Envelope.usual("parameters") else "arguments"
+    return {
         "section": spell_pattern((*start, Slot("calls"), *end)),
         "call": spell_pattern((*head, body, *_trimmed(dialect.tail, 0))),
         "separator": spell_pattern(_trimmed(_trimmed(dialect.separator), 0)),
+        "object": "" if dialect.envelope == Envelope.usual(key) else dialect.envelope.text,
+        "arguments_key": key,
         "values": dialect.values,
         "parameter": list(map(_parameter, dialect.parameters)),
+        **{plain: getattr(dialect, plain) for plain in PLAIN_KEYS},
     }
-    alike = (key for key in DialectKeys.model_fields if key not in keys and hasattr(dialect, key))
-    return keys | {key: getattr(dialect, key) for key in alike}
 
 
 def _trimmed(pattern: Pattern, edge: int = -1) -> Pattern:
@@ -96,8 +105,10 @@ def _parameter(form: Parameter) -> str:
     before, after, spacing = (
         [Gap(s)] if s else [] for s in (form.before, form.after, form.spacing)
     )
-    return spell_pattern(join(form.head, before, [Slot("value")], after, [form.closer], spacing))
+    closer = [form.closer] if form.closer.spellings else []
+    return spell_pattern(join(form.head, before, [Slot("value")], after, closer, spacing))
 
 
 def _block(block: Enclosure) -> str:
-    return spell_pattern((*block.open, Slot("text"), *block.close))
+    opens = (Gap(part.written) if isinstance(part, Gap) else part for part in block.open)
+    return spell_pattern((*opens, Slot("text"), *block.close))

@@ -9,13 +9,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from toolwire.parsers.call_patterns import GAP, compile_call, compile_parameter, marked
+from toolwire.parsers.envelope import Envelope
 from toolwire.parsers.events import Call
 from toolwire.parsers.parser import parse
 from toolwire.parsers.patterns import (
     Gap,
-    Markup,
-    Pattern,
-    Slot,
     compile_pattern,
     join,
     opener,
@@ -23,7 +22,8 @@ from toolwire.parsers.patterns import (
     split,
     write_pattern,
 )
-from toolwire.parsers.spec import Dialect, Enclosure, Format, Parameter, Values
+from toolwire.parsers.spec import Dialect, Enclosure, Format, Strings, Values
+from toolwire.parsers.value_ends import is_word
 from toolwire.parsers.writer import write_calls
 
 INSTRUCTIONS = """\
@@ -36,8 +36,12 @@ The result arrives in the next message. When no tool is needed, answer in plain 
 
 OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Aliases = list[Annotated[list[str], Field(min_length=2)]]
-GAP = (Gap(),)
 VERSION = 1
+PLAIN_KEYS = (
+    *("values", "parameter_separator", "strings", "item_key", "quote", "python_values"),
+    *("escaped_keys", "at_start", "declared_only", "read_only"),
+)
+"""The keys that a `Dialect` holds just as the file gives them."""
 _SAMPLES = [Call("dim_lamp", '{"level": 40, "room": "attic"}'), Call("read_meter", "{}")]
 
 
@@ -53,6 +57,10 @@ class DialectKeys(BaseModel):
     separator: str = ""
     values: Values = "json"
     parameter: OneOrMore = []
+    parameter_separator: str = ""
+    strings: Strings = "raw"
+    item_key: str = ""
+    object: str = ""
     arguments_key: Literal["arguments", "parameters"] = "arguments"
     quote: str = Field('<|"|>', min_length=1)
     python_values: bool = False
@@ -60,6 +68,7 @@ class DialectKeys(BaseModel):
     at_start: bool = False
     declared_only: bool = False
     opener_optional: bool = False
+    opener_in_prompt: bool = False
     read_only: bool = False
 
 
@@ -79,6 +88,7 @@ class FormatKeys(DialectKeys):
     stops: OneOrMore = []
     detect: list[OneOrMore] = []
     priority: int = 0
+    suffixed: bool = False
     tool_parsers: OneOrMore = []
     reasoning_parsers: OneOrMore = []
 
@@ -113,11 +123,11 @@ def _compile(table: Mapping[str, Any]) -> tuple[Format, list[str]]:
         where = f"dialects.{number}."
         dialects += [(where, dialect) for dialect in _dialects(merged, keys.aliases, where)]
     with _blame("reasoning"):
-        reasoning = tuple(map(_block, keys.reasoning))
+        reasoning = tuple(map(_reasoning, keys.reasoning))
     with _blame("answer"):
         answer = _block(keys.answer) if keys.answer else None
     with _blame("ignore"):
-        ignore = tuple(_marked(compile_pattern(text, ["header"], [])) for text in keys.ignore)
+        ignore = tuple(marked(compile_pattern(text, ["header"], [])) for text in keys.ignore)
     for key, text, slot in (
         ("result", keys.result, "{text}"),
         ("instructions", keys.instructions, "{tools}"),
@@ -140,6 +150,7 @@ def _compile(table: Mapping[str, Any]) -> tuple[Format, list[str]]:
         stops=tuple(keys.stops),
         detect=tuple(map(tuple, keys.detect)),
         priority=keys.priority,
+        suffixed=keys.suffixed,
         tool_parsers=tuple(keys.tool_parsers),
         reasoning_parsers=tuple(keys.reasoning_parsers),
         aliases=tuple(map(tuple, keys.aliases)),
@@ -190,77 +201,70 @@ def _dialects(keys: DialectKeys, aliases: Aliases, where: str) -> Iterator[Diale
     with _blame(f"{where}parameter"):
         if bool(keys.parameter) != (keys.values == "tags"):
             raise ValueError('is needed with values = "tags", and only then')
-        parameters = tuple(_parameter(text, aliases) for text in keys.parameter)
+        parameters = tuple(compile_parameter(text, aliases) for text in keys.parameter)
+    with _blame(f"{where}object"):
+        envelope = Envelope(keys.object) if keys.object else Envelope.usual(keys.arguments_key)
+        envelope.check()
     with _blame(f"{where}call"):
-        head, tail, in_object = _call(keys, aliases)
-        dialect = Dialect(
-            start=join(start, GAP) if start else (),
-            head=head,
-            tail=tail,
-            separator=join(GAP, separator, GAP),
-            end=join(GAP, end) if end else (),
-            values=keys.values,
-            in_object=in_object,
-            parameters=parameters,
-            arguments_key=keys.arguments_key,
-            quote=keys.quote,
-            python_values=keys.python_values,
-            escaped_keys=keys.escaped_keys,
-            at_start=keys.at_start,
-            declared_only=keys.declared_only,
-            read_only=keys.read_only,
-        )
-        if "" in dialect.openers or not (dialect.openers or (keys.at_start and in_object)):
-            raise ValueError("must begin with a marker, or stand in a section that does")
-    yield dialect
-    if keys.opener_optional:
-        if not dialect.has_second_marker:
-            raise FormatError(f"{where}opener_optional: a second marker must follow the first")
-        yield dialect.without_opener()
-
-
-def _call(keys: DialectKeys, aliases: Aliases) -> tuple[Pattern, Pattern, bool]:
-    in_object = "{object}" in keys.call
-    if not in_object and "{arguments}" not in keys.call:
-        raise ValueError("needs {name} and {arguments}, or {object} for JSON that holds both")
-    if in_object and keys.values != "json":
-        raise ValueError('{object} needs values = "json"')
-    slots = ["object"] if in_object else ["arguments", "name", "id", "index", "number", "header"]
-    head, tail = split(compile_pattern(keys.call, slots, aliases), slots[0])
-    if any(isinstance(part, Slot) for part in tail):
-        raise ValueError("only markers may follow the arguments")
-    if not in_object:
-        split(head, "name")
-    if keys.values == "tags" and not opener(tail):
-        raise ValueError("tagged arguments need a marker after them")
-    spaced = head and keys.values in ("json", "tags")
-    return join(head, GAP) if spaced else head, join(GAP, tail) if tail else (), in_object
-
-
-def _parameter(text: str, aliases: Aliases) -> Parameter:
-    head, tail = split(compile_pattern(text, ["key", "value", "string", "type"], aliases), "value")
-    if not opener(split(_marked(head), "key")[1]):
-        raise ValueError("needs a marker after {key}")
-    closers = solid(tail)
-    if len(closers) != 1 or not isinstance(closers[0], Markup):
-        raise ValueError("needs one marker after {value}")
-    at = tail.index(closers[0])
-    framed = isinstance(head[-1], Gap)
-    return Parameter(
-        head=head[:-1] if framed else head,
-        before=write_pattern(head[-1:]) if framed else "",
-        after=write_pattern(tail[:at]),
-        closer=closers[0],
-        spacing=write_pattern(tail[at + 1 :]),
+        head, tail, in_object = compile_call(keys.call, keys.values, aliases)
+    dialect = Dialect(
+        start=join(start, GAP) if start else (),
+        head=head,
+        tail=tail,
+        separator=join(GAP, separator, GAP),
+        end=join(GAP, end) if end else (),
+        in_object=in_object,
+        parameters=parameters,
+        envelope=envelope,
+        opener_in_prompt=False,
+        **keys.model_dump(include=set(PLAIN_KEYS)),
     )
+    for key, rule in _broken_rules(keys, dialect):
+        raise FormatError(f"{where}{key}: {rule}")
+    if not (keys.opener_in_prompt and keys.at_start):
+        yield dialect
+    if keys.opener_optional:
+        yield dialect.without_opener()
+    if keys.opener_in_prompt:
+        yield dialect.opened_by_prompt()
+
+
+def _broken_rules(keys: DialectKeys, dialect: Dialect) -> Iterator[tuple[str, str]]:
+    """The rules that tie several keys together."""
+    is_markerless = keys.at_start and dialect.in_object and not keys.opener_in_prompt
+    if "" in dialect.openers:
+        yield "call", "must begin with a marker, and one of the aliases leaves that empty"
+    if not (dialect.openers or is_markerless):
+        other = "; if the prompt writes that marker, add it and set opener_in_prompt = true"
+        yield "call", f"must begin with a marker, or stand in a section that does{other}"
+    if keys.opener_optional and not dialect.has_second_marker:
+        yield "opener_optional", "a second marker must follow the first"
+    if dialect.parameters and not dialect.call_ends:
+        yield "call", "tagged arguments need a marker after them, or one that begins the next call"
+    for form in dialect.parameters:
+        if not (opener(form.head) or form.closer.spellings or dialect.between_values(form)):
+            ways = "add a marker or a newline after {value}, or set parameter_separator"
+            yield "parameter", f"nothing shows where a value ends; {ways}"
+        if keys.item_key and not (opener(form.head) and form.closer.spellings):
+            yield "item_key", "nested elements need a parameter with a marker on each side"
+    if keys.item_key and not is_word(keys.item_key):
+        yield "item_key", "must be a key such as item, without its markup"
 
 
 def _block(text: str) -> Enclosure:
     before, after = split(compile_pattern(text, ["text", "header"], []), "text")
-    return Enclosure(_marked(solid(before)), _marked(solid(after)))
+    opens, closes = solid(before), solid(after)
+    if not (opens or closes):
+        raise ValueError("needs a marker before or after {text}")
+    opens, closes = opens and marked(opens), closes and marked(closes)
+    # Alone, an opener that is a word would also match the start of a longer one.
+    if not closes and isinstance(gap := before[-1], Gap) and gap.written:
+        is_a_word = is_word(write_pattern(opens)[-1])
+        opens = (*opens, Gap(gap.written, required=True)) if is_a_word else opens
+    return Enclosure(opens, closes)
 
 
-def _marked(pattern: Pattern) -> Pattern:
-    if not opener(pattern) or not opener(solid(pattern)[-1:]):
-        raise ValueError("needs a marker on each side")
-    return pattern
+def _reasoning(text: str) -> Enclosure:
+    if not (block := _block(text)).close:
+        raise ValueError("needs a marker after {text}, or reasoning would never end")
+    return block

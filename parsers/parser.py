@@ -103,11 +103,14 @@ class Parser:
             return
         if self._prose.open_blocks:
             return
+        dialects = [dialect for dialect in self._format.dialects if dialect.at_start]
         if (answer := self._format.answer) and (yield from self._skip(answer.open)):
             self._prose.content.drop_space()
             self._in_answer_block = True
+            dialects = [dialect for dialect in dialects if not dialect.opener_in_prompt]
+        self._in_answer_block |= bool(answer and not answer.open)
         if self._calls_count and not self._has_called:
-            yield from self._runs.read(d for d in self._format.dialects if d.at_start)
+            yield from self._runs.read(dialects)
 
     def _marker(self) -> Reading[bool]:
         """Act on whatever marker stands here."""

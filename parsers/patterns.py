@@ -88,6 +88,19 @@ def join(*patterns: Sequence[Part]) -> Pattern:
     return tuple(parts)
 
 
+def bind(pattern: Pattern, slot: str, text: str) -> Pattern:
+    """The pattern with this text in a slot, as one marker with those beside it."""
+    parts: list[Part] = []
+    for given in pattern:
+        part = Markup(text, (text,)) if given == Slot(slot) else given
+        if isinstance(part, Markup) and parts and isinstance(last := parts[-1], Markup):
+            spellings = tuple(a + b for a in last.spellings for b in part.spellings)
+            parts[-1] = Markup(last.written + part.written, spellings)
+        else:
+            parts.append(part)
+    return tuple(parts)
+
+
 def split(pattern: Pattern, slot: str) -> tuple[Pattern, Pattern]:
     if pattern.count(Slot(slot)) != 1:
         raise ValueError(f"needs {{{slot}}} exactly once")
@@ -122,7 +135,9 @@ def read_pattern(
             if not (yield from source.run(SPACE)) and part.required:
                 raise Mismatch("whitespace")
         elif part.name == "name":
-            slots["name"] = yield from _read_name(source, names)
+            name = yield from _read_name(source, names)
+            if slots.setdefault("name", name) != name:
+                raise Mismatch(f"the name {slots['name']!r} again", len(name))
         elif part.name in WORD_SLOTS:
             slots[part.name] = yield from source.run(WORD_SLOTS[part.name])
             if not slots[part.name]:

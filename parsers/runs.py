@@ -66,7 +66,7 @@ class RunReader:
                 yield from run.read()
             except Mismatch as mismatch:
                 cut = source.cut_here and run.begun
-                if not source.cut_here and run.resembles_call():
+                if not source.cut_here and run.resembles_call(self._format.ignore):
                     self._fault = fault_at(source, run.place, mismatch)
                 if run.started or (cut and run.delivered):
                     self._abandon(run, cut)
@@ -75,7 +75,7 @@ class RunReader:
                 if run.delivered:
                     yield from run.skip(dialect.end)
                 return cut
-            yield from run.skip(dialect.tail)
+            yield from run.skip(run.tail)
             run.end()
             after_call = source.tell()
             yield from run.skip(dialect.separator)

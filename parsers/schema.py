@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -79,6 +80,52 @@ def argument_types(root: Schema, key: str) -> Types:
         return _combine(root, others, own_types, {}) if isinstance(others, Mapping) else None
 
     return _combine(root, root, of_key, {}) or ANY
+
+
+class Place:
+    """A place in a tool's arguments, with every schema that may apply there."""
+
+    def __init__(self, root: Schema, schemas: list[Any]) -> None:
+        self._root, self._schemas = root, schemas
+
+    @cached_property
+    def types(self) -> Types:
+        found = (_combine(self._root, schema, own_types, {}) for schema in self._schemas)
+        return frozenset().union(*filter(None, found))
+
+    @cached_property
+    def keys(self) -> set[str]:
+        return {key for properties in self._all("properties", Mapping) for key in properties}
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether undeclared keys are to be expected."""
+        others = self._all("additionalProperties", object) + self._all("patternProperties", Mapping)
+        return not self.keys or any(schema is not False for schema in others)
+
+    def member(self, key: str) -> "Place":
+        declared = [one[key] for one in self._all("properties", Mapping) if key in one]
+        return Place(self._root, declared or self._all("additionalProperties", Mapping))
+
+    def item(self, position: int) -> "Place":
+        tuples = self._all("prefixItems", list) + self._all("items", list)
+        placed = [one[position] for one in tuples if position < len(one)]
+        return Place(self._root, placed or self._all("items", Mapping))
+
+    def _all(self, keyword: str, kind: type) -> list[Any]:
+        return [p[keyword] for p in self._parts if keyword in p and isinstance(p[keyword], kind)]
+
+    @cached_property
+    def _parts(self) -> list[Schema]:
+        parts: dict[int, Schema] = {}
+        work = list(self._schemas)
+        while work:
+            if isinstance(schema := work.pop(), Mapping) and id(schema) not in parts:
+                parts[id(schema)] = schema
+                work.append(resolve(self._root, schema.get("$ref")))
+                for keyword in "allOf", "anyOf", "oneOf":
+                    work += schema[keyword] if isinstance(schema.get(keyword), list) else []
+        return list(parts.values())
 
 
 def _combine(

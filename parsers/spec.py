@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from toolwire.parsers.patterns import Gap, Markup, Pattern, join, opener, solid
+from toolwire.parsers.envelope import Envelope
+from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, bind, join, opener, solid
 
 Values = Literal["json", "tags", "python", "gemma"]
+Strings = Literal["raw", "entities", "cdata", "json"]
 
+SHORTEST_TAG = 5
+"""Shorter markup, such as `">`, is mere punctuation."""
 _TOKEN = re.compile(r"<[^<>]+>|\[[^\[\]]+\]")
 
 
@@ -20,7 +24,42 @@ class Parameter:
     before: str
     after: str
     closer: Markup
+    """It may hold `{key}`. It has no spellings if the value just runs up to what follows."""
     spacing: str
+
+    def closers(self, key: str) -> tuple[str, ...]:
+        return tuple(spelling.replace("{key}", key) for spelling in self.closer.spellings)
+
+    @cached_property
+    def closer_start(self) -> str:
+        return self.closer.written.partition("{key}")[0]
+
+    @cached_property
+    def repeats_key(self) -> bool:
+        return "{key}" in self.closer.written
+
+    @cached_property
+    def any_closer(self) -> tuple[str, ...]:
+        """How every key's closer begins, if that is too distinct to stand in a value."""
+        is_telling = self.repeats_key and len(self.closer_start) >= SHORTEST_TAG
+        return (self.closer_start,) if is_telling else ()
+
+    @cached_property
+    def unindented(self) -> Pattern:
+        return self.head[1:] if isinstance(self.head[0], Gap) else self.head
+
+    @cached_property
+    def has_telling_opener(self) -> bool:
+        """Whether its opener alone shows that an argument follows a value."""
+        openers = opener(self.head)
+        return bool(openers) and (bool(self.closer.spellings) or len(openers[-1]) >= SHORTEST_TAG)
+
+    def is_closer(self, key: str) -> bool:
+        """`</room>` also reads as the opener of the key `/room`."""
+        starts = opener(self.head) if self.repeats_key else ()
+        return any(
+            s != self.closer_start and (s + key).startswith(self.closer_start) for s in starts
+        )
 
 
 @dataclass(frozen=True)
@@ -38,23 +77,61 @@ class Dialect:
     values: Values
     in_object: bool
     parameters: tuple[Parameter, ...]
-    arguments_key: str
+    envelope: Envelope
+    parameter_separator: str
+    strings: Strings
+    item_key: str
     quote: str
     python_values: bool
     escaped_keys: bool
     at_start: bool
     declared_only: bool
     read_only: bool
+    opener_in_prompt: bool
 
     @cached_property
     def lead(self) -> Pattern:
         """All that stands before the first call's arguments."""
         lead = join(self.start, self.head)
+        if self.opener_in_prompt:
+            lead = lead[lead.index(solid(lead)[0]) + 1 :]
         return lead[1:] if lead and isinstance(lead[0], Gap) else lead
 
     @cached_property
     def openers(self) -> tuple[str, ...]:
         return opener(self.lead)
+
+    @cached_property
+    def after_name(self) -> Pattern:
+        """What stands between the first copy of the name and the arguments."""
+        return self.head[self.head.index(Slot("name")) + 1 :]
+
+    @cached_property
+    def call_ends(self) -> tuple[str, ...]:
+        """What follows tagged arguments: the call's closer, or else the next call or their end."""
+        if self.tail:
+            return opener(self.tail)
+        return (*(opener(self.separator) or opener(self.head)), *opener(self.end))
+
+    @cached_property
+    def has_bare_arguments(self) -> bool:
+        """Whether tagged arguments lack an opener or a closer, so that whitespace has meaning."""
+        return any(not (opener(one.head) and one.closer.spellings) for one in self.parameters[:1])
+
+    def between_values(self, form: Parameter) -> str:
+        """What parts a value that has no closer from the next argument."""
+        indent = form.head[0].written if isinstance(form.head[0], Gap) else ""
+        return form.after + self.parameter_separator + indent
+
+    def named(self, name: str) -> "Dialect":
+        """With this name in the closer, if the closer repeats it."""
+        repeats = Slot("name") in self.tail
+        return replace(self, tail=bind(self.tail, "name", name)) if repeats else self
+
+    def opened_by_prompt(self) -> "Dialect":
+        """The first calls of a turn whose prompt ends in their opener."""
+        rest = replace(self, opener_in_prompt=True, at_start=True)
+        return replace(rest, declared_only=self.declared_only or not rest.openers)
 
     @property
     def has_second_marker(self) -> bool:
@@ -70,7 +147,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Enclosure:
-    """Markup around plain text."""
+    """Markup around plain text. One side may be empty."""
 
     open: Pattern
     close: Pattern
@@ -94,11 +171,17 @@ class Format:
     priority: int
     tool_parsers: tuple[str, ...]
     reasoning_parsers: tuple[str, ...]
+    suffixed: bool = False
     aliases: tuple[tuple[str, ...], ...] = ()
     """Already part of the dialects' markers, and kept to write the format out."""
 
     def __hash__(self) -> int:
         return hash(self.name)  # Caches look a format up for each request.
+
+    @property
+    def starts_in_reasoning(self) -> bool:
+        """Reasoning that has only a closer is open from the start, unless the prompt closed it."""
+        return any(not block.open for block in self.reasoning)
 
     @cached_property
     def call_openers(self) -> tuple[str, ...]:
@@ -123,6 +206,7 @@ class Format:
         texts = {
             s for p in patterns for part in p if isinstance(part, Markup) for s in part.spellings
         }
+        texts = {piece for text in texts for piece in text.split("{key}")}
         texts |= {token for text in texts for token in _TOKEN.findall(text)}
         telling = {text for text in texts if not text.isalnum() and any(map(str.isalpha, text))}
         quotes = {dialect.quote for dialect in self.dialects if dialect.values == "gemma"}

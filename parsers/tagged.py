@@ -1,50 +1,71 @@
-"""Read arguments that stand as raw text between tags."""
+"""Read arguments that stand as raw text between tags, or one to a line."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from json.encoder import encode_basestring
 
 from toolwire.parsers.coercion import TaggedValue
-from toolwire.parsers.literals import Emit
-from toolwire.parsers.patterns import Gap, Markup, opener, solid, try_pattern
-from toolwire.parsers.schema import Schema, argument_types
+from toolwire.parsers.escapes import CDATA_CLOSE, CDATA_OPEN, read_entity
+from toolwire.parsers.literals import MAX_DEPTH, Emit, JsonReader, PythonReader
+from toolwire.parsers.patterns import Gap, Markup, opener, try_pattern
+from toolwire.parsers.schema import ANY, Place, Schema, Types, argument_types
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, marker_finder
-from toolwire.parsers.spec import Dialect, Parameter
+from toolwire.parsers.spec import SHORTEST_TAG, Dialect, Parameter
+from toolwire.parsers.value_ends import ValueEnd, at_call_end, followers, is_word, sees_argument
 
-_SHORTEST_TAG = 5  # Shorter markup, such as `">`, is mere punctuation.
+_CONTAINERS = frozenset({"array", "object"})
 
 
-def followers(dialect: Dialect) -> tuple[str, ...]:
-    """What may come after a value: the opener of another, or the closer of the call."""
-    openers = (spelling for one in dialect.parameters for spelling in opener(one.head))
-    return tuple(dict.fromkeys([*openers, *opener(dialect.tail)]))
+@dataclass(slots=True)
+class _Head:
+    form: Parameter
+    slots: dict[str, str]
 
 
 class TaggedReader:
     def __init__(self, source: Source, emit: Emit, dialect: Dialect, schema: Schema) -> None:
         self.source, self.emit, self.dialect, self.schema = source, emit, dialect, schema
+        self._seen: set[str] = set()
+        self._may_be_text = False  # Whether the value that is being read may be a string.
+
+    def begins(self) -> Reading[bool]:
+        """Whether an argument or the call's end stands here."""
+        if (yield from at_call_end(self.source, self.dialect)):
+            return True
+        return (yield from sees_argument(self.source, self.dialect, self._is_key))
 
     def arguments(self) -> Reading[None]:
         """Read up to the call's closer and emit all but the last brace."""
         self.emit("{")
-        separator = ""
-        while not (yield from self.source.sees(*opener(self.dialect.tail))):
-            parameter, slots = yield from self._head()
-            key = self._key(slots["key"])
-            self.emit(f"{separator}{encode_basestring(key)}: ")
-            types = argument_types(self.schema, key)
-            value = TaggedValue(self.emit, types, _says_string(slots), self.dialect.python_values)
-            yield from self._value(parameter, value.add)
-            value.close()
-            separator = ", "
+        while not (yield from at_call_end(self.source, self.dialect)):
+            head = yield from self._head()
+            key = self._key(head.slots["key"])
+            self.emit(f"{', ' if self._seen else ''}{encode_basestring(key)}: ")
+            self._seen.add(key)
+            place = self._place.member(key) if self.dialect.item_key else None
+            yield from self._value(head, argument_types(self.schema, key), place, 2)
 
-    def _head(self) -> Reading[tuple[Parameter, dict[str, str]]]:
-        for parameter in self.dialect.parameters:
-            slots = yield from try_pattern(self.source, (Gap(), *parameter.head))
+    @cached_property
+    def _place(self) -> Place:
+        return Place(self.schema, [self.schema])
+
+    def _is_key(self, written: str) -> bool:
+        """In a string, a line such as `Note: ...` is text unless the tool can take that key."""
+        key, place = self._key(written), self._place
+        if not self._may_be_text:
+            return key in place.keys or is_word(key)
+        return key not in self._seen and (key in place.keys or (place.is_open and is_word(key)))
+
+    def _head(self) -> Reading[_Head]:
+        for form in self.dialect.parameters:
+            start = self.source.tell()
+            slots = yield from try_pattern(self.source, (Gap(), *form.head))
             if slots is not None:
-                if (yield from self._is_garbled(parameter, slots["key"])):
-                    break
-                return parameter, slots
-        raise Mismatch(followers(self.dialect))
+                if (yield from self._is_garbled(form, slots["key"])):
+                    raise Mismatch("a key and its value", self.source.tell() - start)
+                return _Head(form, slots)
+        raise Mismatch(followers(self.dialect) if opener(form.head) else "a key and its value")
 
     def _key(self, key: str) -> str:
         """Quotes or spaces around a declared key are a slip, as in `<parameter="path">`."""
@@ -54,15 +75,15 @@ class TaggedReader:
         is_slip = isinstance(declared, Mapping) and bare in declared and key not in declared
         return bare if is_slip else key
 
-    def _is_garbled(self, parameter: Parameter, key: str) -> Reading[bool]:
+    def _is_garbled(self, form: Parameter, key: str) -> Reading[bool]:
         """A tag in a key, or where a form leaves out the value's opener, shows a broken call."""
         usual = self.dialect.parameters[0]
         tags = [
             s for p in (*usual.head, usual.closer) if isinstance(p, Markup) for s in p.spellings
         ]
-        if any(tag[:-1] in key for tag in tags if len(tag) >= _SHORTEST_TAG):
+        if any(tag[:-1] in key for tag in tags if len(tag) >= SHORTEST_TAG) or form.is_closer(key):
             return True
-        if parameter.head == usual.head or parameter.head != usual.head[: len(parameter.head)]:
+        if form.head == usual.head or form.head != usual.head[: len(form.head)]:
             return False
         start = self.source.tell()
         yield from self.source.run(SPACE)
@@ -70,45 +91,112 @@ class TaggedReader:
         self.source.seek(start)
         return bool(found)
 
-    def _value(self, parameter: Parameter, add: Emit) -> Reading[None]:
-        source, following = self.source, followers(self.dialect)
-        bare, after = parameter.closer.spellings, parameter.after
-        before = yield from source.accept(parameter.before, parameter.before.replace("\n", "\r\n"))
-        if before and before != parameter.before:
-            after = after.replace("\n", "\r\n")
-        closers = tuple(dict.fromkeys([*(after + closer for closer in bare), *bare]))
-        tails = opener(self.dialect.tail)
-        call_closers = tuple(dict.fromkeys([*(after + tail for tail in tails), *tails]))
-        finder = marker_finder(*closers, *call_closers)
+    def _value(self, head: _Head, types: Types, place: Place | None, depth: int) -> Reading[None]:
+        """`place` is given if the value may consist of elements."""
+        source, dialect, form = self.source, self.dialect, head.form
+        before = yield from source.accept(form.before, form.before.replace("\n", "\r\n"))
+        is_crlf = bool(before and before != form.before)
+        end = ValueEnd(source, dialect, form, head.slots["key"], self._is_key, is_crlf)
+        self._may_be_text = "string" in types and dialect.strings != "json"
+        if place and types & _CONTAINERS and (yield from self._elements(end, types, place, depth)):
+            return
+        if dialect.strings == "json" and (yield from self._literal(end, depth)):
+            return
+        value = TaggedValue(
+            self.emit, types, _says_string(head.slots), dialect.python_values, depth
+        )
+        is_escaped = dialect.strings in ("entities", "cdata")
+        if is_escaped and (yield from source.accept(CDATA_OPEN)):
+            yield from self._cdata(end, value.add)
+        else:
+            yield from self._text(end, value.add, is_escaped)
+        value.close()
+
+    def _text(self, end: ValueEnd, add: Emit, has_entities: bool) -> Reading[None]:
+        source, finder = self.source, marker_finder(*end.marks, *["&"] * has_entities)
         while True:
             if text := source.until(finder):
                 add(text)
             if source.position == len(source.text) and (yield from source.more()):
                 continue
-            start = source.tell()
-            if (yield from source.accept(*closers)):
-                yield from source.run(SPACE)
-                if (yield from source.sees(*following)):
-                    return
-                source.seek(start)
-            if (yield from source.sees(*call_closers)):
-                yield from source.accept(after)
-                if (yield from self._only_closers_remain()):
-                    return
-                source.seek(start)
+            if (yield from end.accept()):
+                return
             if not (yield from source.peek()):
-                raise Mismatch(f"{bare[0]!r} and the end of the call")
-            add((yield from source.take(1)))
+                raise Mismatch(str(end))
+            character = yield from source.take(1)
+            add(
+                (yield from read_entity(source)) if has_entities and character == "&" else character
+            )
 
-    def _only_closers_remain(self) -> Reading[bool]:
-        """If the model stops after the call's closers, it only forgot that of the last value."""
+    def _cdata(self, end: ValueEnd, add: Emit) -> Reading[None]:
+        source, finder = self.source, marker_finder(CDATA_CLOSE)
+        while True:
+            if text := source.until(finder):
+                add(text)
+            if not (yield from source.peek()):
+                raise Mismatch(f"{CDATA_CLOSE!r}, {end}")
+            if not (yield from source.accept(CDATA_CLOSE)):
+                add((yield from source.take(1)))
+            elif (yield from end.accept()):
+                return
+            elif not (yield from source.accept(CDATA_OPEN)):
+                add(CDATA_CLOSE)
+
+    def _literal(self, end: ValueEnd, depth: int) -> Reading[bool]:
+        """A quoted string, a list or an object, in which any marker is data."""
+        python = self.dialect.python_values
+        if not (yield from self.source.sees(*'"[{', *["'"] * python)):
+            return False
+        yield from (PythonReader if python else JsonReader)(self.source, self.emit).value(depth)
+        yield from self._expect(end)
+        return True
+
+    def _elements(self, end: ValueEnd, types: Types, place: Place, depth: int) -> Reading[bool]:
+        """A list or an object whose members are tagged in their turn."""
         source, start = self.source, self.source.tell()
-        for closer in solid((*self.dialect.tail, *self.dialect.end)):
-            yield from try_pattern(source, (Gap(), closer))
+        head = yield from self._element()
+        if head is None:
+            if "string" in types or not (yield from end.accept()):
+                source.seek(start)
+                return False
+            self.emit("[]" if "array" in types else "{}")
+            return True
+        if depth > MAX_DEPTH:
+            raise Mismatch(f"at most {MAX_DEPTH} levels of nesting")
+        is_item = head.slots["key"] == self.dialect.item_key
+        is_list = "array" in types and (is_item or "object" not in types)
+        self.emit("[" if is_list else "{")
+        count = 0
+        while head:
+            key = self._key(head.slots["key"])
+            self.emit(", " * bool(count) + ("" if is_list else f"{encode_basestring(key)}: "))
+            inner = place.item(count) if is_list else place.member(key)
+            yield from self._value(head, inner.types or ANY, inner, depth + 1)
+            head, count = (yield from self._element()), count + 1
+        yield from self._expect(end)
+        self.emit("]" if is_list else "}")
+        return True
+
+    def _element(self) -> Reading[_Head | None]:
+        """Consume the head of a nested element, if one stands here."""
+        source, form, start = self.source, self.dialect.parameters[0], self.source.tell()
+        slots = yield from try_pattern(source, (Gap(), *form.head))
+        if slots and not form.is_closer(slots["key"]):
+            return _Head(form, slots)
+        source.undo(start)
         yield from source.run(SPACE)
-        stopped = not (yield from source.peek()) and not source.cut
-        source.seek(start)
-        return stopped
+        if not (yield from source.sees(form.closer_start)):
+            source.undo(start)
+        return None
+
+    def _expect(self, end: ValueEnd) -> Reading[None]:
+        """The end of a value that is complete, after any whitespace."""
+        source, start = self.source, self.source.tell()
+        while not (yield from end.accept()):
+            if not (yield from source.accept(*" \t\r\n")):
+                if source.cut:  # What is left may be the beginning of that end.
+                    yield from source.more()
+                raise Mismatch(str(end), source.tell() - start)
 
 
 def _says_string(slots: Mapping[str, str]) -> bool | None:

@@ -3,15 +3,17 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from toolwire.parsers.escapes import with_cdata, with_entities
 from toolwire.parsers.events import Call
-from toolwire.parsers.literals import BARE_KEY
+from toolwire.parsers.literals import BARE_KEY, WORDS, PythonReader, read_whole
 from toolwire.parsers.parser import ToolDefinitions
-from toolwire.parsers.patterns import write_pattern
+from toolwire.parsers.patterns import Pattern, opener, write_pattern
 from toolwire.parsers.schema import type_of
 from toolwire.parsers.spec import Dialect, Format
+from toolwire.parsers.value_ends import is_word
 
 EXAMPLE = Call("tool_name", '{"argument_name": "value"}')
 
@@ -19,9 +21,12 @@ EXAMPLE = Call("tool_name", '{"argument_name": "value"}')
 def write_calls(format: Format, calls: Sequence[Call], first_index: int = 0) -> str:
     """The text that a model writes to make these calls."""
     dialect = format.dialects[0]
-    written = (_call(dialect, call, first_index + n, n + 1) for n, call in enumerate(calls))
-    body = write_pattern(dialect.separator).join(written)
-    return f"{write_pattern(dialect.start)}{body}{write_pattern(dialect.end)}" if calls else ""
+    first = dialect.lead if dialect.opener_in_prompt else (*dialect.start, *dialect.head)
+    written = (
+        _call(dialect, dialect.head if n else first, call, first_index + n, n + 1)
+        for n, call in enumerate(calls)
+    )
+    return write_pattern(dialect.separator).join(written) + write_pattern(dialect.end) * bool(calls)
 
 
 def write_result(format: Format, text: str) -> str:
@@ -76,7 +81,7 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _call(dialect: Dialect, call: Call, index: int, number: int) -> str:
+def _call(dialect: Dialect, head: Pattern, call: Call, index: int, number: int) -> str:
     arguments = json.loads(call.arguments)
     slots = {
         "name": call.name,
@@ -85,26 +90,58 @@ def _call(dialect: Dialect, call: Call, index: int, number: int) -> str:
         "number": str(number),
     }
     if dialect.in_object:
-        body = _json({"name": call.name, dialect.arguments_key: arguments})
+        separators = (",", ":") if dialect.envelope.is_compact else None
+        text = json.dumps(arguments, ensure_ascii=False, separators=separators)
+        body = dialect.envelope.write(slots | {"arguments": text})
     elif dialect.values == "tags":
-        body = "".join(_parameter(dialect, key, value) for key, value in arguments.items())
+        body = _parameters(dialect, arguments.items())
     elif dialect.values == "python":
         body = f"({', '.join(f'{python_key(key)}={value!r}' for key, value in arguments.items())})"
     elif dialect.values == "gemma":
         body = gemma_literal(arguments, dialect.quote)
     else:
         body = _json(arguments)
-    return f"{write_pattern(dialect.head, slots)}{body}{write_pattern(dialect.tail)}"
+    return f"{write_pattern(head, slots)}{body}{write_pattern(dialect.tail, slots)}"
+
+
+def _parameters(dialect: Dialect, members: Iterable[tuple[str, Any]]) -> str:
+    return dialect.parameter_separator.join(_parameter(dialect, *member) for member in members)
 
 
 def _parameter(dialect: Dialect, key: str, value: Any) -> str:
     form = dialect.parameters[0]
-    is_text = isinstance(value, str)
     slots = {
         "key": tag_key(key, dialect),
-        "string": _json(is_text),
+        "string": _json(isinstance(value, str)),
         "type": type_of(value).replace("integer", "number"),
     }
-    text = value if is_text else repr(value) if dialect.python_values else _json(value)
-    head = write_pattern(form.head, slots)
-    return f"{head}{form.before}{text}{form.after}{form.closer.written}{form.spacing}"
+    head, closer = (
+        write_pattern(form.head, slots),
+        form.closer.written.replace("{key}", slots["key"]),
+    )
+    return f"{head}{form.before}{tag_value(value, dialect)}{form.after}{closer}{form.spacing}"
+
+
+def tag_value(value: Any, dialect: Dialect) -> str:
+    if dialect.item_key and isinstance(value, list | dict) and _fits_elements(value, dialect):
+        items = value.items() if isinstance(value, dict) else ((dialect.item_key, v) for v in value)
+        return _parameters(dialect, items)
+    is_raw = isinstance(value, str) and dialect.strings != "json"
+    text: str = value if is_raw else repr(value) if dialect.python_values else _json(value)
+    if dialect.strings == "entities":
+        return with_entities(text)
+    return with_cdata(text) if dialect.strings == "cdata" else text
+
+
+def _fits_elements(value: Any, dialect: Dialect) -> bool:
+    """Whether elements would read back as this value even without a schema. JSON always does."""
+    if isinstance(value, str):
+        is_typed = value.strip() in WORDS or read_whole(value, PythonReader)
+        tags = (*opener(dialect.parameters[0].head), dialect.parameters[0].closer_start)
+        return not is_typed and not any(tag in value for tag in tags)
+    if isinstance(value, dict):
+        keys_fit = all(map(is_word, value)) and dialect.item_key not in value
+        return keys_fit and _fits_elements(list(value.values()), dialect)
+    if isinstance(value, list):
+        return bool(value) and all(_fits_elements(item, dialect) for item in value)
+    return True

@@ -1,18 +1,24 @@
 """Rules for the calls of one dialect."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from toolwire.parsers.envelope import Envelope
 from toolwire.parsers.grammar.budget import Budget
-from toolwire.parsers.grammar.markup import markup
+from toolwire.parsers.grammar.envelope import envelope_members
+from toolwire.parsers.grammar.markup import exact, markup
 from toolwire.parsers.grammar.notations import Gemma, Json, Python
-from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, either, literal, optional
+from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal, optional
 from toolwire.parsers.grammar.shapes import Shape
 from toolwire.parsers.grammar.tagged import TaggedArguments
 from toolwire.parsers.grammar.values import Values
-from toolwire.parsers.patterns import Pattern, Slot, split
+from toolwire.parsers.patterns import Pattern, Slot, opener, solid
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.spec import Dialect
+from toolwire.parsers.value_ends import followers
+
+NAME_PREFIX = 12
+"""Where only a declared name tells a call from text, this much of the name does."""
 
 
 class ToolArguments:
@@ -23,13 +29,17 @@ class ToolArguments:
         self._known: dict[Dialect, dict[str, str]] = {}
 
     def of(self, dialect: Dialect) -> dict[str, str]:
-        closer = dialect.tail if dialect.values == "tags" else ()
-        key = replace(dialect, start=(), head=(), separator=(), end=(), tail=closer)
-        key = replace(key, at_start=False, declared_only=False, in_object=False)
+        key = replace(dialect, start=(), at_start=False, declared_only=False, in_object=False)
+        key = replace(key, opener_in_prompt=False, envelope=Envelope(""))
+        if dialect.values != "tags" or dialect.tail:  # Or else these end its arguments.
+            closer = dialect.tail if dialect.values == "tags" else ()
+            key = replace(key, head=(), separator=(), end=(), tail=closer)
         if key not in self._known:
             any_value = Values(self._notation(dialect), {}, self.budget, None)
             self._known[key] = {
-                name: self._build(dialect, Values(any_value.notation, root, self.budget, any_value))
+                name: self._build(
+                    dialect.named(name), Values(any_value.notation, root, self.budget, any_value)
+                )
                 for name, root in self.schemas.items()
             }
         return self._known[key]
@@ -38,7 +48,10 @@ class ToolArguments:
         if dialect.values == "gemma":
             return Gemma(self.rules, dialect.quote)
         python = dialect.values == "python" or dialect.python_values
-        return Python(self.rules, tuples=dialect.values == "python") if python else Json(self.rules)
+        notation = Python(self.rules, dialect.values == "python") if python else Json(self.rules)
+        if dialect.values == "tags" and dialect.strings == "json":
+            notation.after_string = ""  # Any marker may follow.
+        return notation
 
     def _build(self, dialect: Dialect, values: Values) -> str:
         shapes = [s for s in values.shapes((values.root,)) if "object" in s.types]
@@ -57,44 +70,73 @@ class Calls:
 
     def __init__(self, rules: Rules, dialect: Dialect, arguments: Mapping[str, str]) -> None:
         self.rules, self.dialect, self.arguments = rules, dialect, arguments
-        self.tail = rules.add(markup(rules, dialect.tail))
 
     def after(self, pattern: Pattern) -> str:
         """What is left of a call when only this much of its lead is still to come."""
         rules = self.rules
-        if self.dialect.in_object:
-            return rules.add(f'{markup(rules, pattern)} "{{" {self.inside_object()}')
+        if Slot("name") not in pattern:
+            return rules.add(f'{markup(rules, pattern)} "{{" {self.inside_object(self.arguments)}')
         names = either(*(self.named(name, 0) for name in self.arguments))
-        return rules.add(f"{markup(rules, split(pattern, 'name')[0])} {rules.add(names)}")
+        before = pattern[: pattern.index(Slot("name"))]
+        return rules.add(f"{markup(rules, before)} {rules.add(names)}")
 
     def named(self, name: str, written: int) -> str:
         """What is left of a call to one tool when some of its name is written."""
-        return f"{literal(name[written:])} {self.after_name()} {self.arguments[name]} {self.tail}"
+        head = f"{literal(name[written:])} {self._markup(self.dialect.after_name, name)}"
+        if self.dialect.in_object:
+            return f'{head} "{{" {self.inside_object([name])}'
+        return f"{head} {self.arguments[name]} {self._markup(self.dialect.tail, name)}"
 
-    def after_name(self) -> str:
-        head = self.dialect.head
-        return self.rules.add(markup(self.rules, head[head.index(Slot("name")) + 1 :]))
-
-    def inside_object(self) -> str:
+    def inside_object(self, names: Collection[str]) -> str:
         """What follows the opening brace of an object that holds the name and the arguments."""
-        rules, space = self.rules, self.rules.space
-        colon, comma = rules.add(f'{space} ":" {space}'), rules.add(f'{space} "," {space}')
-        extra_key = any_literal(['"type"', '"id"'])
-        extra = rules.add(f'{extra_key} {colon} "\\"" [A-Za-z0-9_-]{{1,40}} "\\""')
-        name_key = rules.add(literal('"name"') + f" {colon}")
-        keys = any_literal(['"arguments"', '"parameters"'])
-        arguments_key = rules.add(f"{comma} {keys} {colon}")
-        calls = (
-            f"{Json(rules).constant(name)} {arguments_key} {arguments}"
-            for name, arguments in self.arguments.items()
-        )
-        before, after = optional(f"{extra} {comma}"), optional(f"{comma} {extra}")
-        body = f"{before} {name_key} {rules.add(either(*calls))} {after}"
-        return rules.add(f'{space} {body} {space} "}}" {self.tail}')
+        rules, tail = self.rules, self.dialect.tail
+        groups = [[name] for name in names] if Slot("name") in tail else [list(names)]
+        bodies = []
+        for group in groups:
+            arguments = {name: self.arguments[name] for name in group}
+            members = envelope_members(rules, self.dialect.envelope, arguments)
+            bodies.append(f'{members} {rules.space} "}}" {self._markup(tail, group[0])}')
+        return rules.add(f"{rules.space} {either(*bodies)}")
 
     def rest_of_run(self, several: bool) -> str:
         """The further calls in a section, and its end."""
         rules, dialect = self.rules, self.dialect
-        more = f"({markup(rules, dialect.separator)} {self.after(dialect.head)})*"
-        end = markup(rules, dialect.end)
-        return rules.add(f"{more if several else EMPTY} {end if dialect.start else optional(end)}")
+        is_exact = dialect.has_bare_arguments and not dialect.tail
+        separator, end = (exact(p) if is_exact else p for p in (dialect.separator, dialect.end))
+        more = f"({markup(rules, separator)} {self.after(dialect.head)})*"
+        last = markup(rules, end) if dialect.start else optional(markup(rules, end))
+        return rules.add(f"{more if several else EMPTY} {last}")
+
+    @property
+    def may_precede_text(self) -> bool:
+        """Tagged arguments that no marker closes would take any text for part of a value."""
+        return self.dialect.values != "tags" or bool(self.dialect.tail or self.dialect.end)
+
+    def first_openers(self) -> tuple[str, ...]:
+        """What a call at the start of an answer begins with."""
+        bare = tuple(self.arguments) if Slot("name") in self.dialect.lead else ("{",)
+        return self.dialect.openers or bare
+
+    def signs(self) -> list[list[str]]:
+        """Groups of strings. A call at the start of an answer holds one string of every group."""
+        dialect, names = self.dialect, [name[:NAME_PREFIX] for name in self.arguments]
+        if Slot("name") not in dialect.lead:
+            keys = [] if dialect.openers else dialect.envelope.arguments_keys
+            return [*filter(None, [[f'"{key}"' for key in keys], [f'"{name}' for name in names]])]
+        if not dialect.declared_only:
+            return [[*dialect.openers]]
+        gaps = ["", " ", "\n"]
+        if dialect.values == "python" and dialect.openers:
+            ended = [f"{name}(" if name in self.arguments else name for name in names]
+            return [[o + gap + name for o in dialect.openers for gap in gaps for name in ended]]
+        brackets = {"python": ("(",), "tags": followers(dialect)}.get(dialect.values, ("{",))
+        following = opener(dialect.after_name) or (
+            ("\n",) if dialect.has_bare_arguments else brackets
+        )
+        gaps = gaps if dialect.after_name[:1] != solid(dialect.after_name)[:1] else [""]
+        ends = [gap + marker[:2] for gap in gaps for marker in following]
+        return [[name[-NAME_PREFIX:] + end for name in self.arguments for end in ends]]
+
+    def _markup(self, pattern: Pattern, name: str) -> str:
+        pattern = exact(pattern) if self.dialect.has_bare_arguments else pattern
+        return self.rules.add(markup(self.rules, pattern, {"name": literal(name)}))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal
+from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, literal
 from toolwire.parsers.patterns import Gap, Markup, Pattern
 
 _SLOTS = {
@@ -13,6 +13,11 @@ _SLOTS = {
 }
 
 
+def exact(pattern: Pattern) -> Pattern:
+    """With its whitespace only as it is written, for where any more would join a value."""
+    return tuple(Markup(p.written, (p.written,)) if isinstance(p, Gap) else p for p in pattern)
+
+
 def markup(rules: Rules, pattern: Pattern, slots: Mapping[str, str] | None = None) -> str:
     """A pattern in any of its spellings, with an expression in each slot."""
     expressions = []
@@ -20,7 +25,9 @@ def markup(rules: Rules, pattern: Pattern, slots: Mapping[str, str] | None = Non
         if isinstance(part, Markup):
             expressions.append(any_literal(part.spellings))
         elif isinstance(part, Gap):
-            expressions.append(f'" " {rules.gap}' if part.required else rules.gap)
+            expressions.append(
+                f"{literal(part.written[0])} {rules.gap}" if part.required else rules.gap
+            )
         else:
             expressions.append((slots or {}).get(part.name) or rules.add(_SLOTS[part.name]))
     return " ".join(expressions) or EMPTY

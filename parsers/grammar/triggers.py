@@ -9,15 +9,15 @@ import string
 from collections import defaultdict
 from collections.abc import Sequence
 
+from toolwire.parsers.grammar.calls import NAME_PREFIX as NAME_PREFIX
 from toolwire.parsers.grammar.calls import Calls
 from toolwire.parsers.grammar.rules import EMPTY, WHITESPACE, Rules, either, literal, none_of
-from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, opener, solid, split
+from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, opener, solid
 from toolwire.parsers.spec import Dialect
+from toolwire.parsers.value_ends import followers
 
 TELLING = 2
 """This many characters of call syntax after an opener tell a call from a mention."""
-NAME_PREFIX = 12
-"""Where only a declared name tells them apart, this much of the name does."""
 _WORD = r"A-Za-z0-9_./\-\u00aa-\U0010ffff"
 _NAME_STARTS = string.ascii_letters + string.digits + "_"
 
@@ -56,7 +56,7 @@ class Triggers:
         calls = self._calls
         part = rest[0] if rest else None
         if part is None and wanted:
-            self._commit(seen + "{", calls.inside_object())
+            self._commit(seen + "{", calls.inside_object(calls.arguments))
         elif isinstance(part, Slot) or not wanted:
             self._commit(seen, calls.after(rest))
         elif isinstance(part, Markup):
@@ -98,16 +98,22 @@ class Triggers:
     def _mention(self) -> str:
         """The rest of a word that no arguments follow, and then free text."""
         rules, dialect = self._calls.rules, self._calls.dialect
-        markers = opener(split(dialect.head, "name")[1])
-        syntax = {*"<[{(", *(marker[0] for marker in (*markers, *opener(dialect.tail)))}
+        markers = opener(dialect.after_name)
+        ends = followers(dialect) if dialect.parameters else opener(dialect.tail)
+        syntax = {*"<[{(", *(marker[0] for marker in (*markers, *ends))}
         prose = rules.spaced_text(syntax, self._text, self._may_end)
+        spaced = f"[ \\t\\r\\n] {prose}"
+        if dialect.has_bare_arguments:  # On the next line, any word may be a key.
+            spaced = f'" " {none_of([*syntax, *WHITESPACE])} {self._text}'
         name = rules.reserve()
         branches = [
             f"[{_WORD}] {name}",
-            f"[ \\t\\r\\n] {prose}",
+            spaced,
             f"{none_of([*syntax, *WHITESPACE], also=_WORD)} {self._text}",
-            *(f"{literal(marker)} {prose}" for marker in markers),
         ]
+        # After the only marker of a call's head, a bare key would pass for prose.
+        if not dialect.has_bare_arguments or len(solid(dialect.after_name)) > 1:
+            branches += [f"{literal(marker)} {prose}" for marker in markers]
         return rules.define(name, " | ".join(branches + [EMPTY] * self._may_end))
 
     def _commit(self, seen: str, rest_of_call: str) -> None:
