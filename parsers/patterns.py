@@ -146,7 +146,8 @@ def read_pattern(
             rest = pattern[at + 1 :]
             ends = (*opener(rest), *opener(solid(rest)[-1:]))
             ends += source.message_ends if part.name == "header" else ()
-            slots[part.name] = yield from _read_label(source, ends)
+            label = yield from _read_label(source, ends)
+            slots[part.name] = label.rstrip(" \t") if rest[:1] != solid(rest)[:1] else label
     return slots
 
 
