@@ -21,6 +21,7 @@ from typing import Any, Literal
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import EngineUnavailableError, LoadError
+from toolwire.parsers.grammar import OwnTag
 
 SOCKET_NAME = "launcher"
 _STOP_SECONDS, _METRICS_SECONDS, _BEATS_PER_TIMEOUT = 8, 5, 10
@@ -119,7 +120,8 @@ class LaunchedEngine:
         self.dead = self.frozen = self._closed = False
 
     def check_grammar(self, grammar: str) -> None:
-        self._link.call("check_grammar", grammar, timeout=self._timeout)
+        if not isinstance(grammar, OwnTag):
+            self._link.call("check_grammar", grammar, timeout=self._timeout)
 
     def to_ebnf(self, syntax: Literal["lark", "regex"], source: str) -> str:
         return str(self._link.call("to_ebnf", syntax, source, timeout=self._timeout))

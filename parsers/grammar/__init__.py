@@ -1,4 +1,4 @@
-"""Grammars for xgrammar, derived from the same format as the parser."""
+"""Grammars in xgrammar's notation, derived from the same format as the parser."""
 
 import json
 from collections.abc import Mapping
@@ -8,12 +8,12 @@ from typing import Any, Literal
 from toolwire.parsers.grammar.notations import Json
 from toolwire.parsers.grammar.output import Output, ReasoningState
 from toolwire.parsers.grammar.padding import may_hold_newline
-from toolwire.parsers.grammar.rules import any_literal, either
+from toolwire.parsers.grammar.rules import either
 from toolwire.parsers.grammar.values import Values
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.spec import Format
 
-__all__ = ["Answer", "Demands", "ReasoningState", "structural_tag"]
+__all__ = ["Answer", "Demands", "OwnTag", "ReasoningState", "structural_tag"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Demands:
     """Whether the prompt opened reasoning, the model may yet, or it does not reason at all."""
 
 
+class OwnTag(str):
+    """A tag that is one set of rules, all made here. No client's regex or grammar is in it."""
+
+
 def structural_tag(format: Format, demands: Demands) -> str:
     """An xgrammar structural tag that holds an output to the demands.
 
@@ -53,10 +57,13 @@ def structural_tag(format: Format, demands: Demands) -> str:
     def whole(rest: str, after_reasoning: str) -> dict[str, Any]:
         return node(output.reasoning_then(rest, after_reasoning, demands.reasoning))
 
+    def only(node: dict[str, Any]) -> str:
+        return OwnTag(_tag(node)) if rules.are_own else _tag(node)
+
     if answer and answer.kind == "structural_tag":
         return str(answer.value)
     if not answer and not demands.must_call:
-        return _tag(node(output.free()))
+        return only(node(output.free()))
     padded = [output.only_calls()] if demands.schemas else []
     if answer and answer.kind == "json":
         notation = Json(rules, raw_newlines=False)
@@ -68,19 +75,17 @@ def structural_tag(format: Format, demands: Demands) -> str:
         if not answer.value:
             raise ValueError("there is nothing to choose from")
         for newline in sorted({choice.startswith("\n") for choice in answer.value}):
-            choices = any_literal(c for c in answer.value if c.startswith("\n") == newline)
+            choices = rules.any_of_many(c for c in answer.value if c.startswith("\n") == newline)
             rest = rules.add(f"{choices} {padding.after_exact}")
             options.append(f"{padding.before_exact} {rest}")
             after_reasoning.append(f"{padding.between_reasoning_and_exact(newline)} {rest}")
     nodes = [whole(either(*options), either(*after_reasoning))] if options else []
-    if answer and answer.kind in ("regex", "grammar"):
-        key = "pattern" if answer.kind == "regex" else "grammar"
-        separator = padding.between_reasoning_and_exact(may_hold_newline(answer.kind, answer.value))
-        elements = [
-            whole(padding.before_exact, separator),
-            {"type": answer.kind, key: answer.value},
-        ]
-        nodes.append({"type": "sequence", "elements": [*elements, node(padding.after_exact)]})
+    if not answer or answer.kind not in ("regex", "grammar"):
+        return only(nodes[0])
+    key = "pattern" if answer.kind == "regex" else "grammar"
+    separator = padding.between_reasoning_and_exact(may_hold_newline(answer.kind, answer.value))
+    elements = [whole(padding.before_exact, separator), {"type": answer.kind, key: answer.value}]
+    nodes.append({"type": "sequence", "elements": [*elements, node(padding.after_exact)]})
     return _tag({"type": "or", "elements": nodes})
 
 

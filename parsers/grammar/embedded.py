@@ -89,6 +89,7 @@ class _Copier:
         self, source: Alternatives, rules: Rules, spell: Spell, lookahead: str = ""
     ) -> None:
         self._source, self._rules, self._spell = source, rules, spell
+        rules.are_own = False
         self._copies: dict[tuple[str, str], str] = {}
         self._lookahead = lookahead
         # The lookahead holds only for rules that end where the whole text does.

@@ -3,12 +3,15 @@
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from itertools import groupby, takewhile
 
 MAX_WHITESPACE = 40
 """The deepest indentation within a value."""
 _LINE_ENDS = r"( ?\r?\n){0,2}"
 WHITESPACE = " \t\r\n"
 EMPTY = '""'
+_FEW_LITERALS = 8
 
 _NEEDS_ESCAPE = re.compile(r'[\x00-\x1f\x7f"\\\ud800-\udfff]')
 
@@ -51,6 +54,8 @@ class Rules:
         self._waiting: deque[tuple[str, Callable[[], str], int]] = deque()
         self.depth = 0
         """How many rules from `later` enclose the one that is being made."""
+        self.are_own = True
+        """False once a client's grammar has been copied in."""
         self.space = self.regex(rf"{_LINE_ENDS}[ \t]{{0,{MAX_WHITESPACE}}}")
         """Within a value."""
         self.gap = self.regex(rf"{_LINE_ENDS}[ \t]{{0,8}}")
@@ -78,6 +83,27 @@ class Rules:
 
     def regex(self, pattern: str) -> str:
         return self.add(f"Regex({literal(pattern)})")
+
+    def any_of_many(self, texts: Iterable[str]) -> str:
+        """One of these texts. They form a tree, so that few are followed at a time."""
+
+        def branches(some: list[str], at: int) -> str:
+            if len(some) <= _FEW_LITERALS:
+                return any_literal(text[at:] for text in some)
+            pairs = takewhile(
+                lambda p: p[0] == p[1], zip(some[0][at:], some[-1][at:], strict=False)
+            )
+            if shared := "".join(character for character, _ in pairs):
+                return f"{literal(shared)} {branches(some, at + len(shared))}"
+            groups = ([*group] for _, group in groupby(some, lambda text: text[at : at + 1]))
+            return either(
+                *(
+                    self.later(partial(branches, group, at)) if group[1:] else branches(group, at)
+                    for group in groups
+                )
+            )
+
+        return branches(sorted(set(texts)), 0)
 
     def spaced_text(self, never_first: Iterable[str], text: str, may_end: bool = True) -> str:
         """Free text after any whitespace.

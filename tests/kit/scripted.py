@@ -13,11 +13,13 @@ import xgrammar
 
 from tests.kit.replay.vllm_replay.scripts import Scripts
 from toolwire.models.engines.base import EngineFacts, Step
+from toolwire.models.engines.masks.matchers import Matchers
 from toolwire.models.engines.reading_grammars import to_ebnf
 from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.prefixes.index import Beginning, Encoded
 from toolwire.models.request.errors import EngineError
 from toolwire.models.request.trace import Trace
+from toolwire.parsers.grammar import OwnTag
 
 HASHING = BlockHashing(lambda block: hashlib.sha256(pickle.dumps(block)).digest(), 64, b"")
 IDLE_STEP_SECONDS = 0.01
@@ -45,15 +47,19 @@ class ScriptedEngine:
         self._compiler = xgrammar.GrammarCompiler(
             tokens, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True
         )
+        self._matchers = Matchers(tokens)
         return EngineFacts(self._max_length, frozenset([tokenizer.eos_token_id]), {}, HASHING)
 
     def check_grammar(self, grammar):
-        self._compiled(grammar)
+        if not isinstance(grammar, OwnTag):
+            self._compiled(grammar)
 
     async def generate(self, task):
         options, playback = task.sampling, self._scripts.start(task.prompt)
         stops, matcher = list(options.stop_token_ids), None
-        if task.grammar:
+        if isinstance(task.grammar, OwnTag):
+            matcher = self._matchers.matcher(task.grammar, stops)
+        elif task.grammar:
             ends = stops or [self._vocabulary.tokenizer.eos_token_id]
             matcher = xgrammar.GrammarMatcher(
                 self._compiled(task.grammar), override_stop_tokens=ends

@@ -8,12 +8,13 @@ import xgrammar
 from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from toolwire.models.engines.base import Task
+from toolwire.models.engines.masks.matchers import Matcher
 
 _GREEDY_BELOW = 1e-5
 
 
 class Sampler:
-    def __init__(self, task: Task, matcher: xgrammar.GrammarMatcher | None) -> None:
+    def __init__(self, task: Task, matcher: Matcher | xgrammar.GrammarMatcher | None) -> None:
         self._options = options = task.sampling
         self._matcher = matcher
         self._in_prompt = set(task.prompt)

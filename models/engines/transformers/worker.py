@@ -14,11 +14,13 @@ import xgrammar
 from transformers import AutoModelForCausalLM
 
 from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
+from toolwire.models.engines.masks.matchers import Matcher, Matchers
 from toolwire.models.engines.transformers.kv_cache import CachedModel
 from toolwire.models.engines.transformers.sampler import Sampler, top_logprobs
 from toolwire.models.loading.checkpoint import hub_options, load_checkpoint, source_flags
 from toolwire.models.request.errors import EngineError, LoadError, first_line
 from toolwire.models.request.sampling import NEUTRAL
+from toolwire.parsers.grammar import OwnTag
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +68,7 @@ class Worker:
             tokenizer, vocab_size=config.vocab_size, stop_token_ids=sorted(stop_ids)
         )
         self._compiler = xgrammar.GrammarCompiler(tokens, cache_limit_bytes=_COMPILED_GRAMMAR_BYTES)
-        self._model = CachedModel(model)
+        self._matchers, self._model = Matchers(tokens), CachedModel(model)
         facts = EngineFacts(flags.max_model_len or longest or _UNSTATED_LENGTH, stop_ids, defaults)
         return facts, f"Loaded the weights on {device} as {model.dtype}"
 
@@ -127,12 +129,14 @@ class Worker:
                 return
             logits = model.extend([token])
 
-    def _matcher(self, task: Task) -> xgrammar.GrammarMatcher | None:
+    def _matcher(self, task: Task) -> Matcher | xgrammar.GrammarMatcher | None:
         if not task.grammar:
             return None
+        stops = list(task.sampling.stop_token_ids)
+        if isinstance(task.grammar, OwnTag):
+            return self._matchers.matcher(task.grammar, stops)
         compiled = self._compiler.compile_structural_tag(task.grammar)
-        stops = list(task.sampling.stop_token_ids) or None
-        return xgrammar.GrammarMatcher(compiled, override_stop_tokens=stops)
+        return xgrammar.GrammarMatcher(compiled, override_stop_tokens=stops or None)
 
 
 def _best_dtype(device: torch.device) -> str:

@@ -1,4 +1,4 @@
-"""Start vLLM's engine cores in the launcher. Every reach into vLLM's engine is here.
+"""Start vLLM's engine cores in the launcher.
 
 The launcher is one more client of the cores, which sends them no request. So it learns what they
 announce when they start, and can ask whether they still answer.
@@ -30,6 +30,7 @@ from vllm.v1.executor import Executor
 from vllm.v1.outputs import LogprobsLists
 
 from toolwire.models.engines.base import eos_ids
+from toolwire.models.engines.vllm import plugin
 from toolwire.models.engines.vllm.protocol import Layout
 from toolwire.models.engines.vllm.report import CoreLimits, Report
 from toolwire.models.engines.vllm.statistics import Statistics
@@ -43,6 +44,7 @@ class Cores:
     def __init__(
         self, model: str, flags: Sequence[str], names: Sequence[str], front_ends: int
     ) -> None:
+        plugin.enable()
         self._arguments, self._front_ends = _read_flags(model, flags, names), front_ends
         self._loop = asyncio.new_event_loop()
         self._statistics: Statistics | None = None

@@ -13,7 +13,9 @@ import msgspec
 import numpy
 
 from toolwire.models.engines.base import Task
+from toolwire.models.engines.vllm.plugin import OWN_TAG
 from toolwire.models.request.sampling import NEUTRAL
+from toolwire.parsers.grammar import OwnTag
 
 _PLAIN_OPTIONS = (*NEUTRAL, "max_tokens", "min_tokens", "seed", "ignore_eos", "logprobs")
 
@@ -88,7 +90,9 @@ class Codec:
         if sampling.logit_bias:
             given["logit_bias"] = dict(sampling.logit_bias)
         if task.grammar:
-            given["structured_outputs"] = self._layout.grammar | {"structural_tag": task.grammar}
+            tag = {"structural_tag": str(task.grammar)}
+            given["structured_outputs"] = self._layout.grammar | tag
+            given["extra_args"] = {OWN_TAG: isinstance(task.grammar, OwnTag)}
         return self._layout.sampling[not sampling.temperature] | given
 
 
