@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.speed import fairness, grammar_load, workloads
+from benchmarks.speed import fairness, grammar_load, masks, workloads
 from benchmarks.speed.figures import Figures, Row
 from benchmarks.speed.servers import Subject, launched
 from tests.kit import standins
@@ -98,4 +98,5 @@ GROUPS = {
         ("rust-grammars",),
         partial(_alone, grammar_load.memory_growth, ()),
     ),
+    "masks": Group(masks.ROWS, (), (masks.PEER,), masks.measure),
 }

@@ -18,7 +18,7 @@ def table(
     header = [title, *map(_label, figures), *(f"of {_label(peer)}" for peer in measured), "Target"]
     lines = [header, ["---"] * len(header)]
     for name, row in rows.items():
-        values = [_shown(row, each[name]) for each in figures.values()]
+        values = [_shown(row, each[name]) if name in each else "" for each in figures.values()]
         ratios = [_ratio(ours[name], figures[p][name]) if row.has_ratio else "" for p in measured]
         target = ""
         if row.most_of_peer and peers[-1] in measured:
