@@ -1,6 +1,5 @@
 """A growing set of rules in xgrammar's EBNF, and the small expressions that they are made of."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
@@ -13,11 +12,12 @@ WHITESPACE = " \t\r\n"
 EMPTY = '""'
 _FEW_LITERALS = 8
 
-_NEEDS_ESCAPE = re.compile(r'[\x00-\x1f\x7f"\\\ud800-\udfff]')
+_ESCAPES = {c: f"\\u{c:04x}" for c in [*range(32), 0x7F, *b'"\\']}
+_ESCAPES |= dict.fromkeys(range(0xD800, 0xE000), "\\ufffd")
 
 
 def literal(text: str) -> str:
-    return f'"{_NEEDS_ESCAPE.sub(lambda found: _escape(found[0]), text)}"'
+    return f'"{text.translate(_ESCAPES)}"'
 
 
 def either(*alternatives: str) -> str:

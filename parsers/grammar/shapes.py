@@ -7,6 +7,7 @@ narrower. The check on the finished call catches the rest.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from toolwire.parsers.grammar.budget import Allowance
@@ -16,6 +17,7 @@ from toolwire.parsers.schema import ANY, Schema, Types, admits_nothing, own_type
 MAX_SHAPES = 256
 _OPENS_OBJECT = ("patternProperties", "if", "dependentSchemas", "dependencies", "$dynamicRef")
 _POINTS_OR_DESCRIBES = {"$ref", "allOf", "anyOf", "oneOf", "title", "description", "default"}
+_COMBINES = {"$ref", "allOf", "anyOf", "oneOf", "not"}
 _LISTS = ("enum", "type", "properties", "required", "prefixItems", "items")
 _UNKNOWN = {"additionalProperties": True}
 """Stands for a reference that cannot be followed, and which may declare any key."""
@@ -38,7 +40,7 @@ class Shape:
     def all(self, keyword: str, *kinds: type) -> list[Any]:
         return [part[keyword] for part in self.parts if type(part.get(keyword)) in kinds]
 
-    @property
+    @cached_property
     def types(self) -> Types:
         return ANY.intersection(*map(own_types, self.parts))
 
@@ -118,6 +120,11 @@ class Shape:
 
 def shapes_of(root: Schema, schemas: Schemas, steps: Allowance) -> list[Shape]:
     """The shapes of which a value must have one. With none, no value fits."""
+    if len(schemas) == 1 and type(only := schemas[0]) is dict and _COMBINES.isdisjoint(only):
+        # Most schemas are this plain. The loop below would give the same.
+        if steps.take(2 + _cost_to_read({0: only})):
+            return [Shape(() if only.keys() <= _POINTS_OR_DESCRIBES else (only,))]
+        return [Shape(())]
     shapes: list[Shape] = []
     work: list[tuple[dict[int, Schema], Schemas]] = [({}, schemas)]
     while work:

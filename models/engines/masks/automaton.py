@@ -82,10 +82,13 @@ class Automaton:
         own = (dict.fromkeys(alphabet, self._state(moved[alphabet])) for alphabet in moved)
         row: Row = {}
         for more in *own, *map(self.row, returns):
-            pairs = {byte: (row[byte], more[byte]) for byte in row.keys() & more.keys()}
-            unions = {pair: self._union(pair) for pair in set(pairs.values())}
+            if not (shared := row.keys() & more.keys()):
+                row |= more
+                continue
+            pairs = [*zip(map(row.__getitem__, shared), map(more.__getitem__, shared), strict=True)]
+            unions = {pair: self._union(pair) for pair in set(pairs)}
             row |= more
-            row |= {byte: unions[pair] for byte, pair in pairs.items()}
+            row.update(zip(shared, map(unions.__getitem__, pairs), strict=True))
         return row
 
     def _state(self, threads: Sequence[Thread]) -> State:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from toolwire.models.engines.masks.automaton import END, Automaton, Row, State
 
-_FEW_NODES, _FEW_BYTES = 3000, 64
+_FEW_NODES, _FEW_CHILDREN = 2500, 90
 Flags = NDArray[numpy.bool_]
 
 
@@ -63,9 +63,10 @@ class TokenTrie:
             if first == end:
                 continue
             row = row_of(state)
-            if len(row) > _FEW_BYTES or len(visits) > _FEW_NODES or automaton.work > limit:
+            fitting = [*filter(row.__contains__, labels[first:end])]
+            if len(fitting) > _FEW_CHILDREN or len(visits) > _FEW_NODES or automaton.work > limit:
                 return None
-            for byte in row.keys() & labels[first:end]:
+            for byte in fitting:
                 visits.append((labels.find(byte, first), row[byte]))
         reached = numpy.zeros(len(labels), bool)
         reached[[node for node, _ in visits]] = True
