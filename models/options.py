@@ -26,6 +26,8 @@ class ModelOptions:
     engine_timeout: float = 60
     """Seconds of silence after which an engine counts as frozen. 0 waits for ever."""
     served_model_names: Sequence[str] = ()
+    adapters: tuple[tuple[str, str], ...] = ()
+    """The name and path of each LoRA adapter. The engine needs `--enable-lora` for them."""
     chat_template: str | None = None
     chat_template_kwargs: Mapping[str, Any] = field(default_factory=dict)
     format: Format | str | None = None

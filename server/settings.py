@@ -15,6 +15,10 @@ def _keys_in_environment() -> list[str]:
     return own.split() or [key for key in [vllm.strip()] if key]
 
 
+def _adapter_routes_in_environment() -> bool:
+    return os.environ.get("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "").strip().lower() in ("1", "true")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     max_body_mb: int = _limit(32, "MiB in one body")
@@ -44,6 +48,8 @@ class Settings(Limits):
     max_log_len: int | None = None
     store: str | None = field(default=None, repr=False)
     store_expiry: int = 30 * 24 * 3600
+    runtime_adapters: bool = field(default_factory=_adapter_routes_in_environment)
+    """Whether clients may load and unload adapters. As in vLLM, it has a variable and no flag."""
 
     def __post_init__(self) -> None:
         for name in "api_keys", "allowed_origins", "allowed_methods", "allowed_headers":

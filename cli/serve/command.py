@@ -20,6 +20,7 @@ from typing import Any
 from urllib.parse import quote
 
 from toolwire.cli import UsageError
+from toolwire.cli.serve.adapters import read_adapters
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.front_ends import Supervisor, leave_word, own_place
 from toolwire.cli.serve.listener import address_of, exposure, listening, tls_of
@@ -44,6 +45,8 @@ def main(argv: list[str]) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     flags, engine_flags = read_flags(argv)
     settings, tls, options = settings_of(flags), tls_of(flags), model_options(flags, engine_flags)
+    if flags.store_expiry is not None and not settings.store and (flags.api_server_count or 1) == 1:
+        raise UsageError("--store-expiry needs --store: responses in memory go when room runs out")
     middleware = [_imported(name) for name in flags.middleware]
     start_logging(flags)
     serve = partial(_serve, flags, settings, options, tls, middleware)
@@ -112,13 +115,10 @@ def _serve(
     from toolwire.server.app import app_for
     from toolwire.server.runtime.run import RunOptions, run
 
-    has_expiry = settings.store_expiry != Settings.store_expiry
     if peers.folder and not settings.store:
-        expiry = settings.store_expiry if has_expiry else _TEMPORARY_STORE_SECONDS
+        expiry = _TEMPORARY_STORE_SECONDS if flags.store_expiry is None else flags.store_expiry
         url = f"sqlite:///{quote(str(peers.folder))}/responses"
         settings = replace(settings, store=url, store_expiry=expiry)
-    elif has_expiry and not settings.store:
-        raise LoadError("--store-expiry needs --store: responses in memory go when room runs out")
     app = app_for(partial(open_model, flags.model, options, peers, link), options, settings, peers)
     for layer in middleware:
         (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)
@@ -138,7 +138,7 @@ def _announce(
 
 
 def settings_of(flags: argparse.Namespace) -> Settings:
-    given = {field.name: getattr(flags, field.name) for field in fields(Settings)}
+    given = {field.name: getattr(flags, field.name, None) for field in fields(Settings)}
     try:
         return Settings(**{name: value for name, value in given.items() if value is not None})
     except ValueError as error:
@@ -166,6 +166,7 @@ def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOp
         format=format,
         served_model_names=flags.served_model_name,
         chat_template_kwargs=flags.default_chat_template_kwargs,
+        adapters=read_adapters(flags.lora_modules, engine_flags),
         engine_flags=engine_flags,
         vllm_flags=[patience, *vllm_logging_flags(flags, engine_flags)],
     )

@@ -74,6 +74,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--engine-api-key", metavar="KEY", help="for them; default: $TOOLWIRE_ENGINE_API_KEY")
     add("--served-model-name", nargs="+", default=[], metavar="NAME", help="refuse other names")
+    add(
+        "--lora-modules",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="NAME=PATH",
+        help="serve these adapters too; needs --enable-lora",
+    )
     _add_prompts(parser.add_argument_group("prompts and tool calls"))
     _add_access(parser.add_argument_group("access"))
     _add_limits(parser.add_argument_group("limits"))
@@ -149,9 +157,8 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
     add(
         "--store-expiry",
         type=values.positive,
-        default=Settings.store_expiry,
         metavar="SECONDS",
-        help=f"for which it keeps them{_DEFAULT}",
+        help=f"for which it keeps them; default: {Settings.store_expiry}",
     )
     add(
         "--api-server-count",

@@ -59,7 +59,6 @@ REFUSED_VALUES: dict[str, tuple[str | None, str]] = {
     "fingerprint-value": (None, _NO_FINGERPRINT),
     "grpc-port": (None, _NO_GRPC),
     "headless-client-handshake-address": (None, _HEADLESS),
-    "lora-modules": (None, "one model is served; merge the adapter into it"),
     "max-tokenize-tokens": (None, "see --max-body-mb"),
     "mm-tensor-refs-config": (None, _TEXT_ONLY),
     "reasoning-effort-map": (None, _BY_TEMPLATE),
@@ -118,8 +117,7 @@ class Switch(argparse.Action):
 def add_vllm_flags(parser: argparse.ArgumentParser) -> None:
     for name in [*ALWAYS_TRUE, *NEEDLESS, *REFUSED_SWITCHES, *REFUSED_VALUES]:
         if name in REFUSED_VALUES or name == "chat-template-content-format":
-            count = "+" if name == "lora-modules" else None
-            parser.add_argument(f"--{name}", dest=name, nargs=count, help=argparse.SUPPRESS)
+            parser.add_argument(f"--{name}", dest=name, help=argparse.SUPPRESS)
         else:
             parser.add_argument(f"--{name}", dest=name, action=Switch, help=argparse.SUPPRESS)
 

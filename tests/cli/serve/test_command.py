@@ -148,8 +148,8 @@ def test_the_manual_lists_every_flag_option_and_limit():
         ("m --middleware no.such", "--middleware no.such"),
         ("m --config missing.yaml", "missing.yaml"),
         ("m --trust-request-chat-template", "--trust-request-chat-template cannot be honoured"),
-        ("m --lora-modules a=b c=d", "--lora-modules cannot be honoured"),
-        ("m --port 0 --engine-url http://127.0.0.1:1 --store-expiry 9", "needs --store"),
+        ("m --lora-modules a=b c=d", "--lora-modules needs --enable-lora"),
+        ("m --store-expiry 2592000", "needs --store"),
         ("m --api-server-count 0", "--api-server-count"),
     ],
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 from transformers import AutoTokenizer
+from vllm.lora.request import LoRARequest
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayerConfig, ManagerConfig
@@ -21,6 +22,7 @@ class ReplayWorker(WorkerBase):
     def init_device(self) -> None:
         self.step_seconds = float(os.environ.get("REPLAY_STEP_MS", "0")) / 1000
         self.playing: dict[str, Playback] = {}
+        self.adapters: set[int] = set()
 
     def load_model(self, *, load_dummy_weights: bool = False) -> None:
         tokenizer = AutoTokenizer.from_pretrained(self.model_config.tokenizer)
@@ -47,6 +49,25 @@ class ReplayWorker(WorkerBase):
 
     def get_supported_tasks(self) -> tuple[str, ...]:
         return ("generate",)
+
+    def add_lora(self, lora_request: LoRARequest) -> bool:
+        """An adapter changes the cache's keys, but no script."""
+        if not Path(lora_request.lora_path).is_dir():
+            raise FileNotFoundError(f"No adapter found for {lora_request.lora_path}")
+        is_new = lora_request.lora_int_id not in self.adapters
+        self.adapters.add(lora_request.lora_int_id)
+        return is_new
+
+    def remove_lora(self, lora_id: int) -> bool:
+        was_loaded = lora_id in self.adapters
+        self.adapters.discard(lora_id)
+        return was_loaded
+
+    def pin_lora(self, lora_id: int) -> bool:
+        return lora_id in self.adapters
+
+    def list_loras(self) -> set[int]:
+        return set(self.adapters)
 
     def execute_dummy_batch(self) -> None:
         """Idle data-parallel ranks have nothing to keep in step."""
