@@ -13,13 +13,20 @@ import aiohttp
 import psutil
 
 from benchmarks.arguments import positive
+from benchmarks.memory import own_memory
 from benchmarks.soak.clients import CLIENT_TIMEOUT, Clients, connector
+from benchmarks.soak.grammars import LEAVERS, GrammarClients
 from tests.kit import standins
 from tests.kit.server import Server, running
+from toolwire.models.constraints import cache
+from toolwire.models.engines.masks import matchers
 
 KEY = "dummy-soak-key"
 MAX_GROWTH_MB = 25
 """From the second quarter of the run to the last. In the first, the caches fill."""
+XGRAMMAR_CACHE_MB = 16
+WORKING_MB = 100
+"""What a process may hold beside its caches of grammars, for the requests that are open."""
 SMALL_CACHES = "--encoding-cache-mb 1 --turn-cache-mb 1 --num-gpu-blocks-override 40000"
 IN_THE_ENGINE = ("vllm:num_requests_running", "vllm:num_requests_waiting")
 
@@ -38,6 +45,9 @@ def main() -> int:
     parser.add_argument("--front-ends", type=positive, default=2)
     parser.add_argument("--replicas", type=positive, default=2)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--one-grammar", action="store_true", help="bring no new ones, so that small leaks show"
+    )
     options = parser.parse_args()
     if options.duration < 10:
         parser.error("--duration must be at least 10")
@@ -45,10 +55,14 @@ def main() -> int:
     flags += f" --api-server-count {options.front_ends} --data-parallel-size {options.replicas}"
     flags += " --distributed-executor-backend uni"
     env = {"REPLAY_STEP_MS": str(options.step_ms), "VLLM_HOST_IP": "127.0.0.1"}
+    env["VLLM_XGRAMMAR_CACHE_MB"] = str(XGRAMMAR_CACHE_MB)
     with tempfile.TemporaryDirectory() as model:
         standins.write(standins.STAND_INS["hermes"], Path(model))
         with running(model, *flags.split(), env=env) as server:
-            checks = _judge(server, *asyncio.run(_soak(server, options)), options.streams)
+            idle = _sample(server)
+            clients, samples = asyncio.run(_soak(server, options))
+            checks = _judge(server, clients, samples, options.streams)
+    checks += _judge_memory(idle, samples, options)
     for passed, finding in checks:
         print("ok    " if passed else "FAILED", finding)
     return 0 if all(passed for passed, _ in checks) else 1
@@ -66,6 +80,11 @@ async def _soak(server: Server, options: argparse.Namespace) -> tuple[Clients, l
         crowd = [clients.repeat(clients.stream) for _ in range(round(1.1 * options.streams))]
         crowd += [clients.repeat(clients.whole_reply) for _ in range(8)]
         crowd += [clients.repeat(clients.bad_request, 0.2), clients.repeat(clients.fall_behind, 10)]
+        if not options.one_grammar:
+            new = GrammarClients(server, session, options.seed)
+            crowd += [clients.repeat(new.new_tools) for _ in range(4)]
+            huge = new.many_tools, new.huge_choice, new.slow_grammar, new.leave
+            crowd += [clients.repeat(act, 3) for act in huge]
         acting = asyncio.gather(*crowd, clients.repeat(clients.stop_reading))
         start = time.monotonic()
         while (elapsed := time.monotonic() - start) < options.duration and not acting.done():
@@ -82,14 +101,8 @@ def _sample(server: Server) -> Sample:
     process = psutil.Process(server.process.pid)
     front_ends = [process, *(each for each in process.children() if "serve" in each.cmdline())]
     others = set(process.children(recursive=True)).difference(front_ends)
-    sizes = (sum(map(_own_memory, part)) >> 20 for part in (front_ends, others))
+    sizes = (sum(map(own_memory, part)) >> 20 for part in (front_ends, others))
     return Sample(server.metric("toolwire_open_requests"), *sizes)
-
-
-def _own_memory(process: psutil.Process) -> int:
-    """Without the pages of libraries: the kernel drops idle ones, which would hide a leak."""
-    memory = process.memory_info()
-    return memory.rss - memory.shared
 
 
 def _judge(
@@ -107,17 +120,33 @@ def _judge(
     left = _left_over(server)
     checks.append((not any(left.values()), f"left at the end: {left}"))
     counted, sent = server.metric("toolwire_requests_total"), done.total() + faults.total()
-    checks.append((counted == sent, f"the server counted {counted:,.0f} of {sent:,} requests"))
+    # One that leaves may do so before the server has seen it.
+    is_counted = sent - done[LEAVERS] <= counted <= sent
+    checks.append((is_counted, f"the server counted {counted:,.0f} of {sent:,} requests"))
     errors = server.metric("toolwire_requests_total", outcome="server_error")
     tracebacks = server.log().count("Traceback")
     checks.append((not errors + tracebacks, f"{errors:.0f} server errors, {tracebacks} tracebacks"))
+    return checks
 
-    quarter = max(len(samples) // 4, 1)
-    for part in "server", "engine":
-        sizes = [getattr(sample, f"{part}_mb") for sample in samples]
+
+def _judge_memory(
+    idle: Sample, samples: list[Sample], options: argparse.Namespace
+) -> list[tuple[bool, str]]:
+    """The caches of grammars may fill at any time in the run, so only their bounds can be held."""
+    # A front end has one cache of schemas and one of grammars. vLLM has two xgrammar compilers.
+    front_end = 2 * (cache.CACHE_BYTES >> 20) + WORKING_MB
+    core = (matchers.CACHE_BYTES >> 20) + 2 * XGRAMMAR_CACHE_MB + WORKING_MB
+    bounds = {"server": options.front_ends * front_end, "engine": options.replicas * core}
+    checks, quarter = [], max(len(samples) // 4, 1)
+    for part, bound in bounds.items():
+        start, *sizes = (getattr(sample, f"{part}_mb") for sample in (idle, *samples))
         early, late = map(statistics.median, (sizes[quarter : 2 * quarter], sizes[-quarter:]))
         finding = f"{part} memory: {early:,.0f} MiB in the second quarter, {late:,.0f} in the last"
-        checks.append((late - early <= MAX_GROWTH_MB, finding))
+        if options.one_grammar:
+            checks.append((late - early <= MAX_GROWTH_MB, finding))
+        else:
+            finding += f", peak {max(sizes):,}; the bound is {start:,} when idle, plus {bound:,}"
+            checks.append((late - start <= bound, finding))
     return checks
 
 

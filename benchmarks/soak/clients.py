@@ -78,12 +78,12 @@ class Clients:
                 pieces.append(piece)
                 if kind == "slow readers":
                     await asyncio.sleep(self._random.uniform(0, 3))
-            _check(dialect.read(_events(b"".join(pieces))), expected)
+            check(dialect.read(_events(b"".join(pieces))), expected)
         return kind
 
     async def whole_reply(self) -> str:
         async with self._call(CHAT, stream=False) as (response, expected):
-            _check(read_chat([await response.json()], "message"), expected)
+            check(read_chat([await response.json()], "message"), expected)
         return "whole replies"
 
     async def bad_request(self) -> str:
@@ -152,7 +152,7 @@ def _events(stream: bytes) -> list[Json]:
     return [json.loads(line[6:]) for line in stream.split(b"\n") if line.startswith(b"data: {")]
 
 
-def _check(answer: Answer, expected: Answer) -> None:
+def check(answer: Answer, expected: Answer) -> None:
     if not answer.is_finished:
         raise WrongReplyError("a reply did not finish")
     answer.arguments = json.dumps(json.loads(answer.arguments))
