@@ -10,10 +10,10 @@ import httpx2
 
 from toolwire.agent.backend import LOCAL_URL
 from toolwire.cli import UsageError, values
-from toolwire.cli.check.endpoint import Endpoint, find_api, new_client
+from toolwire.cli.check.endpoint import CheckedServer, find_api, new_client
 from toolwire.cli.check.report import CheckReport, Ticker
 from toolwire.cli.check.running import run_trials
-from toolwire.cli.check.trials import TRIALS, Trial
+from toolwire.cli.check.trials import TRIALS, CheckTrial
 from toolwire.cli.printing import harmless
 
 _OWN_FIELDS = ("model", "messages", "tools", "tool_choice", "parallel_tool_calls", "stream", "n")
@@ -38,7 +38,9 @@ def main(argv: list[str]) -> int:
     return status or (1 if counts["server"] else 3 if counts["unclear"] or counts["model"] else 0)
 
 
-async def _check(flags: argparse.Namespace, trials: Sequence[Trial], report: CheckReport) -> None:
+async def _check(
+    flags: argparse.Namespace, trials: Sequence[CheckTrial], report: CheckReport
+) -> None:
     url = _url(flags.base_url or os.environ.get("TOOLWIRE_BASE_URL") or LOCAL_URL)
     key = (flags.api_key or os.environ.get("TOOLWIRE_API_KEY") or "").strip()
     if not (key.isascii() and key.isprintable()):
@@ -47,7 +49,7 @@ async def _check(flags: argparse.Namespace, trials: Sequence[Trial], report: Che
     timeout, ticker = flags.timeout or None, Ticker(len(trials))
     async with new_client(key) as client:
         report.url, report.model = await find_api(client, url, flags.model, timeout)
-        endpoint = Endpoint(client, report.url, report.model, timeout, fields)
+        endpoint = CheckedServer(client, report.url, report.model, timeout, fields)
         ticker.begin(report)
         try:
             with ticker.bar:
@@ -126,7 +128,7 @@ def _extra_body(text: str) -> dict[str, object]:
     return fields
 
 
-def _trials(text: str) -> list[Trial]:
+def _trials(text: str) -> list[CheckTrial]:
     known = {trial.name: trial for trial in TRIALS}
     names = text.replace(",", " ").split() or [text]
     if unknown := [name for name in names if name not in known]:

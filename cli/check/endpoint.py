@@ -44,7 +44,7 @@ class _Declined(Exception):
 
 
 @dataclass
-class Endpoint:
+class CheckedServer:
     client: httpx2.AsyncClient
     url: str
     model: str

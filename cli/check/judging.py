@@ -11,10 +11,10 @@ from jsonschema import Draft202012Validator, ValidationError
 from toolwire.cli.check import markup
 from toolwire.cli.check.findings import Finding, Symptom, quoted
 from toolwire.cli.check.replies import Received, ReceivedCall, json_value
-from toolwire.cli.check.trials import Trial, Wanted
+from toolwire.cli.check.trials import CheckTrial, Wanted
 
 
-def judge(trial: Trial, reply: Received, max_tokens: int | None) -> list[Finding]:
+def judge(trial: CheckTrial, reply: Received, max_tokens: int | None) -> list[Finding]:
     if reply.finish_reason == "length":
         return [Finding(Symptom.CUT, _cut(reply))]
     if max_tokens and (reply.completion_tokens or 0) >= max_tokens:
@@ -49,7 +49,7 @@ def _cut(reply: Received) -> str:
     return f"it got as far as {quoted(written)}" if written else "nothing was complete yet"
 
 
-def _envelope(trial: Trial, reply: Received) -> Iterator[Finding]:
+def _envelope(trial: CheckTrial, reply: Received) -> Iterator[Finding]:
     ids = [call.id for call in reply.calls]
     if not all(ids):
         yield Finding(Symptom.IDS, "a call has no id")
@@ -66,7 +66,7 @@ def _envelope(trial: Trial, reply: Received) -> Iterator[Finding]:
         yield Finding(Symptom.FINISH_REASON, f"it is {given} in a reply {beside}")
 
 
-def _leftovers(trial: Trial, reply: Received) -> Iterator[Finding]:
+def _leftovers(trial: CheckTrial, reply: Received) -> Iterator[Finding]:
     content, is_silent = reply.content, not (reply.content.strip() or reply.calls)
     if trial.options.get("tool_choice") == "none" and markup.resembles_call(content, trial):
         yield Finding(Symptom.UNWANTED_CALL, quoted(content))
@@ -89,7 +89,7 @@ def _leftovers(trial: Trial, reply: Received) -> Iterator[Finding]:
         yield Finding(Symptom.EMPTY, f"no call and {detail}{spent}")
 
 
-def _validity(trial: Trial, call: ReceivedCall) -> Iterator[Finding]:
+def _validity(trial: CheckTrial, call: ReceivedCall) -> Iterator[Finding]:
     schema, values = trial.schemas.get(call.name), call.values()
     if not call.name:
         yield Finding(Symptom.MALFORMED, "a call has no name")
@@ -121,7 +121,7 @@ def _is_only_mistyped(error: ValidationError) -> bool:
     return Draft202012Validator({"type": error.validator_value}).is_valid(meant)
 
 
-def _obedience(trial: Trial, reply: Received) -> Iterator[Finding]:
+def _obedience(trial: CheckTrial, reply: Received) -> Iterator[Finding]:
     choice, names = trial.options.get("tool_choice"), [call.name for call in reply.calls]
     got = f"the reply calls {', '.join(names)}" if names else f"it says {quoted(reply.content)}"
     if (
@@ -133,7 +133,7 @@ def _obedience(trial: Trial, reply: Received) -> Iterator[Finding]:
         yield Finding(Symptom.CHOICE_IGNORED, f"with {json.dumps(trial.options)}, {got}")
 
 
-def _choices(trial: Trial, reply: Received) -> Iterator[Finding]:
+def _choices(trial: CheckTrial, reply: Received) -> Iterator[Finding]:
     made = [(call.name, call.values() or {}) for call in reply.calls]
     detail = f"wanted {_listed(trial.calls)}, got {_listed(made)}"
     if trial.calls and not made:

@@ -4,14 +4,14 @@ import functools
 import re
 from dataclasses import replace
 
-from toolwire.cli.check.trials import Trial
+from toolwire.cli.check.trials import CheckTrial
 from toolwire.parsers import Format, FormatError, format_names, load_format, parse, write_calls
 
 _READ_CHARACTERS = 20_000
 _CONTROL_TOKEN = r"<[|｜][^<>\s]{1,40}>|<[^<>\s]{1,40}[|｜]>"
 
 
-def format_of_call(text: str, trial: Trial) -> Format | None:
+def format_of_call(text: str, trial: CheckTrial) -> Format | None:
     """The format that best reads a call to one of the trial's tools out of the text."""
     text, schemas, fits = text[-_READ_CHARACTERS:], trial.schemas, {}
     if not any(name in text for name in schemas):
@@ -26,7 +26,7 @@ def format_of_call(text: str, trial: Trial) -> Format | None:
     return min(fits, key=fits.__getitem__, default=None)
 
 
-def resembles_call(text: str, trial: Trial) -> bool:
+def resembles_call(text: str, trial: CheckTrial) -> bool:
     """Whether a tool's name stands in markup or before arguments, and not just in a sentence."""
     names = "|".join(trial.schemas)
     in_markup = rf"""[>\]=:]\s*["']?(?:{names})\b["']?\s*[<>\[{{}},]"""

@@ -15,39 +15,39 @@ class NoReply(Exception):
         self.finding = Finding(symptom, detail)
 
 
-class _SentFunction(BaseModel):
+class _WireFunction(BaseModel):
     name: str | None = None
     arguments: str | None = None
 
 
-class _SentCall(BaseModel):
+class _WireCall(BaseModel):
     index: int | None = None
     id: str | None = None
     type: str | None = None
-    function: _SentFunction | None = None
+    function: _WireFunction | None = None
 
 
-class _SentMessage(BaseModel):
+class _WireMessage(BaseModel):
     content: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
-    tool_calls: list[_SentCall] | None = None
+    tool_calls: list[_WireCall] | None = None
 
 
-class _SentChoice(BaseModel):
-    message: _SentMessage | None = None
-    delta: _SentMessage | None = None
+class _WireChoice(BaseModel):
+    message: _WireMessage | None = None
+    delta: _WireMessage | None = None
     finish_reason: str | None = None
 
 
-class _SentUsage(BaseModel):
+class _WireUsage(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
 
 
-class _SentBody(BaseModel):
-    choices: list[_SentChoice] | None = None
-    usage: _SentUsage | None = None
+class _WireBody(BaseModel):
+    choices: list[_WireChoice] | None = None
+    usage: _WireUsage | None = None
 
 
 @dataclass
@@ -119,13 +119,13 @@ def error_message(text: str) -> str:
     return found if isinstance(found, str) else text
 
 
-def _body(text: str) -> _SentBody:
+def _body(text: str) -> _WireBody:
     if not isinstance(given := json_value(text), dict):
         raise NoReply(Symptom.MALFORMED, f"it is not a JSON object: {quoted(text)}")
     if given.get("error"):
         raise NoReply(Symptom.CRASHED, quoted(error_message(text)))
     try:
-        return _SentBody.model_validate(given)
+        return _WireBody.model_validate(given)
     except ValidationError as error:
         fault = error.errors()[0]
         place, cause = ".".join(map(str, fault["loc"])), fault["msg"].split(" or instance of ")[0]
@@ -133,14 +133,14 @@ def _body(text: str) -> _SentBody:
         raise NoReply(Symptom.MALFORMED, detail) from None
 
 
-def _joined(bodies: list[_SentBody], parts: list[_SentMessage]) -> Received:
-    pieces: dict[int, list[_SentCall]] = {}
+def _joined(bodies: list[_WireBody], parts: list[_WireMessage]) -> Received:
+    pieces: dict[int, list[_WireCall]] = {}
     for piece in (call for part in parts for call in part.tool_calls or ()):
         if piece.index is None:
             raise NoReply(Symptom.MALFORMED, "a streamed call has no index")
         pieces.setdefault(piece.index, []).append(piece)
     reasons = [c.finish_reason for body in bodies for c in body.choices or () if c.finish_reason]
-    usage = next((body.usage for body in reversed(bodies) if body.usage), _SentUsage())
+    usage = next((body.usage for body in reversed(bodies) if body.usage), _WireUsage())
     return Received(
         "".join(part.content or "" for part in parts),
         "".join(part.reasoning or part.reasoning_content or "" for part in parts),
@@ -151,7 +151,7 @@ def _joined(bodies: list[_SentBody], parts: list[_SentMessage]) -> Received:
     )
 
 
-def _call(pieces: list[_SentCall]) -> ReceivedCall:
+def _call(pieces: list[_WireCall]) -> ReceivedCall:
     ids = list(dict.fromkeys(piece.id for piece in pieces if piece.id))
     if len(ids) > 1:
         raise NoReply(Symptom.MALFORMED, f"one index of a stream has several ids: {quoted(ids)}")

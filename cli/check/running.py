@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 
 from toolwire.cli import UsageError
-from toolwire.cli.check.endpoint import Endpoint
+from toolwire.cli.check.endpoint import CheckedServer
 from toolwire.cli.check.findings import BLAMES, Blame, Finding, Symptom
 from toolwire.cli.check.judging import difference, judge
 from toolwire.cli.check.replies import NoReply, Received
-from toolwire.cli.check.trials import Json, Trial
+from toolwire.cli.check.trials import CheckTrial, Json
 
 _MAY_BE_UNSEEN = (Symptom.NO_CALL, Symptom.OTHER_CALLS, Symptom.OTHER_VALUES, Symptom.RESULT_UNUSED)
 
@@ -38,7 +38,9 @@ class TrialResult:
         return {"whole": self.whole, "streamed": self.streamed}
 
 
-async def run_trials(endpoint: Endpoint, trials: Sequence[Trial]) -> AsyncIterator[TrialResult]:
+async def run_trials(
+    endpoint: CheckedServer, trials: Sequence[CheckTrial]
+) -> AsyncIterator[TrialResult]:
     """Ends early if the first trial gets no reply at all. Raises UsageError if the server goes."""
     right_turns: dict[str | None, Json] = {}
     for trial in trials:
@@ -50,7 +52,7 @@ async def run_trials(endpoint: Endpoint, trials: Sequence[Trial]) -> AsyncIterat
             right_turns[trial.name] = result.whole.reply.as_turn()
 
 
-async def _run(endpoint: Endpoint, trial: Trial, request: Json) -> TrialResult:
+async def _run(endpoint: CheckedServer, trial: CheckTrial, request: Json) -> TrialResult:
     whole = await _attempt(endpoint, trial, request, stream=False)
     try:
         streamed = await _attempt(endpoint, trial, request, stream=True)
@@ -72,7 +74,9 @@ async def _run(endpoint: Endpoint, trial: Trial, request: Json) -> TrialResult:
     return result
 
 
-async def _attempt(endpoint: Endpoint, trial: Trial, request: Json, stream: bool) -> Attempt:
+async def _attempt(
+    endpoint: CheckedServer, trial: CheckTrial, request: Json, stream: bool
+) -> Attempt:
     try:
         reply = await endpoint.ask(request, stream)
     except NoReply as failure:
@@ -80,7 +84,7 @@ async def _attempt(endpoint: Endpoint, trial: Trial, request: Json, stream: bool
     return Attempt(reply, judge(trial, reply, endpoint.fields.get("max_tokens")))
 
 
-async def _compare(endpoint: Endpoint, result: TrialResult) -> None:
+async def _compare(endpoint: CheckedServer, result: TrialResult) -> None:
     """Batching and caches change a model's words even at temperature 0, which is no fault."""
     whole, streamed = result.whole.reply, result.streamed.reply
     if not (whole and streamed) or "length" in (whole.finish_reason, streamed.finish_reason):
@@ -98,7 +102,9 @@ async def _compare(endpoint: Endpoint, result: TrialResult) -> None:
     result.streamed.findings = [*kept, Finding(Symptom.STREAM_DIFFERS, detail)]
 
 
-async def _dropped(endpoint: Endpoint, trial: Trial, result: TrialResult) -> Finding | None:
+async def _dropped(
+    endpoint: CheckedServer, trial: CheckTrial, result: TrialResult
+) -> Finding | None:
     """Count the prompt's tokens without the tools, and with shorter results."""
     request, tokens = result.request, result.whole.reply and result.whole.reply.prompt_tokens
     if not tokens:
@@ -117,14 +123,14 @@ async def _dropped(endpoint: Endpoint, trial: Trial, result: TrialResult) -> Fin
     return None
 
 
-async def _counts_tokens(endpoint: Endpoint, tokens: int, limit: Json) -> bool:
+async def _counts_tokens(endpoint: CheckedServer, tokens: int, limit: Json) -> bool:
     """Some servers report the same usage for every request."""
     request = {"messages": [{"role": "user", "content": "Hi"}]} | limit
     reply = await _reply_if_any(endpoint, request, stream=False)
     return bool(reply and reply.prompt_tokens != tokens)
 
 
-async def _reply_if_any(endpoint: Endpoint, request: Json, stream: bool) -> Received | None:
+async def _reply_if_any(endpoint: CheckedServer, request: Json, stream: bool) -> Received | None:
     try:
         return await endpoint.ask(request, stream)
     except NoReply:

@@ -11,7 +11,7 @@ Wanted = tuple[str, Json]
 
 
 @dataclass(frozen=True)
-class Trial:
+class CheckTrial:
     name: str
     question: str
     tools: Sequence[Json]
@@ -60,9 +60,9 @@ def _tool(name: str, description: str, /, **properties: Json) -> Json:
     return {"name": name, "description": description, "parameters": _object(**properties)}
 
 
-def _copying(name: str, text: str) -> Trial:
+def _copying(name: str, text: str) -> CheckTrial:
     question = f"Save a note with exactly this text, unchanged:\n\n{text}"
-    return Trial(name, question, [_NOTE], [("save_note", {"text": text})])
+    return CheckTrial(name, question, [_NOTE], [("save_note", {"text": text})])
 
 
 def _weather(city: str) -> Wanted:
@@ -104,29 +104,29 @@ _ORDERED = {
 }
 
 TRIALS = [
-    Trial("simple", _IN_OSLO, [_WEATHER], [_OSLO]),
-    Trial("no-arguments", "What time is it?", [_CLOCK], [("get_time", {})]),
-    Trial("several-tools", _DIM, [_WEATHER, _NOTE, _LAMP, _CLOCK], [_DIMMED]),
-    Trial("no-call-needed", "Say hello to me in French.", [_WEATHER]),
-    Trial(
+    CheckTrial("simple", _IN_OSLO, [_WEATHER], [_OSLO]),
+    CheckTrial("no-arguments", "What time is it?", [_CLOCK], [("get_time", {})]),
+    CheckTrial("several-tools", _DIM, [_WEATHER, _NOTE, _LAMP, _CLOCK], [_DIMMED]),
+    CheckTrial("no-call-needed", "Say hello to me in French.", [_WEATHER]),
+    CheckTrial(
         "types",
         "Set the heater to 21.5 degrees for 90 minutes, in eco mode, with the fan off.",
         [_HEATER],
         [("set_heater", {"degrees": 21.5, "minutes": 90, "fan": False, "mode": "eco"})],
     ),
-    Trial(
+    CheckTrial(
         "digits-as-text",
         "Track the parcel with the code 90210.",
         [_PARCEL],
         [("track_parcel", {"code": "90210"})],
     ),
-    Trial(
+    CheckTrial(
         "list",
         'Set the tags of the photo to "sea", "dusk" and "boat".',
         [_TAGS],
         [("set_tags", {"tags": ["sea", "dusk", "boat"]})],
     ),
-    Trial(
+    CheckTrial(
         "nested",
         'Order 2 of the product "rope" and 5 of the product "lamp" for the customer Ada in Turin.',
         [_ORDER],
@@ -137,34 +137,40 @@ TRIALS = [
     _copying("unicode", "Grüße aus 東京 🌊"),
     _copying("tags-in-text", "<b>fish & chips</b> if a < b"),
     _copying("json-in-text", 'Send {"a": [1, 2]}, then a lone } and stop'),
-    Trial("parallel", _IN_BOTH, [_WEATHER], [_OSLO, _LIMA]),
-    Trial("parallel-tools", f"{_IN_OSLO} Also: {_DIM}", [_WEATHER, _LAMP], [_OSLO, _DIMMED]),
-    Trial(
+    CheckTrial("parallel", _IN_BOTH, [_WEATHER], [_OSLO, _LIMA]),
+    CheckTrial("parallel-tools", f"{_IN_OSLO} Also: {_DIM}", [_WEATHER, _LAMP], [_OSLO, _DIMMED]),
+    CheckTrial(
         "one-at-a-time",
         "What is the weather in Oslo, and after that in Lima?",
         [_WEATHER],
         [_OSLO],
         options={"parallel_tool_calls": False},
     ),
-    Trial("strict", _DIM, [_LAMP | {"strict": True}], [_DIMMED]),
-    Trial(
+    CheckTrial("strict", _DIM, [_LAMP | {"strict": True}], [_DIMMED]),
+    CheckTrial(
         "choice-required",
         "I have just landed in Oslo.",
         [_WEATHER],
         [_OSLO],
         options={"tool_choice": "required"},
     ),
-    Trial(
+    CheckTrial(
         "choice-named",
         "What time is it in Lima?",
         [_CLOCK, _WEATHER],
         [_LIMA],
         options={"tool_choice": {"type": "function", "function": {"name": "get_weather"}}},
     ),
-    Trial("choice-none", "Tell me a fact about Oslo.", [_WEATHER], options={"tool_choice": "none"}),
-    Trial("second-turn", _IN_OSLO, [_WEATHER], [], [(_OSLO, _SLEET)], ["17"], follows="simple"),
-    Trial("two-results", _IN_BOTH, [_WEATHER], [], [(_OSLO, _SLEET), (_LIMA, _FOG)], ["17", "23"]),
-    Trial(
+    CheckTrial(
+        "choice-none", "Tell me a fact about Oslo.", [_WEATHER], options={"tool_choice": "none"}
+    ),
+    CheckTrial(
+        "second-turn", _IN_OSLO, [_WEATHER], [], [(_OSLO, _SLEET)], ["17"], follows="simple"
+    ),
+    CheckTrial(
+        "two-results", _IN_BOTH, [_WEATHER], [], [(_OSLO, _SLEET), (_LIMA, _FOG)], ["17", "23"]
+    ),
+    CheckTrial(
         "second-call",
         "Find the user Ada, then lock her account.",
         [_FIND, _LOCK],

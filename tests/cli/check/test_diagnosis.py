@@ -5,12 +5,14 @@ import json
 import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from jsonschema import validate
 
 from tests.cli.check.mocks import Raw, events, mock_server
 from toolwire.cli.check.findings import Symptom
 from toolwire.cli.check.judging import judge
-from toolwire.cli.check.replies import Received
+from toolwire.cli.check.replies import Received, ReceivedCall
 from toolwire.cli.check.trials import TRIALS
 from toolwire.parsers import Call, format_names, load_format, write_calls
 
@@ -231,3 +233,19 @@ def test_the_wanted_calls_fit_their_tools():
     for trial in TRIALS:
         for name, arguments in *trial.calls, *(call for call, _ in trial.past):
             validate(arguments, trial.schemas[name])
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=4,
+)
+
+
+@given(st.sampled_from([trial for trial in TRIALS if trial.calls]), VALUES, st.data())
+def test_a_changed_argument_never_passes(trial, value, data):
+    name, right = trial.calls[0]
+    key = data.draw(st.sampled_from([*right, "other"]))
+    made = [(name, right | {key: [value]}), *trial.calls[1:]]
+    sent = [ReceivedCall(str(at), "function", n, json.dumps(v)) for at, (n, v) in enumerate(made)]
+    assert judge(trial, Received(calls=sent, finish_reason="tool_calls"), None)
