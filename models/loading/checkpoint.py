@@ -26,6 +26,17 @@ class Checkpoint:
     name: str
     vocabulary: Vocabulary
     template: Template | None
+    further_stops: tuple[str, ...] = ()
+    """The tokens at which its generation settings end a turn."""
+
+    @property
+    def stops(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.vocabulary.tokenizer.eos_token, *self.further_stops]))
+
+    @property
+    def response_template(self) -> Any:
+        """The checkpoint's own description of how its output is read, if it has one."""
+        return getattr(self.vocabulary.tokenizer, "response_template", None)
 
 
 def source_flags() -> argparse.ArgumentParser:
@@ -57,7 +68,9 @@ def load_checkpoint(
     options = hub_options(flags) | {"revision": flags.tokenizer_revision or flags.revision}
     given = _given_template(chat_template) if chat_template else None
     try:
-        return Checkpoint(name, *_load(source, options, flags.trust_remote_code, given))
+        folder = _small_files(source, options)
+        vocabulary, template = _load(source, folder, options, flags.trust_remote_code, given)
+        return Checkpoint(name, vocabulary, template, _further_stops(folder, vocabulary))
     except LoadError:
         raise
     except Exception as error:
@@ -65,9 +78,8 @@ def load_checkpoint(
 
 
 def _load(
-    source: str, options: dict[str, Any], trust_remote_code: bool, given: str | None
+    source: str, folder: Path, options: dict[str, Any], trust_remote_code: bool, given: str | None
 ) -> tuple[Vocabulary, Template | None]:
-    folder = _small_files(source, options)
     if path := _mistral_file(folder):
         from toolwire.models.loading.vendors import mistral
 
@@ -92,10 +104,17 @@ def _small_files(source: str, options: dict[str, Any]) -> Path:
         *_MISTRAL_FILES,
         "params.json",
         "config.json",
+        "generation_config.json",
         "tokenizer_config.json",
         "chat_template.json",
     ]
     return Path(snapshot_download(source, allow_patterns=wanted, tqdm_class=_NoProgress, **options))
+
+
+def _further_stops(folder: Path, vocabulary: Vocabulary) -> tuple[str, ...]:
+    given = _json(folder / "generation_config.json").get("eos_token_id")
+    ids = given if isinstance(given, list) else [given]
+    return tuple(marker for marker, token_id in vocabulary.control.items() if token_id in ids)
 
 
 def _mistral_file(folder: Path) -> Path | None:

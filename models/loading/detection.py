@@ -1,52 +1,26 @@
 """Work out a model's tool language from its template and tokenizer, never from its name."""
 
 import json
-import logging
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+from toolwire.models.loading.choice import DEFAULT_FORMAT, Choice
+from toolwire.models.loading.choice import Detection as Detection
+from toolwire.models.loading.inference.turns import Tokens
 from toolwire.models.loading.probe import CALL, TOOL, Probe, reads_call
 from toolwire.models.prompt.builder import PromptBuilder
-from toolwire.models.prompt.template import Template, TemplateError
+from toolwire.models.prompt.template import JinjaTemplate, Template, TemplateError
 from toolwire.models.request.errors import LoadError
 from toolwire.parsers import Call, Format, FormatError, load_format, write_calls
+from toolwire.parsers.patterns import opener
 from toolwire.parsers.registry import MODEL_PARSERS, ParserKind, all_formats, format_for_parser
+from toolwire.parsers.suffixes import fit_to_tokens
 
 if TYPE_CHECKING:
     from toolwire.models.loading.checkpoint import Checkpoint
 
-DEFAULT_FORMAT = "hermes"
-Method = Literal["given", "response_template", "built-in", "inferred", "guess"]
 RESPONSE_TEMPLATE_NAMES = MODEL_PARSERS
-
-
-@dataclass(frozen=True)
-class Detection:
-    format: Format
-    evidence: str
-    """A clause that can follow "because"."""
-    in_template: bool
-    """Whether the template itself tells the model of this language."""
-    method: Method = "guess"
-    notes: tuple[str, ...] = ()
-    """Sentences on what was learnt, and on what was rejected and why."""
-    reasons: bool = False
-    """The model is known to reason."""
-
-    @property
-    def is_guess(self) -> bool:
-        return self.method == "guess"
-
-    def log(self, logger: logging.Logger) -> None:
-        name, because = self.format.name, self.evidence
-        if self.is_guess:
-            advice = "This is a guess; if calls come back as text, give --format"
-            logger.warning("Tool format: %s, because %s. %s", name, because, advice)
-        else:
-            logger.info("Tool format: %s, because %s", name, because)
-        for note in self.notes:
-            logger.log(logging.WARNING if self.is_guess else logging.INFO, "%s", note)
 
 
 def detect(
@@ -54,41 +28,45 @@ def detect(
     options: Mapping[str, Any],
     given: Format | str | None,
     reasoning_parser: str | None = None,
+    formats: Sequence[Format] | None = None,
 ) -> Detection:
-    """The format that `serve` uses, given its template options and its two parser flags."""
-    found = _tool_language(checkpoint, options, given_format(given))
-    if not reasoning_parser:
-        return found
+    """The format that `serve` uses, given its template options and its two parser flags.
+
+    `formats` are those to choose from, if not all that are installed.
+    """
+    given, template = given_format(given), checkpoint.template
+    demands = [name for name in (given, reasoning_parser) if name in MODEL_PARSERS]
+    if demands and not (checkpoint.response_template and template):
+        lacking = "response_template" if template else "chat template"
+        raise LoadError(f"the parser {demands[0]} needs a {lacking}, and this checkpoint has none")
+    if template:
+        found = _chosen(checkpoint, template, options, formats, is_demanded=bool(demands))
+    else:
+        found = Detection(load_format(DEFAULT_FORMAT), "the model has no chat template", False)
     format = found.format
-    if reasoning_parser not in format.reasoning_parsers:
-        other = format_for_vllm_name(reasoning_parser, "--reasoning-parser")
-        if isinstance(other, str):
-            raise LoadError(f"{other} needs a response_template, which this checkpoint lacks")
-        format = replace(
-            format, reasoning=other.reasoning, reasoning_anywhere=other.reasoning_anywhere
-        )
-    return replace(found, format=format, reasons=True)
+    if isinstance(given, Format):
+        same = given.name == format.name and found.in_template
+        given = fit_to_tokens(given, checkpoint.vocabulary.control)
+        reasons = found.reasons and given.reasoning == format.reasoning
+        found = Detection(given, "it was asked for", same, "given", reasons=reasons)
+    if template:
+        found = replace(found, format=_with_own_dialect(found.format, template, options))
+    if reasoning_parser in MODEL_PARSERS:
+        return replace(found, format=_with_markers_of(format, found.format), reasons=True)
+    if reasoning_parser:
+        format = with_reasoning(found.format, reasoning_parser, checkpoint.vocabulary.control)
+        return replace(found, format=format, reasons=True)
+    return found
 
 
-def _tool_language(
-    checkpoint: "Checkpoint", options: Mapping[str, Any], given: Format | str | None
-) -> Detection:
-    if isinstance(given, str):
-        raise LoadError(f"{given} needs a response_template, which this checkpoint lacks")
-    template = checkpoint.template
-    if template is None:
-        if given:
-            return Detection(given, "it was asked for", False, "given")
-        return Detection(load_format(DEFAULT_FORMAT), "the model has no chat template", False)
-    try:
-        Probe(template, load_format(DEFAULT_FORMAT), options, []).check()
-    except TemplateError as error:
-        raise LoadError(f"the chat template cannot render a plain question: {error}") from None
-    found = next(_candidates(checkpoint, template, options))
-    if given:
-        same = given.name == found.format.name and found.in_template
-        found = Detection(given, "it was asked for", same, "given")
-    return replace(found, format=_with_own_dialect(found.format, template, options))
+def with_reasoning(format: Format, reasoning_parser: str, tokens: Iterable[str] = ()) -> Format:
+    """The format with the reasoning markers that `--reasoning-parser` names."""
+    if reasoning_parser in format.reasoning_parsers:
+        return format
+    other = format_for_vllm_name(reasoning_parser, "--reasoning-parser")
+    if isinstance(other, str):
+        raise LoadError(f"{other} needs a model: it stands for the checkpoint's response_template")
+    return _with_markers_of(fit_to_tokens(other, tokens), format)
 
 
 def prompt_builder(
@@ -124,38 +102,44 @@ def format_for_vllm_name(name: str, flag: str) -> Format | str:
         raise LoadError(f"{flag} {name} is not known and can be left out ({error})") from None
 
 
-def _candidates(
-    checkpoint: "Checkpoint", template: Template, options: Mapping[str, Any]
-) -> Iterator[Detection]:
-    """From the strongest evidence to none."""
-    formats = sorted(all_formats(), key=lambda format: format.priority)
-    default = load_format(DEFAULT_FORMAT)
-    text = template.source + Probe(template, default, options, [TOOL]).sample()
-    named = {format: signs for format in formats if (signs := _signs(format, text.__contains__))}
-    for format, signs in named.items():
-        if _written_call(format, template, options):
-            evidence = f"the template holds {signs} and writes calls in this syntax"
-            yield Detection(format, evidence, True, "built-in")
-    turns = {
-        format: turn for format in formats if (turn := _written_call(format, template, options))
-    }
-    if turns:
-        # Parsers forgive slips, so several may read the call. Take the one that explains most.
-        best = max(turns, key=lambda format: _exact_length(format, turns[format]))
-        yield Detection(best, "the template writes calls in this syntax", True, "built-in")
-    for format, signs in named.items():
-        yield Detection(format, f"the template holds {signs}", True)
-    for format in formats:
-        if signs := _signs(format, checkpoint.vocabulary.control.__contains__):
-            yield Detection(format, f"the tokenizer has {signs}", False)
-    if Probe(template, default, options, [TOOL]).shows_calls():
-        evidence = "the template writes calls in an unknown syntax; describe it with --format FILE"
-        yield Detection(default, evidence, False)
-    yield Detection(default, "the template and tokenizer show no known tool language", False)
+def _chosen(
+    checkpoint: "Checkpoint",
+    template: Template,
+    options: Mapping[str, Any],
+    formats: Sequence[Format] | None,
+    is_demanded: bool,
+) -> Detection:
+    try:
+        Probe(template, load_format(DEFAULT_FORMAT), options, []).check()
+    except TemplateError as error:
+        raise LoadError(f"the chat template cannot render a plain question: {error}") from None
+    tokens = Tokens(checkpoint.vocabulary.control, checkpoint.stops)
+    formats = all_formats() if formats is None else formats
+    choice = Choice(template, options, tokens, [fit_to_tokens(f, tokens.control) for f in formats])
+    found = choice.by_template()
+    # A vendor's library renders reasoning for all its models, also those that never reason.
+    is_own = isinstance(template, JinjaTemplate) or found.method == "inferred"
+    found = replace(found, reasons=is_own and bool(choice.study.prose.reasoning))
+    if checkpoint.response_template:
+        try:
+            found = choice.by_response_template(checkpoint.response_template, found)
+        except TemplateError as error:
+            if is_demanded:
+                raise LoadError(f"the response_template makes no format: {error}") from None
+            found = found.noting(f"The response_template makes no format: {error}.")
+    return replace(found, format=choice.study.with_stops(found.format))
 
 
-def _written_call(format: Format, template: Template, options: Mapping[str, Any]) -> str:
-    return Probe(template, format, options, [TOOL]).written_call() or ""
+def _with_markers_of(other: Format, format: Format) -> Format:
+    """A family's markup around the answer comes with its reasoning, but not that of its calls."""
+    ignore = [p for p in other.ignore if not {*opener(p)} & {*format.call_openers}]
+    return replace(
+        format,
+        reasoning=other.reasoning,
+        reasoning_anywhere=other.reasoning_anywhere,
+        answer=other.answer or format.answer,
+        ignore=tuple(dict.fromkeys([*format.ignore, *ignore])),
+    )
 
 
 def _exact_length(format: Format, turn: str) -> int:
@@ -164,13 +148,8 @@ def _exact_length(format: Format, turn: str) -> int:
     return len(written) if written in turn else 0
 
 
-def _signs(format: Format, is_present: Callable[[str], bool]) -> str:
-    group = next((group for group in format.detect if all(map(is_present, group))), ())
-    return " and ".join(f'"{sign}"' for sign in group)
-
-
 def _with_own_dialect(format: Format, template: Template, options: Mapping[str, Any]) -> Format:
-    turn = _written_call(format, template, options)
+    turn = Probe(template, format, options, [TOOL]).written_call() or ""
     # A spelling that counts only at the start of an answer is no way to write every call.
     others = [d for d in format.dialects[1:] if not (d.read_only or d.at_start)]
     choices = [format, *map(format.preferring, others)]

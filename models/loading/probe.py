@@ -93,13 +93,6 @@ class Probe:
         found = next(self._ways_to_call(_with_tools(self._can)), None)
         return found[1] if found else None
 
-    def shows_calls(self) -> bool:
-        """Whether the template renders past calls at all, in whatever syntax."""
-        ways = (replace(_with_tools(self._can), calls=form) for form in _CALL_FORMS)
-        return any(
-            CALL.arguments["probe_text"] in (self._turn(way, _CALLING) or "") for way in ways
-        )
-
     def _learn_calls(self, can: Abilities) -> bool:
         for way, _ in self._ways_to_call(can):
             self._can = replace(
@@ -261,7 +254,9 @@ class Probe:
 
 
 def reads_call(format: Format, turn: str, wanted: PastCall = CALL) -> bool:
-    calls = parse(turn, format, [TOOL.definition()]).calls
+    """The turn may go on past its end, which a call without a closer would take in."""
+    ends = {len(turn), *(turn.find(stop) for stop in format.stops)} - {-1}
+    calls = [call for end in ends for call in parse(turn[:end], format, [TOOL.definition()]).calls]
     return (wanted.name, wanted.arguments) in [
         (call.name, json.loads(call.arguments)) for call in calls
     ]

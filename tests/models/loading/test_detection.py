@@ -1,10 +1,13 @@
+import json
 import re
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.kit.standins import STAND_INS, VOCABULARY
+from tests.models.loading.made_up import ODD
 from tests.models.prompt.helpers import (
     TEMPLATES,
     TWO_TURNS,
@@ -15,7 +18,7 @@ from tests.models.prompt.helpers import (
 )
 from toolwire.models.loading.detection import detect, format_for_vllm_name
 from toolwire.models.request.errors import LoadError
-from toolwire.parsers import Call, format_names, load_format, write_calls
+from toolwire.parsers import Call, build_format, dump_format, format_names, load_format, write_calls
 
 # The first pattern that fits a template's name gives its format. None is no known language.
 EXPECTED = {
@@ -25,6 +28,9 @@ EXPECTED = {
     "gemma4|diffusion_gemma": "gemma",
     "glm|laguna": "glm",
     "gptoss": "harmony",
+    "inkling": "inkling",
+    "muse_glimmer": "muse-glimmer",
+    "muse": "muse",
     "lfm2": "lfm2",
     "llama3_[12]$": "llama-json",
     "mistral_(large|medium)": "mistral",
@@ -76,11 +82,20 @@ def test_real_checkpoints(model, name):
 
 @pytest.mark.parametrize("name", format_names())
 def test_a_template_that_writes_a_format_is_known_by_that_alone(name):
-    """It gets the text as an option, so its source holds none of the format's signs."""
-    sample = Call("probe_tool", '{"probe_count": 7, "probe_text": "alpha beta"}', "probeId01")
-    written = write_calls(load_format(name), [sample])
-    found = detect(byte_checkpoint(writing("{{ written }}")), {"written": written}, None)
-    assert found.format.name == name
+    """It gets the writer as an option, so its source holds none of the format's signs."""
+    format = load_format(name)
+
+    def write(calls):
+        functions = [(call["function"], call["id"]) for call in calls]
+        return write_calls(
+            format, [Call(f["name"], json.dumps(f["arguments"]), id) for f, id in functions]
+        )
+
+    source = PLAIN.replace("CALLS", "{{ write(m.tool_calls or []) }}").replace("<|end|>", "</s>")
+    found = detect(byte_checkpoint(source), {"write": write}, None)
+    sample = [Call("dim_lamp", '{"level": 5}', "abcdefgh2")]
+    assert found.format.name in format_names()
+    assert write_calls(found.format, sample) == write_calls(format, sample)  # Some are twins.
 
 
 def test_what_a_template_writes_outweighs_what_it_mentions():
@@ -108,13 +123,19 @@ def test_the_tokenizer_decides_when_the_template_shows_nothing():
     assert "[TOOL_CALLS]dim_lamp" in model.text(TWO_TURNS)
 
 
-@pytest.mark.parametrize(
-    "source", [writing("@@call NAME JSON"), TEMPLATES["muse_spark"]], ids=["own", "muse"]
-)
-def test_an_unknown_syntax_is_pointed_out(source):
-    assert (
-        "unknown syntax; describe it with --format FILE" in with_template(source).detection.evidence
-    )
+def test_an_unknown_syntax_is_inferred():
+    model = with_template(writing("@@call NAME JSON"))
+    assert (model.detection.method, model.detection.is_guess) == ("inferred", False)
+    assert '@@call dim_lamp {"level": 5' in model.text(TWO_TURNS)
+
+
+@pytest.mark.parametrize("source", [TEMPLATES["muse_spark"], ODD["lines"]], ids=["muse", "own"])
+def test_a_printed_format_gives_the_same_prompts(source):
+    model = with_template(source)
+    printed = build_format(tomllib.loads(dump_format(model.format)))
+    again = Model(model.checkpoint, detection=detect(model.checkpoint, {}, printed))
+    assert (again.format, again.detection.reasons) == (model.format, True)
+    assert again.text(TWO_TURNS) == model.text(TWO_TURNS)
 
 
 def test_a_given_format_replaces_the_template_s_calls_and_instructions():

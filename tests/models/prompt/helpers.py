@@ -152,14 +152,14 @@ def with_template(source):
     return Model(byte_checkpoint(source))
 
 
-def byte_checkpoint(source, markers=(), eos="</s>"):
-    """One token per byte, and one for each marker that the template spells."""
+def byte_checkpoint(source, markers=(), eos="</s>", bare=False):
+    """One token per byte and, unless it is `bare`, one for each marker that the template spells."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     backend = Tokenizer(models.BPE({byte: n for n, byte in enumerate(alphabet)}, []))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     backend.decoder = decoders.ByteLevel()
     tokenizer = TokenizersBackend(tokenizer_object=backend, bos_token="<s>", eos_token=eos)
-    add_markers(tokenizer, source, markers)
+    add_markers(tokenizer, "" if bare else source, markers)
     return checkpoint_of(tokenizer, source)
 
 

@@ -55,9 +55,9 @@ def test_a_plain_chat_is_what_the_vendor_renders():
 
 
 def test_a_tool_history_is_what_the_vendor_renders():
-    # The calls of the other templates are in a syntax that we do not read.
+    # The other templates write no calls.
     calling = [name for name in TEMPLATES if with_template(TEMPLATES[name]).can.calls]
-    assert len(compared_with_the_vendor(TWO_TURNS, calling)) == 66
+    assert len(compared_with_the_vendor(TWO_TURNS, calling)) == 72
 
 
 @each_template

@@ -1,0 +1,1 @@
+"""Learn a format by rendering conversations that differ in one thing, and prove it on others."""

@@ -1,0 +1,131 @@
+"""Learn how a template writes a call's arguments."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from toolwire.models.loading.inference.stage import (
+    ARGUMENTS,
+    IDS,
+    KEYS,
+    NAMES,
+    VALUES,
+    said,
+    tool,
+)
+from toolwire.models.loading.inference.turns import Turns
+from toolwire.models.request.conversation import PastCall
+from toolwire.parsers.schema import type_of
+
+_KEY, _VALUE = "\ue010", "\ue011"
+_NUMBERS = (7341, 9582)
+_MEMBER = "Kiln moth"
+_K, _L = KEYS
+_V, _W = VALUES
+_LITERALS = {
+    "json": rf'\{{\s*"{_K}"\s*:\s*"{_V}"\s*,\s*"{_L}"\s*:\s*"{_W}"\s*\}}'
+    rf"|{re.escape(json.dumps(json.dumps(ARGUMENTS)))}",
+    # A template that forgets the quotes or the comma still means a Python call.
+    "python": rf"""\(\s*{_K}\s*=\s*(['"]?){_V}\1\s*,?\s*{_L}\s*=\s*\1{_W}\1\s*,?\s*\)""",
+    "gemma": rf"""\{{\s*{_K}:\s*(?P<quote>\S{{2,}}){_V}\1,\s*{_L}:\s*\1{_W}\1\s*\}}""",
+}
+
+
+@dataclass(frozen=True)
+class Notation:
+    written: str
+    """The sample arguments, as the template writes them."""
+    keys: dict[str, Any]
+    """As in a format file."""
+
+
+@dataclass(frozen=True)
+class _Tags:
+    """One argument is `head`, its value and `closer`."""
+
+    head: str
+    closer: str
+    separator: str
+
+    @property
+    def pattern(self) -> str:
+        return f"{self.head}{{value}}{self.closer}".replace(_KEY, "{key}")
+
+    def write(self, key: str, value: str) -> str:
+        return f"{self.head}{value}{self.closer}".replace(_KEY, key)
+
+
+def notations(turns: Turns, turn: str) -> Iterator[Notation]:
+    """The ways to read the arguments in the sample call's turn, the likeliest first."""
+    for values, pattern in _LITERALS.items():
+        if found := re.search(pattern, turn):
+            yield Notation(found[0], {"values": values, **found.groupdict()})
+            return
+    ways = {_tags(turns, VALUES, closer_first): closer_first for closer_first in (False, True)}
+    for tags, closer_first in ways.items():
+        if tags:
+            written = tags.separator.join(map(tags.write, KEYS, VALUES))
+            keys = {"values": "tags", **_typed(turns, tags, closer_first)}
+            if tags.separator:
+                keys["parameter_separator"] = tags.separator
+            yield Notation(written, keys)
+
+
+def _turn(turns: Turns, *values: object) -> str:
+    arguments = dict(zip(KEYS, values, strict=False))
+    types = {key: {"type": type_of(value)} for key, value in arguments.items()}
+    message = said(calls=[PastCall(NAMES[0], arguments, IDS[0])])
+    both = (turns.turn(message, None, p, [tool(NAMES[0], types)]) for p in ("last", "earlier"))
+    return next((turn for turn in both if KEYS[0] in turn), "")
+
+
+def _tags(turns: Turns, values: tuple[object, object], closer_first: bool) -> _Tags | None:
+    """Two arguments show what repeats. Markup between them may belong to either."""
+    markers, text = turns.markers, _turn(turns, *values)
+    for key, value in zip(KEYS, values, strict=True):
+        text = text.replace(key, _KEY).replace(str(value), _VALUE)
+    if text.count(_VALUE) != 2:
+        return None
+    before, between, after = text.split(_VALUE)
+    head = markers.shared_end(before, between)
+    # In `name="f" a="1" b="2"`, the quote before `a` only looks like a part of it.
+    if closer_first != head.startswith(('"', "'")):
+        head = markers.shared_end(before, between[len(markers.shared_start(between, after)) :])
+    head = head.lstrip()
+    between = between.removesuffix(head)
+    closer = markers.shared_start(between, after)
+    return _Tags(head, closer, between[len(closer) :]) if _KEY in head else None
+
+
+def _typed(turns: Turns, text: _Tags, closer_first: bool) -> dict[str, Any]:
+    """How other values differ from plain strings."""
+    keys: dict[str, Any] = {"parameter": [text.pattern]}
+    number = _tags(turns, _NUMBERS, closer_first) or text
+    if text.pattern == number.pattern.replace("{value}", '"{value}"'):
+        keys = {"parameter": [number.pattern], "strings": "json"}
+    elif number.pattern != text.pattern:
+        keys = {"parameter": _forms(text, number)}
+    awkward = _turn(turns, f"{_MEMBER} <&>\n.")
+    if "<![CDATA[" in awkward:
+        keys["strings"] = "cdata"
+    elif "&lt;" in awkward:
+        keys["strings"] = "entities"
+    listed = _turn(turns, [_MEMBER])
+    item = re.escape(text.head.rstrip()).replace(_KEY, r"([\w.:-]+)")
+    if f"['{_MEMBER}']" in listed:
+        keys["python_values"] = True
+    elif (found := re.search(rf"{item}\s*{_MEMBER}", listed)) and found[1] != KEYS[0]:
+        keys["item_key"] = found[1]
+    return keys
+
+
+def _forms(text: _Tags, number: _Tags) -> list[str]:
+    """The tags state the type: in a word that a slot stands for, or else in any way."""
+    for word, others, slot in ("true", "false", "{string}"), ("string", r"\w+", "{type}"):
+        for found in re.finditer(rf"\b{word}\b", text.pattern):
+            before, after = text.pattern[: found.start()], text.pattern[found.end() :]
+            if re.fullmatch(re.escape(before) + others + re.escape(after), number.pattern):
+                return [before + slot + after]
+    return [text.pattern, number.pattern]
