@@ -52,14 +52,21 @@ class ProseLearner:
         before, _, after = plain.partition(TEXT)
         self._opener, self.closer = self._past_reasoning(before).lstrip(), after.strip()
         """What a turn of text has on each side."""
+        beside = turns.showing(said(TEXT, calls=CALLS[:1]), TEXT, *VALUES).partition(TEXT)[0]
+        self._beside = "" if VALUES[0] in beside else self._past_reasoning(beside).strip()
 
     def past_prose(self, turn: str) -> str:
         """A turn of calls, without the empty reasoning and answer that may come first."""
         turn, opener = self._past_reasoning(turn).lstrip(), self._opener.strip()
-        if not (opener and turn.startswith(opener)):
-            return turn
-        turn = turn.removeprefix(opener).lstrip()
-        return turn.removeprefix(self._markers.shared_start(self.closer, turn)).lstrip()
+        if opener and turn.startswith(opener):
+            turn = turn.removeprefix(opener).lstrip()
+            return turn.removeprefix(self._markers.shared_start(self.closer, turn)).lstrip()
+        if self._markers.begins(self._beside) and turn.startswith(self._beside):
+            turn = turn.removeprefix(self._beside).lstrip()
+            closer = self._markers.units(turn)[0] if turn else ""
+            rest = turn.removeprefix(closer).lstrip()
+            return rest if likeness(closer, self._beside) > _ALIKE and rest[:1] in "{[" else turn
+        return turn
 
     def learn(self) -> Prose:
         openers, closers, joints = self._wrappers()

@@ -136,7 +136,7 @@ class Study:
 
     def _inferred(self) -> Iterator[Fit]:
         common = _NO_CALLS | self.prose.keys()
-        common["stops"] = [s for s in self.turns.stops if s in self.turns.tokens.control]
+        common["stops"] = [s for s in self.turns.stops if s in self.turns.tokens.stops]
         if not self.prose.reasoning and self._names("</think>"):
             del common["reasoning"]  # The usual markers are the default.
         for keys in call_keys(self.turns, self._learner):

@@ -132,6 +132,7 @@ class Turns:
         ending, call_ending = self._possible_stops(texts[0]), self._possible_stops(self._calling[0])
         after_calls = call_ending or self._possible_stops(self._calling[1])[:1]
         # A template may leave the last turn open. Then what comes next ends it.
+        is_left_open = not texts[0].strip()
         ending = ending or self._next_marker(*texts, after_calls)
         known = [stop for stop in ending if stop in self.tokens.stops]
         shared = [stop for stop in ending if stop in after_calls]
@@ -140,7 +141,7 @@ class Turns:
             return tuple(stops)
         if known := [stop for stop in call_ending if stop in self.tokens.stops]:
             return (*stops, known[0])
-        if call_ending and not self._is_closer(call_ending[-1], stops):
+        if call_ending and not (is_left_open or self._is_closer(call_ending[-1], stops)):
             return (*stops, call_ending[-1])
         return tuple(dict.fromkeys([*stops, *self._next_marker(*self._calling, ())]))
 

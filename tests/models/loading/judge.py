@@ -26,7 +26,7 @@ _STOPS = """</s> <|im_end|> <|eot_id|> <|eom_id|> <|eot|> <｜end▁of▁sentenc
 <|ifm|im_end|> <|end_of_msg|> <end_of_sentence> [e~[ <SPECIAL_12> <sep> <|end_of_text|>
 <|role_end|> <｜hy_eos:opensource｜> <|calls|> <|endoftext|>"""
 STOPS = _STOPS.split()
-STOPS_UNLESS_INSIDE = ["<|end|>", "<|message_sep|>"]
+STOPS_UNLESS_INSIDE = ["<|end|>", "<|message_sep|>", "<|eom|>"]
 
 PLACE = {"type": "object", "properties": {"lat": {"type": "number"}, "zone": {"type": "string"}}}
 FIELDS = {

@@ -70,7 +70,7 @@ def test_no_template_of_a_sample_fails_without_a_warning(way):
 
 @pytest.mark.parametrize(
     "name",
-    ["llama.cpp/MiniMax-M3", "llama.cpp/unsloth-Apriel-1.5", "vllm/tool_chat_template_llama4_json"],
+    ["llama.cpp/MiniMax-M3", "llama.cpp/unsloth-Apriel-1.5", "axolotl/llama4"],
 )
 def test_a_familiar_marker_does_not_mislead(name):
     result = judge(PUBLIC[name])
