@@ -50,8 +50,12 @@ def compile_parameter(text: str, aliases: Aliases) -> Parameter:
     head, tail = split(compile_pattern(text, slots, aliases), "value")
     if Slot("key") not in head:
         raise ValueError("needs {key} before {value}")
-    if not opener(split(head, "key")[1]):
-        raise ValueError("needs a marker after {key}")
+    match split(head, "key")[1]:
+        case [Gap(space)] if space:  # Its first character is then the marker that ends the key.
+            mark = Markup(space[0], ("\r\n", "\n") if space[0] == "\n" else (space[0],))
+            head = (*head[:-1], mark, *([Gap(space[1:])] if space[1:] else []))
+        case after_key if not opener(after_key):
+            raise ValueError("needs a marker or whitespace after {key}")
     if any(isinstance(part, Slot) and part.name != "key" for part in tail):
         raise ValueError("only markers and {key} may follow {value}")
     closer = solid(tail)

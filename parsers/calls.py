@@ -123,7 +123,8 @@ class CallRun:
         source, closer = self.source, opener(solid(self.dialect.tail)[-1:])
         places = [at for at, part in enumerate(rest, 1) if isinstance(part, Slot)]
         is_json = self.dialect.values == "json" and not self.dialect.in_object
-        if not (places and closer and is_json) or Slot("header") in rest:
+        is_plain = Slot("header") not in rest and Slot("name") not in self.dialect.tail
+        if not (places and closer and is_json and is_plain):
             return (yield from read_pattern(source, rest, self.schemas or ()))
         slots = yield from read_pattern(source, rest[: places[-1]], self.schemas or ())
         after_slots = source.tell()

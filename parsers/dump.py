@@ -88,6 +88,7 @@ def _dialect(dialect: Dialect) -> dict[str, Any]:
         "separator": spell_pattern(_trimmed(_trimmed(dialect.separator), 0)),
         "object": "" if dialect.envelope == Envelope.usual(key) else dialect.envelope.text,
         "arguments_key": key,
+        "type_names": dict(dialect.type_names),
         "values": dialect.values,
         "parameter": list(map(_parameter, dialect.parameters)),
         **{plain: getattr(dialect, plain) for plain in PLAIN_KEYS},

@@ -12,8 +12,8 @@ _NUMBERED = re.compile(r"#([0-9]{1,7})|#[xX]([0-9a-fA-F]{1,6})")
 _ENTITY_NAME = re.compile(r"[#A-Za-z0-9]*")
 
 
-def with_entities(text: str) -> str:
-    return html.escape(text, quote=False)
+def with_entities(text: str, quotes: bool) -> str:
+    return html.escape(text, quotes)
 
 
 def with_cdata(text: str) -> str:

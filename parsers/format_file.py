@@ -36,6 +36,8 @@ The result arrives in the next message. When no tool is needed, answer in plain 
 
 OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Aliases = list[Annotated[list[str], Field(min_length=2)]]
+JsonType = Literal["string", "integer", "number", "boolean", "null", "array", "object"]
+THINK = "<think>{text}</think>"
 VERSION = 1
 PLAIN_KEYS = (
     *("values", "parameter_separator", "strings", "item_key", "quote", "python_values"),
@@ -60,6 +62,7 @@ class DialectKeys(BaseModel):
     parameter_separator: str = ""
     strings: Strings = "raw"
     item_key: str = ""
+    type_names: dict[JsonType, Annotated[str, Field(pattern=r"^[\w.-]+$")]] = {}
     object: str = ""
     arguments_key: Literal["arguments", "parameters"] = "arguments"
     quote: str = Field('<|"|>', min_length=1)
@@ -78,7 +81,7 @@ class FormatKeys(DialectKeys):
     models: str = ""
     dialects: list[DialectKeys] = []
     aliases: Aliases = []
-    reasoning: OneOrMore = ["<think>{text}</think>"]
+    reasoning: OneOrMore = [THINK]
     reasoning_anywhere: bool = False
     answer: str | None = None
     ignore: OneOrMore = []
@@ -216,6 +219,7 @@ def _dialects(keys: DialectKeys, aliases: Aliases, where: str) -> Iterator[Diale
         in_object=in_object,
         parameters=parameters,
         envelope=envelope,
+        type_names=tuple(sorted(keys.type_names.items())),
         opener_in_prompt=False,
         **keys.model_dump(include=set(PLAIN_KEYS)),
     )

@@ -102,6 +102,8 @@ class _LookAhead:
                 doubt = None
             if doubt is None and kind == "closer":
                 doubt = here
+                if not all(dialect.is_closed for dialect in self._format.dialects):
+                    break  # Its last value would run on past the end of the code.
             elif doubt is None:
                 code.see_text(source.since(here))
             elif kind == "opener" and has_raw_values:

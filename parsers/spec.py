@@ -81,6 +81,7 @@ class Dialect:
     parameter_separator: str
     strings: Strings
     item_key: str
+    type_names: tuple[tuple[str, str], ...]
     quote: str
     python_values: bool
     escaped_keys: bool
@@ -117,6 +118,14 @@ class Dialect:
     def has_bare_arguments(self) -> bool:
         """Whether tagged arguments lack an opener or a closer, so that whitespace has meaning."""
         return any(not (opener(one.head) and one.closer.spellings) for one in self.parameters[:1])
+
+    @property
+    def is_closed(self) -> bool:
+        """Tagged arguments that no marker closes take any text after them for part of a value."""
+        return self.values != "tags" or bool(self.tail or self.end)
+
+    def type_word(self, json_type: str) -> str:
+        return dict(self.type_names).get(json_type, json_type)
 
     def between_values(self, form: Parameter) -> str:
         """What parts a value that has no closer from the next argument."""

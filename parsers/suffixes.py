@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolwire.parsers.dump import format_keys
-from toolwire.parsers.format_file import compile_format
+from toolwire.parsers.format_file import THINK, compile_format
 from toolwire.parsers.spec import Format
 
 _TAG = re.compile(r"(</?\w+)>")
@@ -28,4 +28,4 @@ def fit_to_tokens(format: Format, tokens: Iterable[str]) -> Format:
             return list(map(suffixed, value))
         return _TAG.sub(rf"\1{suffixes[0]}>", value) if isinstance(value, str) else value
 
-    return compile_format(suffixed(format_keys(format)))
+    return compile_format(suffixed({"reasoning": THINK} | format_keys(format)))

@@ -15,6 +15,7 @@ from toolwire.parsers.spec import SHORTEST_TAG, Dialect, Parameter
 from toolwire.parsers.value_ends import ValueEnd, at_call_end, followers, is_word, sees_argument
 
 _CONTAINERS = frozenset({"array", "object"})
+_CDATA = (Gap(), Markup(CDATA_OPEN, (CDATA_OPEN,)))
 
 
 @dataclass(slots=True)
@@ -52,7 +53,7 @@ class TaggedReader:
 
     def _is_key(self, written: str) -> bool:
         """In a string, a line such as `Note: ...` is text unless the tool can take that key."""
-        key, place = self._key(written), self._place
+        key, place = self._unescaped(written), self._place
         if not self._may_be_text:
             return key in place.keys or is_word(key)
         return key not in self._seen and (key in place.keys or (place.is_open and is_word(key)))
@@ -69,11 +70,14 @@ class TaggedReader:
 
     def _key(self, key: str) -> str:
         """Quotes or spaces around a declared key are a slip, as in `<parameter="path">`."""
-        if self.dialect.escaped_keys:
-            key = key.replace("&quot;", '"').replace("&amp;", "&")
+        key = self._unescaped(key)
         declared, bare = self.schema.get("properties"), key.strip("\"' ")
         is_slip = isinstance(declared, Mapping) and bare in declared and key not in declared
         return bare if is_slip else key
+
+    def _unescaped(self, key: str) -> str:
+        is_escaped = self.dialect.escaped_keys
+        return key.replace("&quot;", '"').replace("&amp;", "&") if is_escaped else key
 
     def _is_garbled(self, form: Parameter, key: str) -> Reading[bool]:
         """A tag in a key, or where a form leaves out the value's opener, shows a broken call."""
@@ -96,19 +100,23 @@ class TaggedReader:
         source, dialect, form = self.source, self.dialect, head.form
         before = yield from source.accept(form.before, form.before.replace("\n", "\r\n"))
         is_crlf = bool(before and before != form.before)
-        end = ValueEnd(source, dialect, form, head.slots["key"], self._is_key, is_crlf)
+        key, is_scalar = head.slots["key"], not types & {"string", *_CONTAINERS}
+        any_key = bool(form.any_closer) or (form.repeats_key and is_scalar)
+        end = ValueEnd(source, dialect, form, key, self._is_key, is_crlf, any_key)
         self._may_be_text = "string" in types and dialect.strings != "json"
         if place and types & _CONTAINERS and (yield from self._elements(end, types, place, depth)):
             return
         if dialect.strings == "json" and (yield from self._literal(end, depth)):
             return
         value = TaggedValue(
-            self.emit, types, _says_string(head.slots), dialect.python_values, depth
+            self.emit, types, _says_string(head.slots, dialect), dialect.python_values, depth
         )
         is_escaped = dialect.strings in ("entities", "cdata")
-        if is_escaped and (yield from source.accept(CDATA_OPEN)):
+        if is_escaped and (yield from try_pattern(source, _CDATA)) is not None:
             yield from self._cdata(end, value.add)
         else:
+            if dialect.has_bare_arguments and not is_escaped and "string" not in types:
+                yield from self._container(value.add)
             yield from self._text(end, value.add, is_escaped)
         value.close()
 
@@ -127,6 +135,18 @@ class TaggedReader:
             add(
                 (yield from read_entity(source)) if has_entities and character == "&" else character
             )
+
+    def _container(self, add: Emit) -> Reading[None]:
+        """Pass over a list or an object, as slight markup may well occur inside one."""
+        source, start = self.source, self.source.tell()
+        try:
+            if (yield from source.sees("[", "{")):
+                yield from PythonReader(source, lambda text: None).value()
+                add(source.since(start))
+        except Mismatch:
+            if source.cut_here:
+                raise
+            source.seek(start)
 
     def _cdata(self, end: ValueEnd, add: Emit) -> Reading[None]:
         source, finder = self.source, marker_finder(CDATA_CLOSE)
@@ -199,8 +219,11 @@ class TaggedReader:
                 raise Mismatch(str(end), source.tell() - start)
 
 
-def _says_string(slots: Mapping[str, str]) -> bool | None:
+def _says_string(slots: Mapping[str, str], dialect: Dialect) -> bool | None:
     """Whether the tag calls its value a string, in the families whose tags state a type."""
     if "string" not in slots and "type" not in slots:
         return None
-    return slots.get("string") == "true" or slots.get("type") == "string"
+    return slots.get("string") == "true" or slots.get("type") in (
+        "string",
+        dialect.type_word("string"),
+    )

@@ -65,13 +65,23 @@ class ValueEnd:
         key: str,
         is_key: Callable[[str], bool],
         is_crlf: bool,
+        any_key: bool,
     ) -> None:
-        """`key` is this value's, as written. `is_key` says whether a text may be the next one."""
+        """`key` is this value's, as written. `is_key` says whether a text may be the next one.
+
+        With `any_key`, a closer counts whichever key it repeats. No grammar can hold it to an
+        undeclared one.
+        """
+        self._any_key = any_key
         self._source, self._dialect, self._form, self._is_key = source, dialect, form, is_key
         self._after = form.after.replace("\n", "\r\n") if is_crlf else form.after
         self._closers = self._framed(form.closers(key))
         self._call_ends = self._framed(dialect.call_ends)
-        self.marks = (*self._closers, *self._call_ends, *self._framed(form.any_closer))
+        self.marks = (
+            *self._closers,
+            *self._call_ends,
+            *self._framed((form.closer_start,) * any_key),
+        )
         """What the end may begin with."""
         if not self._closers:
             self._between = _with_crlf([dialect.between_values(form)])
@@ -95,7 +105,7 @@ class ValueEnd:
             if (yield from self._only_closers_remain()):
                 return True
             source.seek(start)
-        if self._form.any_closer and (yield from self._closed_by_another_key()):
+        if self._any_key and (yield from self._closed_by_another_key()):
             return True
         source.seek(start)
         return False
@@ -109,7 +119,6 @@ class ValueEnd:
         )
 
     def _closed_by_another_key(self) -> Reading[bool]:
-        """No grammar can make a closer repeat an undeclared key, so any key will do."""
         yield from self._source.accept(self._after)
         before, _, after = self._form.closer.written.partition("{key}")
         closer = (Markup(before, (before,)), Slot("key"), Markup(after, (after,)))

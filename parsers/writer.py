@@ -109,11 +109,13 @@ def _parameters(dialect: Dialect, members: Iterable[tuple[str, Any]]) -> str:
 
 
 def _parameter(dialect: Dialect, key: str, value: Any) -> str:
-    form = dialect.parameters[0]
+    form, kind = dialect.parameters[0], type_of(value)
     slots = {
         "key": tag_key(key, dialect),
         "string": _json(isinstance(value, str)),
-        "type": type_of(value).replace("integer", "number"),
+        "type": dialect.type_word(kind)
+        if dialect.type_names
+        else kind.replace("integer", "number"),
     }
     head, closer = (
         write_pattern(form.head, slots),
@@ -129,7 +131,8 @@ def tag_value(value: Any, dialect: Dialect) -> str:
     is_raw = isinstance(value, str) and dialect.strings != "json"
     text: str = value if is_raw else repr(value) if dialect.python_values else _json(value)
     if dialect.strings == "entities":
-        return with_entities(text)
+        is_quoted = dialect.parameters[0].closer.written.startswith(tuple("\"'"))
+        return with_entities(text, quotes=is_raw and is_quoted)
     return with_cdata(text) if dialect.strings == "cdata" else text
 
 

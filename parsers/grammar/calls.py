@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from toolwire.parsers.envelope import Envelope
 from toolwire.parsers.grammar.budget import Budget
@@ -11,8 +12,9 @@ from toolwire.parsers.grammar.notations import Gemma, Json, Python
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal, optional
 from toolwire.parsers.grammar.shapes import Shape
 from toolwire.parsers.grammar.tagged import TaggedArguments
+from toolwire.parsers.grammar.tags import Tags
 from toolwire.parsers.grammar.values import Values
-from toolwire.parsers.patterns import Pattern, Slot, opener, solid
+from toolwire.parsers.patterns import Pattern, Slot, opener, solid, write_pattern
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.spec import Dialect
 from toolwire.parsers.value_ends import followers
@@ -36,12 +38,13 @@ class ToolArguments:
             key = replace(key, head=(), separator=(), end=(), tail=closer)
         if key not in self._known:
             any_value = Values(self._notation(dialect), {}, self.budget, None)
-            self._known[key] = {
-                name: self._build(
-                    dialect.named(name), Values(any_value.notation, root, self.budget, any_value)
-                )
-                for name, root in self.schemas.items()
-            }
+            shared = Tags(self.rules, dialect) if dialect.parameters else None
+            self._known[key] = {}
+            for name, root in self.schemas.items():
+                values = Values(any_value.notation, root, self.budget, any_value)
+                named = dialect.named(name)
+                own = shared if named is dialect or not shared else Tags(self.rules, named)
+                self._known[key][name] = self._build(dialect, values, own)
         return self._known[key]
 
     def _notation(self, dialect: Dialect) -> Json:
@@ -53,12 +56,12 @@ class ToolArguments:
             notation.after_string = ""  # Any marker may follow.
         return notation
 
-    def _build(self, dialect: Dialect, values: Values) -> str:
+    def _build(self, dialect: Dialect, values: Values, tags: Tags | None) -> str:
         shapes = [s for s in values.shapes((values.root,)) if "object" in s.types]
         brackets = "()" if dialect.values == "python" else "{}"
         branches = (
-            TaggedArguments(values, dialect).arguments(shape)
-            if dialect.values == "tags"
+            TaggedArguments(values, tags).arguments(shape)
+            if tags
             else values.object(shape, brackets, is_arguments=True)
             for shape in shapes or [Shape(())]
         )
@@ -70,32 +73,40 @@ class Calls:
 
     def __init__(self, rules: Rules, dialect: Dialect, arguments: Mapping[str, str]) -> None:
         self.rules, self.dialect, self.arguments = rules, dialect, arguments
+        self._markups: dict[tuple[bool, str], str] = {}
 
     def after(self, pattern: Pattern) -> str:
         """What is left of a call when only this much of its lead is still to come."""
         rules = self.rules
         if Slot("name") not in pattern:
-            return rules.add(f'{markup(rules, pattern)} "{{" {self.inside_object(self.arguments)}')
-        names = either(*(self.named(name, 0) for name in self.arguments))
+            return rules.add(f'{markup(rules, pattern)} "{{" {self.inside_object}')
         before = pattern[: pattern.index(Slot("name"))]
-        return rules.add(f"{markup(rules, before)} {rules.add(names)}")
+        return rules.add(f"{markup(rules, before)} {self._from_name}")
 
     def named(self, name: str, written: int) -> str:
         """What is left of a call to one tool when some of its name is written."""
-        head = f"{literal(name[written:])} {self._markup(self.dialect.after_name, name)}"
+        head = f"{literal(name[written:])} {self._markup(name, is_tail=False)}"
         if self.dialect.in_object:
-            return f'{head} "{{" {self.inside_object([name])}'
-        return f"{head} {self.arguments[name]} {self._markup(self.dialect.tail, name)}"
+            return f'{head} "{{" {self._object([name])}'
+        return f"{head} {self.arguments[name]} {self._markup(name, is_tail=True)}"
 
-    def inside_object(self, names: Collection[str]) -> str:
+    @cached_property
+    def inside_object(self) -> str:
         """What follows the opening brace of an object that holds the name and the arguments."""
+        return self._object(self.arguments)
+
+    @cached_property
+    def _from_name(self) -> str:
+        return self.rules.add(either(*(self.named(name, 0) for name in self.arguments)))
+
+    def _object(self, names: Collection[str]) -> str:
         rules, tail = self.rules, self.dialect.tail
         groups = [[name] for name in names] if Slot("name") in tail else [list(names)]
         bodies = []
         for group in groups:
             arguments = {name: self.arguments[name] for name in group}
             members = envelope_members(rules, self.dialect.envelope, arguments)
-            bodies.append(f'{members} {rules.space} "}}" {self._markup(tail, group[0])}')
+            bodies.append(f'{members} {rules.space} "}}" {self._markup(group[0], is_tail=True)}')
         return rules.add(f"{rules.space} {either(*bodies)}")
 
     def rest_of_run(self, several: bool) -> str:
@@ -106,11 +117,6 @@ class Calls:
         more = f"({markup(rules, separator)} {self.after(dialect.head)})*"
         last = markup(rules, end) if dialect.start else optional(markup(rules, end))
         return rules.add(f"{more if several else EMPTY} {last}")
-
-    @property
-    def may_precede_text(self) -> bool:
-        """Tagged arguments that no marker closes would take any text for part of a value."""
-        return self.dialect.values != "tags" or bool(self.dialect.tail or self.dialect.end)
 
     def first_openers(self) -> tuple[str, ...]:
         """What a call at the start of an answer begins with."""
@@ -137,6 +143,20 @@ class Calls:
         ends = [gap + marker[:2] for gap in gaps for marker in following]
         return [[name[-NAME_PREFIX:] + end for name in self.arguments for end in ends]]
 
-    def _markup(self, pattern: Pattern, name: str) -> str:
-        pattern = exact(pattern) if self.dialect.has_bare_arguments else pattern
-        return self.rules.add(markup(self.rules, pattern, {"name": literal(name)}))
+    def _markup(self, name: str, is_tail: bool) -> str:
+        """What stands between the name and the arguments, or after them."""
+        pattern = self.dialect.tail if is_tail else self.dialect.after_name
+        key = is_tail, name if Slot("name") in pattern else ""
+        if key not in self._markups:
+            pattern = exact(pattern) if self._spacing_tells(pattern) else pattern
+            self._markups[key] = self.rules.add(
+                markup(self.rules, pattern, {"name": literal(name)})
+            )
+        return self._markups[key]
+
+    def _spacing_tells(self, pattern: Pattern) -> bool:
+        """Whether other whitespace here would change how bare arguments are read."""
+        if not self.dialect.has_bare_arguments:
+            return False
+        is_closed = bool(self.dialect.parameters[0].closer.spellings)
+        return not (is_closed and solid(pattern)) or "\n" in write_pattern(pattern)

@@ -1,6 +1,7 @@
 """How JSON, Python and Gemma spell strings, words and keys."""
 
 import json
+from json.encoder import encode_basestring, encode_basestring_ascii
 from typing import Any
 
 from toolwire.parsers.grammar.rules import (
@@ -64,9 +65,9 @@ class Json:
         return either(*(f"{literal(quote)} {plain_text} {literal(quote)}" for quote in self.quotes))
 
     def constant(self, value: Any) -> str:
-        text = json.dumps(value, ensure_ascii=False)
         if isinstance(value, str):
             return any_literal(self._spellings(value))
+        text = json.dumps(value, ensure_ascii=False)
         return any_literal([text, *(word for word, means in self.words.items() if means == text)])
 
     def key(self, key: str, is_argument: bool) -> str:
@@ -84,7 +85,7 @@ class Json:
         return either(*map(quoted, self.quotes)) if declared else self.string()
 
     def _spellings(self, text: str) -> list[str]:
-        return [json.dumps(text, ensure_ascii=False), json.dumps(text)]
+        return list(dict.fromkeys([encode_basestring(text), encode_basestring_ascii(text)]))
 
     def _characters_then(self, rest: str, quote: str) -> list[str]:
         return [f"{none_of(self.forbidden + quote)} {rest}", f"{self.escape} {rest}"]

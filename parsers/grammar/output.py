@@ -14,7 +14,7 @@ from toolwire.parsers.grammar.rules import (
     either,
     literal,
 )
-from toolwire.parsers.grammar.triggers import NAME_PREFIX, Triggers
+from toolwire.parsers.grammar.triggers import Triggers
 from toolwire.parsers.patterns import opener, solid, write_pattern
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.spec import Dialect, Enclosure, Format
@@ -60,13 +60,14 @@ class Output:
         ends_of_headers = [*self.format.ignore, *(block.open for block in self.format.reasoning)]
         past_start = {s: text for pattern in ends_of_headers for s in opener(solid(pattern)[-1:])}
         past_start = {s: text for s in past_start if not any(t.startswith(s) for t in watched)}
+        starters = [calls for calls in self.calls if calls.dialect.at_start]
         lacking = [
             rules.text(
                 triggers.watched(rules, signs) | others | past_start, [*triggers.impossible, *signs]
             )
-            for signs in self._signs_of_a_first_call()
+            for signs in starters[0].signs()
         ]
-        firsts = [seen[0] for seen in [*watched, *self._first_openers()]]
+        firsts = [seen[0] for seen in [*watched, *(s for c in starters for s in c.first_openers())]]
         plain = rules.spaced_text(firsts, text)
         return rules.define(
             beginning, either(f"{rules.gap} {either(*first_calls)}", plain, *lacking)
@@ -78,7 +79,9 @@ class Output:
         for calls in self.calls:
             dialect = calls.dialect
             counts_here = at_start or not dialect.at_start
-            lacks_opener = dialect.declared_only and not dialect.at_start
+            lacks_opener = (
+                dialect.declared_only and not dialect.at_start and calls is not self.calls[0]
+            )
             if counts_here and not lacks_opener:
                 before = self.padding.blank if dialect.at_start else self.padding.before
                 runs.append(
@@ -96,6 +99,7 @@ class Output:
         opened = (
             f"{self.padding.blank} {markup(rules, b.open)} {self._reasoning([b], after_reasoning)}"
             for b in blocks
+            if b.open
         )
         return either(*opened, answer)
 
@@ -123,7 +127,7 @@ class Output:
 
     def _after_run(self, calls: Calls, text: str) -> str:
         dialect = calls.dialect
-        if not self.several:
+        if not self.several or not dialect.is_closed:
             return self.padding.after
         if dialect.end or opener(dialect.head):
             return text
@@ -131,22 +135,6 @@ class Output:
         openers = [spelling[0] for one in self.calls for spelling in one.dialect.openers]
         prose = self.rules.spaced_text(["{", *write_pattern(dialect.separator), *openers], text)
         return either(prose, self.only_calls())
-
-    def _first_openers(self) -> list[str]:
-        dialects = (calls.dialect for calls in self.calls if calls.dialect.at_start)
-        return [spelling for dialect in dialects for spelling in dialect.openers or ("{",)]
-
-    def _signs_of_a_first_call(self) -> list[list[str]]:
-        """Groups of strings. A call at the start holds one string of every group."""
-        calls = next(calls for calls in self.calls if calls.dialect.at_start)
-        names = [name[:NAME_PREFIX] for name in calls.arguments]
-        if calls.dialect.in_object:
-            return [['"parameters"', '"arguments"'], [f'"{name}' for name in names]]
-        if not calls.dialect.declared_only:
-            return [self._first_openers()]
-        ended = [f"{name}(" if name in calls.arguments else name for name in names]
-        gaps = ["", " ", "\n"]
-        return [[o + gap + name for o in self._first_openers() for gap in gaps for name in ended]]
 
     def _code(self, code: CodeRules) -> dict[str, str]:
         """The marks that open code, unless calls begin with them, and the rule after each."""

@@ -9,8 +9,7 @@ import string
 from collections import defaultdict
 from collections.abc import Sequence
 
-from toolwire.parsers.grammar.calls import NAME_PREFIX as NAME_PREFIX
-from toolwire.parsers.grammar.calls import Calls
+from toolwire.parsers.grammar.calls import NAME_PREFIX, Calls
 from toolwire.parsers.grammar.rules import EMPTY, WHITESPACE, Rules, either, literal, none_of
 from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, opener, solid
 from toolwire.parsers.spec import Dialect
@@ -56,7 +55,9 @@ class Triggers:
         calls = self._calls
         part = rest[0] if rest else None
         if part is None and wanted:
-            self._commit(seen + "{", calls.inside_object(calls.arguments))
+            self._commit(seen + "{", calls.inside_object)
+        elif part == Slot("name") and wanted and seen.endswith("<"):  # As any other tag does.
+            self._by_first_letter(seen)
         elif isinstance(part, Slot) or not wanted:
             self._commit(seen, calls.after(rest))
         elif isinstance(part, Markup):
@@ -82,9 +83,7 @@ class Triggers:
         apart = [marker + space for space in " \n"] if gap else []
         unsure = adjacent + apart if declared_only else apart
         for before in [] if declared_only else adjacent:
-            for name in calls.arguments:
-                self._commit(before + name[:1], calls.named(name, 1))
-            self._undeclared += [before + first for first in _NAME_STARTS]
+            self._by_first_letter(before)
         mention = self._mention() if unsure else ""
         for before in unsure:
             if gap and gap.written and not declared_only:  # The parser takes any name here.
@@ -94,6 +93,11 @@ class Triggers:
             for name in calls.arguments:
                 self._commit(before + name[:NAME_PREFIX], calls.named(name, NAME_PREFIX))
                 self.mentions[before + name[:NAME_PREFIX]] = mention
+
+    def _by_first_letter(self, before: str) -> None:
+        for name in self._calls.arguments:
+            self._commit(before + name[:1], self._calls.named(name, 1))
+        self._undeclared += [before + first for first in _NAME_STARTS]
 
     def _mention(self) -> str:
         """The rest of a word that no arguments follow, and then free text."""

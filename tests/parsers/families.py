@@ -1,6 +1,9 @@
 """The formats that tests run on: the built-in ones, and files for the keys that those lack."""
 
+import os
+
 from toolwire.parsers import build_format, format_names, load_format
+from toolwire.parsers.patterns import Slot, solid
 
 TAGS = {"values": "tags"}
 FILES = {
@@ -30,6 +33,18 @@ FILES = {
         "parameter": "<{key}>{value}</{key}>\n",
         "separator": "\n",
     },
+    "headings": TAGS
+    | {
+        "call": "<|call|>{name}\n{arguments}<|end|>",
+        "parameter": "#### {key}\n{value}\n",
+    },
+    "typed": TAGS
+    | {
+        "call": "<f>{name}\n{arguments}</f>",
+        "parameter": "<arg>\n<k>{key}</k><t>{type}</t>\n<v>{value}</v>\n</arg>\n",
+        "type_names": {"string": "str", "integer": "int"},
+    },
+    "named-json": {"section": "<uses>\n{calls}\n</uses>", "call": "<{name}>{arguments}</{name}>"},
     "sorted": {
         "call": "<act>{object}</act id={id}>",
         "object": '{"input": {arguments}, "kind": "tool", "n": {number}, "tool": "{name}"}',
@@ -47,3 +62,34 @@ EXAMPLES = {
 }
 BUILT_IN = {name: load_format(name) for name in format_names()}
 FORMATS = BUILT_IN | EXAMPLES
+
+
+def traits(format):
+    """What sets a format's syntax apart, whatever its markers are."""
+    found = {("prose", format.reasoning_anywhere, bool(format.answer))}
+    for d in format.dialects:
+        slots = tuple(p.name for p in (*d.lead, *d.tail) if isinstance(p, Slot))
+        name_first = Slot("name") in solid(d.lead)[:2]
+        found |= {("slots", slots, d.in_object), ("ends", d.in_object, bool(d.tail), bool(d.end))}
+        found |= {("values", d.values, d.strings, d.python_values, bool(d.item_key))}
+        found |= {("start", d.at_start, d.declared_only, name_first, d.opener_in_prompt)}
+        found |= {("object", d.envelope.name_key is None, len(d.envelope.members) > 2)}
+        for form in d.parameters:
+            slots = tuple(part.name for part in form.head if isinstance(part, Slot))
+            found.add(("form", slots, bool(form.before), form.has_telling_opener, form.repeats_key))
+    return found
+
+
+def covering(formats):
+    """Few formats that together have every trait. A format with a new one joins by itself."""
+    left, chosen = {name: traits(format) for name, format in formats.items()}, {}
+    name = "hermes"
+    while left[name]:
+        chosen[name] = formats[name]
+        left = {other: rest - left[name] for other, rest in left.items()}
+        name = max(left, key=lambda other: len(left[other]))
+    return chosen
+
+
+VARIED = FORMATS if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else covering(FORMATS)
+"""For the slow tests. Many formats differ only in their markers."""

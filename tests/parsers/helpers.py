@@ -1,8 +1,8 @@
 import json
 
 from toolwire.parsers import Arguments, Parser, Reasoning, Text
-from toolwire.parsers.patterns import Markup
-from toolwire.parsers.tagged import followers
+from toolwire.parsers.patterns import Markup, opener
+from toolwire.parsers.value_ends import followers
 
 
 def events_of(format, pieces, tools=None, in_reasoning=False, cut=False, **options):
@@ -24,12 +24,21 @@ def summary(reply):
     return {"content": reply.content, "reasoning": reply.reasoning, "tool_calls": calls}
 
 
-def ends_early(dialect, value):
-    """Tags have no escapes, so no value can hold its closer followed by the next tag."""
+def ends_early(dialect, value, key="", keys=()):
+    """Raw tags have no escapes, so no value can hold its closer followed by the next tag."""
+    if not dialect.parameters or dialect.strings in ("json", "cdata"):
+        return False
+    if not dialect.is_closed and str(value).endswith("\n"):
+        return True
     text = "".join(value.split()) if isinstance(value, str) else repr(value)
     text = "".join(f"{text}{json.dumps(value, ensure_ascii=False)}".split())
-    closers = [closer for form in dialect.parameters for closer in form.closer.spellings]
-    return any("".join(f"{a}{b}".split()) in text for a in closers for b in followers(dialect))
+    form = dialect.parameters[0]
+    if form.any_closer:
+        return any(tag in text for tag in (*form.any_closer, *opener(form.head)))
+    closers = [closer for form in dialect.parameters for closer in form.closers(key)] or [""]
+    following = [*followers(dialect), *(() if form.has_telling_opener else keys)]
+    following += filter(str.strip, [dialect.parameter_separator])
+    return any("".join(f"{a}{b}".split()) in text for a in closers for b in following)
 
 
 def markers(format):
@@ -41,4 +50,4 @@ def markers(format):
         patterns += [(*form.head, form.closer) for form in dialect.parameters]
         patterns += [(Markup("", (dialect.quote,)),)] * (dialect.values == "gemma")
     parts = (part for pattern in patterns for part in pattern if isinstance(part, Markup))
-    return sorted({spelling for part in parts for spelling in part.spellings})
+    return sorted({s.replace("{key}", "a") for part in parts for s in part.spellings})

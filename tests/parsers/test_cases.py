@@ -2,9 +2,11 @@ import pytest
 
 from tests.kit import cases
 from tests.parsers.helpers import events_of, summary
-from toolwire.parsers import fold, load_format
+from toolwire.parsers import fold, format_names, load_format
 
-CASES = cases.load("well-formed", "from-reports", "from-reports-2", "further-reports", "admitted")
+CASES = cases.load(
+    "well-formed", "from-reports", "from-reports-2", "further-reports", "admitted", "more-families"
+)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
@@ -20,3 +22,7 @@ def test_case(case, chunk):
     )
     got = summary(fold(events))
     assert cases.same_json(got, case["expect"]), got
+
+
+def test_every_built_in_format_has_cases():
+    assert set(format_names()) == {case["family"] for case in CASES}

@@ -56,6 +56,6 @@ def test_prose_is_no_fault(family, text):
 
 
 def test_whole_and_cut_calls_are_no_faults():
-    for case in cases.load("well-formed"):
+    for case in cases.load("well-formed", "more-families"):
         found = faults(case["family"], case["output"], case["tools"], case["finish"] == "length")
         assert found == [], case["id"]

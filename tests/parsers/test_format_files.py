@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.parsers.families import FORMATS
 from toolwire.parsers import (
     FormatError,
     build_format,
@@ -88,9 +89,10 @@ def test_a_file_as_windows_saves_it(tmp_path):
     assert load_format(path).dialects == build_format(KEYS).dialects
 
 
-@pytest.mark.parametrize("name", format_names())
+@pytest.mark.parametrize("name", FORMATS)
 def test_a_dumped_format_loads_as_an_equal_one(name):
-    format = load_format(name)
+    """Loading also tries the format out, which is skipped for a built-in one."""
+    format = FORMATS[name]
     for one in format, format.preferring(format.dialects[-1]):
         assert read_format(dump_format(one), name) == one
 

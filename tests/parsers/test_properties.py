@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.kit.cases import same_json
+from tests.parsers.families import VARIED
 from tests.parsers.helpers import ends_early, events_of, markers
 from toolwire.parsers import (
     Arguments,
@@ -20,16 +21,13 @@ from toolwire.parsers import (
     Reasoning,
     Text,
     fold,
-    format_names,
-    load_format,
     parse,
     write_calls,
 )
 from toolwire.parsers.patterns import write_pattern
 from toolwire.parsers.schema import type_of
 
-FAMILIES = [load_format(name) for name in format_names()]
-pytestmark = pytest.mark.parametrize("family", FAMILIES, ids=format_names())
+pytestmark = pytest.mark.parametrize("family", VARIED.values(), ids=list(VARIED))
 ROUNDS = settings().max_examples // 4
 per_family = settings(max_examples=ROUNDS)
 
@@ -63,8 +61,11 @@ def arguments_by_name(format):
         strings | numbers | st.booleans() | st.none(),
         lambda inner: st.lists(inner, max_size=3) | st.dictionaries(strings, inner, max_size=3),
         max_leaves=4,
-    ).filter(lambda value: not ends_early(dialect, value))
-    return st.dictionaries(NAMES, st.dictionaries(KEYS, values, max_size=3), min_size=1, max_size=3)
+    )
+    arguments = st.dictionaries(KEYS, values, max_size=3).filter(
+        lambda drawn: not any(ends_early(dialect, drawn[key], key, drawn) for key in drawn)
+    )
+    return st.dictionaries(NAMES, arguments, min_size=1, max_size=3)
 
 
 def draw_calls(data, format):
@@ -107,7 +108,7 @@ def test_written_calls_are_read_back(family, data):
     format = any_dialect(data, family)
     calls, tools = draw_calls(data, format)
     before = "" if format.dialects[0].at_start else data.draw(st.sampled_from(["", "Before.\n"]))
-    after = data.draw(st.sampled_from(["", "\n", "\nAfter."]))
+    after = data.draw(st.sampled_from(["", "\n", "\nAfter."])) * format.dialects[0].is_closed
     reply = parse(before + write_calls(format, calls) + after, format, tools)
     assert same_calls(reply.calls, calls)
     assert (reply.content or "").split() == (before + after).split()
@@ -137,13 +138,14 @@ def check_a_cut(family, data):
     end = data.draw(st.integers(0, len(text)))
     reply = parse(text[:end], format, tools, cut=True)
     assert same_calls(reply.calls, calls[: len(reply.calls)])
-    assert len(reply.calls) >= sum(
-        len(write_calls(format, calls[: n + 1])) <= end for n in range(len(calls))
-    )
+    written = sum(len(write_calls(format, calls[: n + 1])) < end for n in range(len(calls)))
+    # Only what follows it shows that a call without a closer is whole.
+    assert len(reply.calls) >= written - (not format.dialects[0].is_closed)
     if format.dialects[0].declared_only and not reply.calls:
         return []  # Until a declared name shows, what has no marker is text.
     lead = write_pattern(format.dialects[0].lead, {"name": calls[0].name})
-    assert lead.startswith(reply.content or "")
+    leaked = reply.content or ""
+    assert lead.startswith(leaked) or any(s.startswith(leaked) for s in format.call_openers)
     return ["leak"]
 
 
@@ -199,7 +201,11 @@ def squeezed(marker):
 
 def test_arguments_are_a_json_prefix_that_closes_only_in_a_whole_call(family):
     met = count_checks(functools.partial(check_arguments, family))
-    assert min(met["whole"], met["unfinished"]) >= ROUNDS / 3
+    waits_for_name = (
+        family.dialects[0].envelope.members[0][1] == "{arguments}"
+        and family.dialects[0].envelope.name_key
+    )
+    assert min(met["whole"], ROUNDS if waits_for_name else met["unfinished"]) >= ROUNDS / 3
 
 
 def check_arguments(family, data):
@@ -231,11 +237,15 @@ def check_arguments(family, data):
 def test_nesting_past_the_limit_is_refused_cleanly(family, depth):
     nested = "[" * (depth - 1) + "]" * (depth - 1)
     text = write_calls(family, [Call("a", '{"deep": [7]}')]).replace("[7]", nested)
+    if nested not in text:
+        pytest.skip("its lists are elements, whose limit test_syntaxes.py checks")
     reply = fold(events_of(family, re.findall("(?s).{1,9}", text), SAMPLE_TOOLS))
     calls = [replace(call, raw="", id=None) for call in reply.calls]
     if depth == 100:
         assert calls == [Call("a", f'{{"deep": {nested}}}')]
-    elif family.dialects[0].values == "tags":
+    elif family.dialects[0].values == "tags" and family.dialects[0].strings != "json":
         assert calls == [Call("a", f'{{"deep": "{nested}"}}')]
     else:
-        assert (calls, reply.content) == ([], text)
+        dropped = tuple(map(write_pattern, family.ignore))
+        assert calls == []
+        assert reply.content in (text, *map(text.removesuffix, dropped))

@@ -1,4 +1,7 @@
-"""Real xgrammar over a small vocabulary: every byte, the format's markers, and some longer runs."""
+"""Grammars over a small vocabulary: every byte, the format's markers, and some longer runs.
+
+They run on our own matcher, with xgrammar beside it as the reference.
+"""
 
 import functools
 import itertools
@@ -8,13 +11,13 @@ import random
 import jsonschema
 import xgrammar
 
-from toolwire.parsers import Call, build_format, load_format, parse, write_calls
-from toolwire.parsers.grammar import Demands, structural_tag
+from tests.parsers import families
+from toolwire.models.engines.masks.matchers import Matchers
+from toolwire.parsers import Call, parse, write_calls
+from toolwire.parsers.grammar import Demands, OwnTag, structural_tag
 from toolwire.parsers.patterns import Markup, write_pattern
-from toolwire.parsers.registry import format_names
 
-CUSTOM = build_format({"version": 1, "name": "custom", "call": "@@call {name} {arguments} @@end"})
-FORMATS = {name: load_format(name) for name in format_names()} | {"custom": CUSTOM}
+FORMATS = families.VARIED
 NOTATIONS = ["hermes", "lfm2", "gemma", "qwen-xml", "seed-oss", "deepseek-dsml"]
 """One format for each way to write a value."""
 
@@ -25,9 +28,9 @@ _CROSSING += [" the", " a", "12", "```", "```json\n", "é", "🙂", '\\"', "\\n"
 
 class Grammar:
     def __init__(self, format, schemas=None, **demands):
-        self.format = FORMATS[format] if isinstance(format, str) else format
+        self.format = families.FORMATS[format] if isinstance(format, str) else format
         self.demands = Demands(schemas or {}, **demands)
-        self.tokens, compiler = _vocabulary(self.format)
+        self.tokens, compiler, self._matchers = _vocabulary(self.format)
         self.tag = structural_tag(self.format, self.demands)
         self.compiled = compiler.compile_structural_tag(self.tag)
         self._mask = xgrammar.allocate_token_bitmask(1, len(self.tokens) + 1)
@@ -36,12 +39,13 @@ class Grammar:
 
     def accepts(self, text):
         """Whether the masks let a model write this text, in its longest tokens, and then stop."""
-        matcher = xgrammar.GrammarMatcher(self.compiled)
-        for token in self._encode(text):
-            if not self._allowed(matcher) >> token & 1:
+        matchers = self._start()
+        for token in *self._encode(text), len(self.tokens):
+            is_allowed = bool(self._allowed(matchers[0]) >> token & 1)
+            assert all(matcher.accept_token(token) == is_allowed for matcher in matchers), text
+            if not is_allowed:
                 return False
-            assert matcher.accept_token(token), "the mask allowed a token that is then refused"
-        return bool(self._allowed(matcher) >> len(self.tokens) & 1)
+        return True
 
     def accepts_call(self, name, arguments):
         return self.accepts(self.write((name, arguments)))
@@ -54,10 +58,12 @@ class Grammar:
 
         None if it has not stopped within the limit.
         """
-        chance, matcher = random.Random(seed), xgrammar.GrammarMatcher(self.compiled)
+        chance, matchers = random.Random(seed), self._start()
         wishes, written, end = self._encode(intended), [], len(self.tokens)
         for _ in range(limit):
-            allowed = self._allowed(matcher)
+            allowed = self._allowed(matchers[0])
+            if self.format.name in NOTATIONS:
+                assert self._allowed(matchers[-1]) == allowed, b"".join(written)
             assert allowed, f"no way on after {b''.join(written)}"
             if wishes and allowed >> wishes[0] & 1:
                 token = wishes.pop(0)
@@ -67,7 +73,7 @@ class Grammar:
                 wishes = []
                 options, sums = self._options(allowed)
                 token = chance.choices(options, cum_weights=sums)[0]
-            assert matcher.accept_token(token)
+            assert all(matcher.accept_token(token) for matcher in matchers)
             written.append(self.tokens[token])
         return None
 
@@ -86,6 +92,11 @@ class Grammar:
             assert name in self.demands.schemas, text
             assert fits(arguments, self.demands.schemas[name]), text
         return calls
+
+    def _start(self):
+        """The matcher that a server would use, and then the reference if that is another."""
+        own = [self._matchers.matcher(self.tag, [])] if isinstance(self.tag, OwnTag) else []
+        return [*own, xgrammar.GrammarMatcher(self.compiled)]
 
     def _find_options(self, allowed):
         """All that is allowed, but no tag that would end a value inside a quoted string of it."""
@@ -144,7 +155,7 @@ def markers(format):
         patterns += [(*one.head, one.closer) for one in dialect.parameters]
         found += [dialect.quote] if dialect.values == "gemma" else []
     found += [part.written for pattern in patterns for part in pattern if isinstance(part, Markup)]
-    return sorted({marker for marker in found if len(marker) > 2})
+    return sorted({m for marker in found for m in marker.split("{key}") if len(m) > 2})
 
 
 def thinking(format, text, opened=False):
@@ -164,4 +175,5 @@ def _vocabulary(format):
     tokens = [bytes([byte]) for byte in range(1, 256)]
     tokens += [text.encode() for text in (*_CROSSING, *markers(format))]
     info = xgrammar.TokenizerInfo([*tokens, b"<stop>"], stop_token_ids=[len(tokens)])
-    return tokens, xgrammar.GrammarCompiler(info, max_threads=1, cache_enabled=False)
+    options = {"max_threads": 1, "cache_enabled": False, "enable_dynamic_compilation": True}
+    return tokens, xgrammar.GrammarCompiler(info, **options), Matchers(info)

@@ -61,6 +61,7 @@ def test_reasoning_before_a_forced_call_is_free_and_cannot_replace_it(family):
     ]
     example = f"Like this:\n```\n{one.write(INVALID_CALL)}\n```\n"
     quoted = [f"It ends at `{closers[0]}`.", f"So `a{closers[0]}`, ``b`` and ` it is"]
+    example = "" if closers[0] in example else example  # That would end the reasoning.
     for thought in [*mentions, example, "Unclosed:\n```python\nx", *quoted]:
         text = thinking(one.format, thought, opened=True) + one.write(CALL)
         assert one.accepts(text), text

@@ -1,0 +1,76 @@
+"""Every parser name of vLLM's and SGLang's has a format, and vLLM reads the cases as we do."""
+
+import ast
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from toolwire.parsers import FormatError, load_format
+from toolwire.parsers.registry import MODEL_PARSERS, NeedsModel, format_for_parser, parser_names
+
+SGLANG = {
+    "apertus": "apertus2509",
+    "cohere": "cohere_command4",
+    "deepseek-dsml": "deepseekv32 deepseekv4 deepseekv41",
+    "deepseek-v3": "deepseekv3",
+    "deepseek-v31": "deepseekv31",
+    "ernie55": "ernie55",
+    "gigachat35": "gigachat35 gigachat4",
+    "glm": "glm flint spark25",
+    "harmony": "gpt-oss",
+    "hermes": "qwen qwen25 trinity",
+    "hy3": "hunyuan",
+    "internlm": "interns1",
+    "iquest": "iquest_q1",
+    "llama-json": "llama3",
+    "minimax": "minimax-m2",
+    "minimax-m3": "minimax-m3",
+    "qwen-xml": "nanbeige",
+    "xing4": "xing4_0",
+}
+
+
+def registered_in_vllm(package):
+    """The keys of its table of parsers, read from the source because importing vLLM is slow."""
+    source = Path(find_spec("vllm").origin).parent / package / "__init__.py"
+    tables = (
+        node for node in ast.walk(ast.parse(source.read_text())) if isinstance(node, ast.Dict)
+    )
+    return {key.value for key in max(tables, key=lambda table: len(table.keys)).keys}
+
+
+@pytest.mark.parametrize(
+    ("kind", "package", "least"), [("tool", "tool_parsers", 61), ("reasoning", "reasoning", 44)]
+)
+def test_every_name_of_vllm_s_is_known(kind, package, least):
+    names = registered_in_vllm(package)
+    assert len(names) >= least
+    assert names - set(parser_names(kind)) == set()
+    for name in names - set(MODEL_PARSERS):
+        assert name in getattr(format_for_parser(name, kind), f"{kind}_parsers")
+        assert load_format(name)
+
+
+def test_every_name_of_sglang_s_is_known():
+    for format, names in SGLANG.items():
+        for name in names.split():
+            assert format_for_parser(name, "tool").name == load_format(name).name == format
+
+
+@pytest.mark.parametrize("name", MODEL_PARSERS)
+def test_a_name_for_the_checkpoint_s_own_description_needs_a_model(name):
+    with pytest.raises(NeedsModel, match=f"{name} needs a model"):
+        load_format(name)
+
+
+def test_a_file_goes_before_a_parser_s_name_but_a_folder_does_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("openai").write_text('version = 1\nname = "mine"\ncall = "@{object}"')
+    Path("qwen").mkdir()
+    assert (load_format("openai").name, load_format("qwen").name) == ("mine", "hermes")
+
+
+def test_a_misspelt_name_gets_a_hint():
+    with pytest.raises(FormatError, match="did you mean minimax_m3"):
+        format_for_parser("minimax_m33", "tool")
