@@ -14,7 +14,7 @@ from toolwire.parsers.quotations import Quotations
 from toolwire.parsers.runs import RunReader
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.source import SPACE, Reading, Source, marker_finder
-from toolwire.parsers.spec import Format
+from toolwire.parsers.spec import Enclosure, Format
 
 AFTER_REASONING = "\n\n"
 """As much of this as follows reasoning is no part of an exact answer."""
@@ -80,6 +80,11 @@ class Parser:
     def faults(self) -> list[Fault]:
         """The places so far where text began like a call and broke. A cut call is not one."""
         return list(self._runs.faults)
+
+    @property
+    def open_reasoning(self) -> Enclosure | None:
+        """The block of reasoning in which the output so far ends."""
+        return self._prose.open_blocks[0] if self._prose.open_blocks else None
 
     def _read(self) -> Reading[None]:
         source, finder = self._source, _finder(self._format, self._is_json)

@@ -94,7 +94,8 @@ class TaggedArguments:
             more = self.rules.add(
                 f"{self.tags.separator} {self._member(self.dialect.item_key, others)}"
             )
-            body = f"{more}{{{max(least - len(items), 0)},{'' if most is None else most - len(items)}}}"
+            limit = "" if most is None else most - len(items)
+            body = f"{more}{{{max(least - len(items), 0)},{limit}}}"
         for position, item in reversed(list(enumerate(items))):
             body = f"{self.tags.separator if position else ''} {item} {body}"
             body = self.rules.add(body if position < least else optional(body))
