@@ -4,24 +4,32 @@ import argparse
 import textwrap
 
 from toolwire.cli import UsageError
+from toolwire.cli.printing import harmless
 from toolwire.parsers import Call, FormatError, format_names, load_format, write_calls
 
 SAMPLE = Call("dim_lamp", '{"room": "attic", "level": 40}')
 
 
 def main(argv: list[str]) -> int:
-    argparse.ArgumentParser(
+    parser = argparse.ArgumentParser(
         prog="toolwire formats", description="List the tool languages, each with a sample call."
-    ).parse_args(argv)
+    )
+    parser.add_argument(
+        "chosen",
+        nargs="*",
+        default=[],
+        metavar="NAME|FILE",
+        help="show only these; a parser's name will do",
+    )
     faults = []
-    for name in format_names():
+    for name in parser.parse_args(argv).chosen or format_names():
         try:
             format = load_format(name)
         except FormatError as error:
             faults.append(str(error))
             continue
-        print(f"{name}: {format.models}" if format.models else name)
-        print(textwrap.indent(write_calls(format, [SAMPLE]), "    "), end="\n\n")
+        print(harmless(f"{format.name}: {format.models}" if format.models else format.name))
+        print(textwrap.indent(harmless(write_calls(format, [SAMPLE])), "    "), end="\n\n")
     if faults:
-        raise UsageError("; ".join(faults))
+        raise UsageError(harmless("; ".join(faults)))
     return 0

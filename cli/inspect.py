@@ -1,18 +1,29 @@
 """`toolwire inspect`: show how a model's prompts are made, without loading its weights."""
 
 import argparse
+import logging
 import textwrap
 from collections.abc import Iterator
 
 from toolwire.cli import UsageError, values
 from toolwire.cli.formats import SAMPLE
-from toolwire.cli.printing import harmless
+from toolwire.cli.model_flags import (
+    SOURCE_FLAGS,
+    add_format_flags,
+    as_usage_errors,
+    checkpoint_of,
+    detected,
+    doubts,
+    named_format,
+)
+from toolwire.cli.printing import harmless, print_exactly, remark
+from toolwire.models.loading.detection import prompt_builder
+from toolwire.models.options import ModelOptions
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.request.conversation import Conversation, Message, OfferedTool, PastCall
-from toolwire.models.request.errors import LoadError, RequestError
 from toolwire.models.request.trace import Trace
-from toolwire.parsers import FormatError, load_format, write_calls
+from toolwire.parsers import dump_format, write_calls
 
 _PROPERTIES = {
     "room": {"type": "string", "description": "Where the lamp is."},
@@ -32,11 +43,16 @@ _CONVERSATION = Conversation(
 
 def main(argv: list[str]) -> int:
     flags, others = _parser().parse_known_args(argv)
-    try:
-        for line in _report(flags, others):
-            print(harmless(line))
-    except (FormatError, LoadError, RequestError) as error:
-        raise UsageError(harmless(str(error))) from None
+    if flags.dialect and flags.request is None:
+        raise UsageError("--dialect needs --request")
+    with as_usage_errors():
+        if flags.print_format:
+            _print_format(flags, others)
+        elif flags.request is not None:
+            _print_prompts(flags, others)
+        else:
+            for line in _report(flags, others):
+                print(harmless(line))
     return 0
 
 
@@ -44,31 +60,61 @@ def _parser() -> argparse.ArgumentParser:
     parser = values.FlagParser(
         prog="toolwire inspect",
         description="Show a model's tool language and how its prompts are made. Loads no weights.",
-        epilog="As for serve, --tokenizer, --revision, --tokenizer-revision, --download-dir, "
-        "--hf-token and --trust-remote-code say where the model's files come from.",
+        epilog=SOURCE_FLAGS,
         allow_abbrev=False,
     )
-    add = parser.add_argument
-    add("model", metavar="MODEL", help="a Hugging Face id or a folder")
-    add("--format", metavar="NAME|FILE", help="the tool language, if not the detected one")
-    add("--chat-template", metavar="FILE", help="a Jinja template in place of the model's own")
-    add("--default-chat-template-kwargs", type=values.json_object, default={}, metavar="JSON")
+    parser.add_argument("model", metavar="MODEL", help="a Hugging Face id or a folder")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--print-format", action="store_true", help="print only the format, as a file to edit")
+    add("--request", metavar="FILE", help="print only this body's prompt; - is standard input")
+    parser.add_argument(
+        "--dialect",
+        choices=["chat", "responses", "messages", "completions"],
+        help="how to read the request (default: as its fields suggest)",
+    )
+    add_format_flags(parser)
     return parser
 
 
-def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
-    # These import transformers, which takes seconds.
-    from toolwire.models.loading.checkpoint import load_checkpoint, read_source_flags
-    from toolwire.models.loading.detection import detect, prompt_builder
+def _print_format(flags: argparse.Namespace, others: list[str]) -> None:
+    detection = detected(flags, others)[1]
+    for doubt in doubts(detection):
+        remark("inspect", doubt)
+    print_exactly(dump_format(detection.format))
 
-    if unknown := read_source_flags(others)[1]:
-        raise UsageError(f"{unknown[0]} is not known; see toolwire inspect --help")
+
+def _print_prompts(flags: argparse.Namespace, others: list[str]) -> None:
+    from toolwire.cli.request_file import prompt_of, read_request, weightless_model
+
+    options = ModelOptions(
+        format=named_format(flags),
+        reasoning_parser=flags.reasoning_parser,
+        chat_template_kwargs=flags.default_chat_template_kwargs,
+    )
+    file = read_request(flags.request, flags.dialect)
+    # What a server would log is said below.
+    logging.getLogger("toolwire").addHandler(logging.NullHandler())
+    model = weightless_model(checkpoint_of(flags, others), options)
+    prompts = [prompt_of(model, request) for request in file.requests]
+    for doubt in doubts(model.detection):
+        remark("inspect", doubt)
+    if file.left_out:
+        remark("inspect", f"left out, as by the server: {', '.join(dict.fromkeys(file.left_out))}")
+    for prompt in prompts:
+        for refusal in prompt.refusals:
+            remark("inspect", f"rendered more plainly, since the template refused: {refusal}")
+        remark("inspect", f"read as a {file.dialect} request: {prompt.tokens} prompt tokens")
+        print_exactly(prompt.text + "\n" * (len(prompts) > 1))
+
+
+def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
+    checkpoint, detection = detected(flags, others)
     options = flags.default_chat_template_kwargs
-    given = load_format(flags.format) if flags.format else None
-    checkpoint = load_checkpoint(flags.model, flags.chat_template, others)
-    detection = detect(checkpoint, options, given)
     yield f"Model:      {flags.model}"
     yield f"Format:     {detection.format.name}, because {detection.evidence}"
+    if detection.is_guess:
+        yield "            This is a guess."
+    yield from (f"            {note}" for note in detection.notes)
     if checkpoint.template is None:
         yield "Prompts:    none; chat requests are refused until --chat-template gives a template"
         return
@@ -77,6 +123,7 @@ def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
     yield f"Reasoning:  {_reasoning(builder)}"
     yield "\nA call looks like this:\n"
     yield textwrap.indent(write_calls(detection.format, [SAMPLE]), "    ")
+    yield "\n--print-format prints this format as a file to edit."
     yield "\nWhat the template can render, and what toolwire does where it cannot:\n"
     for feature, works, remedy in _findings(builder.abilities[True]):
         yield f"    {feature:34}{'yes' if works else f'no: {remedy}'}"

@@ -4,15 +4,34 @@ import argparse
 import json
 import re
 import sys
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from rich.cells import cell_len
 
 from toolwire.cli import UsageError
-from toolwire.parsers import Format, FormatError, Parser, Reply, fold, load_format
+from toolwire.cli.model_flags import (
+    SOURCE_FLAGS,
+    add_format_flags,
+    as_usage_errors,
+    detected,
+    doubts,
+    named_format,
+)
+from toolwire.cli.printing import harmless, remark
+from toolwire.parsers import Format, Parser, Reply, fold, load_format
+from toolwire.parsers.faults import Fault
+from toolwire.parsers.registry import NeedsModel, format_for_parser
+
+if TYPE_CHECKING:
+    from toolwire.models.loading.checkpoint import Checkpoint
+    from toolwire.models.loading.detection import Detection
+
+_MOST_FAULTS = 10
+_SHOWN_BEFORE, _SHOWN_AFTER = 50, 25
 
 
-class Sample(BaseModel):
+class RawOutput(BaseModel):
     """One line of `--jsonl`. Other keys, such as a case's id and label, are passed over."""
 
     model_config = ConfigDict(strict=True)
@@ -33,35 +52,82 @@ class Sample(BaseModel):
 
 
 def main(argv: list[str]) -> int:
+    flags, others = _flags(argv)
+    with as_usage_errors():
+        model = detected(flags, others) if flags.model else None
+        format = model[1].format if model else _named(flags)
+    for doubt in doubts(model[1]) if model else ():
+        remark("parse", doubt)
+    if not flags.jsonl:
+        sample = RawOutput(output=_decode(sys.stdin.buffer.read(), "the input"))
+        with as_usage_errors():
+            if model and _goes_on_from_prompt(sample.output, *model, flags):
+                sample.prompt_opens_reasoning = True
+        _answer(sample, format, flags, "")
+        return 0
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        if text := _decode(line, f"line {number}").strip():
+            _answer(_sample(text, f"line {number}"), format, flags, f"input line {number}: ")
+    return 0
+
+
+def _flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(
         prog="toolwire parse",
         description="Read a model's raw output from standard input and print it as JSON.",
+        epilog=SOURCE_FLAGS,
     )
-    parser.add_argument(
-        "--format", required=True, metavar="NAME|FILE", help="see `toolwire formats`"
-    )
-    parser.add_argument(
+    add = parser.add_argument
+    add("--model", help="use the format that serve would choose for this Hugging Face id or folder")
+    add_format_flags(parser)
+    add(
         "--jsonl",
         action="store_true",
         help="read one JSON object a line, with `output` and, if wanted, `tools`, `finish` "
         "and `prompt_opens_reasoning`",
     )
-    parser.add_argument("--chunk", type=int, metavar="N", help="feed N characters at a time")
-    flags = parser.parse_args(argv)
+    add("--prompt-opens-reasoning", action="store_true", help="the output starts inside reasoning")
+    add("--chunk", type=int, metavar="N", help="feed N characters at a time")
+    flags, others = parser.parse_known_args(argv)
     if flags.chunk is not None and flags.chunk < 1:
         parser.error("--chunk must be 1 or more")
+    if not flags.model:
+        if others:
+            parser.error(f"unrecognized arguments: {' '.join(others)}")
+        if flags.chat_template or flags.default_chat_template_kwargs:
+            parser.error("a chat template and its options need --model")
+        if not (flags.format or flags.tool_call_parser or flags.reasoning_parser):
+            parser.error("give --model, --format, --tool-call-parser or --reasoning-parser")
+    return flags, others
+
+
+def _goes_on_from_prompt(
+    text: str, checkpoint: "Checkpoint", detection: "Detection", flags: argparse.Namespace
+) -> bool:
+    """Whether it closes reasoning that the model's prompt opens. A pasted call alone does not."""
+    from toolwire.models.loading.detection import prompt_builder
+    from toolwire.models.prompt.reasoning import markers
+    from toolwire.models.request.conversation import Conversation, Message
+    from toolwire.models.request.trace import Trace
+
+    if not (checkpoint.template and any(end in text for _, end in markers(detection.format))):
+        return False
+    builder = prompt_builder(checkpoint, detection, flags.default_chat_template_kwargs)
+    return builder.render(Conversation([Message("user", "Hi.")]), Trace()).reasoning == "open"
+
+
+def _named(flags: argparse.Namespace) -> Format:
     try:
-        format = load_format(flags.format)
-    except FormatError as error:
-        raise UsageError(str(error)) from None
-    if not flags.jsonl:
-        output = _decode(sys.stdin.buffer.read(), "the input")
-        _print(_parse(Sample(output=output), format, flags.chunk))
-        return 0
-    for number, line in enumerate(sys.stdin.buffer, 1):
-        if text := _decode(line, f"line {number}").strip():
-            _print(_parse(_sample(text, f"line {number}"), format, flags.chunk))
-    return 0
+        given, reasoning = named_format(flags), flags.reasoning_parser
+        format = load_format(given) if isinstance(given, str) else given
+        other = format_for_parser(reasoning, "reasoning") if reasoning else None
+    except NeedsModel as error:
+        raise UsageError(f"{error}; give --model") from None
+    if format and other:
+        from toolwire.models.loading.detection import with_reasoning
+
+        return with_reasoning(format, reasoning)
+    return format or format_for_parser(reasoning, "reasoning")
 
 
 def _decode(data: bytes, where: str) -> str:
@@ -71,7 +137,7 @@ def _decode(data: bytes, where: str) -> str:
         raise UsageError(f"{where} is not UTF-8: {error}") from None
 
 
-def _sample(line: str, where: str) -> Sample:
+def _sample(line: str, where: str) -> RawOutput:
     try:
         fields = json.loads(line)
     except (ValueError, RecursionError) as error:
@@ -79,18 +145,43 @@ def _sample(line: str, where: str) -> Sample:
     if not isinstance(fields, dict):
         raise UsageError(f"{where} is not a JSON object")
     try:
-        return Sample.model_validate(fields)
+        return RawOutput.model_validate(fields)
     except ValidationError as error:
         fault = error.errors()[0]
         raise UsageError(f"{where}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
 
 
-def _parse(sample: Sample, format: Format, chunk: int | None) -> Reply:
-    parser = Parser(format, sample.tools, bool(sample.prompt_opens_reasoning))
-    text = sample.output
-    size = chunk or len(text) or 1
+def _answer(sample: RawOutput, format: Format, flags: argparse.Namespace, where: str) -> None:
+    is_open = sample.prompt_opens_reasoning
+    if is_open is None:
+        is_open = flags.prompt_opens_reasoning or format.starts_in_reasoning
+    parser, text = Parser(format, sample.tools, is_open), sample.output
+    size = flags.chunk or len(text) or 1
     events = [e for at in range(0, len(text), size) for e in parser.feed(text[at : at + size])]
-    return fold(events + parser.finish(cut=sample.finish == "length"))
+    _print(fold(events + parser.finish(cut=sample.finish == "length")))
+    faults = parser.faults
+    for fault in faults[:_MOST_FAULTS]:
+        remark("parse", where + _explained(fault, text))
+    if len(faults) > _MOST_FAULTS:
+        remark("parse", f"{where}{len(faults) - _MOST_FAULTS} more calls break")
+
+
+def _explained(fault: Fault, text: str) -> str:
+    """Where and why, and below that the text with a mark at the place."""
+
+    def place(offset: int) -> str:
+        line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+        return f"line {line}, column {column}"
+
+    def shown(start: int, end: int) -> str:
+        return harmless(text[start:end]).replace("\n", r"\n").replace("\t", r"\t")
+
+    at = fault.offset
+    before, after = shown(max(at - _SHOWN_BEFORE, fault.start), at), shown(at, at + _SHOWN_AFTER)
+    return (
+        f"the call that begins at {place(fault.start)} breaks at {place(at)}: {fault.reason}\n"
+        f"    {before}{after}\n    {' ' * cell_len(before)}^"
+    )
 
 
 def _print(reply: Reply) -> None:

@@ -86,3 +86,15 @@ def test_a_mistake_gets_one_line(inspect, stand_in, words, cause):
 def test_a_folder_that_is_absent_or_empty(inspect, tmp_path):
     assert "neither a folder nor a model" in inspect(tmp_path / "absent", status=2)
     assert "cannot load the tokenizer" in inspect(tmp_path, status=2)
+
+
+def test_the_printed_format_loads_and_changes_nothing(inspect, stand_in, tmp_path, capsys):
+    assert main(["inspect", str(stand_in("qwen-xml")), "--print-format"]) == 0
+    (path := tmp_path / "own.toml").write_text(capsys.readouterr().out)
+    own, given = inspect(stand_in("qwen-xml")), inspect(stand_in("qwen-xml"), "--format", path)
+    assert "Format: qwen-xml, because it was asked for" in given
+    assert given.partition("Prompts:")[2] == own.partition("Prompts:")[2]
+
+
+def test_a_guess_is_called_one(inspect, stand_in):
+    assert "This is a guess." in inspect(stand_in("hermes"), "--chat-template", CHATML)

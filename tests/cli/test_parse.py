@@ -7,8 +7,13 @@ import pytest
 
 from tests.kit import cases
 from toolwire.cli import main
+from toolwire.parsers.registry import MODEL_PARSERS, parser_names
 
 CASES = cases.load("well-formed", "from-reports", "further-reports")
+TAGGED = (
+    "<tool_call>\n<function=dim>\n<parameter=level>\n40\n</parameter>\n</function>\n</tool_call>"
+)
+DIMMED = [{"name": "dim", "arguments": {"level": 40}}]
 CALL = '<tool_call>{"name": "dim", "arguments": %s}</tool_call>'
 
 
@@ -17,7 +22,8 @@ def run(monkeypatch, capsys):
     def run(data, *flags, format="hermes"):
         data = data if isinstance(data, bytes) else data.encode()
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
-        return main(["parse", "--format", format, *flags]), *capsys.readouterr()
+        named = ["--format", format] if format else []
+        return main(["parse", *named, *map(str, flags)]), *capsys.readouterr()
 
     return run
 
@@ -49,6 +55,15 @@ def test_raw_output_without_heavy_imports():
         "reasoning": "Hm.",
         "tool_calls": [{"name": "dim", "arguments": {"level": 40}}],
     }
+
+
+def test_a_reader_that_leaves_gets_no_traceback():
+    words = [sys.executable, "-m", "toolwire.cli", "parse", "--format", "hermes"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(words, **pipes) as process:
+        process.stdout.close()
+        process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
 def test_no_output_is_an_empty_answer(run):
@@ -102,3 +117,89 @@ def test_a_chunk_holds_at_least_one_character(run, capsys):
     with pytest.raises(SystemExit):
         run("", "--chunk", "0")
     assert "--chunk must be 1 or more" in capsys.readouterr().err
+
+
+def test_a_models_format_with_jsonl(run, stand_in):
+    lines = "\n".join(json.dumps(case) for case in CASES if case["family"] == "qwen-xml")
+    by_model = run(lines, "--jsonl", "--model", stand_in("qwen-xml"), format=None)
+    assert by_model[:2] == run(lines, "--jsonl", format="qwen-xml")[:2]
+
+
+def test_raw_output_goes_on_from_the_models_prompt(run, stand_in):
+    flags = (
+        "--model",
+        stand_in("hermes"),
+        "--chat-template",
+        stand_in("qwen-xml") / "chat_template.jinja",
+    )
+    for before, reasoning in ("Hm.\n</think>\n\n", "Hm."), ("", None):
+        status, out, remarks = run(before + TAGGED, *flags, format=None)
+        assert (status, remarks) == (0, "")
+        assert json.loads(out) == {"content": None, "reasoning": reasoning, "tool_calls": DIMMED}
+
+
+def test_a_guess_is_called_one(run, stand_in):
+    flags = "--model", stand_in("hermes"), "--chat-template", "{{ messages[-1].content }}"
+    assert "the format hermes is a guess" in run("", *flags, format=None)[2]
+
+
+@pytest.mark.parametrize(
+    ("flag", "kind"),
+    [("--tool-call-parser", "tool"), ("--reasoning-parser", "reasoning"), ("--format", "tool")],
+)
+def test_every_parser_name(run, flag, kind):
+    for name in parser_names(kind):
+        status, _, complaint = run("", flag, name, format=None)
+        needs_model = name in MODEL_PARSERS
+        assert (status, "give --model" in complaint) == (2 * needs_model, needs_model), name
+
+
+def test_one_familys_calls_with_anothers_reasoning(run):
+    flags = "--tool-call-parser", "qwen3_coder", "--reasoning-parser", "mistral"
+    out = run(f"[THINK]Hm.[/THINK]{TAGGED}", *flags, format=None)[1]
+    assert json.loads(out) == {"content": None, "reasoning": "Hm.", "tool_calls": DIMMED}
+
+
+def test_output_that_starts_inside_reasoning(run):
+    assert json.loads(run("Hm.", "--prompt-opens-reasoning")[1])["reasoning"] == "Hm."
+
+
+def test_a_format_whose_reasoning_has_no_opener(run, tmp_path):
+    own = 'version = 1\nname = "own"\ncall = "<do>{object}</do>"\nreasoning = ["{text}<done>"]'
+    (path := tmp_path / "own.toml").write_text(own)
+    assert json.loads(run("Hm.<done>Yes.", format=str(path))[1])["reasoning"] == "Hm."
+
+
+def test_a_broken_call_is_explained(run):
+    text = "On it.\n" + CALL % '{"潮": 40 \x1b}'
+    status, out, remarks = run(text)
+    assert (status, json.loads(out)["content"]) == (0, text)
+    said, line, mark = remarks.splitlines()
+    assert "begins at line 2, column 1 breaks at line 2, column 50: expected ',' or '}'" in said
+    assert line.index("\\x1b") + 1 == mark.index("^")  # One character is two columns wide.
+    assert run(text, "--chunk", "1")[2] == remarks
+
+
+def test_broken_calls_in_lines(run):
+    broken = CALL % "{oops}"
+    lines = [{"output": CALL % "{}"}, {"output": broken * 12}]
+    lines.append({"output": '<tool_call>{"name": "dim", "argu', "finish": "length"})
+    status, out, remarks = run("\n".join(map(json.dumps, lines)), "--jsonl")
+    assert (status, len(out.splitlines())) == (0, 3)
+    assert remarks.count("parse: ") == remarks.count("parse: input line 2: ") == 11
+    assert remarks.endswith("2 more calls break\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "give --model, --format"),
+        (["--format", "hermes", "--tool-call-parser", "hermes"], "not allowed with"),
+        (["--format", "hermes", "--chat-template", "own.jinja"], "need --model"),
+        (["--format", "hermes", "--revision", "main"], "unrecognized arguments: --revision"),
+    ],
+)
+def test_flags_that_do_not_go_together(run, capsys, flags, cause):
+    with pytest.raises(SystemExit):
+        run("", *flags, format=None)
+    assert cause in capsys.readouterr().err
