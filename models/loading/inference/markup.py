@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 
 _SHAPES = (
-    r"<[^<>\n]{1,120}>",
+    r"<<[^<>\n]{1,120}>>|<[^<>\n]{1,120}>",
     r"\[[/|\w][^\[\]\n{}(\"]{0,60}\]",
     r"[⟦⟪⟨«‹【〔〖「『〈《][^\n]{1,60}?[⟧⟫⟩»›】〕〗」』〉》]",
     r"(?P<sign>[@#$%§¤~^*!]+)/?\w+(?:(?P=sign)(?!\w))?",
 )
 _WORD = re.compile(r"\w+")
-_BRACKETED = re.compile(r"([<\[⟦⟪⟨«【]\|?)(/?)(.+)")
+_BRACKETED = re.compile(r"([<\[⟦⟪⟨«【]+\|?)(/?)(.+)")
 
 
 class Markers:
@@ -95,8 +95,10 @@ def is_telling(markup: str) -> bool:
     return bool(has_punctuation) and any(map(str.isalpha, markup))
 
 
-def likeness(one: str, other: str) -> float:
-    return SequenceMatcher(None, one, other).ratio()
+def are_alike(one: str, other: str) -> bool:
+    """Whether two markers share most of their names, as an opener and its closer do."""
+    names = (" ".join(_WORD.findall(marker)) for marker in (one, other))
+    return SequenceMatcher(None, *names).ratio() > 0.5
 
 
 def mirrored(tag: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from toolwire.models.loading.inference.markup import is_telling, likeness, mirrored
+from toolwire.models.loading.inference.markup import are_alike, is_telling, mirrored
 from toolwire.models.loading.inference.stage import (
     CALLS,
     IDS,
@@ -24,7 +24,6 @@ Pair = tuple[str, str]
 _CALL_WORD = re.compile("|".join([NAMES[0], IDS[0], KEYS[0]]))
 _SPLIT_AT = re.compile(r"""split\(\s*(?:'([^'\\]{3,60})'|"([^"\\]{3,60})")""")
 _PLAIN_TAG = re.compile(r"</?[\w:.-]+>")
-_ALIKE = 0.6
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class ProseLearner:
             turn = turn.removeprefix(self._beside).lstrip()
             closer = self._markers.units(turn)[0] if turn else ""
             rest = turn.removeprefix(closer).lstrip()
-            return rest if likeness(closer, self._beside) > _ALIKE and rest[:1] in "{[" else turn
+            return rest if are_alike(closer, self._beside) and rest[:1] in "{[" else turn
         return turn
 
     def learn(self) -> Prose:
@@ -181,7 +180,7 @@ class ProseLearner:
             return stage.prefill
         last = "".join(self._markers.units(stage.header)[-1:])
         is_switched = any(last not in other.prompt for other in self._stages)
-        return last if is_switched or likeness(last, closer) > _ALIKE else ""
+        return last if is_switched or are_alike(last, closer) else ""
 
     def _stripped_at(self) -> str:
         """The marker up to which the template cuts the text of an earlier turn."""
@@ -229,5 +228,5 @@ class ProseLearner:
         )
         tags = (tag for prompt in prompts for tag in self._markers.units(prompt)[-1:])
         for tag in dict.fromkeys(tags):
-            if tag not in pair and likeness(tag, pair[0]) > _ALIKE and "/" not in tag:
+            if tag not in pair and are_alike(tag, pair[0]) and "/" not in tag:
                 yield tag, mirrored(tag)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from toolwire.models.loading.inference.markup import Markers, is_telling, likeness
+from toolwire.models.loading.inference.markup import Markers, are_alike, is_telling
 from toolwire.models.loading.inference.stage import (
     CALLS,
     IDS,
@@ -141,7 +141,7 @@ class Turns:
             return tuple(stops)
         if known := [stop for stop in call_ending if stop in self.tokens.stops]:
             return (*stops, known[0])
-        if call_ending and not (is_left_open or self._is_closer(call_ending[-1], stops)):
+        if call_ending and not (is_left_open or self._is_closer(call_ending)):
             return (*stops, call_ending[-1])
         return tuple(dict.fromkeys([*stops, *self._next_marker(*self._calling, ())]))
 
@@ -158,12 +158,11 @@ class Turns:
         first = [m for m in self._possible_stops(further)[:1] if further.startswith(m) or not last]
         return [marker for marker in first if any(marker in group for group in known)]
 
-    def _is_closer(self, marker: str, stops: Sequence[str]) -> bool:
-        """Whether the last marker after calls is more like their section's opener than a stop."""
+    def _is_closer(self, ending: Sequence[str]) -> bool:
+        """Whether the only marker after calls matches the opener of their section."""
         calls = CALLS if self.shows_several else CALLS[:1]
         turn = self.main.after_header(self.main.showing(said(calls=calls), *VALUES))
         before, _, later = turn.partition(VALUES[0])
         elsewhere = later + self.main.prompt + self.main.whole(said(TEXT, THOUGHT))
         openers = [opener for opener in self.markers.all_in(before) if opener not in elsewhere]
-        like_stop = max((likeness(marker, stop) for stop in stops), default=0)
-        return any(likeness(marker, opener) > like_stop for opener in openers)
+        return len(ending) == 1 and any(are_alike(ending[0], opener) for opener in openers)
