@@ -2,10 +2,11 @@
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from toolwire.models.request.conversation import Json
+from toolwire.models.request.conversation import Effort, Json
+from toolwire.models.request.request import Request
 from toolwire.parsers import Format, OutputParser
 
 EngineName = Literal["auto", "vllm", "transformers"]
@@ -36,11 +37,28 @@ class ModelOptions:
     tool_strict_level: StrictLevel = "parameter"
     encoding_cache_mb: int = 384
     turn_cache_mb: int = 64
+    allowed_media_domains: Sequence[str] = ()
+    allowed_local_media_path: str = ""
+    max_image_mb: int = 20
+    max_image_pixels: int = 80_000_000
+    exclude_tools_when_tool_choice_none: bool = False
+    reasoning_effort_map: Mapping[str, Effort] = field(default_factory=dict)
+    return_tokens_as_token_ids: bool = False
 
     @property
     def history_cache_bytes(self) -> int:
         """For each of a history's four forms: messages, pieces, prompt and block hashes."""
         return (self.encoding_cache_mb << 20) // 4
+
+    def applied_to(self, request: Request) -> Request:
+        conversation = request.conversation
+        if self.exclude_tools_when_tool_choice_none and request.tool_choice.mode == "none":
+            conversation = replace(conversation, tools=[])
+        if effort := self.reasoning_effort_map.get(conversation.effort or ""):
+            conversation = replace(conversation, effort=effort)
+        if conversation is request.conversation:
+            return request
+        return replace(request, conversation=conversation)
 
 
 def without_idle_negations(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:

@@ -43,6 +43,8 @@ class Settings(Limits):
     root_path: str = ""
     disable_fastapi_docs: bool = False
     enable_force_include_usage: bool = False
+    enable_server_load_tracking: bool = False
+    enable_tokenizer_info_endpoint: bool = False
     sse_keep_alive_interval: float = 5.0
     enable_log_requests: bool = False
     max_log_len: int | None = None

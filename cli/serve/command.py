@@ -159,14 +159,17 @@ def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOp
     same = ["engine", "chat_template", "reasoning_parser", "tool_strict_level"]
     same += ["encoding_cache_mb", "turn_cache_mb"]
     same += ["engine_urls", "engine_api_key", "engine_timeout"]
+    same += ["exclude_tools_when_tool_choice_none", "reasoning_effort_map"]
+    same += ["return_tokens_as_token_ids", "max_image_mb", "max_image_pixels"]
+    same += ["allowed_media_domains", "allowed_local_media_path"]
     # systemd and `timeout` signal the engine too, which would otherwise abort all its requests.
     patience = f"--shutdown-timeout={round(flags.shutdown_timeout)}"
     return ModelOptions(
-        **{name: getattr(flags, name) for name in same},
+        **{name: getattr(flags, name) for name in same if getattr(flags, name) is not None},
         format=format,
         served_model_names=flags.served_model_name,
         chat_template_kwargs=flags.default_chat_template_kwargs,
-        adapters=read_adapters(flags.lora_modules, engine_flags),
+        adapters=read_adapters(flags.lora_modules or [], engine_flags),
         engine_flags=engine_flags,
         vllm_flags=[patience, *vllm_logging_flags(flags, engine_flags)],
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from toolwire.cli import UsageError, values
 from toolwire.cli.serve.config import read_config
@@ -19,6 +19,7 @@ from toolwire.cli.serve.vllm_flags import (
     takes_value,
 )
 from toolwire.models.options import ModelOptions, without_idle_negations
+from toolwire.models.request.conversation import Effort
 from toolwire.server.settings import Limits, Settings, flag_of
 
 _DESCRIPTION = "Serve a model. Every other flag goes to the engine; see `vllm serve --help=all`."
@@ -45,7 +46,8 @@ class _Strings(argparse.Action):
 def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     """toolwire's own flags, and the engine's."""
     parser = _parser()
-    flags, others = parser.parse_known_args(_with_config([_dashed(word) for word in argv]))
+    unset = argparse.Namespace(store_expiry=None)  # Whether it was given matters.
+    flags, others = parser.parse_known_args(_with_config([_dashed(word) for word in argv]), unset)
     others = without_idle_negations(others, parser)
     refuse_vllm_flags(flags)
     others = _take_template_options(others, flags.default_chat_template_kwargs)
@@ -78,11 +80,11 @@ def _parser() -> argparse.ArgumentParser:
         "--lora-modules",
         action="extend",
         nargs="+",
-        default=[],
         metavar="NAME=PATH",
         help="serve these adapters too; needs --enable-lora",
     )
     _add_prompts(parser.add_argument_group("prompts and tool calls"))
+    _add_images(parser.add_argument_group("images"))
     _add_access(parser.add_argument_group("access"))
     _add_limits(parser.add_argument_group("limits"))
     _add_http(parser.add_argument_group("HTTP"))
@@ -96,8 +98,10 @@ def _add_prompts(group: argparse._ArgumentGroup) -> None:
     add("--format", metavar="NAME|FILE", help="the tool language, if not the detected one")
     add("--tool-call-parser", metavar="NAME", help="the same, by vLLM's name for it")
     add("--reasoning-parser", metavar="NAME", help="the reasoning markers, by vLLM's name")
-    add("--chat-template", metavar="FILE", help="a Jinja template in place of the model's own")
+    add("--chat-template", metavar="FILE|NAME", help="a Jinja template to use instead")
     add(_TEMPLATE_OPTIONS, type=values.json_object, default={}, metavar="JSON")
+    add("--reasoning-effort-map", type=_efforts, metavar="JSON", help="effort: effort")
+    add("--exclude-tools-when-tool-choice-none", action=Switch, help="from the prompt")
     add(
         "--tool-strict-level",
         choices=["auto", "function", "parameter"],
@@ -109,6 +113,24 @@ def _add_prompts(group: argparse._ArgumentGroup) -> None:
         ("--turn-cache-mb", 64, "the exact tokens of generated turns"),
     ]:
         add(flag, type=values.count, default=default, metavar="MB", help=f"for {holds}{_DEFAULT}")
+
+
+def _add_images(group: argparse._ArgumentGroup) -> None:
+    add, hosts = group.add_argument, "hosts from which images may be fetched"
+    add(
+        "--allowed-media-domains",
+        action=_Strings,
+        nargs="+",
+        default=[],
+        metavar="HOST",
+        help=hosts,
+    )
+    add("--allowed-local-media-path", default="", metavar="FOLDER", help="for file: URLs")
+    for flag, default, counts in [
+        ("--max-image-mb", ModelOptions.max_image_mb, "MiB in one image"),
+        ("--max-image-pixels", ModelOptions.max_image_pixels, "pixels in one image"),
+    ]:
+        add(flag, type=values.positive, default=default, metavar="N", help=counts + _DEFAULT)
 
 
 def _add_access(group: argparse._ArgumentGroup) -> None:
@@ -157,8 +179,9 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
     add(
         "--store-expiry",
         type=values.positive,
+        default=Settings.store_expiry,
         metavar="SECONDS",
-        help=f"for which it keeps them; default: {Settings.store_expiry}",
+        help=f"for which it keeps them{_DEFAULT}",
     )
     add(
         "--api-server-count",
@@ -170,6 +193,9 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
     add("--root-path", metavar="PATH", help="the prefix under which a proxy shows the server")
     add("--middleware", action="extend", nargs="+", default=[], metavar="MODULE.NAME")
     add("--enable-force-include-usage", action=Switch, help="end every stream with its usage")
+    add("--return-tokens-as-token-ids", action=Switch, help="name logprobs' tokens token_id:N")
+    add("--enable-server-load-tracking", action=Switch, help="serve /load")
+    add("--enable-tokenizer-info-endpoint", action=Switch, help="serve /tokenizer_info")
     add("--disable-fastapi-docs", action=Switch, help="serve no /openapi.json")
 
 
@@ -235,6 +261,13 @@ def _take_model(words: list[str]) -> str:
     if not (free := free or bare[-1:]):
         raise UsageError("name a model, as in: toolwire serve HuggingFaceTB/SmolLM3-3B")
     return words.pop(free[0])
+
+
+def _efforts(text: str) -> dict[str, Any]:
+    efforts, known = values.json_object(text), get_args(Effort)
+    if not all(effort in known for pair in efforts.items() for effort in pair):
+        raise argparse.ArgumentTypeError(f"the efforts are {', '.join(known)}")
+    return efforts
 
 
 def _origin(text: str) -> str:

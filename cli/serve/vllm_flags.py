@@ -15,42 +15,38 @@ ALWAYS_TRUE = (
 
 NEEDLESS = {
     "chat-template-content-format": "the form of the content is worked out from the template",
-    "enable-log-deltas": "outputs are not logged",
+    "cohere-is-reasoning-model": "Cohere's own API is not served",
     "enable-flash-late-interaction": "scoring models are not served",
+    "enable-log-deltas": "outputs are not logged",
+    "enable-offline-docs": "there is no documentation page, only /openapi.json",
+    "log-error-stack": "the server's own faults are always logged with their stack",
 }
 
-_NO_ROUTE = "there is no such route"
-_NO_GRPC = "only HTTP is served"
+_TOKEN_ROUTES = "send token ids to /v1/completions, or keep `vllm serve` behind --engine-url"
+_NO_GRPC = "only HTTP is served; use --port"
 _NO_SUPERVISOR = "one server balances all replicas; use --data-parallel-size alone"
 _OWN_FORMAT = "describe the model's syntax in a file, and pass that to --format"
-_NO_COHERE = "Cohere's own API and renderer are not served"
-_BY_TEMPLATE = "efforts are mapped to the switch that the template has"
-_NO_FINGERPRINT = "replies carry no fingerprint"
+_NO_FINGERPRINT = "replies carry no fingerprint; tell deployments apart by --served-model-name"
 _HEADLESS = "on nodes that only run an engine, keep `vllm serve --headless`"
-_TEXT_ONLY = "only text is served"
 
 REFUSED_SWITCHES = {
     "data-parallel-multi-port-external-lb": _NO_SUPERVISOR,
-    "cohere-is-reasoning-model": _NO_COHERE,
-    "enable-log-outputs": "outputs are not logged",
-    "enable-offline-docs": "there is no documentation page, only /openapi.json",
+    "enable-log-outputs": "outputs are not logged; --enable-log-requests logs what clients send",
     "enable-per-request-metrics": "timings are in the log and in /metrics",
-    "enable-scale-out": _NO_ROUTE,
-    "enable-server-load-tracking": "read toolwire_open_requests from /metrics",
-    "enable-tokenizer-info-endpoint": _NO_ROUTE,
-    "exclude-tools-when-tool-choice-none": "tools stay in the prompt, which keeps it cached",
+    "enable-scale-out": _TOKEN_ROUTES,
     "grpc": _NO_GRPC,
     "headless": _HEADLESS,
-    "log-error-stack": "the server's own faults are always logged with their stack",
-    "return-tokens-as-token-ids": "ask for return_token_ids in the request",
-    "tokens-only": _NO_ROUTE,
-    "trust-request-chat-template": "a request can never supply a template",
-    "trust-request-mm-kwargs": _TEXT_ONLY,
+    "tokens-only": _TOKEN_ROUTES,
+    "trust-request-chat-template": "a request can never supply a template; use --chat-template",
+    "trust-request-mm-kwargs": "set them for all requests with --mm-processor-kwargs",
 }
 
 REFUSED_VALUES: dict[str, tuple[str | None, str]] = {
-    "anthropic-disabled-thinking-effort": ("auto", _BY_TEMPLATE),
-    "cohere-format": ("cmd4", _NO_COHERE),
+    "anthropic-disabled-thinking-effort": (
+        "auto",
+        """disabled thinking is the effort none; use --reasoning-effort-map '{"none": "low"}'""",
+    ),
+    "cohere-format": ("cmd4", "Cohere's renderer is not used; choose one with --chat-template"),
     "data-parallel-supervisor-port": (None, _NO_SUPERVISOR),
     "dp-supervisor-probe-failure-threshold": (None, _NO_SUPERVISOR),
     "dp-supervisor-probe-interval-s": (None, _NO_SUPERVISOR),
@@ -59,15 +55,14 @@ REFUSED_VALUES: dict[str, tuple[str | None, str]] = {
     "fingerprint-value": (None, _NO_FINGERPRINT),
     "grpc-port": (None, _NO_GRPC),
     "headless-client-handshake-address": (None, _HEADLESS),
-    "max-tokenize-tokens": (None, "see --max-body-mb"),
-    "mm-tensor-refs-config": (None, _TEXT_ONLY),
-    "reasoning-effort-map": (None, _BY_TEMPLATE),
+    "max-tokenize-tokens": (None, "bound what is counted with --max-body-mb"),
+    "mm-tensor-refs-config": (None, _TOKEN_ROUTES),
     "reasoning-parser-plugin": ("", _OWN_FORMAT),
-    "response-role": ("assistant", "replies are the assistant's"),
+    "response-role": ("assistant", "replies are the assistant's; rename that in --chat-template"),
     "tool-parser-plugin": ("", _OWN_FORMAT),
     "tool-server": (None, "the server runs no tools; `toolwire run` does"),
 }
-"""Each with the one value that asks for what toolwire does anyway, and the reason."""
+"""Each with the one value that asks for what toolwire does anyway, and what to use instead."""
 
 # vLLM's own parser knows these, but takes ten seconds to import.
 _ENGINE_SWITCHES = re.compile(
@@ -84,7 +79,7 @@ _ENGINE_SWITCHES = re.compile(
     re.VERBOSE,
 )
 _ENGINE_LISTS = re.compile(
-    r"""--(allowed-media-domains | collect-detailed-traces | (cpu-)?offload-params | ignore-patterns
+    r"""--(collect-detailed-traces | (cpu-)?offload-params | ignore-patterns
     | cudagraph-capture-sizes | kv-cache-dtype-skip-layers | logits-processors | lora-target-modules
     | masked-token-ids | numa-bind-(cpus|nodes) | sleep-preserve-parameter-names)""",
     re.VERBOSE,

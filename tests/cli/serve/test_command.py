@@ -115,6 +115,7 @@ def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken():
         *("-h", "--help", "--model", "--served-model-name", "--shutdown-timeout", "--log-level"),
         *("--enable-log-requests", "--disable-log-requests"),
         *("--reasoning-parser", "--reasoning-parser-plugin"),
+        *("--allowed-media-domains", "--allowed-local-media-path"),
         *("--tokens-only", "--data-parallel-multi-port-external-lb"),
     }
 

@@ -19,6 +19,9 @@ class Playback:
     per_step: int
     prompt_length: int
     position: int = 0
+    wrong_every: int = 0
+    tempted: Sequence[int] = ()
+    """These two are for speculative decoding; see `drafts`."""
 
     def advance(self) -> list[int]:
         """Past its end, a script repeats its last token."""
@@ -46,7 +49,8 @@ class Scripts:
         if script.get("record"):
             path.with_suffix(".prompt").write_text(json.dumps(list(prompt)))
         tokens = tuple(script["tokens"]) if "tokens" in script else self._encode(script["text"])
-        return Playback(tokens, script.get("per_step", 1), len(prompt))
+        drafting = {name: script[name] for name in ("wrong_every", "tempted") if name in script}
+        return Playback(tokens, script.get("per_step", 1), len(prompt), **drafting)
 
     def _ids_of(self, text: str) -> tuple[int, ...]:
         ids = self._tokenizer.encode(text, add_special_tokens=False)

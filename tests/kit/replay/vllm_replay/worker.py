@@ -8,11 +8,12 @@ import torch
 from transformers import AutoTokenizer
 from vllm.lora.request import LoRARequest
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
-from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
+from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager, SlidingWindowManager
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayerConfig, ManagerConfig
-from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.outputs import DraftTokenIds, ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
+from vllm_replay import drafts
 from vllm_replay.scripts import Playback, Scripts
 
 CACHE_TOKENS = 4_000_000
@@ -23,6 +24,7 @@ class ReplayWorker(WorkerBase):
         self.step_seconds = float(os.environ.get("REPLAY_STEP_MS", "0")) / 1000
         self.playing: dict[str, Playback] = {}
         self.adapters: set[int] = set()
+        self.draft_length = self.vllm_config.num_speculative_tokens
 
     def load_model(self, *, load_dummy_weights: bool = False) -> None:
         tokenizer = AutoTokenizer.from_pretrained(self.model_config.tokenizer)
@@ -33,7 +35,11 @@ class ReplayWorker(WorkerBase):
             block_size=self.cache_config.block_size, num_kv_heads=1, head_size=8, dtype=torch.half
         )
         manager = ManagerConfig(FullAttentionManager, FullAttentionManager.Params())
-        return {"layers.0.attn": KVCacheLayerConfig(manager, self.spec)}
+        layers = {"layers.0.attn": KVCacheLayerConfig(manager, self.spec)}
+        if window := self.model_config.get_sliding_window():
+            manager = ManagerConfig(SlidingWindowManager, SlidingWindowManager.Params(window))
+            layers["layers.1.attn"] = KVCacheLayerConfig(manager, self.spec)
+        return layers
 
     def get_supported_kv_cache_layouts(self) -> list[str]:
         return ["LBNHC"]
@@ -82,6 +88,7 @@ class ReplayWorker(WorkerBase):
                 self.playing[request.req_id] = self._start(request)
             computed[request.req_id] = request.num_computed_tokens
         scheduled = scheduler_output.num_scheduled_tokens
+        self.drafted = scheduler_output.scheduled_spec_decode_tokens
         self.output = ModelRunnerOutput(
             req_ids=list(scheduled),
             sampled_token_ids=[
@@ -95,14 +102,30 @@ class ReplayWorker(WorkerBase):
         return None
 
     def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
-        """Ignore the mask: the scheduler then fails a request whose grammar refuses its script."""
+        """Only speculation reads the masks. Otherwise a script that its grammar refuses fails."""
+        if self.draft_length:
+            self._verify(grammar_output)
         return self.output
+
+    def take_draft_token_ids(self) -> DraftTokenIds:
+        ids = self.output.req_ids
+        return DraftTokenIds(ids, [drafts.propose(self.playing[i], self.draft_length) for i in ids])
+
+    def _verify(self, grammar_output: GrammarOutput | None) -> None:
+        masks, rows = {}, self.draft_length + 1
+        if grammar_output:
+            for at, request_id in enumerate(grammar_output.structured_output_request_ids):
+                masks[request_id] = grammar_output.grammar_bitmask[at * rows : (at + 1) * rows]
+        places = zip(self.output.req_ids, self.output.sampled_token_ids, strict=True)
+        for request_id, sampled in places:
+            if sampled:
+                playback, drafted = self.playing[request_id], self.drafted.get(request_id, ())
+                sampled[:] = drafts.verify(playback, drafted, masks.get(request_id))
 
     def _start(self, request: NewRequestData) -> Playback:
         return self.scripts.start(list(request.prompt_token_ids))
 
-    @staticmethod
-    def _advance(playback: Playback, computed: int) -> list[int]:
+    def _advance(self, playback: Playback, computed: int) -> list[int]:
         if computed < playback.prompt_length + playback.position:
             return []  # Still in prefill.
-        return playback.advance()
+        return [0] if self.draft_length else playback.advance()  # `_verify` fills that place.

@@ -1,0 +1,100 @@
+"""Choose what renders a model's prompts: the operator's template, or the checkpoint's own."""
+
+import importlib.util
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from toolwire.models.loading.vendors import deepseek
+from toolwire.models.loading.vendors.own_code import OwnRenderer, renders_itself
+from toolwire.models.prompt.template import JinjaTemplate, Template
+from toolwire.models.request.errors import LoadError
+from toolwire.models.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
+
+MISTRAL_FILES = ("tekken.json", "tokenizer.model.v*")
+# In these, vLLM too renders with the checkpoint's template or code.
+_PLAIN_MODES = ("auto", "hf", "alpamayo2_super", "glm5_next", "kimi_audio", "kimi_k3")
+
+
+def mistral_file(folder: Path, mode: str) -> Path | None:
+    """Fine-tunes keep Mistral's file beside a tokenizer of their own, but not its `params.json`."""
+    found = (path for name in MISTRAL_FILES for path in sorted(folder.glob(name), reverse=True))
+    path = next(found, None)
+    if mode == "mistral" and not path:
+        raise LoadError(f"--tokenizer-mode mistral needs {' or '.join(MISTRAL_FILES)}; use auto")
+    is_tuned = (folder / "tokenizer_config.json").exists() and not (folder / "params.json").exists()
+    return path if mode == "mistral" or (mode == "auto" and not is_tuned) else None
+
+
+def own_template(
+    vocabulary: Vocabulary, config: Mapping[str, Any], apart: Any, mode: str
+) -> Template | None:
+    """Older multimodal models keep their template `apart` from the tokenizer."""
+    tokenizer, version = vocabulary.tokenizer, mode.removeprefix("deepseek_")
+    if version in deepseek.VERSIONS.values():
+        return deepseek.DeepSeekEncoder(version)
+    if mode not in _PLAIN_MODES:
+        logger.warning(
+            "--tokenizer-mode %s does not reach the prompts, which come from the model's template "
+            "or from --chat-template",
+            mode,
+        )
+    if config.get("model_type") == "gpt_oss":
+        from toolwire.models.loading.vendors.harmony import HarmonyRenderer
+
+        return HarmonyRenderer()
+    if renders_itself(tokenizer):
+        return OwnRenderer(vocabulary)
+    if sources := tokenizer.chat_template or apart:
+        return JinjaTemplate(sources, tokenizer.special_tokens_map)
+    for architecture in config.get("architectures") or ():
+        if architecture in deepseek.VERSIONS:
+            return deepseek.DeepSeekEncoder(deepseek.VERSIONS[architecture])
+    return None
+
+
+def given_template(given: str) -> str | None:
+    """`--chat-template` is the template, a file, or one of vLLM's files. None if it is a name."""
+    if "{{" in given or "{%" in given:
+        return given
+    path, vllm = Path(given), importlib.util.find_spec("vllm")
+    try:
+        if vllm and vllm.origin and not path.exists():
+            shipped = Path(vllm.origin).parent / "transformers_utils" / "chat_templates" / given
+            path = shipped if shipped.is_file() else path
+        if not path.exists() and given.replace("-", "_").isidentifier():
+            return None
+        text = path.read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise LoadError(f"--chat-template cannot be read as UTF-8 text: {error}") from None
+    if not text:
+        raise LoadError(f"--chat-template {given} is empty")
+    return text
+
+
+def named_template(name: str, tokenizer: Any) -> str:
+    own = getattr(tokenizer, "chat_template", None)
+    named: dict[str, str] = own if isinstance(own, dict) else {"default": own} if own else {}
+    if name not in named:
+        known = ", ".join(sorted(named)) or "none"
+        raise LoadError(f"--chat-template {name} is no file, nor one of the model's own: {known}")
+    return named[name]
+
+
+def config_overrides(words: Sequence[str]) -> dict[str, Any]:
+    """What `--hf-overrides` sets, whole or as `--hf-overrides.KEY`. vLLM names what is wrong."""
+    overrides: dict[str, Any] = {}
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        name, equals, text = word.partition("=")
+        flag, _, key = name.partition(".")
+        if flag.replace("_", "-") == "--hf-overrides":
+            value: Any = text if equals else following
+            with suppress(ValueError):
+                value = json.loads(value)
+            overrides |= {key: value} if key else value if isinstance(value, dict) else {}
+    return overrides

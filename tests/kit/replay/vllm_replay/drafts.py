@@ -1,0 +1,45 @@
+"""Speculative decoding: propose tokens, and check them as vLLM's rejection sampler does."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from vllm_replay.scripts import Playback
+
+Masks = Sequence[Sequence[int]]
+"""A bitmask for each drafted token, and one for the token that follows them."""
+
+
+def propose(playback: Playback, count: int) -> list[int]:
+    """The script's next tokens, of which every few are wrong.
+
+    A wrong one comes from elsewhere in the script, so a grammar allows some and refuses others.
+    """
+    tokens, every = playback.tokens, playback.wrong_every
+    places = range(playback.position, min(playback.position + count, len(tokens)))
+    return [
+        tokens[(7 * at + 3) % len(tokens)] if every and at % every == every - 1 else tokens[at]
+        for at in places
+    ]
+
+
+def verify(playback: Playback, drafts: Sequence[int], masks: Masks | None) -> list[int]:
+    """The drafts that the model agrees with, and then one token of its own.
+
+    The model prefers the script's `tempted` tokens wherever the mask allows one. Where the mask
+    refuses the script, it takes the lowest id left. So a mask that is off either way shows.
+    """
+    sampled = []
+    for row, draft in enumerate([*drafts, None]):
+        token = playback.tokens[min(playback.position, len(playback.tokens) - 1)]
+        playback.position += 1
+        if masks is not None:
+            liked = chain(playback.tempted, [token], range(32 * len(masks[row])))
+            token = next((each for each in liked if _allows(masks[row], each)), token)
+        sampled.append(token)
+        if token != draft:
+            break
+    return sampled
+
+
+def _allows(mask: Sequence[int], token: int) -> bool:
+    return bool(int(mask[token // 32]) >> token % 32 & 1)
