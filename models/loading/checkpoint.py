@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,11 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 from huggingface_hub.utils.tqdm import tqdm
 
+from toolwire.models.loading import names, renderers
 from toolwire.models.loading.auto_tokenizer import load_tokenizer
-from toolwire.models.loading.vendors import deepseek
-from toolwire.models.loading.vendors.own_code import OwnRenderer, renders_itself
 from toolwire.models.prompt.template import JinjaTemplate, Template
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.vocabulary import Vocabulary
-
-_MISTRAL_FILES = ("tekken.json", "tokenizer.model.v*")
 
 
 @dataclass(frozen=True)
@@ -28,6 +25,8 @@ class Checkpoint:
     template: Template | None
     further_stops: tuple[str, ...] = ()
     """The tokens at which its generation settings end a turn."""
+    processor_template: Template | None = None
+    """The processor's own, where the tokenizer has another. Conversations with images use it."""
 
     @property
     def stops(self) -> tuple[str, ...]:
@@ -44,6 +43,7 @@ def source_flags() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     for flag in "--tokenizer", "--revision", "--tokenizer-revision", "--download-dir":
         parser.add_argument(flag)
+    parser.add_argument("--tokenizer-mode", default="auto")
     parser.add_argument("--hf-token", nargs="?", const=True)
     parser.add_argument("--trust-remote-code", action=argparse.BooleanOptionalAction, default=False)
     return parser
@@ -61,39 +61,70 @@ def hub_options(flags: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_checkpoint(
-    name: str, chat_template: str | None = None, engine_flags: Sequence[str] = ()
+    name: str,
+    chat_template: str | None = None,
+    engine_flags: Sequence[str] = (),
+    ask_vllm: Callable[[], tuple[str, str | None] | None] = lambda: None,
 ) -> Checkpoint:
-    flags, _ = read_source_flags(engine_flags)
+    """`ask_vllm` gives the source and revision of vLLM's tokenizer, but takes many seconds."""
+    flags, others = read_source_flags(engine_flags)
     source = flags.tokenizer or name
     options = hub_options(flags) | {"revision": flags.tokenizer_revision or flags.revision}
-    given = _given_template(chat_template) if chat_template else None
+    given = renderers.given_template(chat_template) if chat_template else None
+    names.check_name(source)
     try:
-        folder = _small_files(source, options)
-        vocabulary, template = _load(source, folder, options, flags.trust_remote_code, given)
-        return Checkpoint(name, vocabulary, template, _further_stops(folder, vocabulary))
+        source, options, folder = _located(source, options, ask_vllm)
+        vocabulary, template = _vocabulary(source, folder, options, flags)
+        tokenizer, for_images = vocabulary.tokenizer, None
+        if chat_template:
+            text = given or renderers.named_template(chat_template, tokenizer)
+            template = JinjaTemplate(text, tokenizer.special_tokens_map)
+        elif not template:
+            config = _json(folder / "config.json") | renderers.config_overrides(others)
+            apart = _json(folder / "chat_template.json").get("chat_template")
+            template = renderers.own_template(vocabulary, config, apart, flags.tokenizer_mode)
+            is_jinja = isinstance(template, JinjaTemplate)
+            if is_jinja and apart and tokenizer.chat_template not in (None, "", apart):
+                for_images = JinjaTemplate(apart, tokenizer.special_tokens_map)
+        stops = _further_stops(folder, vocabulary)
+        return Checkpoint(name, vocabulary, template, stops, for_images)
     except LoadError:
         raise
     except Exception as error:
         raise LoadError(_why_not_loaded(source, error)) from error
 
 
-def _load(
-    source: str, folder: Path, options: dict[str, Any], trust_remote_code: bool, given: str | None
+def _located(
+    source: str, options: dict[str, Any], ask_vllm: Callable[[], tuple[str, str | None] | None]
+) -> tuple[str, dict[str, Any], Path]:
+    """A speculators checkpoint holds only a drafter, and names the model that it drafts for."""
+    is_stored = names.is_in_object_store(source)
+    is_elsewhere = is_stored or (names.uses_modelscope() and not Path(source).is_dir())
+    if not (found := ask_vllm() if is_elsewhere else None):
+        folder = None if is_stored else _small_files(source, options)
+        if folder and "speculators_config" not in _json(folder / "config.json"):
+            return source, options, folder
+        if not (found := ask_vllm()):
+            kind = "in an object store" if is_stored else "a speculators checkpoint"
+            raise LoadError(
+                f"{source} is {kind}, which only a vLLM that runs here resolves; "
+                "give the model's folder or Hugging Face id instead, or as --tokenizer"
+            )
+    source, options = found[0], options | {"revision": found[1]}
+    return source, options, _small_files(source, options)
+
+
+def _vocabulary(
+    source: str, folder: Path, options: dict[str, Any], flags: argparse.Namespace
 ) -> tuple[Vocabulary, Template | None]:
-    if path := _mistral_file(folder):
+    """Mistral's tokenizer brings its own renderer."""
+    if path := renderers.mistral_file(folder, flags.tokenizer_mode):
         from toolwire.models.loading.vendors import mistral
 
         vocabulary = Vocabulary(mistral.load_tokenizer(path))
-        own: Template | None = mistral.MistralRenderer(path, vocabulary)
-    else:
-        tokenizer = load_tokenizer(
-            source, trust_remote_code=trust_remote_code, mistral_format=False, **options
-        )
-        vocabulary = Vocabulary(tokenizer)
-        own = None if given else _own_template(folder, vocabulary)
-    if given:
-        return vocabulary, JinjaTemplate(given, vocabulary.tokenizer.special_tokens_map)
-    return vocabulary, own
+        return vocabulary, mistral.MistralRenderer(path, vocabulary)
+    options = options | {"trust_remote_code": flags.trust_remote_code, "mistral_format": False}
+    return Vocabulary(load_tokenizer(source, **options)), None
 
 
 def _small_files(source: str, options: dict[str, Any]) -> Path:
@@ -101,7 +132,7 @@ def _small_files(source: str, options: dict[str, Any]) -> Path:
     if Path(source).is_dir():
         return Path(source)
     wanted = [
-        *_MISTRAL_FILES,
+        *renderers.MISTRAL_FILES,
         "params.json",
         "config.json",
         "generation_config.json",
@@ -117,32 +148,6 @@ def _further_stops(folder: Path, vocabulary: Vocabulary) -> tuple[str, ...]:
     return tuple(marker for marker, token_id in vocabulary.control.items() if token_id in ids)
 
 
-def _mistral_file(folder: Path) -> Path | None:
-    """Fine-tunes keep Mistral's file beside a tokenizer of their own, but not its `params.json`."""
-    if (folder / "tokenizer_config.json").exists() and not (folder / "params.json").exists():
-        return None
-    found = (path for name in _MISTRAL_FILES for path in sorted(folder.glob(name), reverse=True))
-    return next(found, None)
-
-
-def _own_template(folder: Path, vocabulary: Vocabulary) -> Template | None:
-    tokenizer, config = vocabulary.tokenizer, _json(folder / "config.json")
-    if config.get("model_type") == "gpt_oss":
-        from toolwire.models.loading.vendors.harmony import HarmonyRenderer
-
-        return HarmonyRenderer()
-    if renders_itself(tokenizer):
-        return OwnRenderer(vocabulary)
-    # Older multimodal models keep their template apart from the tokenizer.
-    sources = tokenizer.chat_template or _json(folder / "chat_template.json").get("chat_template")
-    if sources:
-        return JinjaTemplate(sources, tokenizer.special_tokens_map)
-    for architecture in config.get("architectures") or ():
-        if architecture in deepseek.VERSIONS:
-            return deepseek.DeepSeekEncoder(deepseek.VERSIONS[architecture])
-    return None
-
-
 def _json(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
@@ -152,28 +157,13 @@ class _NoProgress(tqdm):
         super().__init__(*args, **kwargs | {"disable": True})  # type: ignore[no-untyped-call]
 
 
-def _given_template(given: str) -> str:
-    """`--chat-template` is a file or, as in vLLM, the template itself."""
-    if "{{" in given or "{%" in given:
-        return given
-    try:
-        text = Path(given).read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise LoadError(f"--chat-template cannot be read as UTF-8 text: {error}") from None
-    if not text:
-        raise LoadError(f"--chat-template {given} is empty")
-    return text
-
-
 def _why_not_loaded(source: str, error: BaseException) -> str:
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, GatedRepoError):
             return f"{source} is gated: accept its terms on Hugging Face, then set HF_TOKEN"
         if isinstance(cause, RepositoryNotFoundError | HFValidationError):
-            return (
-                f"{source} is neither a folder nor a model on Hugging Face (private? set HF_TOKEN)"
-            )
+            return names.not_found(source)
         cause = cause.__cause__ or cause.__context__
     if "trust_remote_code" in str(error):
         return f"{source} needs to run its own code; pass --trust-remote-code to allow that"
