@@ -1,15 +1,16 @@
 """A served model: prepare a request, then stream its events."""
 
+import copy
 import hashlib
 import json
 import logging
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from toolwire.models.constraints.cache import ConstraintCache
+from toolwire.models.constraints.cache import ConstraintCache, Constraints
 from toolwire.models.engines.base import Engine, EngineFacts, Task
 from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.link import Launcher, Link
@@ -19,6 +20,7 @@ from toolwire.models.options import ModelOptions
 from toolwire.models.output.continuation import Continuation
 from toolwire.models.output.events import Batch
 from toolwire.models.output.generation import Job, generate
+from toolwire.models.output.thinking_budget import ThinkingBudget
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.prefixes import index
 from toolwire.models.prefixes.encoding import PromptEncoder
@@ -28,11 +30,14 @@ from toolwire.models.prefixes.turns import TurnStart
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.plain_text import PlainText, Unparsed
 from toolwire.models.request.errors import RequestError, prompt_too_long
-from toolwire.models.request.request import Request
+from toolwire.models.request.request import Adapter, PlainPrompt, Request
 from toolwire.models.request.sampling import check_sampling, with_defaults
 from toolwire.models.request.trace import Trace
 from toolwire.parsers import Format, OutputParser, Parser
 from toolwire.parsers.grammar import ReasoningState
+from toolwire.parsers.parser import AFTER_REASONING
+from toolwire.parsers.patterns import write_pattern
+from toolwire.parsers.spec import Enclosure
 
 if TYPE_CHECKING:
     from toolwire.models.loading.checkpoint import Checkpoint
@@ -70,6 +75,7 @@ def open_model(
 
 class Model:
     facts: EngineFacts
+    adapter: Adapter | None = None
 
     def __init__(
         self, checkpoint: "Checkpoint", engine: Engine, options: ModelOptions, peers: Peers = ALONE
@@ -89,7 +95,7 @@ class Model:
         )
         self._peers = peers
         level = options.tool_strict_level if given or not options.parser else None
-        self._constraints = ConstraintCache(self._own_format(), level, engine)
+        self._constraints = ConstraintCache(self._own_format, level, engine)
 
     def load(self) -> None:
         """Load the weights. This blocks, often for minutes."""
@@ -98,9 +104,20 @@ class Model:
         self._replicas = Replicas(self._index, facts.replicas, facts.batch_size, self._peers)
         self.vocabulary.decode([0])  # Builds the table now, and not during the first reply.
 
+    def adapters(self) -> Mapping[str, Adapter] | None:
+        """By name. None until there has been one. This blocks."""
+        return self.engine.adapters() if self.facts.takes_adapters else None
+
+    def with_adapter(self, adapter: Adapter) -> "Model":
+        adapted = copy.copy(self)
+        adapted.name, adapted.adapter = adapter.name, adapter
+        return adapted
+
     def prepare(self, request: Request, trace: Trace) -> Job:
         """Raises RequestError for all that is wrong, before anything is sent. This blocks."""
         constraints = self._constraints.constraints(request)
+        if self.adapter:
+            request = replace(request, scope=request.scope._replace(adapter=self.adapter))
         trace.check_wanted()
         prompt = self._prompt(request, self.facts.max_length, trace)
         trace.check_wanted()
@@ -109,9 +126,10 @@ class Model:
             task, grammar=self._constraints.grammar(constraints, prompt.reasoning, trace)
         )
         place = partial(self._place, prompt.prefix, trace)
+        budget = self._thinking_budget(request, task, prompt, constraints, trace)
         if plain := request.plain:
             shown = self.plain_text.bytes_without_special if plain.skip_special_tokens else None
-            return Job(task, trace, place, Unparsed, token_bytes=shown)
+            return Job(task, trace, place, Unparsed, token_bytes=shown, budget=budget)
         choice, start = request.tool_choice, prompt.turn_start
         may_call = bool(request.conversation.tools) and choice.mode != "none" and choice.names != []
         factory = self._parser_factory(request, may_call)
@@ -131,6 +149,7 @@ class Model:
                 s for s in request.sampling.stop if s.strip() not in self.format.markers
             ],
             trims=not _is_exact(request),
+            budget=budget,
         )
 
     def prompt_ids(self, request: Request, trace: Trace) -> Ids:
@@ -141,6 +160,7 @@ class Model:
     def generate(self, *jobs: Job) -> AsyncGenerator[Batch]:
         return generate(jobs, self.engine, self.vocabulary)
 
+    @cached_property
     def _own_format(self) -> Format:
         """Of a family's ways to mark reasoning, a grammar offers those that this model has."""
         blocks = zip(self.format.reasoning, reasoning.markers(self.format), strict=True)
@@ -173,7 +193,8 @@ class Model:
         sampling = with_defaults(sampling, facts.defaults, room, size)
         scope, hashing = request.scope, facts.hashing
         salt = hashlib.sha256(json.dumps(scope).encode()).hexdigest() if any(scope) else None
-        hashes = hashing.hashes(ids, salt, prompt.prefix.earlier, trace) if hashing else None
+        earlier = prompt.prefix.earlier
+        hashes = hashing.hashes(ids, salt, earlier, trace, self.adapter) if hashing else None
         self._index.keep(prompt.prefix, Encoded(ids, prompt.beginning, hashes or ()))
         return Task(
             ids,
@@ -183,7 +204,32 @@ class Model:
             hashes,
             None,
             trace.propagated,
+            self.adapter,
         )
+
+    def _thinking_budget(
+        self, request: Request, task: Task, prompt: Prompt, constraints: Constraints, trace: Trace
+    ) -> ThinkingBudget | None:
+        tokens, answer = request.sampling.thinking_budget, request.answer
+        if tokens is None or tokens >= (task.sampling.max_tokens or 0) or not self.format.reasoning:
+            return None
+        if answer and (request.plain or answer.kind == "structural_tag"):
+            message = "a thinking budget cannot be combined with this grammar; use max_tokens"
+            raise RequestError(message, "thinking_token_budget", "unsupported_parameter")
+        is_open = prompt.reasoning == "open"
+        if request.plain:
+            end = reasoning.opening(self.format, self.vocabulary.decode(prompt.ids[-64:]))
+            is_open = reasoning.is_open(self.format, end)
+        after = AFTER_REASONING if _is_exact(request) else ""
+
+        def closing(block: Enclosure) -> Sequence[int]:
+            text = PlainPrompt(f"\n{write_pattern(block.close)}{after}", add_special_tokens=False)
+            return list(self.plain_text.encode(text, self.facts.max_length))
+
+        tools = [tool.definition() for tool in request.conversation.tools]
+        new_parser = partial(Parser, self._own_format, tools, is_open)
+        grammar = self._constraints.grammar(constraints, "none", trace)
+        return ThinkingBudget(tokens, new_parser, closing, grammar)
 
     def _place(self, prefix: Prefix, trace: Trace) -> AbstractContextManager[int | None]:
         return self._replicas.place(prefix, trace) if self.facts.replicas > 1 else nullcontext()

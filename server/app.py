@@ -14,7 +14,7 @@ from toolwire.models.model import Model, open_model
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import RequestError
-from toolwire.server import routes
+from toolwire.server import adapter_routes, routes
 from toolwire.server.errors import error_response
 from toolwire.server.guards.gate import Gate
 from toolwire.server.runtime import listing, status
@@ -62,7 +62,7 @@ def app_for(
         redoc_url=None,
     )
     app.state.service = service
-    for router in routes.router, listing.router:
+    for router in routes.router, listing.router, adapter_routes.router:
         app.include_router(router, prefix="/v1")
         app.include_router(router, include_in_schema=False)
     app.include_router(status.router)

@@ -11,7 +11,12 @@ from toolwire.models.request.errors import RequestError
 from toolwire.server.wire import json_response
 
 RETRY_SECONDS = 2
-_STATUSES = {errors.UnavailableError: 503, errors.EngineError: 500, errors.InvalidCallError: 422}
+_STATUSES = {
+    errors.UnavailableError: 503,
+    errors.EngineError: 500,
+    errors.InvalidCallError: 422,
+    errors.NotFoundError: 404,
+}
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _MESSAGES_TYPES = _TYPES | {
     404: "not_found_error",

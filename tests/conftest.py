@@ -9,7 +9,8 @@ from hypothesis import settings
 
 from tests.kit.server import SMOLLM2, running
 
-REAL_SERVERS = ("vllm", "transformers", "remote")
+REAL_SERVERS = ("vllm", "transformers", "remote", "weights")
+RUNTIME_ADAPTERS = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.register_profile("thorough", deadline=None, database=None, max_examples=1500)
@@ -84,7 +85,17 @@ def on_vllm(stand_in):
 @pytest.fixture(scope="session")
 def on_transformers():
     """SmolLM2's real weights behind the real command."""
-    with running(SMOLLM2, "--engine", "transformers", "--dtype", "float32") as server:
+    flags = "--engine", "transformers", "--dtype", "float32", "--enable-lora"
+    with running(SMOLLM2, *flags, env=RUNTIME_ADAPTERS) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def on_weights():
+    """SmolLM2's real weights behind the real command and vLLM's real engine."""
+    with running(
+        SMOLLM2, "--enable-lora", env=RUNTIME_ADAPTERS | {"REPLAY_WEIGHTS": "1"}
+    ) as server:
         yield server
 
 

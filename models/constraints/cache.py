@@ -82,6 +82,8 @@ class ConstraintCache:
     def grammar(self, wanted: Constraints, reasoning: ReasoningState, trace: Trace) -> str | None:
         if wanted.demands is None:
             return None
+        if not (wanted.demands.must_call or wanted.demands.answer):
+            reasoning = "possible"  # Free text is the same in and out of reasoning.
         before = trace.grammar_seconds
         grammar: str = self._grammar(wanted, reasoning, trace)
         trace.looked_up("grammar", trace.grammar_seconds == before)

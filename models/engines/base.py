@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 from toolwire.models.constraints.cache import GrammarReader
 from toolwire.models.ids import Ids
 from toolwire.models.prefixes.block_hashes import BlockHashing
-from toolwire.models.request.request import Sampling
+from toolwire.models.request.request import Adapter, Sampling
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,7 @@ class Task:
     replica: int | None = None
     """None where there is only one."""
     trace_headers: Mapping[str, str] | None = None
+    adapter: Adapter | None = None
 
 
 @dataclass(slots=True)
@@ -46,6 +47,7 @@ class EngineFacts:
     replicas: int = 1
     """How many prefix caches it has."""
     batch_size: int = 1
+    takes_adapters: bool = False
 
 
 class Engine(GrammarReader, Protocol):
@@ -73,6 +75,14 @@ class Engine(GrammarReader, Protocol):
 
     def generate(self, task: Task) -> AsyncGenerator[Step]:
         """Ends with a finish or raises RequestError. Closing the stream aborts the task."""
+
+    def adapters(self) -> Mapping[str, Adapter] | None:
+        """By name. None until there has been one. This and the next two run off the event loop."""
+
+    def load_adapter(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
+        """Raises RequestError for one that cannot be used, which leaves all as it was."""
+
+    def unload_adapter(self, name: str) -> None: ...
 
     def close(self) -> None: ...
 

@@ -10,7 +10,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from importlib.util import find_spec
@@ -19,13 +19,18 @@ from typing import Any
 
 import psutil
 
+from toolwire.models.engines.adapters import AdapterShelf
 from toolwire.models.request.errors import LoadError, RequestError, first_line
+from toolwire.models.request.request import Adapter
 
 logger = logging.getLogger(__name__)
 
 
 class Switchboard:
     """Each runs on a thread of its own. What this class lacks, the engine's backend has."""
+
+    shelf: AdapterShelf
+    """It is there once the engine has loaded."""
 
     def __init__(self) -> None:
         self.chosen: Future[tuple[Any, str]] = Future()
@@ -50,6 +55,15 @@ class Switchboard:
         from toolwire.models.engines.reading_grammars import to_ebnf
 
         return to_ebnf(syntax, source)
+
+    def adapters(self) -> Mapping[str, Adapter] | None:
+        return self.shelf.listed
+
+    def load_adapter(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
+        self.shelf.load(name, path, replaces, is_3d)
+
+    def unload_adapter(self, name: str) -> None:
+        self.shelf.unload(name)
 
     def answer(self, connection: Connection) -> None:
         with connection, suppress(EOFError, OSError):
@@ -83,15 +97,18 @@ def main() -> None:
         gc.enable()
         board.may_load.wait()
         backend = board.chosen.result()[0]
-        board.loaded.set_result(backend.load())
+        board.shelf, report = AdapterShelf(backend), backend.load()
+        for name, path in order["adapters"]:
+            board.shelf.load(name, path)
+        board.loaded.set_result(report)
     except Exception as error:
-        if not isinstance(error, LoadError):
+        if not isinstance(error, LoadError | RequestError):
             logger.exception("Loading failed")
         failure = error if isinstance(error, LoadError) else LoadError(first_line(error))
         (board.loaded if board.chosen.done() else board.chosen).set_exception(failure)
         threading.Event().wait()
     backend.run_until_dead()
-    _end()
+    _end(board)
 
 
 def _choose(order: dict[str, Any]) -> tuple[Any, str]:
@@ -137,15 +154,17 @@ def _end_with_the_server(board: Switchboard) -> None:
         if board.loaded.done() and not board.loaded.exception():
             board.chosen.result()[0].close()
     finally:
-        _end()
+        _end(board)
 
 
-def _end() -> None:
+def _end(board: Switchboard) -> None:
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             # Python's tracker frees the shared memory of the others, and then ends by itself.
             if "resource_tracker" not in " ".join(child.cmdline()):
                 child.kill()
+    with suppress(AttributeError):
+        board.shelf.close()
     os._exit(0)  # Python would wait for the threads that still download or load.
 
 

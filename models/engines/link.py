@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,6 +21,7 @@ from typing import Any, Literal
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import EngineUnavailableError, LoadError
+from toolwire.models.request.request import Adapter
 from toolwire.parsers.grammar import OwnTag
 
 SOCKET_NAME = "launcher"
@@ -71,6 +72,7 @@ class Launcher(Link):
                 "engine_flags": [*map(str, options.engine_flags)],
                 "vllm_flags": [*map(str, options.vllm_flags)],
                 "names": list(options.served_model_names),
+                "adapters": [(name, str(path)) for name, path in options.adapters],
                 "front_ends": peers.count,
                 "listener": listener.fileno(),
                 "path": sys.path,
@@ -125,6 +127,16 @@ class LaunchedEngine:
 
     def to_ebnf(self, syntax: Literal["lark", "regex"], source: str) -> str:
         return str(self._link.call("to_ebnf", syntax, source, timeout=self._timeout))
+
+    def adapters(self) -> Mapping[str, Adapter] | None:
+        listed: Mapping[str, Adapter] | None = self._link.call("adapters", timeout=self._timeout)
+        return listed
+
+    def load_adapter(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
+        self._link.call("load_adapter", name, path, replaces, is_3d)
+
+    def unload_adapter(self, name: str) -> None:
+        self._link.call("unload_adapter", name)
 
     def metrics(self) -> bytes:
         with suppress(EngineUnavailableError):

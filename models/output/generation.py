@@ -10,6 +10,7 @@ from toolwire.models.constraints.cache import Constraints
 from toolwire.models.engines.base import Engine, Step, Task
 from toolwire.models.output.decoding import Decoder
 from toolwire.models.output.events import Batch, Event, Logprob, Tokens
+from toolwire.models.output.thinking_budget import ThinkingBudget
 from toolwire.models.request.errors import InvalidCallError
 from toolwire.models.request.sampling import for_choice
 from toolwire.models.request.trace import Finish, Trace, Usage
@@ -35,6 +36,7 @@ class Job:
     trims: bool = False
     token_bytes: Mapping[int, bytes] | None = None
     """The text of each token, if not the vocabulary's own."""
+    budget: ThinkingBudget | None = None
 
 
 def generate(jobs: Sequence[Job], engine: Engine, vocabulary: Vocabulary) -> AsyncGenerator[Batch]:
@@ -92,10 +94,15 @@ class _ChoiceReader:
         self._failure: InvalidCallError | None = None
 
     async def run(self, engine: Engine, number: int) -> AsyncGenerator[Batch]:
-        task, decoder = self._job.task, self._decoder
+        task, budget, decoder = self._job.task, self._job.budget, self._decoder
         with self._job.place() as replica:
             task = replace(task, sampling=for_choice(task.sampling, self._index), replica=replica)
-            async with aclosing(engine.generate(task)) as steps:
+            steps = (
+                budget.generate(engine, task, self._token_bytes)
+                if budget
+                else engine.generate(task)
+            )
+            async with aclosing(steps):
                 async for step in steps:
                     events = await self._read(step)
                     if step.finish or decoder.stop_string or self._surplus_call or self._failure:

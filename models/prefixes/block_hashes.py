@@ -10,6 +10,7 @@ import numpy
 
 from toolwire.models.ids import Ids
 from toolwire.models.prefixes.index import Encoded
+from toolwire.models.request.request import Adapter
 from toolwire.models.request.trace import Trace
 
 
@@ -21,14 +22,23 @@ class BlockHashing:
     lookahead: int = 0
     """A draft model's cache depends on the tokens after a block too."""
 
-    def hashes(self, prompt: Ids, salt: str | None, earlier: Encoded, trace: Trace) -> list[bytes]:
+    def hashes(
+        self,
+        prompt: Ids,
+        salt: str | None,
+        earlier: Encoded,
+        trace: Trace,
+        adapter: Adapter | None = None,
+    ) -> list[bytes]:
         """Each hash covers the one before it, so a salt in the first sets all of them apart."""
         size, ahead = self.block_size, self.lookahead
         known = max(_shared_length(prompt, earlier.ids) - ahead, 0) // size
         hashes = list(earlier.block_hashes[:known])
         reused = len(hashes)
         for end in range((reused + 1) * size, len(prompt) - ahead + 1, size):
-            extra: object = (("cache_salt", salt),) if salt and end == size else None
+            keys: list[object] = [("lora", adapter.name, adapter.path)] if adapter else []
+            keys += [("cache_salt", salt)] if salt and end == size else []
+            extra: object = tuple(keys) or None
             if ahead:
                 extra = (extra, *prompt[end : end + ahead])
             parent = hashes[-1] if hashes else self.first_parent

@@ -13,6 +13,10 @@ class RequestError(Exception):
         self.message, self.param, self.code = message, param, code
 
 
+class NotFoundError(RequestError):
+    """What the request names does not exist."""
+
+
 class InvalidCallError(RequestError):
     """The model wrote a call that its strict tool does not take."""
 

@@ -8,12 +8,25 @@ from toolwire.models.request.conversation import Conversation
 from toolwire.parsers.grammar import Answer
 
 
+class Adapter(NamedTuple):
+    """A LoRA adapter that an engine has loaded."""
+
+    name: str
+    id: int
+    """New with each load, so that other weights under an old name get a cache of their own."""
+    path: str
+    """Where the engine reads it."""
+    is_3d: bool = False
+    """vLLM's `is_3d_lora_weight`."""
+
+
 class Scope(NamedTuple):
     """Requests share cached work only within one scope."""
 
     key: str = ""
     """Stands for the API key, and is never the key itself."""
     salt: str = ""
+    adapter: Adapter | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +54,8 @@ class Sampling:
     """Whether to report the ids that were generated."""
     choices: int = 1
     priority: int = 0
+    thinking_budget: int | None = None
+    """The most tokens of reasoning."""
 
     @property
     def wants_tokens(self) -> bool:

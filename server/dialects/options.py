@@ -33,7 +33,6 @@ class SamplingFields(Body):
         "prompt_logprobs": None,
         "repetition_detection": None,
         "return_tokens_as_token_ids": False,
-        "thinking_token_budget": None,
         "truncate_prompt_tokens": None,
         "use_beam_search": False,
         "vllm_xargs": {},
@@ -58,6 +57,7 @@ class SamplingFields(Body):
     logit_bias: dict[int, float] = Field(default_factory=dict)
     priority: int = 0
     cache_salt: str = ""
+    thinking_token_budget: int = Field(-1, ge=-1, strict=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -72,12 +72,16 @@ class SamplingFields(Body):
         stops = [*([self.stop] if isinstance(self.stop, str) else self.stop), *more_stops]
         own = {name: getattr(self, name) for name in [*same, "priority"]}
         own |= {"stop": list(filter(None, stops)), "keep_stop": self.include_stop_str_in_output}
+        budgets = [self.thinking_token_budget]
+        budgets += self.thinking_budgets() if isinstance(self, TemplateFields) else []
+        own["thinking_budget"] = min((budget for budget in budgets if budget >= 0), default=None)
         return Sampling(**own | more)
 
 
 class ReasoningOptions(Body):
     effort: Effort | None = None
     enabled: bool | None = None
+    max_tokens: int | None = Field(default=None, ge=-1)
 
 
 class Thinking(Body):
@@ -98,6 +102,10 @@ class TemplateFields(Body):
     def template_options(self) -> Json:
         given = {} if self.enable_thinking is None else {"enable_thinking": self.enable_thinking}
         return given | self.chat_template_kwargs
+
+    def thinking_budgets(self) -> list[int]:
+        given = self.thinking and self.thinking.budget_tokens, self.reasoning.max_tokens
+        return [budget for budget in given if isinstance(budget, int)]
 
     def effort(self, own: Effort | None = None) -> Effort | Literal["on"] | None:
         thinking = self.thinking

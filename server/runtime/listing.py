@@ -13,8 +13,9 @@ router = APIRouter()
 
 
 @router.get("/models")
-async def list_models(http: Request) -> Response:
-    names = service_of(http).names
+def list_models(http: Request) -> Response:
+    service = service_of(http)
+    names = [*service.names, *(service.loaded_model().adapters() or ())]
     listing: Json = {"object": "list", "data": [_entry(name, http) for name in names]}
     if speaks_messages(http):
         listing |= {"has_more": False, "first_id": names[0], "last_id": names[-1]}
@@ -22,16 +23,19 @@ async def list_models(http: Request) -> Response:
 
 
 @router.get("/models/{name:path}")
-async def get_model(name: str, http: Request) -> Response:
+def get_model(name: str, http: Request) -> Response:
     """Any name that a request may use is found."""
-    return json_response(_entry(name, http)) if name else await list_models(http)
+    return json_response(_entry(name, http)) if name else list_models(http)
 
 
 def _entry(name: str, http: Request) -> Json:
     service = service_of(http)
-    length = service.model_called(name).facts.max_length
+    model = service.model_called(name)
+    length = model.facts.max_length
     entry: Json = {"id": name, "object": "model", "created": service.started}
     entry |= {"owned_by": "toolwire", "max_model_len": length, "context_length": length}
+    if model.adapter:
+        entry["parent"] = service.names[0]
     if speaks_messages(http):
         started = datetime.fromtimestamp(service.started, UTC).isoformat()
         entry |= {"type": "model", "display_name": name, "created_at": started}

@@ -77,9 +77,19 @@ class Service:
         return self.model
 
     def model_called(self, name: str | None) -> Model:
-        """Agents send fixed names, so any will do unless the operator has named the model."""
-        if name and self._options.served_model_names and name not in self.names:
-            message = f"the model {name!r:.200} does not exist; served: {', '.join(self.names)}"
+        """Agents send fixed names, so any will do until there are names to tell apart.
+
+        This may ask the launcher, and so runs off the event loop.
+        """
+        is_named = bool(self._options.served_model_names)
+        if not name or name in self.names:
+            return self.loaded_model()
+        adapters = self.loaded_model().adapters() if self.loaded or not is_named else None
+        if adapters and name in adapters:
+            return self.loaded_model().with_adapter(adapters[name])
+        if is_named or adapters is not None:
+            served = ", ".join([*self.names, *(adapters or ())])
+            message = f"the model {name!r:.200} does not exist; served: {served:.1000}"
             raise Refusal(404, message, "model", "model_not_found")
         return self.loaded_model()
 

@@ -62,7 +62,9 @@ def test_the_light_install_has_every_dependency_but_the_engines():
     lines = (REMOTE / "requirements.txt").read_text().splitlines()
     light = {Requirement(line) for line in lines if not line.startswith("#")}
     whole = map(Requirement, PROJECT["project"]["dependencies"])
-    assert light == {each for each in whole if each.name not in ("torch", "vllm", "xgrammar")}
+    assert light == {
+        each for each in whole if each.name not in ("peft", "torch", "vllm", "xgrammar")
+    }
 
 
 def test_the_light_image_is_built_and_run_like_the_whole_one():

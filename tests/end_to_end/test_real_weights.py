@@ -37,10 +37,9 @@ def check_an_answer_and_a_forced_call(server):
     assert again.usage["prompt_tokens_details"]["cached_tokens"] >= whole_blocks > 0
 
 
-def test_smollm2_on_vllm():
-    with running(SMOLLM2, env=ON_THE_CPU) as server:
-        assert "Engine: vllm" in server.log()
-        check_an_answer_and_a_forced_call(server)
+def test_smollm2_on_vllm(on_weights):
+    assert "Engine: vllm" in on_weights.log()
+    check_an_answer_and_a_forced_call(on_weights)
 
 
 class TestSmolLM2OnTransformers:
@@ -69,7 +68,7 @@ class TestSmolLM2OnTransformers:
 
     def test_logprobs_and_logit_bias(self, server):
         client = openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0)
-        body = {"model": "any", "messages": CAPITAL, "temperature": 0, "max_tokens": 4}
+        body = {"model": SMOLLM2, "messages": CAPITAL, "temperature": 0, "max_tokens": 4}
         choice = client.chat.completions.create(**body, logprobs=True, top_logprobs=3).choices[0]
         entries = choice.logprobs.content
         assert "".join(entry.token for entry in entries) == choice.message.content
@@ -84,7 +83,7 @@ class TestSmolLM2OnTransformers:
 
     def test_logprobs_in_responses_and_completions(self, server):
         client = openai.OpenAI(base_url=server.base_url, api_key="dummy", max_retries=0)
-        body = {"model": "any", "temperature": 0}
+        body = {"model": SMOLLM2, "temperature": 0}
         response = client.responses.create(
             **body, input=CAPITAL, max_output_tokens=4, top_logprobs=2
         )

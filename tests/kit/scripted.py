@@ -15,6 +15,7 @@ from tests.kit.replay.vllm_replay.scripts import Scripts
 from toolwire.models.engines.base import EngineFacts, Step
 from toolwire.models.engines.masks.matchers import Matchers
 from toolwire.models.engines.reading_grammars import to_ebnf
+from toolwire.models.ids import packed
 from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.prefixes.index import Beginning, Encoded
 from toolwire.models.request.errors import EngineError
@@ -96,10 +97,13 @@ class ScriptedEngine:
         return self._compiler.compile_structural_tag(grammar)
 
     def _cached_tokens(self, task):
-        usable = task.block_hashes[: (len(task.prompt) - 1) // HASHING.block_size]
+        hashes = task.block_hashes or self._hashes(task, task.prompt)
+        usable = hashes[: (len(task.prompt) - 1) // HASHING.block_size]
         return HASHING.block_size * len(self._blocks.intersection(usable))
 
     def _keep_blocks(self, task, generated):
-        ids, prompt = task.prompt[:], Encoded(task.prompt, Beginning(), task.block_hashes)
-        ids.extend(generated)
-        self._blocks.update(HASHING.hashes(ids, task.cache_salt, prompt, Trace()))
+        self._blocks.update(self._hashes(task, task.prompt + packed(generated)))
+
+    def _hashes(self, task, ids):
+        prompt = Encoded(task.prompt, Beginning(), task.block_hashes or ())
+        return HASHING.hashes(ids, task.cache_salt, prompt, Trace(), task.adapter)

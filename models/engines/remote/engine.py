@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
 
 import aiohttp
@@ -17,13 +17,15 @@ from toolwire.models.engines.remote.protocol import COMPLETIONS, Endpoint, StepR
 from toolwire.models.engines.remote.servers import RemoteServer, ServerPool
 from toolwire.models.loading.checkpoint import Checkpoint
 from toolwire.models.options import ModelOptions
-from toolwire.models.request.errors import EngineUnavailableError, first_line
+from toolwire.models.request.errors import EngineUnavailableError, RequestError, first_line
+from toolwire.models.request.request import Adapter
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 30  # vLLM sends its headers before a request enters the queue.
 _KEEP_ALIVE_SECONDS = 4  # vLLM closes an idle connection after 5.
 _SILENCE_SECONDS = 15
 _UNKNOWN_BATCH_SIZE = 1 << 30  # No route reports it, so only the load moves a conversation.
+_ADAPTERS_ARE_THEIRS = "with --engine-url, load and unload adapters on the vLLM servers themselves"
 _CHANGED = (401, 403, 404, 405)
 """The server is no longer the one that was checked."""
 
@@ -68,7 +70,17 @@ class RemoteEngine:
     def load(self) -> EngineFacts:
         stops, defaults = stops_and_defaults(self._checkpoint, self._flags)
         length, count = self._pool.start(), len(self._pool.servers)
-        return EngineFacts(length, stops, defaults, None, count, _UNKNOWN_BATCH_SIZE)
+        return EngineFacts(length, stops, defaults, None, count, _UNKNOWN_BATCH_SIZE, True)
+
+    def adapters(self) -> Mapping[str, Adapter] | None:
+        listed = {n: one for server in self._pool.servers for n, one in server.adapters.items()}
+        return listed if self._pool.has_had_adapters else None
+
+    def load_adapter(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
+        raise RequestError(_ADAPTERS_ARE_THEIRS)
+
+    def unload_adapter(self, name: str) -> None:
+        raise RequestError(_ADAPTERS_ARE_THEIRS)
 
     def check_grammar(self, grammar: str) -> None:
         """The completions route reads a grammar before it answers, so this waits in no queue."""
@@ -94,6 +106,8 @@ class RemoteEngine:
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         failure = _all_down()
         for server, endpoint in self._pool.in_order(task.replica or 0):
+            if task.adapter and task.adapter.name not in server.adapters:
+                continue
             reader, has_output = StepReader(), False
             try:
                 # Leaving early closes the connection, and vLLM then aborts the request.
@@ -131,6 +145,8 @@ class RemoteEngine:
                 return response
             async with response:
                 error = refusal(response.status, await response.read())
+        if response.status == 404 and task.adapter:
+            raise EngineUnavailableError("vLLM no longer has that adapter")
         if response.status in _CHANGED:
             server.mark_down(f"it answers {response.status}")
         # A dead engine answers 500. So may one odd request, which must not put a server out of use.

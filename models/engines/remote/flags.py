@@ -16,6 +16,7 @@ def refuse_local_flags(options: ModelOptions) -> None:
     if options.engine != "auto":
         raise LoadError(f"--engine {options.engine} cannot be used with --engine-url; give one")
     _, others = read_source_flags(options.engine_flags)
+    others += ["--lora-modules"] * bool(options.adapters)
     if others:
         named = [word.partition("=")[0] for word in others if re.match("--?[a-zA-Z]", word)]
         raise LoadError(

@@ -14,7 +14,7 @@ from toolwire.models.engines.remote.flags import KEY_VARIABLE
 from toolwire.models.engines.remote.protocol import COMPLETIONS, Endpoint, StepReader, refusal
 from toolwire.models.ids import packed
 from toolwire.models.request.errors import EngineError, LoadError, RequestError, UnavailableError
-from toolwire.models.request.request import Sampling
+from toolwire.models.request.request import Adapter, Sampling
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.models.vocabulary import Vocabulary
 
@@ -46,6 +46,15 @@ class ServerProbe:
         endpoint = self._model(names)
         self._compare_tokenizers(endpoint.model)
         return self._with_grammars(self._with_route(endpoint))
+
+    def adapters(self, endpoint: Endpoint) -> dict[str, Adapter]:
+        try:
+            cards = self._send("GET", "/v1/models").json()["data"]
+            paths = {card["id"]: str(card.get("root")) for card in cards if card.get("parent")}
+        except (ValueError, LookupError, TypeError):
+            raise LoadError(f"{self._url} no longer lists its models") from None
+        paths.pop(endpoint.model, None)
+        return {name: Adapter(name, 0, path) for name, path in paths.items()}
 
     def _model(self, names: Sequence[str]) -> Endpoint:
         response = self._send("GET", "/v1/models")

@@ -36,7 +36,7 @@ class Endpoint:
         if task.grammar and self.enforces_grammars:
             options["structured_outputs"] = {"structural_tag": as_sent(task.grammar)}
         body: dict[str, Any] = {
-            "model": self.model,
+            "model": task.adapter.name if task.adapter else self.model,
             "stream": True,
             "stream_options": {"include_usage": True},
             "cache_salt": task.cache_salt,

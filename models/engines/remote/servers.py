@@ -9,6 +9,7 @@ import httpx
 from toolwire.models.engines.remote.probes import ServerProbe
 from toolwire.models.engines.remote.protocol import Endpoint
 from toolwire.models.request.errors import LoadError, first_line
+from toolwire.models.request.request import Adapter
 from toolwire.models.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ class RemoteServer:
         self.url = url
         self.endpoint: Endpoint | None = None
         """None while it is passed over."""
+        self.adapters: dict[str, Adapter] = {}
         self.unfit: LoadError | None = None
         self.was_asked = False
         self._complaint = ""
@@ -49,6 +51,7 @@ class ServerPool:
     ) -> None:
         self.servers = [RemoteServer(url) for url in urls]
         self._client, self._vocabulary, self._names = client, vocabulary, names
+        self.has_had_adapters = False
         self._max_length = 0  # Until the start is over.
         self._changed, self._closed = threading.Condition(), threading.Event()
 
@@ -106,9 +109,12 @@ class ServerPool:
         # A gateway may hide this route, so any other answer is a sign of life.
         if (status := self._client.get(f"{server.url}/health").status_code) >= 500:
             raise httpx.ReadError(f"/health answers {status}")
-        if server.endpoint:
+        probe, known = ServerProbe(server.url, self._client, self._vocabulary), server.endpoint
+        endpoint = known or probe.endpoint(self._names)
+        server.adapters = probe.adapters(endpoint)
+        self.has_had_adapters |= bool(server.adapters)
+        if known:
             return
-        endpoint = ServerProbe(server.url, self._client, self._vocabulary).endpoint(self._names)
         with self._changed:
             if endpoint.max_length < self._max_length:
                 raise LoadError(

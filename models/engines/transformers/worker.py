@@ -16,9 +16,11 @@ from transformers import AutoModelForCausalLM
 from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
 from toolwire.models.engines.masks.matchers import Matcher, Matchers
 from toolwire.models.engines.transformers.kv_cache import CachedModel
+from toolwire.models.engines.transformers.lora import PeftAdapters
 from toolwire.models.engines.transformers.sampler import Sampler, top_logprobs
 from toolwire.models.loading.checkpoint import hub_options, load_checkpoint, source_flags
 from toolwire.models.request.errors import EngineError, LoadError, first_line
+from toolwire.models.request.request import Adapter
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.parsers.grammar import OwnTag
 
@@ -35,10 +37,12 @@ _DTYPES = {"half": "float16", "float": "float32"} | {
 
 class Worker:
     name = "transformers"
+    is_local = True
 
     def __init__(self, model: str, flags: Sequence[str], reason: str) -> None:
         self._name, self._words, self._flags = model, flags, _read_flags(flags, reason)
         self._thread = ThreadPoolExecutor(1, "engine")
+        self.takes_adapters: bool = self._flags.enable_lora
 
     def load(self) -> tuple[EngineFacts, str]:
         """Also gives a line for the log."""
@@ -69,7 +73,9 @@ class Worker:
         )
         self._compiler = xgrammar.GrammarCompiler(tokens, cache_limit_bytes=_COMPILED_GRAMMAR_BYTES)
         self._matchers, self._model = Matchers(tokens), CachedModel(model)
-        facts = EngineFacts(flags.max_model_len or longest or _UNSTATED_LENGTH, stop_ids, defaults)
+        self._adapters = PeftAdapters(model, flags.max_lora_rank)
+        length = flags.max_model_len or longest or _UNSTATED_LENGTH
+        facts = EngineFacts(length, stop_ids, defaults, takes_adapters=self.takes_adapters)
         return facts, f"Loaded the weights on {device} as {model.dtype}"
 
     def check_grammar(self, grammar: str) -> None:
@@ -78,6 +84,12 @@ class Worker:
     def generate(self, task: Task, connection: Connection) -> None:
         """The front end aborts by closing the connection, which makes that readable."""
         self._thread.submit(self._run, task, connection).result()
+
+    def add_adapter(self, adapter: Adapter) -> None:
+        self._thread.submit(self._adapters.add, adapter).result()
+
+    def remove_adapter(self, adapter: Adapter) -> None:
+        self._thread.submit(self._adapters.remove, adapter).result()
 
     def await_answer(self) -> None:
         """A step on a CPU may take minutes, so only this process as a whole can freeze."""
@@ -108,6 +120,7 @@ class Worker:
     ) -> None:
         options, model = task.sampling, self._model
         sampler = Sampler(task, self._matcher(task))
+        self._adapters.use(task.adapter)
         if not self._flags.enable_prefix_caching:
             model.clear()
         cached = model.rewind(task.prompt, task.cache_salt)
@@ -153,6 +166,8 @@ def _read_flags(flags: Sequence[str], reason: str) -> argparse.Namespace:
     parser.add_argument("--max-model-len", type=_token_count)
     switch = argparse.BooleanOptionalAction
     parser.add_argument("--enable-prefix-caching", action=switch, default=True)
+    parser.add_argument("--enable-lora", action=switch, default=False)
+    parser.add_argument("--max-lora-rank", type=int, default=16)
     try:
         known, others = parser.parse_known_args(flags)
     except argparse.ArgumentError as error:

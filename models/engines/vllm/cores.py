@@ -16,6 +16,7 @@ import msgspec
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.exceptions import VLLMClientError
 from vllm.logger import configure_logging_if_needed
+from vllm.lora.request import LoRARequest
 from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.tracing import init_tracer
@@ -36,6 +37,7 @@ from toolwire.models.engines.vllm.report import CoreLimits, Report
 from toolwire.models.engines.vllm.statistics import Statistics
 from toolwire.models.options import without_idle_negations
 from toolwire.models.request.errors import LoadError, first_line
+from toolwire.models.request.request import Adapter
 
 
 class Cores:
@@ -76,10 +78,26 @@ class Cores:
 
     def await_answer(self) -> Any:
         """This passes through each core's input thread and its step loop, but runs no model."""
-        for identity in self._client.core_engines:
-            asking = self._client._call_utility_async("get_supported_tasks", engine=identity)
-            tasks = asyncio.run_coroutine_threadsafe(asking, self._loop).result()
-        return tasks
+        return self._ask_all("get_supported_tasks")
+
+    @property
+    def takes_adapters(self) -> bool:
+        return self._config.lora_config is not None
+
+    @property
+    def is_local(self) -> bool:
+        parallel = self._config.parallel_config
+        backends = parallel.distributed_executor_backend, parallel.data_parallel_backend
+        has_all_replicas = parallel.data_parallel_size_local == parallel.data_parallel_size
+        return "ray" not in backends and parallel.nnodes == 1 and has_all_replicas
+
+    def add_adapter(self, adapter: Adapter) -> None:
+        """Here a bad one is only an error. In the step that first needs it, it would be fatal."""
+        fields = adapter.name, adapter.id, adapter.path
+        self._ask_all("add_lora", LoRARequest(*fields, is_3d_lora_weight=adapter.is_3d))
+
+    def remove_adapter(self, adapter: Adapter) -> None:
+        self._ask_all("remove_lora", adapter.id)
 
     def record(self, records: list[Any]) -> None:
         assert self._statistics
@@ -100,6 +118,12 @@ class Cores:
                 part.shutdown()
         for listener in [*self._listeners.inputs, *self._listeners.outputs]:
             listener.cleanup()
+
+    def _ask_all(self, utility: str, *arguments: object) -> Any:
+        for identity in self._client.core_engines:
+            asking = self._client._call_utility_async(utility, *arguments, engine=identity)
+            answer = asyncio.run_coroutine_threadsafe(asking, self._loop).result()
+        return answer
 
     def _start(self) -> None:
         # The default context would give every GPU the batch sizes of a small one.
@@ -152,6 +176,7 @@ class Cores:
             scheduler.max_num_seqs,
             scheduler.stream_interval,
             self._collects,
+            self.takes_adapters,
         )
 
 
@@ -180,16 +205,13 @@ def _layout(config: Any) -> Layout:
         params._watermarking_skipped = bool(config.watermark_config) and not params.watermarking
         return _as_sent(params)
 
-    request = messages.EngineCoreRequest
-    defaults = (field.default for field in msgspec.structs.fields(request))
+    def defaults(struct: Any) -> dict[str, Any]:
+        fields = msgspec.structs.fields(struct)
+        return {f.name: None if f.default is msgspec.NODEFAULT else f.default for f in fields}
+
     return Layout(
-        dict(
-            zip(
-                request.__struct_fields__,
-                (None if d is msgspec.NODEFAULT else d for d in defaults),
-                strict=True,
-            )
-        ),
+        defaults(messages.EngineCoreRequest),
+        defaults(LoRARequest),
         {True: sampling(0), False: sampling(1)},
         _as_sent(_structured("{}")),
         messages.EngineCoreOutputs.__struct_fields__,

@@ -65,8 +65,8 @@ class VllmEngine(LaunchedEngine):
         hashing = None
         if report.hashing and (function := hash_function(report.hashing[0])):
             hashing = BlockHashing(function, *report.hashing[1:])
-        sizes = len(report.identities), report.batch_size
-        return EngineFacts(report.max_length, report.eos_ids, report.defaults, hashing, *sizes)
+        more = len(report.identities), report.batch_size, report.takes_adapters
+        return EngineFacts(report.max_length, report.eos_ids, report.defaults, hashing, *more)
 
     def attach(self) -> None:
         self._loop = asyncio.get_running_loop()

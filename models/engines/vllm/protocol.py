@@ -14,6 +14,7 @@ import numpy
 
 from toolwire.models.engines.base import Task
 from toolwire.models.engines.vllm.plugin import OWN_TAG
+from toolwire.models.request.request import Adapter
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.parsers.grammar import OwnTag
 
@@ -26,6 +27,7 @@ class Layout:
 
     request: dict[str, Any]
     """Each field of a request, in order, with its default."""
+    adapter: dict[str, Any]
     sampling: dict[bool, dict[str, Any]]
     """The parameters that vLLM would make of a greedy request, and of any other."""
     grammar: dict[str, Any]
@@ -54,6 +56,7 @@ class Codec:
             "prompt_token_ids": (numpy.dtype(numpy.int32).str, [len(task.prompt)], 1),
             "sampling_params": self._sampling(task),
             "arrival_time": time.time(),
+            "lora_request": task.adapter and self._adapter(task.adapter),
             "cache_salt": task.cache_salt,
             "data_parallel_rank": task.replica,
             "client_index": self._client_index,
@@ -79,6 +82,10 @@ class Codec:
             for name in ("logprob_token_ids", "logprobs")
         )
         return [dict(zip(*row, strict=True)) for row in zip(ids, values, strict=True)]
+
+    def _adapter(self, adapter: Adapter) -> list[Any]:
+        names = "lora_name", "lora_int_id", "lora_path", "is_3d_lora_weight"
+        return [*(self._layout.adapter | dict(zip(names, adapter, strict=True))).values()]
 
     def _sampling(self, task: Task) -> dict[str, Any]:
         sampling = task.sampling

@@ -32,3 +32,4 @@ class Report:
     batch_size: int
     stream_interval: int
     wants_records: bool
+    takes_adapters: bool

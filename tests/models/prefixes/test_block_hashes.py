@@ -10,7 +10,7 @@ from toolwire.models.engines.vllm.protocol import hash_function
 from toolwire.models.ids import packed
 from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.prefixes.index import Beginning, Encoded, PrefixIndex, id_hashes
-from toolwire.models.request.request import Scope
+from toolwire.models.request.request import Adapter, Scope
 from toolwire.models.request.trace import Trace
 
 _STEM = random.Random(0).choices(range(200_000), k=3300)
@@ -21,9 +21,11 @@ _PROMPTS = st.builds(
     _PLACES,
     _PLACES,
 )
+_ADAPTERS = st.sampled_from([None, Adapter("one", 1, "/one"), Adapter("two", 2, "/two")])
 
 
 def hashers(algorithm="sha256", block=16, lookahead=0, cache_bytes=1 << 24):
+    from vllm.lora.request import LoRARequest
     from vllm.sampling_params import SamplingParams
     from vllm.utils.hashing import get_hash_fn_by_name
     from vllm.v1.core import kv_cache_utils
@@ -33,13 +35,14 @@ def hashers(algorithm="sha256", block=16, lookahead=0, cache_bytes=1 << 24):
     kv_cache_utils.init_none_hash(function)
     hasher = kv_cache_utils.get_request_block_hasher(block, function, lookahead)
 
-    def engines(prompt, salt):
+    def engines(prompt, salt, adapter=None):
         options = {"cache_salt": salt, "block_hasher": hasher}
+        options["lora_request"] = adapter and LoRARequest(*adapter[:3])
         return Request("id", list(prompt), SamplingParams(), None, **options).block_hashes
 
-    def ours(prompt, salt, trace=None):
-        prefix = index.find(Scope(salt=salt), id_hashes(prompt))
-        hashes = hashing.hashes(prompt, salt, prefix.earlier, trace or Trace())
+    def ours(prompt, salt, trace=None, adapter=None):
+        prefix = index.find(Scope("", salt, adapter), id_hashes(prompt))
+        hashes = hashing.hashes(prompt, salt, prefix.earlier, trace or Trace(), adapter)
         index.keep(prefix, Encoded(prompt, Beginning(), hashes))
         return hashes
 
@@ -53,12 +56,14 @@ def hashers(algorithm="sha256", block=16, lookahead=0, cache_bytes=1 << 24):
     st.sampled_from([16, 64, 528, 1056]),
     st.integers(0, 3),
     st.sampled_from([0, 20_000, 1 << 24]),
-    st.lists(st.tuples(_PROMPTS, st.sampled_from([None, "a", "b"])), min_size=2, max_size=6),
+    st.lists(
+        st.tuples(_PROMPTS, st.sampled_from([None, "a", "b"]), _ADAPTERS), min_size=2, max_size=6
+    ),
 )
 def test_a_cache_of_any_size_changes_no_hash(algorithm, block, lookahead, cache_bytes, requests):
     ours, engines = hashers(algorithm, block, lookahead, cache_bytes)
-    for prompt, salt in requests * 2:
-        assert ours(prompt, salt) == engines(prompt, salt)
+    for prompt, salt, adapter in requests * 2:
+        assert ours(prompt, salt, adapter=adapter) == engines(prompt, salt, adapter)
 
 
 @pytest.mark.parametrize(("salt", "new_blocks"), [("a", 7), ("b", 200), (None, 200)])

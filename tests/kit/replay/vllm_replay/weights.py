@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 import xgrammar
 from transformers import AttentionInterface, AutoModelForCausalLM
+from vllm.lora.request import LoRARequest
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData
 from vllm.v1.outputs import ModelRunnerOutput
 
@@ -21,11 +22,12 @@ from vllm_replay.worker import ReplayWorker
 @dataclass
 class Decoding:
     tokens: list[int]
+    adapter: int = 0
     computed: int = 0
     keys_and_values: dict[int, torch.Tensor] = field(default_factory=dict)  # By layer.
 
     def borrow_start(self, other: "Decoding") -> None:
-        limit = min(other.computed, len(self.tokens) - 1)
+        limit = min(other.computed, len(self.tokens) - 1) if other.adapter == self.adapter else 0
         differences = (at for at in range(limit) if other.tokens[at] != self.tokens[at])
         self.computed, self.keys_and_values = next(differences, limit), dict(other.keys_and_values)
 
@@ -71,6 +73,10 @@ class WeightsWorker(ReplayWorker):
                 if type(module) is torch.nn.Linear:
                     module.__class__ = WidenedLinear
 
+    def add_lora(self, lora_request: LoRARequest) -> bool:
+        self.model.load_adapter(lora_request.lora_path, f"adapter{lora_request.lora_int_id}")
+        return super().add_lora(lora_request)
+
     @torch.inference_mode()
     def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
         masked = grammar_output.structured_output_request_ids if grammar_output else []
@@ -87,7 +93,7 @@ class WeightsWorker(ReplayWorker):
         return self.output
 
     def _kept_logits(self, batch: list[Decoding]) -> list[torch.Tensor]:
-        if not (folder := os.environ.get("REPLAY_LOGITS")):
+        if not (folder := os.environ.get("REPLAY_LOGITS")) or self.adapters:
             return self._logits(batch)
         keys = [repr((self.model_config.model, state.tokens)).encode() for state in batch]
         paths = [Path(folder, hashlib.sha256(key).hexdigest()) for key in keys]
@@ -101,6 +107,13 @@ class WeightsWorker(ReplayWorker):
     def _logits(self, batch: list[Decoding]) -> list[torch.Tensor]:
         if not batch:
             return []
+        if len({state.adapter for state in batch}) > 1:
+            return [self._logits([state])[0] for state in batch]
+        if batch[0].adapter:
+            self.model.enable_adapters()
+            self.model.set_adapter(f"adapter{batch[0].adapter}")
+        elif self.adapters:
+            self.model.disable_adapters()
         tokens, positions, ends = [], [], []
         for state in batch:
             if not state.computed:
@@ -121,7 +134,8 @@ class WeightsWorker(ReplayWorker):
         return list(output.logits[0])
 
     def _start(self, request: NewRequestData) -> Decoding:
-        return Decoding(list(request.prompt_token_ids or []))
+        adapter = request.lora_request.lora_int_id if request.lora_request else 0
+        return Decoding(list(request.prompt_token_ids or []), adapter)
 
     @staticmethod
     def _advance(playback: Decoding, computed: int) -> list[int]:

@@ -1,0 +1,116 @@
+"""Hold reasoning to a number of tokens, on any engine.
+
+At the budget the task is aborted, and a new one goes on from its tokens and the marker that closes
+reasoning. The prefix cache holds nearly all of that prompt.
+"""
+
+import codecs
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from toolwire.models.engines.base import Engine, Step, Task
+from toolwire.models.ids import packed
+from toolwire.parsers import Parser
+from toolwire.parsers.patterns import opener
+from toolwire.parsers.spec import Enclosure
+
+_MOST_CLOSINGS = 4
+"""A model that keeps opening reasoning again is stopped."""
+_LONGEST_CHARACTER, _TAIL = 4, 100
+
+
+@dataclass(frozen=True)
+class ThinkingBudget:
+    tokens: int
+    new_parser: Callable[[], Parser]
+    closing: Callable[[Enclosure], Sequence[int]]
+    grammar: str | None
+    """For what follows the reasoning."""
+
+    async def generate(
+        self, engine: Engine, task: Task, token_bytes: Mapping[int, bytes]
+    ) -> AsyncGenerator[Step]:
+        meter, first = _ReasoningMeter(self.tokens, self.new_parser(), token_bytes), task
+        most, wants_logprobs = task.sampling.max_tokens or 0, task.sampling.logprobs is not None
+        cached: int | None = None
+        for _ in range(_MOST_CLOSINGS):
+            if not meter.is_spent:
+                async with aclosing(engine.generate(task)) as steps:
+                    async for step in steps:
+                        cached = step.cached_tokens if cached is None else cached
+                        kept = meter.take(step.ids[: len(step.ids) - (step.finish == "stop")])
+                        if not meter.is_spent or len(meter.ids) == most:
+                            yield replace(step, cached_tokens=cached)
+                            if step.finish:
+                                return
+                            continue
+                        break
+                yield Step(
+                    step.ids[:kept], None, cached or 0, step.logprobs and step.logprobs[:kept]
+                )
+            assert meter.block
+            forced = self.closing(meter.block)[: most - len(meter.ids)]
+            meter.close(forced)
+            is_over = len(meter.ids) == most
+            logprobs = [{token: 0.0} for token in forced] if wants_logprobs else None
+            yield Step(forced, "length" if is_over else None, cached or 0, logprobs)
+            if is_over:
+                return
+            task = self._rest(first, meter.ids)
+        yield Step([], "length", cached or 0)
+
+    def _rest(self, task: Task, generated: Sequence[int]) -> Task:
+        sampling, count = task.sampling, len(generated)
+        most, least = (sampling.max_tokens or 0) - count, max(sampling.min_tokens - count, 0)
+        return replace(
+            task,
+            prompt=task.prompt + packed(generated),
+            sampling=replace(sampling, max_tokens=most, min_tokens=least),
+            grammar=self.grammar,
+            block_hashes=None,
+        )
+
+
+class _ReasoningMeter:
+    """Reads token by token, so that the cut does not depend on how the engine groups them."""
+
+    def __init__(self, budget: int, parser: Parser, token_bytes: Mapping[int, bytes]) -> None:
+        self._left, self._parser, self._token_bytes = budget, parser, token_bytes
+        self._utf8, self._tail = codecs.getincrementaldecoder("utf-8")("replace"), ""
+        self._is_within_character = False
+        self.ids: list[int] = []
+        self.block = parser.open_reasoning
+        self.is_spent = bool(self.block) and not budget
+
+    def take(self, ids: Sequence[int]) -> int:
+        """How many of them are within the budget."""
+        for count, token in enumerate(ids):
+            text = self._utf8.decode(self._token_bytes[token])
+            if self.block and self._left < _LONGEST_CHARACTER and self._utf8.getstate()[0]:
+                self.is_spent = not self._is_within_character
+                if self.is_spent:  # The character that this token begins might not fit.
+                    return count
+            self._read(token, text)
+            if self.block:
+                self._left -= 1
+                self.is_spent = self._left <= 0 and not self._has_just_closed(self.block)
+                if self.is_spent:
+                    return count + 1
+        return len(ids)
+
+    def close(self, forced: Sequence[int]) -> None:
+        self._utf8.reset()
+        self._left, self.is_spent = 0, False
+        for token in forced:
+            self._read(token, self._utf8.decode(self._token_bytes[token]))
+
+    def _read(self, token: int, text: str) -> None:
+        self.ids.append(token)
+        self._parser.feed(text)
+        self.block, self._tail = self._parser.open_reasoning, (self._tail + text)[-_TAIL:]
+        self._is_within_character = bool(self._utf8.getstate()[0])
+
+    def _has_just_closed(self, block: Enclosure) -> bool:
+        """The parser may look past a marker before it takes it for one."""
+        return self._tail.endswith(opener(block.close))
