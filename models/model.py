@@ -14,6 +14,7 @@ from toolwire.models.constraints.cache import ConstraintCache, Constraints
 from toolwire.models.engines.base import Engine, EngineFacts, Task
 from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.link import Launcher, Link
+from toolwire.models.engines.sources import tokenizer_source
 from toolwire.models.ids import Ids, packed
 from toolwire.models.loading.detection import detect, given_format, prompt_builder
 from toolwire.models.options import ModelOptions
@@ -63,7 +64,8 @@ def open_model(
     try:
         from toolwire.models.loading.checkpoint import load_checkpoint  # This takes seconds.
 
-        checkpoint = load_checkpoint(name, options.chat_template, options.engine_flags)
+        ask_vllm = partial(tokenizer_source, link)
+        checkpoint = load_checkpoint(name, options.chat_template, options.engine_flags, ask_vllm)
         engine, reason = choose_engine(checkpoint, options, peers, link)
         logger.info("Engine: %s, because %s", engine.name, reason)
         return Model(checkpoint, engine, options, peers)
@@ -88,6 +90,7 @@ class Model:
         self.detection.log(logger)
         self.format = self.detection.format
         self.builder = prompt_builder(checkpoint, self.detection, template_options)
+        self.template = checkpoint.template
         self.plain_text = PlainText(self.vocabulary)
         self._encoder = PromptEncoder(self.vocabulary, self.builder, options.history_cache_bytes)
         self._index = PrefixIndex(
@@ -115,6 +118,7 @@ class Model:
 
     def prepare(self, request: Request, trace: Trace) -> Job:
         """Raises RequestError for all that is wrong, before anything is sent. This blocks."""
+        request = self.options.applied_to(request)
         constraints = self._constraints.constraints(request)
         if self.adapter:
             request = replace(request, scope=request.scope._replace(adapter=self.adapter))
@@ -154,6 +158,7 @@ class Model:
 
     def prompt_ids(self, request: Request, trace: Trace) -> Ids:
         """Clients count prompts to see whether they fit, so this goes well past the context."""
+        request = self.options.applied_to(request)
         self._constraints.constraints(request)
         return self._prompt(request, 10 * self.facts.max_length, trace).ids
 

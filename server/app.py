@@ -20,6 +20,7 @@ from toolwire.server.guards.gate import Gate
 from toolwire.server.runtime import listing, status
 from toolwire.server.runtime.reports import report
 from toolwire.server.runtime.service import Service
+from toolwire.server.runtime.wrong_paths import refuse_wrong_path
 from toolwire.server.settings import Settings
 
 
@@ -66,6 +67,7 @@ def app_for(
         app.include_router(router, prefix="/v1")
         app.include_router(router, include_in_schema=False)
     app.include_router(status.router)
+    app.router.default = refuse_wrong_path
     for kind in RequestError, HTTPException:
         app.add_exception_handler(kind, error_response)
     app.add_middleware(Gate, settings, service.requests, report)

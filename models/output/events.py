@@ -13,6 +13,7 @@ from toolwire.parsers import Event as ParserEvent
 class Logprob(NamedTuple):
     token: bytes
     logprob: float
+    shown_id: int | None = None
 
 
 @dataclass(slots=True)

@@ -165,10 +165,13 @@ class _ChoiceReader:
         if step.logprobs is None:
             return Tokens(ids, None)
         alternatives = self._job.task.sampling.logprobs
-        logprobs = []
+        logprobs, by_id = [], self._job.task.sampling.logprobs_by_id
         for token_id, known in zip(ids, step.logprobs, strict=False):
             likeliest = sorted(known, key=known.__getitem__, reverse=True)[:alternatives]
-            own, *top = (Logprob(token_bytes[i], known[i]) for i in [token_id, *likeliest])
+            own, *top = (
+                Logprob(token_bytes[i], known[i], i if by_id else None)
+                for i in [token_id, *likeliest]
+            )
             logprobs.append((own, top))
         return Tokens(ids, logprobs)
 

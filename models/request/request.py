@@ -52,6 +52,8 @@ class Sampling:
     """How many alternatives to report beside each token."""
     token_ids: bool = False
     """Whether to report the ids that were generated."""
+    logprobs_by_id: bool | None = None
+    """Whether logprobs name a token by its id. None leaves that to the operator."""
     choices: int = 1
     priority: int = 0
     thinking_budget: int | None = None

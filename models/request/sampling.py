@@ -64,6 +64,7 @@ def with_defaults(
         values |= {"top_p": 1.0, "temperature": 0.0}
     if not 0 < values["top_k"] < vocabulary_size:
         values["top_k"] = 0
+    room = min(room, defaults.get("most_tokens") or room)  # The operator's cap.
     limit = min(room, sampling.max_tokens or defaults.get("max_tokens") or room)
     seed = None if sampling.seed == -1 else sampling.seed
     least = min(limit, sampling.min_tokens)

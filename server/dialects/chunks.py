@@ -55,8 +55,9 @@ def logprobs(events: Iterable[Event]) -> list[Json]:
 
 
 def _logprob(entry: Logprob) -> Json:
+    by_id = entry.shown_id is not None
     return {
-        "token": entry.token.decode(errors="replace"),
+        "token": f"token_id:{entry.shown_id}" if by_id else entry.token.decode(errors="replace"),
         "logprob": max(_LOWEST_LOGPROB, entry.logprob),
         "bytes": list(entry.token),
     }

@@ -11,6 +11,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Sampling
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.parsers.grammar import Answer
+from toolwire.server.dialects.alternatives import refuse_what_is_not_built
 from toolwire.server.dialects.body import Body
 
 ANY_OBJECT = Answer("json", {"type": "object"})
@@ -22,17 +23,11 @@ class SamplingFields(Body):
         "bad_words": [],
         "best_of": 1,
         "chat_template": None,
-        "guided_choice": None,
-        "guided_grammar": None,
-        "guided_json": None,
-        "guided_regex": None,
         "kv_transfer_params": None,
-        "length_penalty": 1,
         "logits_processors": [],
         "mm_processor_kwargs": {},
         "prompt_logprobs": None,
         "repetition_detection": None,
-        "return_tokens_as_token_ids": False,
         "truncate_prompt_tokens": None,
         "use_beam_search": False,
         "vllm_xargs": {},
@@ -57,14 +52,13 @@ class SamplingFields(Body):
     logit_bias: dict[int, float] = Field(default_factory=dict)
     priority: int = 0
     cache_salt: str = ""
+    return_tokens_as_token_ids: bool | None = None
     thinking_token_budget: int = Field(-1, ge=-1, strict=True)
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_what_is_not_built(cls, given: Any) -> Any:
-        for name, harmless in cls.NOT_BUILT.items():
-            if given.get(name) not in (None, harmless):
-                raise RequestError(f"{name} is not supported", name, "unsupported_parameter")
+        refuse_what_is_not_built(given, cls.NOT_BUILT)
         return given
 
     def sampling(self, more_stops: Sequence[str] = (), **more: Any) -> Sampling:
@@ -75,6 +69,7 @@ class SamplingFields(Body):
         budgets = [self.thinking_token_budget]
         budgets += self.thinking_budgets() if isinstance(self, TemplateFields) else []
         own["thinking_budget"] = min((budget for budget in budgets if budget >= 0), default=None)
+        own["logprobs_by_id"] = self.return_tokens_as_token_ids
         return Sampling(**own | more)
 
 
@@ -170,9 +165,17 @@ class StructuredOutputs(Body):
 class AnswerFields(Body):
     response_format: ResponseFormat | None = None
     structured_outputs: StructuredOutputs | None = None
+    guided_json: Json | str | None = None
+    guided_choice: list[str] | None = Field(None, min_length=1)
+    guided_regex: str | None = None
+    guided_grammar: str | None = None
+    """These four are older names for the parts of `structured_outputs`."""
 
     def answer(self) -> Answer | None:
         answers = self.structured_outputs.answers() if self.structured_outputs else []
+        parts = "json", "choice", "regex", "grammar"
+        if older := {p: given for p in parts if (given := getattr(self, f"guided_{p}"))}:
+            answers += StructuredOutputs.model_validate(older).answers()
         if self.response_format and (formatted := self.response_format.answer()):
             answers.append(formatted)
         if len(answers) > 1:

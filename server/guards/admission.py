@@ -26,6 +26,10 @@ class OpenRequests:
     def __len__(self) -> int:
         return len(self._open)
 
+    @property
+    def in_all(self) -> int:
+        return self._in_all.totals()[_REQUESTS]
+
     def check_open(self) -> None:
         if self.closed:
             raise shutting_down()

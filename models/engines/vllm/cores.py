@@ -21,7 +21,6 @@ from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOu
 from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.tracing import init_tracer
 from vllm.transformers_utils.config import maybe_register_config_serialize_by_value
-from vllm.usage.usage_lib import UsageContext
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1 import engine as messages
 from vllm.v1.engine.core import EngineCoreProc
@@ -31,7 +30,7 @@ from vllm.v1.executor import Executor
 from vllm.v1.outputs import LogprobsLists
 
 from toolwire.models.engines.base import eos_ids
-from toolwire.models.engines.vllm import plugin
+from toolwire.models.engines.vllm import configuration, plugin
 from toolwire.models.engines.vllm.protocol import Layout
 from toolwire.models.engines.vllm.report import CoreLimits, Report
 from toolwire.models.engines.vllm.statistics import Statistics
@@ -48,8 +47,18 @@ class Cores:
     ) -> None:
         plugin.enable()
         self._arguments, self._front_ends = _read_flags(model, flags, names), front_ends
+        try:
+            self._config = configuration.configure(self._arguments, flags)
+        except Exception as error:
+            raise LoadError(f"vLLM did not start: {_cause(error)}") from error
         self._loop = asyncio.new_event_loop()
         self._statistics: Statistics | None = None
+
+    def tokenizer_source(self) -> tuple[str, str | None]:
+        try:
+            return configuration.tokenizer_source(self._config.model_config)
+        except Exception as error:
+            raise LoadError(f"vLLM cannot fetch the tokenizer: {_cause(error)}") from error
 
     def load(self) -> Report:
         try:
@@ -126,8 +135,7 @@ class Cores:
         return answer
 
     def _start(self) -> None:
-        # The default context would give every GPU the batch sizes of a small one.
-        self._config = config = self._arguments.create_engine_config(UsageContext.OPENAI_API_SERVER)
+        config = self._config
         configure_logging_if_needed(config.logging_config)
         maybe_register_config_serialize_by_value()
         if endpoint := config.observability_config.otlp_traces_endpoint:
@@ -172,7 +180,7 @@ class Cores:
             eos_ids(
                 model.try_get_generation_config().get("eos_token_id"), self._tokenizer.eos_token_id
             ),
-            model.get_diff_sampling_param(),
+            configuration.sampling_defaults(model),
             scheduler.max_num_seqs,
             scheduler.stream_interval,
             self._collects,

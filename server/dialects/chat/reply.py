@@ -11,6 +11,7 @@ from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.trace import Finish
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text, fold
+from toolwire.server.dialects.alternatives import check_documents_are_read
 from toolwire.server.dialects.chat.request import ChatRequest
 from toolwire.server.dialects.chunks import ChunkWriter, logprobs, token_ids
 from toolwire.server.dialects.free_text import INPUT, FreeText
@@ -21,6 +22,7 @@ _UNFINISHED = b',"logprobs":null,"finish_reason":null}]}\n\n'
 
 
 def read(body: ChatRequest, model: Model, key: str) -> Reading:
+    check_documents_are_read(body.documents, model)
     return Reading([body.request(key)], partial(ChatWriter, body, model.name), body.left_out())
 
 

@@ -133,10 +133,8 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
     NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
         "add_special_tokens": False,
         "audio": None,
-        "documents": [],
         "echo": False,
         "modalities": ["text"],
-        "prediction": None,
     }
 
     messages: list[ChatMessage] = Field(min_length=1)
@@ -156,6 +154,7 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
     add_generation_prompt: bool | None = None
     continue_final_message: bool = False
     return_token_ids: bool = False
+    documents: list[Json] = Field(default_factory=list)
 
     @property
     def is_old_style(self) -> bool:
@@ -183,7 +182,7 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
         return Conversation(
             [message.message(index) for index, message in enumerate(self.messages)],
             [*_declared(self.tools, "tools"), *(function.offered() for function in self.functions)],
-            self.template_options(),
+            self.template_options() | ({"documents": self.documents} if self.documents else {}),
             self._ending(),
             self.effort(),
         )

@@ -31,7 +31,7 @@ class CompletionRequest(SamplingFields, AnswerFields):
 
     def requests(self, key: str) -> list[Request]:
         if self.echo and self.logprobs is not None:
-            message = "echo with logprobs is not supported: the prompt's logprobs are not computed"
+            message = "echo with logprobs is not supported; to score a prompt, use `vllm serve`"
             raise RequestError(message, "echo", "unsupported_parameter")
         sampling = self.sampling(
             max_tokens=self.max_tokens,

@@ -143,7 +143,9 @@ class CountTokensRequest(SamplingFields, TemplateFields):
 
 
 class MessagesRequest(CountTokensRequest):
-    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {"compaction": None}
+    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | dict.fromkeys(
+        ["compaction", "guided_choice", "guided_grammar", "guided_json", "guided_regex"]
+    )
 
     max_tokens: int = Field(ge=0)
     """0 only fills the prefix cache."""
