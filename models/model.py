@@ -16,6 +16,7 @@ from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.link import Launcher, Link
 from toolwire.models.engines.sources import tokenizer_source
 from toolwire.models.ids import Ids, packed
+from toolwire.models.images.viewer import Viewer
 from toolwire.models.loading.detection import detect, given_format, prompt_builder
 from toolwire.models.options import ModelOptions
 from toolwire.models.output.continuation import Continuation
@@ -96,7 +97,7 @@ class Model:
         self._index = PrefixIndex(
             2 * options.history_cache_bytes, options.turn_cache_mb << 20, peers
         )
-        self._peers = peers
+        self._peers, self._viewer = peers, Viewer(engine, self.vocabulary, options)  # type: ignore[arg-type]
         level = options.tool_strict_level if given or not options.parser else None
         self._constraints = ConstraintCache(self._own_format, level, engine)
 
@@ -106,6 +107,15 @@ class Model:
         self._encoder.stop_ids = facts.stop_ids | self.vocabulary.ids_of(self.format.stops)
         self._replicas = Replicas(self._index, facts.replicas, facts.batch_size, self._peers)
         self.vocabulary.decode([0])  # Builds the table now, and not during the first reply.
+
+    @property
+    def sees_images(self) -> bool:
+        return not self.blindness
+
+    @property
+    def blindness(self) -> str:
+        """Once it has loaded: why it sees no images. Empty if it does."""
+        return self._viewer.blindness
 
     def adapters(self) -> Mapping[str, Adapter] | None:
         """By name. None until there has been one. This blocks."""
@@ -176,7 +186,7 @@ class Model:
         if request.plain:
             ids = packed(self.plain_text.encode(request.plain, max_length))
             return Prompt(self._index.find(request.scope, index.id_hashes(ids)), ids)
-        conversation = request.conversation
+        conversation, _ = self._viewer.look(request.conversation, request.scope, max_length, trace)
         rendered = self.builder.render(conversation, trace)
         trace.check_wanted()
         self._encoder.refuse_huge(rendered.text, request.scope, max_length, trace)

@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
+from toolwire.models.images.viewer import ImageError
 from toolwire.models.model import Model
 from toolwire.models.request.errors import RequestError
 from toolwire.server.delivery import StreamedReply, WholeReply
 from toolwire.server.dialects.body import B, validated
-from toolwire.server.dialects.content import report_left_out
+from toolwire.server.dialects.content import name_part, report_left_out
 from toolwire.server.dialects.options import SamplingFields
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.errors import rename_field
@@ -41,7 +42,7 @@ async def generate(
             return Response(reading.overflow(error), media_type="text/event-stream")
         parts = model.generate(*jobs), reading.writer(jobs)
         reply = StreamedReply(*parts, interval) if body.stream else WholeReply(*parts)
-        reply.headers.update(report_left_out(reading.left_out))
+        reply.headers.update(report_left_out(reading.left_out, exchange.trace))
         return reply
 
     return await answer(http, shape, prepare)
@@ -63,6 +64,9 @@ async def answer(
         body = _parse(raw, shape, service, exchange)
         try:
             return work(body, service.model_called(getattr(body, "model", None)), exchange)
+        except ImageError as error:
+            name_part(error, body)
+            raise
         except RequestError as error:
             rename_field(error, shape.FIELD_NAMES)
             raise

@@ -1,5 +1,6 @@
 """A conversation, whichever dialect it came in."""
 
+import itertools
 import json
 import logging
 from collections.abc import Mapping, Sequence
@@ -38,6 +39,18 @@ class PastCall:
 
 
 @dataclass(slots=True)
+class Image:
+    source: str | bytes = field(repr=False)
+    """A URL as the client gave it, or what has been fetched from it."""
+    kind: str = "image"
+    """The dialect's word for such a part."""
+    is_optional: bool = False
+    """If it cannot be used, it becomes a note: a refusal would also fail every later turn."""
+    digest: str = field(default="", compare=False)
+    """Of its bytes, once they have been read."""
+
+
+@dataclass(slots=True)
 class Message:
     role: Role
     content: str = ""
@@ -46,10 +59,33 @@ class Message:
     call_id: str | None = None
     """The call that a result answers."""
     name: str | None = None
+    parts: Sequence[str | Image] = ()
+    """Only if it has images: these in their places between the stretches of `content`."""
     escaped: "tuple[object, Message] | None" = field(
         default=None, init=False, repr=False, compare=False
     )
     """An escaper and what it made of this message, which later turns bring again."""
+
+    @classmethod
+    def of(
+        cls,
+        role: Role,
+        parts: Sequence[str | Image],
+        call_id: str | None = None,
+        name: str | None = None,
+    ) -> "Message":
+        """Texts that stand side by side are joined with newlines."""
+        joined: list[str | Image] = []
+        for is_text, group in itertools.groupby(parts, lambda part: isinstance(part, str)):
+            run = list(group)
+            joined += ["\n".join(map(str, run))] if is_text else run
+        texts = [part for part in joined if isinstance(part, str)]
+        kept = joined if len(texts) < len(joined) else ()
+        return cls(role, "\n".join(texts), call_id=call_id, name=name, parts=kept)
+
+    @property
+    def images(self) -> Sequence[Image]:
+        return [part for part in self.parts if isinstance(part, Image)] if self.parts else ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from toolwire.models.request.errors import RequestError
 
-Cache = Literal["message", "encoding", "prompt", "block", "turn", "grammar", "replica"]
+Cache = Literal["message", "encoding", "prompt", "block", "turn", "grammar", "replica", "image"]
 CallOutcome = Literal["valid", "invalid", "cut"]
 CACHES, CALL_OUTCOMES = get_args(Cache), get_args(CallOutcome)
 
@@ -34,6 +34,10 @@ class Trace:
     misses: Counter[Cache] = field(default_factory=Counter)
     adaptations: list[str] = field(default_factory=list)
     """Why the template could not take the conversation as it came."""
+    images: int = 0
+    """How many the model is shown."""
+    images_left_out: list[str] = field(default_factory=list)
+    """For each that has become a note, why."""
     grammar_seconds: float | None = None
     """None unless this request had a grammar built."""
     calls: list[CallOutcome] = field(default_factory=list)

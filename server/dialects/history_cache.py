@@ -85,12 +85,17 @@ def once(convert: Callable[[B, Place], T]) -> Callable[[B, Place], T]:
     name = f"_{convert.__name__}"
 
     @functools.wraps(convert)
-    def remembered(message: B, place: Place) -> T:
+    def converted(message: B, place: Place) -> T:
         kept = message.__dict__
         result: T = kept[name] if name in kept else kept.setdefault(name, convert(message, place))
         return result
 
-    return remembered
+    return converted
+
+
+def remembered(message: Body, convert: Callable[..., T]) -> T | None:
+    """What a conversion under `once` has given, if it has run."""
+    return message.__dict__.get(f"_{convert.__name__}")
 
 
 def _size(message: bytes) -> int:

@@ -70,7 +70,8 @@ def tokenize(body: TokenizeRequest, model: Model, exchange: Exchange) -> Respons
         *(_json_list(ids, spell) if body.return_token_strs else [b"null"]),
         b"}",
     ]
-    return Response(b"".join(parts), media_type="application/json")
+    left_out = report_left_out((), exchange.trace)
+    return Response(b"".join(parts), headers=left_out, media_type="application/json")
 
 
 def detokenize(body: DetokenizeRequest, model: Model, exchange: Exchange) -> Response:
@@ -80,7 +81,7 @@ def detokenize(body: DetokenizeRequest, model: Model, exchange: Exchange) -> Res
 def count(body: CountTokensRequest, model: Model, exchange: Exchange) -> Response:
     ids = model.prompt_ids(body.request(exchange.key), exchange.trace)
     reply = json_response({"input_tokens": len(ids)})
-    reply.headers.update(report_left_out(body.left_out()))
+    reply.headers.update(report_left_out(body.left_out(), exchange.trace))
     return reply
 
 

@@ -91,6 +91,8 @@ def _fields(exchange: Exchange, outcome: str) -> dict[str, object]:
         # What is wrong with a request may quote it. What is wrong with the server does not.
         "cause": error.message if error and outcome == "server_error" else None,
         "template_fallbacks": len(trace.adaptations) or None,
+        "images": trace.images or None,
+        "images_left_out": len(trace.images_left_out) or None,
         "seconds": round(trace.seconds, 3),
         "first_output_seconds": trace.first_output_seconds and round(trace.first_output_seconds, 3),
     }

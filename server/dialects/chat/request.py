@@ -1,16 +1,23 @@
 """Read a Chat Completions request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from toolwire.models.request.conversation import Conversation, Json, Message, OfferedTool, PastCall
+from toolwire.models.request.conversation import (
+    Conversation,
+    Image,
+    Json,
+    Message,
+    OfferedTool,
+    PastCall,
+)
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
-from toolwire.server.dialects.content import Part, forced_hosted, text_of
+from toolwire.server.dialects.content import Part, forced_hosted, parts_of, text_of
 from toolwire.server.dialects.free_text import INPUT, TextGrammarFields, custom_tool
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.options import (
@@ -62,11 +69,15 @@ class ChatMessage(Body):
     @once
     def message(self, index: int) -> Message:
         role = "tool" if self.role == "function" else self.role
-        text, thought = self.content, ""
+        text, thought, place = self.content, "", f"messages[{index}].content"
+        parts: Sequence[str | Image] = ()
         if not isinstance(text, str):
             if role == "assistant":
                 text, thought = _apart_from_reasoning(text)
-            text = text_of(text, f"messages[{index}].content", is_result=role == "tool")
+            if role in ("user", "tool"):
+                read = Message.of(role, parts_of(text, place, is_result=role == "tool"))
+                text, parts = read.content, read.parts
+            text = text_of(text, place)
         listed = enumerate(self.tool_calls or ())
         calls = [call.call(f"messages[{index}].tool_calls[{at}]") for at, call in listed]
         if old := self.function_call:
@@ -76,7 +87,8 @@ class ChatMessage(Body):
                 "only an assistant makes tool_calls", f"messages[{index}].tool_calls"
             )
         reasoning = self.reasoning or self.reasoning_content or thought
-        return Message(role, text or self.refusal, reasoning, calls, self.tool_call_id, self.name)
+        content = text or self.refusal
+        return Message(role, content, reasoning, calls, self.tool_call_id, self.name, parts)
 
 
 class Function(Body):

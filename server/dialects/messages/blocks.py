@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from toolwire.models.request.conversation import Effort, Json, Message, PastCall
+from toolwire.models.request.conversation import Effort, Image, Json, Message, PastCall
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import Part, text_of, unsupported
+from toolwire.server.dialects.content import Part, parts_of, unsupported
 from toolwire.server.dialects.history import Piece, unpack
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.messages.tools import ToolChange
@@ -21,41 +21,55 @@ _TOOL_CHANGES = ("tool_addition", "tool_removal")
 _OF_ANOTHER_SERVER = ("container_upload", "fallback", "mcp_tool_listing")
 
 
-class DocumentSource(Body):
+class Source(Body):
     type: str = ""
     data: str = ""
-    content: str | list[Part] = ""
+    url: str = ""
 
 
-class Readable(Part):
+class SourcedPart(Part):
+    source: str | Source = ""
+
+    def url(self) -> str:
+        if isinstance(self.source, str):
+            return self.source or super().url()
+        return f"data:;base64,{self.source.data}" if self.source.data else self.source.url
+
+
+class DocumentSource(Source):
+    content: str | list[SourcedPart] = ""
+
+
+class Readable(SourcedPart):
     """A block that may stand in a message or in a result."""
 
     title: str = ""
     context: str = ""
     source: str | DocumentSource = ""
-    content: str | list[Part] | Json = ""
+    content: str | list[SourcedPart] | Json = ""
     tool_name: str = ""
     tabs: list[Json] = Field(default_factory=list)
     state_changes: list[Json] = Field(default_factory=list)
 
-    def as_text(self) -> str | None:
-        """None if a text model cannot read it."""
+    def parts(self, is_result: bool = False) -> list[str | Image] | None:
+        """None if it is neither text nor an image."""
+        if self.is_image:
+            return [self.image(is_result)]
         source = self.source
         match self.type:
             case "text":
-                return self.text
+                return [self.text]
             case "search_result" if isinstance(source, str):
-                return _lines(self.title, source and f"Source: {source}", _inner(self.content))
+                return _lines(self.title, source and f"Source: {source}", *_inner(self.content))
             case "document" if not isinstance(source, str) and source.type in ("text", "content"):
-                return _lines(self.title, self.context, source.data or _inner(source.content))
+                return _lines(self.title, self.context, *_inner(source.data or source.content))
             case "compaction":
                 return _inner(self.content)
             case "tool_reference":
-                return f"Tool: {self.tool_name}"
+                return [f"Tool: {self.tool_name}"]
             case "browser_state":
-                return json.dumps(
-                    {"tabs": self.tabs, "changes": self.state_changes}, ensure_ascii=False
-                )
+                state = {"tabs": self.tabs, "changes": self.state_changes}
+                return [json.dumps(state, ensure_ascii=False)]
         return None
 
 
@@ -79,7 +93,7 @@ class ContentBlock(Readable, ToolChange):
 
     def piece(self, role: str, place: str) -> Piece:
         if self.type == "tool_result" and role == "user":
-            return Message("tool", self._result(place), call_id=self.tool_use_id)
+            return Message.of("tool", self._result(place), self.tool_use_id)
         if self.type in ("thinking", "redacted_thinking") and role == "assistant":
             return Reasoning(self.thinking or unpack(self.signature))
         if self.type == "tool_use" and role == "assistant":
@@ -90,14 +104,17 @@ class ContentBlock(Readable, ToolChange):
             raise RequestError(f"{place}: the role {role} cannot have a {self.type} block", place)
         raise unsupported(self.type, place)
 
-    def _result(self, place: str) -> str:
+    def _result(self, place: str) -> list[str | Image]:
         content = self.content
         if isinstance(content, dict):
             raise RequestError(f"{place}.content must be text or a list of blocks", place)
-        parts = content if isinstance(content, str) else [p.as_text() or p for p in content]
-        text = text_of(parts, place, is_result=True)
-        # No template has a flag for a failed call.
-        return _ERROR_MARK + text if self.is_error and text[:5].lower() != "error" else text
+        parts: list[str | Image] = [content] if isinstance(content, str) else []
+        for block in () if isinstance(content, str) else content:
+            parts += block.parts(is_result=True) or parts_of([block], place, is_result=True)
+        if self.is_error:  # No template has a flag for a failed call.
+            text = str(parts.pop(0)) if parts and isinstance(parts[0], str) else ""
+            parts.insert(0, text if text[:5].lower() == "error" else _ERROR_MARK + text)
+        return parts
 
 
 class TurnConfig(Body):
@@ -123,7 +140,7 @@ class InputMessage(Body):
                 yield self._text(content if isinstance(content, str) else "")
             return
         read = [
-            (at, block, block.as_text())
+            (at, block, self._readable(block))
             for at, block in enumerate(content)
             if not (block.is_hosted or block.type in _TOOL_CHANGES)
         ]
@@ -131,18 +148,25 @@ class InputMessage(Body):
         read.sort(key=lambda each: each[1].type != "tool_result")
         for is_text, run in itertools.groupby(read, lambda each: each[2] is not None):
             if is_text:
-                yield self._text("\n".join(text or "" for _, _, text in run))
+                parts = [part for _, _, parts in run for part in parts or [""]]
+                whole = Message.of(self.role, parts)
+                yield whole if whole.parts else self._text(whole.content)
             else:
                 yield from (block.piece(self.role, f"{place}[{at}]") for at, block, _ in run)
+
+    def _readable(self, block: ContentBlock) -> list[str | Image] | None:
+        parts = block.parts()
+        has_image = any(isinstance(part, Image) for part in parts or ())
+        return None if has_image and self.role != "user" else parts
 
     def _text(self, text: str) -> Piece:
         return Text(text) if self.role == "assistant" else Message(self.role, text)
 
 
-def _inner(content: str | Sequence[Part] | Json) -> str:
+def _inner(content: str | Sequence[Part] | Json) -> list[str | Image]:
     """What cannot be read inside a block becomes a note, and the text beside it stays."""
-    return "" if isinstance(content, dict) else text_of(content, "content", is_result=True)
+    return [] if isinstance(content, dict) else parts_of(content, "content", is_result=True)
 
 
-def _lines(*texts: str) -> str:
-    return "\n".join(filter(None, texts))
+def _lines(*parts: str | Image) -> list[str | Image]:
+    return list(filter(None, parts))

@@ -9,7 +9,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import Part, text_of
+from toolwire.server.dialects.content import Part, parts_of, text_of
 from toolwire.server.dialects.free_text import INPUT
 from toolwire.server.dialects.history import Piece, unpack
 from toolwire.server.dialects.history_cache import once
@@ -116,13 +116,15 @@ class Item(Body):
         if self.kind == "message":
             if not self.role:
                 raise RequestError(f"{place}.role: Field required", f"{place}.role")
+            if self.role == "user":
+                return Message.of("user", parts_of(self.content, f"{place}.content"))
             text = text_of(self.content, f"{place}.content")
             return Text(text) if self.role == "assistant" else Message(self.role, text)
         if self.type == "reasoning":
             return Reasoning(self._reasoning())
         if self.type == "agent_message":
-            text = text_of(self.content, place, is_result=True)
-            return Message("user", f"Message from {self.author or 'another agent'}:\n{text}")
+            author = f"Message from {self.author or 'another agent'}:"
+            return Message.of("user", [author, *parts_of(self.content, place, is_result=True)])
         if self.type == "current_time_reminder":
             return Message("developer", f"The current time is {self.current_time}.")
         if self.type == "tool_search_call":
@@ -152,7 +154,7 @@ class Item(Body):
         )
         # The result of a local shell call has that call's id as its own.
         call_id = self.call_id or (self.id if self.type == "local_shell_call_output" else None)
-        return Message("tool", text_of(parts, place, is_result=True), call_id=call_id)
+        return Message.of("tool", parts_of(parts, place, is_result=True), call_id)
 
     def _reasoning(self) -> str:
         raw = self.content if isinstance(self.content, str) else _joined(self.content)

@@ -6,19 +6,21 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import BaseModel
 
-from toolwire.models.request.conversation import Json, Message, PastCall
+from toolwire.models.request.conversation import Image, Json, Message, PastCall
 from toolwire.parsers import Reasoning, Text
 from toolwire.server.dialects.history import Piece
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.dialects.responses.store import Past, Segment, Stored
 
 VERSION = 1
+_WITH_IMAGES = 2
+"""Only a segment with images has this version, so an earlier release still reads the others."""
 
 
 class StoreVersionError(Exception):
     def __init__(self, found: object) -> None:
         super().__init__(
-            f"it has format version {found!r:.20}, and this release reads up to {VERSION}; "
+            f"it has format version {found!r:.20}, and this release reads up to {_WITH_IMAGES}; "
             "upgrade toolwire"
         )
 
@@ -58,7 +60,8 @@ def new_segments(key: str, past: Past) -> Iterator[Segment]:
 
 
 def write_segment(messages: Sequence[Message], changes: Sequence[Item]) -> bytes:
-    return _dump({"messages": list(map(_message_fields, messages)), "changes": changes})
+    fields = {"messages": list(map(_message_fields, messages)), "changes": changes}
+    return _dump(fields, _WITH_IMAGES if any(message.parts for message in messages) else VERSION)
 
 
 def read_segment(segment_id: str, data: bytes) -> Segment:
@@ -67,14 +70,15 @@ def read_segment(segment_id: str, data: bytes) -> Segment:
     return Segment(segment_id, list(map(_message, fields["messages"])), changes)
 
 
-def _dump(fields: Json) -> bytes:
+def _dump(fields: Json, version: int = VERSION) -> bytes:
     """The faster JSON libraries lose huge integers, infinities and half surrogates."""
-    return _ENCODER.encode({"version": VERSION, **fields}).encode(errors="surrogatepass")
+    return _ENCODER.encode({"version": version, **fields}).encode(errors="surrogatepass")
 
 
 def _load(data: bytes) -> Json:
     fields: Json = json.loads(data.decode(errors="surrogatepass"))
-    check_version(fields["version"])
+    if fields["version"] != _WITH_IMAGES:
+        check_version(fields["version"])
     return fields
 
 
@@ -97,12 +101,19 @@ def _message_fields(message: Message) -> Json:
         "calls": list(map(_call_fields, message.calls)),
         "call_id": message.call_id,
         "name": message.name,
-    }
+    } | ({"parts": list(map(_part_fields, message.parts))} if message.parts else {})
+
+
+def _part_fields(part: str | Image) -> str | Json:
+    if isinstance(part, str):
+        return part
+    return {"source": part.source, "kind": part.kind, "is_optional": part.is_optional}
 
 
 def _message(fields: Json) -> Message:
     calls = [PastCall(**call) for call in fields.pop("calls")]
-    return Message(**fields, calls=calls or ())
+    parts = [part if isinstance(part, str) else Image(**part) for part in fields.pop("parts", ())]
+    return Message(**fields, calls=calls or (), parts=parts or ())
 
 
 def _call_fields(call: PastCall) -> Json:

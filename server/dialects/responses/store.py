@@ -152,5 +152,7 @@ def _stored_size(stored: Stored) -> int:
 
 def _size(message: Message) -> int:
     texts = message.content, message.reasoning, message.call_id
+    images = (image.source for image in message.images)
     calls = sum(len(repr(call)) for call in message.calls)
-    return sum(map(sys.getsizeof, texts)) + _ARGUMENT_BYTES_PER_CHARACTER * calls + _OBJECT_OVERHEAD
+    own = sum(map(sys.getsizeof, [*texts, *images]))
+    return own + _ARGUMENT_BYTES_PER_CHARACTER * calls + _OBJECT_OVERHEAD

@@ -40,7 +40,10 @@ BLOCKS = {
         container_upload fallback""",
     REFUSED: "image",
 }
-RESULT_BLOCKS = {SHOWN: "text document search_result tool_reference browser_state", NOTED: "image"}
+RESULT_BLOCKS = {
+    SHOWN: "text document search_result tool_reference browser_state",
+    LEFT_OUT: "image",
+}
 CHAT_PARTS = {SHOWN: "text", REFUSED: "image_url input_audio file"}
 # What a sample needs beyond its required fields, to carry text.
 MORE = {

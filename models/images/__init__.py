@@ -1,0 +1,1 @@
+"""From a client's image to the tokens that stand for it."""

@@ -1,0 +1,173 @@
+"""Decide what becomes of each image of a conversation: tokens, a note, or a refusal."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from toolwire.models.bounded_cache import BoundedCache
+from toolwire.models.ids import NO_IDS, Ids
+from toolwire.models.images import decoding
+from toolwire.models.images.expansion import TEXT_ONLY, Expansion, Picture, Processor
+from toolwire.models.images.sources import Fetcher, check_size, inline_bytes, is_inline
+from toolwire.models.options import ModelOptions
+from toolwire.models.request.conversation import Conversation, Image, Message
+from toolwire.models.request.errors import (
+    EngineError,
+    RequestError,
+    UnavailableError,
+    prompt_too_long,
+)
+from toolwire.models.request.request import Scope
+from toolwire.models.request.trace import Trace
+from toolwire.models.vocabulary import Vocabulary
+
+_ENTRY_OVERHEAD = 600
+
+
+class Seen(NamedTuple):
+    picture: Picture
+    expansion: Expansion
+
+
+class ImageError(RequestError):
+    """Only the dialect knows where the image stood, and puts that before the message."""
+
+    def __init__(self, image: Image, message: str, code: str | None) -> None:
+        super().__init__(message, "messages", code)
+        self.image = image
+
+
+class _Fault(NamedTuple):
+    cause: str
+    code: str = "invalid_image"
+
+    @classmethod
+    def of(cls, error: RequestError) -> "_Fault":
+        return cls(error.message, error.code) if error.code else cls(error.message)
+
+
+class Viewer:
+    def __init__(self, processor: Processor, vocabulary: Vocabulary, options: ModelOptions) -> None:
+        self._processor, self._vocabulary, self._options = processor, vocabulary, options
+        self._control, self._fetcher = set(vocabulary.control.values()), Fetcher(options)
+        self._known: BoundedCache[str, Expansion | _Fault] = BoundedCache(
+            options.history_cache_bytes, _size
+        )
+        self._lock = threading.Lock()
+        self._placeholder, self._max_images = NO_IDS, 0
+        self.blindness = TEXT_ONLY
+        """Why the model sees no images. Empty if it does."""
+
+    def learn(self, placeholder: Ids, max_images: int) -> set[int]:
+        """Try the processor, and give the tokens that it and the template use for an image."""
+        self._placeholder, self._max_images, self.blindness = placeholder, max_images, ""
+        try:
+            sample = self._processor.expand(Picture("sample", decoding.sample(), placeholder))
+        except UnavailableError:  # A remote server that is busy now may well see.
+            return set(placeholder)
+        except RequestError as error:
+            self.blindness = f"this model cannot be given images here: {error.message}"
+            return set()
+        return {*placeholder, *sample.ids}
+
+    def look(
+        self, conversation: Conversation, scope: Scope, max_length: int, trace: Trace
+    ) -> tuple[Conversation, Mapping[str, Seen]]:
+        """The conversation with only those images that are shown, and these by their digest."""
+        images = [image for one in conversation.messages if one.parts for image in one.images]
+        if not images:
+            return conversation, {}
+        fates: dict[int, Image | _Fault] = {}
+        seen: dict[str, Seen] = {}
+        chosen = self._within_count(images, fates)
+        fetched = self._fetcher.fetch([str(i.source) for i in chosen if not is_inline(i.source)])
+        prefix, tokens = hashlib.sha256(json.dumps(scope).encode()), 0
+        for count, image in enumerate(chosen, 1):
+            trace.check_wanted()
+            data = image.source if is_inline(image.source) else fetched[str(image.source)]
+            if isinstance(data, RequestError):
+                _leave_out(image, _Fault.of(data), fates)
+                continue
+            own = image if data is image.source else Image(data, image.kind)
+            found = self._see(own, prefix.copy(), trace)
+            if isinstance(found, _Fault):
+                _leave_out(image, found, fates)
+                continue
+            fates[id(image)], seen[own.digest] = own, found
+            if (tokens := tokens + len(found.expansion.ids)) > max_length:
+                raise prompt_too_long(tokens * len(chosen) // count, max_length - 1)
+        outcomes = [fates[id(image)] for image in images]
+        trace.images_left_out = [each.cause for each in outcomes if isinstance(each, _Fault)]
+        trace.images = len(images) - len(trace.images_left_out)
+        messages = [_as_shown(message, fates) for message in conversation.messages]
+        return replace(conversation, messages=messages), seen
+
+    def _within_count(self, images: list[Image], fates: dict[int, Image | _Fault]) -> list[Image]:
+        """An agent needs its latest screenshots, so the oldest results make room."""
+        most = 0 if self.blindness else self._max_images
+        cause = self.blindness or f"a prompt may hold {most} images (--limit-mm-per-prompt)"
+        fault = _Fault(cause, "unsupported_content" if self.blindness else "limit_exceeded")
+        surplus = max(len(images) - most, 0)
+        optional = [image for image in images if image.is_optional]
+        needed = [image for image in images if not image.is_optional]
+        for image in [*optional, *needed[most:]][:surplus]:
+            _leave_out(image, fault, fates)
+        return [image for image in images if id(image) not in fates]
+
+    def _see(self, image: Image, scoped: "hashlib._Hash", trace: Trace) -> Seen | _Fault:
+        try:
+            data = None if image.digest else inline_bytes(image.source)
+        except RequestError as error:
+            return _Fault.of(error)
+        if data is not None:
+            image.digest = hashlib.sha256(data).hexdigest()
+        scoped.update(image.digest.encode())
+        picture = Picture(scoped.hexdigest(), image.source, self._placeholder)
+        with self._lock:
+            found = self._known.get(picture.id)
+        trace.looked_up("image", found is not None)
+        if found is None:
+            found = self._expand(replace(picture, source=data or inline_bytes(image.source)))
+            with self._lock:
+                self._known[picture.id] = found
+        return found if isinstance(found, _Fault) else Seen(picture, found)
+
+    def _expand(self, picture: Picture) -> Expansion | _Fault:
+        data = inline_bytes(picture.source)
+        try:
+            check_size(len(data), self._options.max_image_mb)
+            decoding.check_header(data, self._options.max_image_pixels)
+            expansion = self._processor.expand(picture)
+        except (EngineError, UnavailableError):
+            raise
+        except RequestError as error:
+            return _Fault.of(error)
+        return expansion.with_text_apart(self._vocabulary, self._control)
+
+
+def _leave_out(image: Image, fault: _Fault, fates: dict[int, Image | _Fault]) -> None:
+    if not image.is_optional:
+        verdict = "is not supported" if fault.code == "unsupported_content" else "cannot be used"
+        raise ImageError(image, f"{image.kind!r} {verdict}: {fault.cause}", fault.code)
+    fates[id(image)] = fault
+
+
+def _as_shown(message: Message, fates: Mapping[int, Image | _Fault]) -> Message:
+    """A message that stays as it is keeps what earlier turns have made of it."""
+    if all(fates[id(image)] is image for image in message.images):
+        return message
+    parts: Sequence[str | Image] = [
+        part if isinstance(part, str) else _or_note(part, fates[id(part)]) for part in message.parts
+    ]
+    return Message.of(message.role, parts, message.call_id, message.name)
+
+
+def _or_note(image: Image, fate: Image | _Fault) -> str | Image:
+    return f"[{image.kind} left out: {fate.cause}]" if isinstance(fate, _Fault) else fate
+
+
+def _size(found: Expansion | _Fault) -> int:
+    return _ENTRY_OVERHEAD + (0 if isinstance(found, _Fault) else 5 * len(found.ids))
