@@ -1,8 +1,7 @@
 """Read and check a format file. docs/formats.md explains its keys."""
 
-import difflib
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any, Literal
@@ -11,8 +10,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from toolwire.parsers.call_patterns import GAP, compile_call, compile_parameter, marked
 from toolwire.parsers.envelope import Envelope
-from toolwire.parsers.events import Call
-from toolwire.parsers.parser import parse
+from toolwire.parsers.events import Call, fold
+from toolwire.parsers.file_errors import explain_key, explain_toml
+from toolwire.parsers.parser import Parser
 from toolwire.parsers.patterns import (
     Gap,
     compile_pattern,
@@ -44,6 +44,7 @@ PLAIN_KEYS = (
     *("escaped_keys", "at_start", "declared_only", "read_only"),
 )
 """The keys that a `Dialect` holds just as the file gives them."""
+_TAG_KEYS = ("parameter_separator", "strings", "item_key", "type_names")
 _SAMPLES = [Call("dim_lamp", '{"level": 40, "room": "attic"}'), Call("read_meter", "{}")]
 
 
@@ -99,7 +100,9 @@ class FormatKeys(DialectKeys):
 def read_format(text: str, origin: str) -> Format:
     try:
         return build_format(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, FormatError) as error:
+    except tomllib.TOMLDecodeError as error:
+        raise FormatError(f"{origin}: {explain_toml(error, text)}") from None
+    except FormatError as error:
         raise FormatError(f"{origin}: {error}") from None
 
 
@@ -125,6 +128,7 @@ def _compile(table: Mapping[str, Any]) -> tuple[Format, list[str]]:
         merged = keys.model_copy(update=further.model_dump(exclude_unset=True))
         where = f"dialects.{number}."
         dialects += [(where, dialect) for dialect in _dialects(merged, keys.aliases, where)]
+    _check_use(keys, [dialect for _, dialect in dialects])
     with _blame("reasoning"):
         reasoning = tuple(map(_reasoning, keys.reasoning))
     with _blame("answer"):
@@ -168,24 +172,35 @@ def _keys(table: Mapping[str, Any]) -> FormatKeys:
     try:
         return FormatKeys.model_validate(dict(table))
     except ValidationError as error:
-        raise FormatError("; ".join(map(_explain, error.errors()))) from None
-
-
-def _explain(fault: Mapping[str, Any]) -> str:
-    cause, key = fault["msg"], str(fault["loc"][-1])
-    if fault["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(key, FormatKeys.model_fields, 1)
-        cause = f"unknown key, did you mean {close[0]}?" if close else "unknown key"
-        cause = "belongs above the first [[dialects]]" if close == [key] else cause
-    return f"{'.'.join(map(str, fault['loc']))}: {cause}"
+        causes = (explain_key(fault, FormatKeys.model_fields) for fault in error.errors())
+        raise FormatError("; ".join(causes)) from None
 
 
 def _try_out(format: Format) -> None:
-    """A sample shows the faults that no rule foresees, such as a marker that runs into the name."""
+    """A sample shows the faults that no rule foresees."""
     text = write_calls(format, _SAMPLES)
-    reply = parse(text, format)
-    if reply.content or [Call(call.name, call.arguments) for call in reply.calls] != _SAMPLES:
-        raise ValueError(f"calls written this way cannot be read back: {text!r}")
+    parser = Parser(format)
+    reply = fold(parser.feed(text) + parser.finish())
+    calls = [Call(call.name, call.arguments) for call in reply.calls]
+    if calls == _SAMPLES and not reply.content:
+        return
+    if parser.faults:
+        cause = f"after {text[: parser.faults[0].offset]!r}, {parser.faults[0].reason}"
+    elif reply.content:
+        cause = f"{reply.content!r} is left over as text"
+    else:
+        cause = f"they come back as {', '.join(f'{c.name} {c.arguments}' for c in calls) or 'none'}"
+    raise ValueError(f"calls written this way cannot be read back: {text!r}; {cause}")
+
+
+def _check_use(keys: FormatKeys, dialects: Sequence[Dialect]) -> None:
+    """A key that no dialect can use would be passed over in silence."""
+    given = {key for one in (keys, *keys.dialects) for key in one.model_dump(exclude_defaults=True)}
+    if "object" in given and not any(dialect.in_object for dialect in dialects):
+        raise FormatError("object: has no effect unless call holds {object}")
+    for key in _TAG_KEYS:
+        if key in given and not any(dialect.parameters for dialect in dialects):
+            raise FormatError(f'{key}: has no effect unless values = "tags"')
 
 
 @contextmanager
@@ -197,6 +212,8 @@ def _blame(key: str) -> Iterator[None]:
 
 
 def _dialects(keys: DialectKeys, aliases: Aliases, where: str) -> Iterator[Dialect]:
+    unused = (*_TAG_KEYS * (keys.values != "tags"), *["object"] * ("{object}" not in keys.call))
+    keys = keys.model_copy(update={key: DialectKeys.model_fields[key].default for key in unused})
     with _blame(f"{where}section"):
         start, end = split(compile_pattern(keys.section, ["calls"], aliases), "calls")
     with _blame(f"{where}separator"):

@@ -18,6 +18,7 @@ from toolwire.parsers.registry import all_formats
 
 KEYS = {"version": 1, "name": "at", "call": "@@call {name} {arguments} @@end"}
 FILE = 'version = 1\nname = "at"\ncall = "@@call {name} {arguments} @@end"\n'
+OBJECT = {"call": "@@{object}"}
 TAGS = {"values": "tags", "call": "<f {name}>{arguments}</f>"}
 
 
@@ -26,11 +27,11 @@ TAGS = {"values": "tags", "call": "<f {name}>{arguments}</f>"}
     [
         ({"version": 2, "new": 1}, "version: is 2, and this toolwire reads only version = 1"),
         ({"version": "1"}, "version: is '1'"),
-        ({"version": True}, "version: Input should be a valid integer"),
-        ({"name": "two words"}, "name: String should match"),
+        ({"version": True}, "version: must be a whole number"),
+        ({"name": "two words"}, "name: must be one word of letters"),
         ({"seperator": ","}, "seperator: unknown key, did you mean separator?"),
-        ({"values": "yaml"}, "values: Input should be 'json', 'tags', 'python' or 'gemma'"),
-        ({"call": 7}, "call: Input should be a valid string"),
+        ({"values": "yaml"}, "values: must be 'json', 'tags', 'python' or 'gemma', not 'yaml'"),
+        ({"call": 7}, "call: must be a string in quotes"),
         ({"call": "@@ {name}"}, "call: needs {name} and {arguments}"),
         ({"call": "@@ {arguments}"}, "call: needs {name} before {arguments}"),
         ({"call": "@@ {tool} {arguments}"}, "call: {tool} cannot be used here"),
@@ -45,10 +46,22 @@ TAGS = {"values": "tags", "call": "<f {name}>{arguments}</f>"}
         (TAGS | {"parameter": "<p>{value}</{key}>"}, "parameter: needs {key} before {value}"),
         (TAGS | {"parameter": "<p {key}>{value}{type}"}, "parameter: only markers and {key}"),
         (TAGS | {"parameter": "{key}={value}\n", "item_key": "i"}, "item_key: nested elements"),
-        ({"object": '{"name": {name}, "args": {arguments}}'}, "object: must be one flat JSON"),
-        ({"object": '{"f": {"n": "{name}", "a": {arguments}}}'}, "object: must be one flat JSON"),
-        ({"object": '{"name": "{name}"}'}, "object: needs {arguments} exactly once"),
-        ({"object": '{"args": {arguments}}'}, 'object: needs "{name}" exactly once'),
+        ({"strings": "cdata"}, 'strings: has no effect unless values = "tags"'),
+        ({"object": '{"{name}": {arguments}}'}, "object: has no effect unless call holds {object}"),
+        (
+            {"call": "@{name}{index}:{arguments}"},
+            "call: calls written this way cannot be read back",
+        ),
+        (
+            OBJECT | {"object": '{"name": {name}, "args": {arguments}}'},
+            "object: must be one flat JSON",
+        ),
+        (
+            OBJECT | {"object": '{"f": {"n": "{name}", "a": {arguments}}}'},
+            "object: must be one flat JSON",
+        ),
+        (OBJECT | {"object": '{"name": "{name}"}'}, "object: needs {arguments} exactly once"),
+        (OBJECT | {"object": '{"args": {arguments}}'}, 'object: needs "{name}" exactly once'),
         ({"opener_optional": True}, "opener_optional: a second marker must follow the first"),
         ({"reasoning": "<think>{text}"}, "reasoning: needs a marker after {text}"),
         ({"result": "Result:"}, "result: needs {text}"),
@@ -67,8 +80,9 @@ def test_a_wrong_key_is_named_with_the_cause(keys, message):
     ("content", "message"),
     [
         (b"", "version: is missing"),
-        (b"version = 1\nname = at", "line 2"),
-        (b"version = 1", "name: Field required"),
+        (b"version = 1\nname = at", "line 2, column 8): 'name = at'"),
+        (FILE.encode() + b"[dialects]", "dialects: each dialect needs the heading [[dialects]]"),
+        (b"version = 1", "name: is missing"),
         (FILE.encode("utf-16"), "cannot be read as UTF-8"),
         (None, "No such file"),
     ],

@@ -1,11 +1,15 @@
 """Every parser name of vLLM's and SGLang's has a format, and vLLM reads the cases as we do."""
 
 import ast
+import json
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
 
+from tests.kit import cases
 from toolwire.parsers import FormatError, load_format
 from toolwire.parsers.registry import MODEL_PARSERS, NeedsModel, format_for_parser, parser_names
 
@@ -29,6 +33,14 @@ SGLANG = {
     "qwen-xml": "nanbeige",
     "xing4": "xing4_0",
 }
+BEYOND_VLLM = (
+    "cohere/",  # Its parser is a further package.
+    "internlm/parallel",
+    "internlm/dialect/spaced",
+    "k2-horizon/dialect/json",  # These two need an option in the request.
+    "k2-horizon/format-drift/typed",
+    "seed-oss/parallel",  # It leaves a Python list as a string.
+)
 
 
 def registered_in_vllm(package):
@@ -50,6 +62,41 @@ def test_every_name_of_vllm_s_is_known(kind, package, least):
     for name in names - set(MODEL_PARSERS):
         assert name in getattr(format_for_parser(name, kind), f"{kind}_parsers")
         assert load_format(name)
+
+
+def tokenizer_with(markers):
+    from transformers import PreTrainedTokenizerFast
+
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({letter: n for n, letter in enumerate(letters)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.add_tokens(sorted(marker for marker in markers if re.fullmatch(r"<[^<>]+>", marker)))
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer)
+
+
+def test_vllm_finds_the_same_calls():
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+    from vllm.tool_parsers import ToolParserManager
+
+    known, compared = set(ToolParserManager.list_registered()), 0
+    for case in cases.load("more-families"):
+        format = load_format(case["family"])
+        names = [name for name in format.tool_parsers if name in known]
+        if (
+            names
+            and case["kind"] not in ("cut", "reasoning")
+            and not case["id"].startswith(BEYOND_VLLM)
+        ):
+            request = ChatCompletionRequest(model="m", messages=[], tools=case["tools"])
+            make = ToolParserManager.get_tool_parser(names[0])
+            parser = make(tokenizer_with(format.markers), request.tools)
+            found = (
+                c.function for c in parser.extract_tool_calls(case["output"], request).tool_calls
+            )
+            calls = [{"name": one.name, "arguments": json.loads(one.arguments)} for one in found]
+            assert cases.same_json(calls, case["expect"]["tool_calls"]), case["id"]
+            compared += 1
+    assert compared >= 60
 
 
 def test_every_name_of_sglang_s_is_known():
