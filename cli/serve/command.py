@@ -115,6 +115,8 @@ def _serve(
     from toolwire.server.app import app_for
     from toolwire.server.runtime.run import RunOptions, run
 
+    # A thread that prepares a large request must not keep the event loop waiting.
+    sys.setswitchinterval(0.0005)
     if peers.folder and not settings.store:
         expiry = _TEMPORARY_STORE_SECONDS if flags.store_expiry is None else flags.store_expiry
         url = f"sqlite:///{quote(str(peers.folder))}/responses"
