@@ -56,6 +56,8 @@ class ModelOptions:
             conversation = replace(conversation, tools=[])
         if effort := self.reasoning_effort_map.get(conversation.effort or ""):
             conversation = replace(conversation, effort=effort)
+        if self.return_tokens_as_token_ids and request.sampling.logprobs_by_id is None:
+            request = replace(request, sampling=replace(request.sampling, logprobs_by_id=True))
         if conversation is request.conversation:
             return request
         return replace(request, conversation=conversation)
