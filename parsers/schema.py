@@ -103,6 +103,10 @@ class Place:
         others = self._all("additionalProperties", object) + self._all("patternProperties", Mapping)
         return not self.keys or any(schema is not False for schema in others)
 
+    @property
+    def limits_text(self) -> bool:
+        return any(word in part for part in self._parts for word in ("enum", "const", "pattern"))
+
     def member(self, key: str) -> "Place":
         declared = [one[key] for one in self._all("properties", Mapping) if key in one]
         return Place(self._root, declared or self._all("additionalProperties", Mapping))

@@ -28,7 +28,7 @@ class TaggedReader:
     def __init__(self, source: Source, emit: Emit, dialect: Dialect, schema: Schema) -> None:
         self.source, self.emit, self.dialect, self.schema = source, emit, dialect, schema
         self._seen: set[str] = set()
-        self._may_be_text = False  # Whether the value that is being read may be a string.
+        self._may_be_text = False  # Whether the value that is being read may be any string.
 
     def begins(self) -> Reading[bool]:
         """Whether an argument or the call's end stands here."""
@@ -104,6 +104,8 @@ class TaggedReader:
         any_key = bool(form.any_closer) or (form.repeats_key and is_scalar)
         end = ValueEnd(source, dialect, form, key, self._is_key, is_crlf, any_key)
         self._may_be_text = "string" in types and dialect.strings != "json"
+        if not form.has_telling_opener and self._place.member(self._key(key)).limits_text:
+            self._may_be_text = False
         if place and types & _CONTAINERS and (yield from self._elements(end, types, place, depth)):
             return
         if dialect.strings == "json" and (yield from self._literal(end, depth)):

@@ -120,7 +120,7 @@ class Calls:
 
     def first_openers(self) -> tuple[str, ...]:
         """What a call at the start of an answer begins with."""
-        bare = tuple(self.arguments) if Slot("name") in self.dialect.lead else ("{",)
+        bare = tuple(filter(None, self.arguments)) if Slot("name") in self.dialect.lead else ("{",)
         return self.dialect.openers or bare
 
     def signs(self) -> list[list[str]]:
@@ -141,7 +141,7 @@ class Calls:
         )
         gaps = gaps if dialect.after_name[:1] != solid(dialect.after_name)[:1] else [""]
         ends = [gap + marker[:2] for gap in gaps for marker in following]
-        return [[name[-NAME_PREFIX:] + end for name in self.arguments for end in ends]]
+        return [[name[-NAME_PREFIX:] + end for name in self.arguments if name for end in ends]]
 
     def _markup(self, name: str, is_tail: bool) -> str:
         """What stands between the name and the arguments, or after them."""

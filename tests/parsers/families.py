@@ -91,5 +91,7 @@ def covering(formats):
     return chosen
 
 
-VARIED = FORMATS if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else covering(FORMATS)
+THOROUGH = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"
+VARIED = FORMATS if THOROUGH else covering(FORMATS)
 """For the slow tests. Many formats differ only in their markers."""
+VARIED_BUILT_IN = list(BUILT_IN if THOROUGH else covering(BUILT_IN))

@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from tests.parsers.families import VARIED_BUILT_IN
 from tests.parsers.helpers import events_of
 from toolwire.parsers import Call, CallStart, Parser, fold, format_names, load_format, write_calls
 
 TOOLS = [{"name": "run", "parameters": {"properties": {"command": {"type": "string"}}}}]
 COMMONMARK = MarkdownIt("commonmark", {"html": False})
-every_family = pytest.mark.parametrize("name", format_names())
+every_family = pytest.mark.parametrize("name", VARIED_BUILT_IN)
 
 
 def call(name, command):

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from toolwire.parsers import Call, Parser, Reply, fold, format_names, load_format, write_calls
+from tests.parsers.families import VARIED_BUILT_IN
+from toolwire.parsers import Call, Parser, Reply, fold, load_format, write_calls
 from toolwire.parsers.patterns import write_pattern
 
 CALL = Call("dim_lamp", '{"room": "attic"}')
@@ -13,7 +14,7 @@ def read(text, format, **options):
     return fold([event for letter in text for event in parser.feed(letter)] + parser.finish())
 
 
-@pytest.fixture(params=format_names())
+@pytest.fixture(params=VARIED_BUILT_IN)
 def format(request):
     return load_format(request.param)
 

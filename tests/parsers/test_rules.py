@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.parsers.families import VARIED_BUILT_IN
 from tests.parsers.helpers import events_of, summary
 from toolwire.parsers import (
     Arguments,
@@ -20,7 +21,7 @@ from toolwire.parsers.patterns import write_pattern
 TOOLS = [{"name": "save", "parameters": {"properties": {"text": {"type": "string"}}}}]
 CALL = Call("save", '{"text": "one two"}')
 SAVED = {"name": "save", "arguments": {"text": "one two"}}
-every_family = pytest.mark.parametrize("name", format_names())
+every_family = pytest.mark.parametrize("name", VARIED_BUILT_IN)
 
 
 def read(name, text, **options):

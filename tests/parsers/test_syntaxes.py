@@ -63,6 +63,12 @@ def test_a_call_is_read_and_never_whole_if_cut_inside(name, text, arguments):
         assert got in ([], calls), text[:end]
 
 
+def test_a_key_that_repeats_is_text_only_in_a_free_string():
+    tools = [{"name": "f", "parameters": {"properties": {"n": {}, "unit": {"enum": ["m"]}}}}]
+    [call] = read("lines", "<call>f\nn: 1\nunit: m\nn: 2\n</call>", tools)["tool_calls"]
+    assert call["arguments"] == {"n": 2, "unit": "m"}
+
+
 def test_a_call_without_a_closer_is_whole_only_once_something_ends_it():
     call = "<|call|>save<|args|><|key|>path<|value|>a"
     assert read("unclosed", call, cut=True)["tool_calls"] == []

@@ -38,12 +38,16 @@ class Grammar:
         self._options = functools.cache(self._find_options)
 
     def accepts(self, text):
-        """Whether the masks let a model write this text, in its longest tokens, and then stop."""
+        """Whether a model may write this text, in its longest tokens, and then stop."""
         matchers = self._start()
         for token in *self._encode(text), len(self.tokens):
-            is_allowed = bool(self._allowed(matchers[0]) >> token & 1)
-            assert all(matcher.accept_token(token) == is_allowed for matcher in matchers), text
-            if not is_allowed:
+            # Masks are slow, and walks check them too.
+            verdicts = (
+                {bool(self._allowed(matchers[0]) >> token & 1)} if families.THOROUGH else set()
+            )
+            verdicts |= {matcher.accept_token(token) for matcher in matchers}
+            assert len(verdicts) == 1, text
+            if False in verdicts:
                 return False
         return True
 

@@ -69,7 +69,7 @@ def test_a_well_formed_output_is_admitted(case):
     assert grammar_for(case["family"], json.dumps(case["tools"])).accepts(case["output"])
 
 
-@pytest.mark.parametrize("family", FORMATS)
+@every_format
 @pytest.mark.parametrize("must_call", [False, True])
 def test_valid_calls_are_admitted_in_each_dialect(family, must_call):
     for format in each_dialect(family):
@@ -191,6 +191,13 @@ def test_a_value_ends_for_the_grammar_where_it_ends_for_the_parser():
     one = Grammar("minimax", {"f": arguments(["a", "b"], a=STRING, b=STRING)})
     assert one.accepts_call("f", {"a": "</parameter><<b>", "b": ""})
     assert not one.accepts_call("f", {"a": "</parameter><</parameter></invoke>", "b": ""})
+
+
+@pytest.mark.parametrize("family", families.FORMATS)
+def test_every_format_can_force_a_call(family):
+    one = Grammar(family, {"f": arguments(["n"], n={"type": "integer"})}, must_call=True)
+    assert one.accepts_call("f", {"n": 1})
+    assert not any(one.accepts_call(*call) for call in [("f", {}), ("g", {"n": 1})])
 
 
 def test_a_code_fence_can_be_the_marker():
