@@ -1,0 +1,127 @@
+"""One real engine with all that vLLM's configuration decides: a speculators checkpoint whose
+verifier is on a hub, and so draft tokens, with sliding windows and a cap on new tokens."""
+
+import json
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from tokenizers import Tokenizer
+
+from tests.agent.scripts import says_call
+from tests.kit.client import tool
+from tests.kit.hubs import NAME, hub
+from tests.kit.server import running
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="vLLM is installed only on Linux")
+
+CAP, DRAFTS = 900, 4
+SEEK = tool("seek", path="string", line="integer")
+ARGUMENTS = {"path": "notes/a b/ü.txt", "line": 1207}
+DATE = r"\d{4}-\d\d-\d\d (Monday|Friday)"
+
+
+@pytest.fixture(scope="module")
+def server(stand_in, tmp_path_factory):
+    verifier, folder = stand_in("hermes"), tmp_path_factory.mktemp("speculator")
+    layer = json.loads((verifier / "config.json").read_text()) | {"num_hidden_layers": 1}
+    proposals = [{"speculative_tokens": DRAFTS}]
+    config = {
+        "speculators_model_type": "eagle3",
+        "speculators_config": {"proposal_methods": proposals, "verifier": {"name_or_path": NAME}},
+        "transformer_layer_config": layer,
+        "draft_vocab_size": layer["vocab_size"],
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    flags = ["--hf-overrides", '{"sliding_window": 128}']
+    flags += ["--override-generation-config.max_new_tokens", str(CAP)]
+    with (
+        hub("huggingface", verifier, tmp_path_factory.mktemp("cache")) as env,
+        running(folder, *flags, env=env) as server,
+    ):
+        server.ids = Tokenizer.from_file(str(verifier / "tokenizer.json")).token_to_id
+        yield server
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def test_the_next_turn_finds_the_windows_of_the_generated_one(server):
+    asked = user(server.cue(" ".join(f"w{number}" for number in range(200)), "Done."))
+    first = server.chat(messages=[asked], chat_template_kwargs={"enable_thinking": False})
+    said = {"role": "assistant", "content": first.content}
+    again = server.chat(messages=[asked, said, {"role": "tool", "content": "Go on."}])
+    generated, cached = first.usage["completion_tokens"], again.usage["prompt_tokens_details"]
+    assert generated > 600
+    assert first.usage["total_tokens"] - cached["cached_tokens"] < 0.1 * generated
+
+
+@pytest.mark.parametrize(("asked", "given"), [(None, CAP), (5000, CAP), (7, 7)])
+def test_the_operators_limit_on_new_tokens_is_a_cap(server, asked, given):
+    reply = server.chat(messages=[user(server.cue("word " * 2000))], max_tokens=asked)
+    assert (reply.finish, reply.usage["completion_tokens"]) == ("length", given)
+
+
+def test_right_and_wrong_drafts_leave_the_reply_as_it_is(server):
+    """Side by side, so that each request has to find its own rows among the masks."""
+    call = says_call("seek", **ARGUMENTS)
+
+    def ask(wrong_every):
+        cues = [
+            server.cue(text, wrong_every=wrong_every)
+            for text in (f"<think>\nHm.\n</think>\n\n{call}\n{call}", "2031-07-04 Friday")
+        ]
+        calls = server.chat(messages=[user(cues[0])], tools=[SEEK], stream=True).calls
+        plain = {"structured_outputs": {"regex": DATE}, "reasoning_effort": "none"}
+        date = server.chat(messages=[user(cues[1])], **plain).content
+        return [json.loads(each["arguments"]) for each in calls], date
+
+    with ThreadPoolExecutor(6) as threads:
+        replies = list(threads.map(ask, range(6)))
+    assert replies == [([ARGUMENTS] * 2, "2031-07-04 Friday")] * 6
+    accepted = server.metric("vllm:spec_decode_num_accepted_tokens_total")
+    assert 0 < accepted < server.metric("vllm:spec_decode_num_draft_tokens_total")
+
+
+@pytest.mark.parametrize("wrong_every", [0, 1, 3])
+def test_a_model_that_would_stop_early_is_held_to_our_grammar(server, wrong_every):
+    """It ends its turn at the first place where a mask lets it, drafted or not."""
+    stop = [server.ids("<|im_end|>")]
+    cue = server.cue(says_call("seek", **ARGUMENTS) * 2, wrong_every=wrong_every, tempted=stop)
+    forced = {"tools": [SEEK], "tool_choice": "required", "reasoning_effort": "none"}
+    reply = server.chat(messages=[user(cue)], **forced)
+    assert [json.loads(call["arguments"]) for call in reply.calls] == [ARGUMENTS]
+
+
+@pytest.mark.parametrize("wrong_every", [0, 2])
+def test_a_script_that_breaks_the_grammar_is_bent_to_it(server, wrong_every):
+    def ask(text, **body):
+        cue = server.cue(text, wrong_every=wrong_every, tempted=[server.ids("<|im_end|>")])
+        return server.chat(messages=[user(cue)], reasoning_effort="none", max_tokens=99, **body)
+
+    date = ask("2031-x7-04 Friday, or so", structured_outputs={"regex": DATE})
+    assert re.fullmatch(DATE, date.content) and date.content.startswith("2031-")
+    schema = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"]}
+    answer = ask('{"a": 7}', structured_outputs={"json": schema | {"additionalProperties": False}})
+    assert json.loads(answer.content) in ({"a": 1}, {"a": 2})
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "keeps"),
+    [
+        ({}, "--max-model-len 99 --prefix-caching-hash-algo sha256", True),
+        ({}, "--prefix-cache-retention-interval 0", False),
+        ({}, "--prefix_cache_retention=512", False),
+        ({"is_hybrid": True}, "", False),
+        ({"get_sliding_window": lambda: None}, "", False),
+    ],
+)
+def test_only_window_models_keep_every_window_and_the_operator_decides(model, flags, keeps):
+    from toolwire.models.engines.vllm.configuration import keeps_every_window
+
+    plain = {"is_hybrid": False, "is_attention_free": False, "hf_text_config": None}
+    config = SimpleNamespace(**plain | {"get_sliding_window": lambda: 128} | model)
+    assert keeps_every_window(config, flags.split()) is keeps
