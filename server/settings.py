@@ -50,6 +50,9 @@ class Settings(Limits):
     max_log_len: int | None = None
     store: str | None = field(default=None, repr=False)
     store_expiry: int = 30 * 24 * 3600
+    record_requests: int = 0
+    record_max_mb: int = 256
+    disable_console: bool = False
     runtime_adapters: bool = field(default_factory=_adapter_routes_in_environment)
     """Whether clients may load and unload adapters. As in vLLM, it has a variable and no flag."""
 
@@ -59,6 +62,10 @@ class Settings(Limits):
                 raise ValueError(f"{name} takes a list of strings")
         if not all(key and key == key.strip() for key in self.api_keys):
             raise ValueError("an API key must not be empty, nor begin or end with a space")
+        if self.record_requests < 0 or self.record_max_mb < 1:
+            raise ValueError("record_requests must be at least 0, and record_max_mb at least 1")
+        if self.record_requests and self.disable_console:
+            raise ValueError("--record-requests needs the console; leave out --disable-console")
         for limit in fields(Limits):
             if getattr(self, limit.name) < 1:
                 raise ValueError(f"{limit.name} must be at least 1")

@@ -89,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_limits(parser.add_argument_group("limits"))
     _add_http(parser.add_argument_group("HTTP"))
     _add_logs(parser.add_argument_group("logs"))
+    _add_console(parser.add_argument_group("console"))
     add_vllm_flags(parser)
     return parser
 
@@ -209,6 +210,20 @@ def _add_logs(group: argparse._ArgumentGroup) -> None:
     add("--max-log-len", type=values.count, metavar="N", help="at most so many characters of it")
     add("--disable-uvicorn-access-log", action=Switch, help="log only the server's failures")
     add("--disable-access-log-for-endpoints", default="", metavar="PATH,PATH")
+
+
+def _add_console(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    kept = "keep the last N requests, with their prompts and outputs; default: none"
+    add("--record-requests", type=values.count, default=0, metavar="N", help=kept)
+    add(
+        "--record-max-mb",
+        type=values.positive,
+        default=Settings.record_max_mb,
+        metavar="MB",
+        help=f"the most memory that all records take together{_DEFAULT}",
+    )
+    add("--disable-console", action=Switch, help="do not serve /console")
 
 
 def _dashed(word: str) -> str:

@@ -31,7 +31,7 @@ _HEADLESS = "on nodes that only run an engine, keep `vllm serve --headless`"
 
 REFUSED_SWITCHES = {
     "data-parallel-multi-port-external-lb": _NO_SUPERVISOR,
-    "enable-log-outputs": "outputs are not logged; --enable-log-requests logs what clients send",
+    "enable-log-outputs": "outputs are not logged; --record-requests N shows them in the console",
     "enable-per-request-metrics": "timings are in the log and in /metrics",
     "enable-scale-out": _TOKEN_ROUTES,
     "grpc": _NO_GRPC,
