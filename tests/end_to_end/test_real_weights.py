@@ -159,6 +159,16 @@ class TestSmolLM3:
         assert answer.finish_reason == "stop"
         assert "pets.txt" in answer.message.content
 
+    def test_it_stops_thinking_at_its_budget_and_then_calls(self, server):
+        messages = [{"role": "user", "content": FIND}]
+        body = {"tools": [GREP], "temperature": 0, "max_tokens": 150}
+        body["chat_template_kwargs"] = {"enable_thinking": True}
+        reply = server.chat(messages=messages, thinking_token_budget=24, **body)
+        print(reply)
+        assert 20 <= reply.usage["completion_tokens_details"]["reasoning_tokens"] <= 24
+        assert reply.finish == "tool_calls"
+        assert "cat" in json.loads(reply.calls[0]["arguments"])["pattern"]
+
     def test_the_agent_names_the_right_file(self, server, tmp_path):
         (tmp_path / "pets.txt").write_text("The dog barks.\nThe cat sleeps.\n")
         (tmp_path / "food.txt").write_text("Bread.\n")

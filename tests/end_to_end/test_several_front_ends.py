@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import Counter
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
@@ -40,12 +40,14 @@ class Collector(BaseHTTPRequestHandler):
 
 
 @pytest.fixture(scope="module")
-def pair(stand_in):
+def pair(stand_in, tmp_path_factory):
     # Without worker processes of their own, the replicas start sooner.
     flags = ["--data-parallel-size", "2", "--distributed-executor-backend", "uni"]
     flags += "--max_model_len", "64K", "--max-num-seqs=8", "-asc", "2", "--max-open-requests", "2"
+    flags += "--enable-lora", "--lora-modules", f"first={tmp_path_factory.mktemp('adapter')}"
     env = {"VLLM_HOST_IP": "127.0.0.1", "REPLAY_STEP_MS": "1", "OTEL_BSP_SCHEDULE_DELAY": "100"}
     env["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
+    env["VLLM_ALLOW_RUNTIME_LORA_UPDATING"] = "1"
     with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as collector:
         threading.Thread(target=collector.serve_forever, daemon=True).start()
         flags += "--otlp-traces-endpoint", f"http://127.0.0.1:{collector.server_port}/v1/traces"
@@ -56,8 +58,11 @@ def pair(stand_in):
 
 
 def front_ends(server):
-    children = psutil.Process(server.process.pid).children()
-    return [child for child in children if not is_gone(child) and "toolwire.cli" in child.cmdline()]
+    def is_front_end(child):
+        with suppress(psutil.Error):
+            return "toolwire.cli" in child.cmdline()
+
+    return list(filter(is_front_end, psutil.Process(server.process.pid).children()))
 
 
 @contextmanager
@@ -83,6 +88,18 @@ def ask(server, messages, **options):
         assert reply.finish == "tool_calls", reply
         (rank,) = [rank for rank, count in enumerate(counts()) if count > before[rank]]
     return reply, rank
+
+
+def test_an_adapter_that_one_front_end_loads_is_served_by_the_other(pair, tmp_path):
+    with through(pair, 0):
+        body = {"lora_name": "second", "lora_path": str(tmp_path)}
+        assert pair.send("POST", "/v1/load_lora_adapter", body).status == 200
+    with through(pair, 1):
+        listed = json.load(pair.send("GET", "/v1/models"))["data"]
+        assert [each["id"] for each in listed] == [pair.model, "first", "second"]
+        for name in "first", "second":
+            assert post(pair, CHAT, BODY | {"model": name})["model"] == name
+        post(pair, CHAT, BODY | {"model": "third"}, 404)
 
 
 @pytest.mark.parametrize("thinking", [True, False])

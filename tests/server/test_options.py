@@ -80,3 +80,9 @@ def test_the_custom_format_from_the_docs_works_end_to_end(stand_in, tmp_path):
         assert '@@call grep {"path": 3} @@end' in decoded_prompt(server, cue)
         undeclared = server.chat(messages=user(server.cue("@@call rm {} @@end")), tools=[GREP])
         assert undeclared.error["code"] == "engine_error"
+
+
+def test_adapters_cannot_be_loaded_until_the_operator_allows_it(hermes):
+    response = hermes.send("POST", "/v1/load_lora_adapter", {"lora_name": "a", "lora_path": "."})
+    assert response.status == 404
+    assert b"VLLM_ALLOW_RUNTIME_LORA_UPDATING" in response.read()

@@ -176,3 +176,15 @@ def test_a_grammar_offers_no_reasoning_that_was_switched_off(hermes, body):
     output = f"<think>\nHm.\n</think>\n\n{call('clock', {})}"
     assert ask(hermes, output, **body).error is None
     assert ask(hermes, output, **body, enable_thinking=False).error["code"] == "engine_error"
+
+
+def test_the_engine_takes_one_of_50_000_labels_without_compiling_them(on_vllm):
+    """xgrammar would need minutes."""
+
+    def answer(said):
+        choice = {"choice": [f"label {n}" for n in range(50_000)]}
+        messages = [{"role": "user", "content": on_vllm.cue(said)}]
+        return on_vllm.chat(messages=messages, structured_outputs=choice)
+
+    assert answer("label 49999").content == "label 49999"
+    assert answer("label 50000").error["code"] == "engine_error"

@@ -257,3 +257,19 @@ def test_the_command_takes_a_key_ignores_proxies_and_maps_no_torch(vllm):
             assert not any(f"/{name}/" in libraries for name in ("torch", "vllm", "xgrammar"))
             log = server.log()
             assert not any(word in log for word in ("dummy-key", NOT_ENFORCED, "/health"))
+
+
+def test_the_adapters_of_a_server_are_served_by_their_names(vllm):
+    cards, asked = json.load(vllm.send("GET", "/v1/models"))["data"], []
+
+    def with_adapter(path, body):
+        if path == GENERATE:
+            asked.append(body["model"])
+            body["model"] = vllm.model
+        return (200, {"data": cards}) if path == "/v1/models" else None
+
+    with Relay(vllm, with_adapter) as relay, in_front_of(vllm, relay.url) as server:
+        assert say(server, model="own").status == 200
+        cards.append({"id": "own", "root": "/adapters/own", "parent": vllm.model})
+        wait_until(lambda: say(server, model="other").status == 404)
+        assert (say(server, model="own").content, asked[-1]) == ("Hello.", "own")
