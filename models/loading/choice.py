@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from toolwire.models.loading.inference.response_template import END, ResponseTemplate
 from toolwire.models.loading.inference.study import Fit, Study
-from toolwire.models.loading.inference.turns import Tokens
+from toolwire.models.loading.inference.turns import KnownTokens
 from toolwire.models.loading.probe import TOOL, Probe
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.parsers import Format, load_format
@@ -52,7 +52,7 @@ class Choice:
         self,
         template: Template,
         options: Mapping[str, Any],
-        tokens: Tokens,
+        tokens: KnownTokens,
         formats: Sequence[Format],
     ) -> None:
         self._formats = sorted(formats, key=lambda format: format.priority)
@@ -91,7 +91,7 @@ class Choice:
         """
         stops = {*self.study.turns.stops, *self._tokens.stops}
         described = ResponseTemplate(spec, stops)
-        study = Study(described, {}, Tokens(stops=[END]))
+        study = Study(described, {}, KnownTokens(stops=[END]))
         if not described.has_calls:
             fit = study.fit(own.format, calls=False)
             notes = (note.replace("template", "response_template") for note in fit.notes)

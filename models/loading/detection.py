@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolwire.models.loading.choice import DEFAULT_FORMAT, Choice
 from toolwire.models.loading.choice import Detection as Detection
-from toolwire.models.loading.inference.turns import Tokens
+from toolwire.models.loading.inference.turns import KnownTokens
 from toolwire.models.loading.probe import CALL, TOOL, Probe, reads_call
 from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.prompt.template import JinjaTemplate, Template, TemplateError
@@ -113,7 +113,7 @@ def _chosen(
         Probe(template, load_format(DEFAULT_FORMAT), options, []).check()
     except TemplateError as error:
         raise LoadError(f"the chat template cannot render a plain question: {error}") from None
-    tokens = Tokens(checkpoint.vocabulary.control, checkpoint.stops)
+    tokens = KnownTokens(checkpoint.vocabulary.control, checkpoint.stops)
     formats = all_formats() if formats is None else formats
     choice = Choice(template, options, tokens, [fit_to_tokens(f, tokens.control) for f in formats])
     found = choice.by_template()

@@ -42,7 +42,7 @@ class Notation:
 
 
 @dataclass(frozen=True)
-class _Tags:
+class _ArgumentMarkup:
     """One argument is `head`, its value and `closer`."""
 
     head: str
@@ -81,7 +81,9 @@ def _turn(turns: Turns, *values: object) -> str:
     return next((turn for turn in both if KEYS[0] in turn), "")
 
 
-def _tags(turns: Turns, values: tuple[object, object], closer_first: bool) -> _Tags | None:
+def _tags(
+    turns: Turns, values: tuple[object, object], closer_first: bool
+) -> _ArgumentMarkup | None:
     """Two arguments show what repeats. Markup between them may belong to either."""
     markers, text = turns.markers, _turn(turns, *values)
     for key, value in zip(KEYS, values, strict=True):
@@ -96,17 +98,17 @@ def _tags(turns: Turns, values: tuple[object, object], closer_first: bool) -> _T
     head = head.lstrip()
     between = between.removesuffix(head)
     closer = markers.shared_start(between, after)
-    return _Tags(head, closer, between[len(closer) :]) if _KEY in head else None
+    return _ArgumentMarkup(head, closer, between[len(closer) :]) if _KEY in head else None
 
 
-def _typed(turns: Turns, text: _Tags, closer_first: bool) -> dict[str, Any]:
+def _typed(turns: Turns, text: _ArgumentMarkup, closer_first: bool) -> dict[str, Any]:
     """How other values differ from plain strings."""
     keys: dict[str, Any] = {"parameter": [text.pattern]}
     number = _tags(turns, _NUMBERS, closer_first) or text
     if text.pattern == number.pattern.replace("{value}", '"{value}"'):
         keys = {"parameter": [number.pattern], "strings": "json"}
     elif number.pattern != text.pattern:
-        keys = {"parameter": _forms(text, number)}
+        keys = _with_stated_type(turns, text.pattern, number.pattern)
     awkward = _turn(turns, f"{_MEMBER} <&>\n.")
     if "<![CDATA[" in awkward:
         keys["strings"] = "cdata"
@@ -121,11 +123,20 @@ def _typed(turns: Turns, text: _Tags, closer_first: bool) -> dict[str, Any]:
     return keys
 
 
-def _forms(text: _Tags, number: _Tags) -> list[str]:
-    """The tags state the type: in a word that a slot stands for, or else in any way."""
-    for word, others, slot in ("true", "false", "{string}"), ("string", r"\w+", "{type}"):
-        for found in re.finditer(rf"\b{word}\b", text.pattern):
-            before, after = text.pattern[: found.start()], text.pattern[found.end() :]
-            if re.fullmatch(re.escape(before) + others + re.escape(after), number.pattern):
-                return [before + slot + after]
-    return [text.pattern, number.pattern]
+def _with_stated_type(turns: Turns, text: str, number: str) -> dict[str, Any]:
+    """The tags of a string and of a number differ. If that is by one word, it names the type."""
+    mine, theirs = (re.split(r"(\w+)", pattern) for pattern in (text, number))
+    differing = [at for at, pair in enumerate(zip(mine, theirs, strict=False)) if len({*pair}) > 1]
+    if len(mine) != len(theirs) or len(differing) != 1:
+        return {"parameter": [text, number]}
+    at = differing[0]
+    before, after = "".join(mine[:at]), "".join(mine[at + 1 :])
+    if (mine[at], theirs[at]) == ("true", "false"):
+        return {"parameter": [f"{before}{{string}}{after}"]}
+    sides = (side.replace("{key}", KEYS[0]) for side in (before, after.partition("{value}")[0]))
+    finder = re.compile(r"(\w+)".join(map(re.escape, sides)))
+    names = {"string": mine[at], "integer": theirs[at]}
+    for value in 0.5, True, None, [_MEMBER], {"a": _MEMBER}:
+        if found := finder.search(_turn(turns, value)):
+            names[type_of(value)] = found[1]
+    return {"parameter": [f"{before}{{type}}{after}"], "type_names": names}

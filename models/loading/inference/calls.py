@@ -27,7 +27,7 @@ _COUNTERS = {"01": _INDEX, "12": _NUMBER}
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _CallMarkup:
     start: str
     head: str
     body: str
@@ -90,7 +90,7 @@ def _objects(pieces: list[str]) -> tuple[list[str], str] | None:
     return (around, one) if fits else None
 
 
-def _layout(markers: Markers, pieces: list[str], body: str, closer: str) -> _Layout:
+def _layout(markers: Markers, pieces: list[str], body: str, closer: str) -> _CallMarkup:
     """`pieces` stand around the calls' bodies, and `closer` ends a turn of text too."""
     before, after = pieces[0], pieces[-1]
     if len(pieces) == 2:
@@ -98,17 +98,19 @@ def _layout(markers: Markers, pieces: list[str], body: str, closer: str) -> _Lay
         opened, closed = re.match(r"(?s).*\[\s*(?=\{|\Z|\ue000\Z)", before), after.find("]")
         if opened and closed >= 0:
             start = opened[0]
-            return _Layout(start, before[len(start) :], body, after[:closed], ", ", after[closed:])
-        return _Layout("", before, body, after, "", "")
+            return _CallMarkup(
+                start, before[len(start) :], body, after[:closed], ", ", after[closed:]
+            )
+        return _CallMarkup("", before, body, after, "", "")
     head = markers.shared_end(before, pieces[1]).lstrip()
     between = pieces[1].removesuffix(head)
     tail = markers.shared_start(between, after).rstrip()
     end = after[len(tail) :]
     end = end.removesuffix(markers.shared_end(end, closer)).rstrip()
-    return _Layout(before.removesuffix(head), head, body, tail, between[len(tail) :], end)
+    return _CallMarkup(before.removesuffix(head), head, body, tail, between[len(tail) :], end)
 
 
-def _placings(turns: Turns, layout: _Layout) -> Iterator[dict[str, Any]]:
+def _placings(turns: Turns, layout: _CallMarkup) -> Iterator[dict[str, Any]]:
     """A call with no marker before it could be prose, so it counts in as few places as will do."""
     markers, lead = turns.markers, layout.start + layout.head
     if markers.begins(lead) and not lead.startswith(f"[{_NAME}"):
@@ -126,7 +128,7 @@ def _placings(turns: Turns, layout: _Layout) -> Iterator[dict[str, Any]]:
     yield at_start | {"dialects": [{"at_start": False}]}
 
 
-def _keys(layout: _Layout) -> dict[str, Any]:
+def _keys(layout: _CallMarkup) -> dict[str, Any]:
     """A model may space JSON otherwise than a template does."""
     start = re.sub(r"(?<=\S)\[(?=\s*\Z)", "{gap}[", layout.start)
     end = re.sub(r"\A\s*\](?=\S)", r"\g<0>{gap}", layout.end)

@@ -97,8 +97,8 @@ def is_telling(markup: str) -> bool:
 
 def are_alike(one: str, other: str) -> bool:
     """Whether two markers share most of their names, as an opener and its closer do."""
-    names = (" ".join(_WORD.findall(marker)) for marker in (one, other))
-    return SequenceMatcher(None, *names).ratio() > 0.5
+    mine, theirs = (" ".join(_WORD.findall(marker)) for marker in (one, other))
+    return SequenceMatcher(None, mine, theirs).ratio() > 0.5
 
 
 def mirrored(tag: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from toolwire.models.loading.inference.prose import Prose
+from toolwire.models.loading.inference.prose import ProseMarkup
 from toolwire.models.loading.inference.stage import Place, Stage, said, tool
 from toolwire.models.loading.inference.turns import Turns
 from toolwire.models.prompt import reasoning
@@ -65,7 +65,7 @@ class Verdict:
 
 
 class Proof:
-    def __init__(self, turns: Turns, prose: Prose) -> None:
+    def __init__(self, turns: Turns, prose: ProseMarkup) -> None:
         self._turns, self._prose = turns, prose
 
     def reads_a_call(self, format: Format) -> bool:

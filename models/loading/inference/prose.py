@@ -27,7 +27,7 @@ _PLAIN_TAG = re.compile(r"</?[\w:.-]+>")
 
 
 @dataclass(frozen=True)
-class Prose:
+class ProseMarkup:
     reasoning: tuple[Pair, ...]
     """An opener is empty if every turn begins inside reasoning."""
     answer: Pair | None
@@ -67,7 +67,7 @@ class ProseLearner:
             return rest if are_alike(closer, self._beside) and rest[:1] in "{[" else turn
         return turn
 
-    def learn(self) -> Prose:
+    def learn(self) -> ProseMarkup:
         openers, closers, joints = self._wrappers()
         opener, closer = self._opener, self.closer
         calling = self._turns.showing(said(calls=CALLS[:1]), *VALUES).rstrip()
@@ -81,7 +81,9 @@ class ProseLearner:
             if opener.strip() in calling:
                 joints.discard(closer)
         ignore = filter(is_telling, openers | closers | joints)
-        return Prose(self._reasoning, answer, tuple(sorted(ignore, key=lambda s: (-len(s), s))))
+        return ProseMarkup(
+            self._reasoning, answer, tuple(sorted(ignore, key=lambda s: (-len(s), s)))
+        )
 
     @property
     def _stages(self) -> list[Stage]:

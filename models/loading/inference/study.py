@@ -9,7 +9,7 @@ from toolwire.models.loading.inference.calls import call_keys
 from toolwire.models.loading.inference.markup import is_telling
 from toolwire.models.loading.inference.proof import SAMPLE_CALL, Proof, Verdict
 from toolwire.models.loading.inference.prose import Pair, ProseLearner
-from toolwire.models.loading.inference.turns import Tokens, Turns
+from toolwire.models.loading.inference.turns import KnownTokens, Turns
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.template import Template
 from toolwire.parsers import Call, Format, FormatError, build_format, write_calls
@@ -35,7 +35,7 @@ class Fit:
 
 
 class Study:
-    def __init__(self, template: Template, options: Mapping[str, Any], tokens: Tokens) -> None:
+    def __init__(self, template: Template, options: Mapping[str, Any], tokens: KnownTokens) -> None:
         self.turns = Turns(template, options, tokens)
         self.shows_calls = self.turns.main.shows_calls
         self._learner = ProseLearner(self.turns)
@@ -126,10 +126,10 @@ class Study:
     def _rank(self, fit: Fit) -> tuple[int, ...]:
         """Parsers forgive slips, so several may read the calls. The best explains most."""
         format, verdict = fit.format, fit.verdict
-        turn = "".join(self.proof.first_call.turn.split()) if self.proof.first_call else ""
+        turn = self.proof.first_call.turn if self.proof.first_call else ""
         call = Call(SAMPLE_CALL.name, json.dumps(SAMPLE_CALL.arguments), SAMPLE_CALL.id)
         written = (write_calls(format.preferring(d), [call]) for d in format.dialects)
-        exact = max((len(w) for text in written if (w := "".join(text.split())) in turn), default=0)
+        exact = max((len(text) for text in written if text in turn), default=0)
         is_named = any(all(s in self.turns.source for s in signs) for signs in format.detect)
         flaws = len(verdict.faults), len(verdict.caveats), len(fit.notes)
         return (*flaws, not is_named, -exact * (not is_named), format.priority)

@@ -32,7 +32,7 @@ _POSITIONS: Sequence[Sequence[Mapping[str, Any]]] = (
 
 
 @dataclass(frozen=True)
-class Tokens:
+class KnownTokens:
     """What the tokenizer and the generation settings tell of markers."""
 
     control: Collection[str] = ()
@@ -42,7 +42,7 @@ class Tokens:
 class Turns:
     """A template's turns, under the given options and with thinking switched on and off."""
 
-    def __init__(self, template: Template, options: Mapping[str, Any], tokens: Tokens) -> None:
+    def __init__(self, template: Template, options: Mapping[str, Any], tokens: KnownTokens) -> None:
         self.source, self.tokens = template.source, tokens
         used = (token for token in tokens.control if token in template.source)
         self.markers = Markers({*used, *tokens.stops})

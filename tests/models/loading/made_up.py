@@ -106,7 +106,7 @@ ODD = {
         "<use>\n<tool>NAME</tool>\n<args>\nARGUMENTS</args>\n</use>\n",
         "<arg>\n<key>KEY</key>\n<value>VALUE</value>\n</arg>\n",
     ),
-    "own types": template("<use NAME>ARGUMENTS</use>", "<set KEY as TYPE>VALUE</set>"),
+    "own types": template("<use NAME>ARGUMENTS</use>", '<set k="KEY" as="TYPE">VALUE</set>'),
     "only openers": template("<|use|>NAME<|with|>ARGUMENTS<|go|>", "<|k|>KEY<|v|>VALUE"),
     "headings": template("\n### Tool: NAME\nARGUMENTS### End", "#### KEY\nVALUE\n"),
 }
