@@ -102,16 +102,25 @@ class Choice:
             evidence = f"{own.evidence}, as the response_template confirms"
             found = replace(own, format=study.with_reasoning(own.format), evidence=evidence)
             return replace(found, reasons=own.reasons or bool(study.prose.reasoning))
-        if not described.reads_calls_of(study.turns):
-            raise TemplateError("no call could be written that its patterns read")
-        known, inferred = self._fits(study)
-        best = inferred or known
-        if not (best and best.is_proven):
-            raise TemplateError(best.verdict.faults[0] if best else study.rejections[0])
+        best = self._described_by(described, study)
         format = best.format if study.prose.reasoning else self.study.with_reasoning(best.format)
         evidence = "the checkpoint's response_template describes it"
         reasons = bool(study.prose.reasoning)
         return Detection(format, evidence, not past, "response_template", reasons=reasons)
+
+    def _described_by(self, described: ResponseTemplate, study: Study) -> Fit:
+        is_written = described.reads_calls_of(study.turns)
+        known, inferred = self._fits(study) if is_written else (None, None)
+        if known and known.is_proven:
+            return known
+        # Its patterns may pass over markup that the model writes, and a built-in format has.
+        if fuller := next(filter(described.reads_format, self._formats), None):
+            return study.fit(fuller, calls=False)
+        if inferred and inferred.is_proven:
+            return inferred
+        if not is_written:
+            raise TemplateError("no call could be written that its patterns read")
+        raise TemplateError(inferred.verdict.faults[0] if inferred else study.rejections[0])
 
     def _fits(self, study: Study) -> tuple[Fit | None, Fit | None]:
         """The best built-in format and, unless that is proven, the best inferred one."""

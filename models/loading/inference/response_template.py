@@ -13,6 +13,7 @@ from toolwire.models.loading.inference.stage import ARGUMENTS, CALLS, NAMES, VAL
 from toolwire.models.loading.inference.turns import Turns
 from toolwire.models.prompt.template import failures_as_refusals
 from toolwire.models.request.conversation import Json
+from toolwire.parsers import Call, Format, write_calls
 
 _REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 _PLACEHOLDER = re.compile(r"\{([\w.]+)\}")
@@ -38,18 +39,25 @@ class ResponseTemplate:
 
     def reads_calls_of(self, turns: Turns) -> bool:
         """Whether transformers finds the sample call in what a template writes for it."""
+        return bool(self._with_the_call(turns.showing(said(calls=CALLS[:1]), *VALUES)))
+
+    def reads_format(self, format: Format) -> bool:
+        """Whether it finds that call, and nothing else, in what a format writes."""
+        read = self._with_the_call(write_calls(format, [Call(NAMES[0], json.dumps(ARGUMENTS))]))
+        return bool(read) and not str(read.get("content") or "").strip()
+
+    def _with_the_call(self, turn: str) -> Json:
         from transformers.utils.chat_parsing import parse_response
 
-        turn, wanted = turns.showing(said(calls=CALLS[:1]), *VALUES), [(NAMES[0], ARGUMENTS)]
         for stop in "", *self._stops:
             try:
-                read = parse_response(turn + stop, self._spec, prefix="")
+                read: Json = parse_response(turn + stop, self._spec, prefix="")
                 calls = [call.get("function", call) for call in read["tool_calls"]]
-                if [(call["name"], call["arguments"]) for call in calls] == wanted:
-                    return True
+                if [(call["name"], call["arguments"]) for call in calls] == [(NAMES[0], ARGUMENTS)]:
+                    return read
             except (ValueError, LookupError, TypeError, AttributeError):
                 continue
-        return False
+        return {}
 
     def render(
         self, messages: Sequence[Json], tools: Sequence[Json] | None, options: Mapping[str, Any]

@@ -120,8 +120,6 @@ def test_public_ones_give_their_family_s_format(spec, source, name):
     spec = of_trl()[f"{spec}_template"]
     found = detect(with_spec(TEMPLATES[source], spec), {}, "hf")
     assert found.format.name == name and "the response_template confirms" in found.evidence
-    if name == "lfm2":
-        return  # Its pattern for an argument does not show the quotes and commas.
     alone = detect(with_spec(NO_CALLS, spec), {}, "hf")
     output, _ = Writer(TEMPLATES[source], STOPS, []).output("", "", [SIMPLE], {})
     calls = parse(output, alone.format, TOOLS).calls
