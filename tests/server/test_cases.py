@@ -83,6 +83,22 @@ def test_outputs_from_bug_reports_are_read(stand_in, family):
             check_output(server, case)
 
 
+@pytest.mark.parametrize(
+    ("parser", "family"),
+    [
+        ("inkling", "inkling"),
+        ("minicpm5", "minicpm5"),
+        ("minimax_m3", "minimax-m3"),
+    ],
+)
+def test_a_parser_s_name_serves_its_family_where_no_marker_is_a_token(stand_in, parser, family):
+    listed = [case for case in outputs(family, "more-families") if case["kind"] != "format-drift"]
+    assert listed
+    with serving(stand_in("hermes"), "--tool-call-parser", parser) as server:
+        for case in listed:
+            check_output(server, case)
+
+
 @pytest.fixture
 def engine(request, stand_in, tmp_path):
     if request.param != "transformers":
