@@ -17,7 +17,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.server import adapter_routes, routes
 from toolwire.server.errors import error_response
 from toolwire.server.guards.gate import Gate
-from toolwire.server.runtime import listing, status
+from toolwire.server.runtime import listing, status, vllm_routes
 from toolwire.server.runtime.reports import report
 from toolwire.server.runtime.service import Service
 from toolwire.server.runtime.wrong_paths import refuse_wrong_path
@@ -67,6 +67,7 @@ def app_for(
         app.include_router(router, prefix="/v1")
         app.include_router(router, include_in_schema=False)
     app.include_router(status.router)
+    app.include_router(vllm_routes.router_for(settings))
     app.router.default = refuse_wrong_path
     for kind in RequestError, HTTPException:
         app.add_exception_handler(kind, error_response)

@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 from toolwire.models.images.viewer import ImageError
 from toolwire.models.model import Model
 from toolwire.models.request.errors import RequestError
+from toolwire.models.request.trace import Trace
 from toolwire.server.delivery import StreamedReply, WholeReply
 from toolwire.server.dialects.body import B, validated
 from toolwire.server.dialects.content import name_part, report_left_out
@@ -32,6 +33,8 @@ async def generate(
 
     def prepare(body: Generating, model: Model, exchange: Exchange) -> Response:
         reading = read(body, model, exchange.key)
+        if exchange.trace.details:
+            reading = _noted(reading, model, exchange.trace)
         try:
             jobs = [model.prepare(request, exchange.trace) for request in reading.requests]
         except RequestError as error:
@@ -57,6 +60,7 @@ async def answer(
         check_body_size(len(raw) + len(chunk), service.settings)
         service.requests.add_body(exchange, len(chunk))
         raw += chunk
+    exchange.trace.passed("receive")
     if service.settings.enable_log_requests:
         exchange.body_text = raw.decode(errors="replace")[: service.settings.max_log_len]
 
@@ -78,6 +82,14 @@ async def answer(
     return working.result()
 
 
+def _noted(reading: Reading, model: Model, trace: Trace) -> Reading:
+    assert trace.details
+    trace.passed("read")
+    trace.details.model, trace.details.requests = model.name, reading.requests
+    trace.details.left_out = list(reading.left_out)
+    return reading._replace(left_out=trace.details.left_out)
+
+
 async def _unless_client_leaves(
     http: Request, work: asyncio.Future[Response], exchange: Exchange
 ) -> None:
@@ -96,6 +108,9 @@ def _parse(raw: bytearray, shape: type[B], service: Service, exchange: Exchange)
     parsed = service.histories.parse(raw, shape, exchange.key, exchange.trace)
     given, settings = parsed.given, service.settings
     check_counts(given, settings)
+    if details := exchange.trace.details:
+        known = {*shape.model_fields, *getattr(shape, "NOT_BUILT", ())}
+        details.ignored = [name for name in given if name not in known and given[name] is not None]
     options = given.get("stream_options") or {}
     if settings.enable_force_include_usage and isinstance(options, dict):
         given["stream_options"] = options | {"include_usage": True}

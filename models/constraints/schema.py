@@ -62,12 +62,16 @@ class Schema:
 
     def fault_in(self, text: str) -> str | None:
         """How a JSON text fails the schema. A check that cannot be ended proves no fault."""
+        return self.check(text)[1]
+
+    def check(self, text: str) -> tuple[bool, str | None]:
+        """Whether the check could be ended, and the fault that it found."""
         try:
             error = first_error(self._validator, json.loads(text))
         except Exception as failure:  # A schema that need not be enforced may also be malformed.
             logger.warning("A call could not be checked: %s", type(failure).__name__)
-            return None
-        return f"{error.json_path}: {_short(error.message)}" if error else None
+            return False, None
+        return True, f"{error.json_path}: {_short(error.message)}" if error else None
 
     @cached_property
     def _meant(self) -> Json:

@@ -13,7 +13,7 @@ from toolwire.models.output.events import Batch, Event, Logprob, Tokens
 from toolwire.models.output.thinking_budget import ThinkingBudget
 from toolwire.models.request.errors import InvalidCallError
 from toolwire.models.request.sampling import for_choice
-from toolwire.models.request.trace import Finish, Trace, Usage
+from toolwire.models.request.trace import Attempt, Finish, Trace, Usage, Written
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Arguments, CallEnd, CallStart, OutputParser, Reasoning, Text
 from toolwire.parsers import Event as ParserEvent
@@ -44,6 +44,11 @@ def generate(jobs: Sequence[Job], engine: Engine, vocabulary: Vocabulary) -> Asy
 
     Closing the stream aborts what is still running.
     """
+    task, trace = jobs[0].task, jobs[0].trace
+    if details := trace.details:
+        trace.passed("prepare")
+        details.sampling, details.has_grammar = task.sampling, bool(task.grammar)
+        details.prompt = task.prompt
     own = [(job, index) for job in jobs for index in range(job.task.sampling.choices)]
     streams = [
         _ChoiceReader(*pair, vocabulary).run(engine, number) for number, pair in enumerate(own)
@@ -83,15 +88,21 @@ class _ChoiceReader:
     def __init__(self, job: Job, index: int, vocabulary: Vocabulary) -> None:
         self._job, self._index, self._token_bytes = job, index, vocabulary.token_bytes
         sampling, shown = job.task.sampling, job.token_bytes or self._token_bytes
-        self._decoder = Decoder(shown, job.new_parser(), sampling, job.content_stops, job.trims)
+        self._parser = job.new_parser()
+        self._decoder = Decoder(shown, self._parser, sampling, job.content_stops, job.trims)
         self._wants_tokens = sampling.wants_tokens
         self._usage = Usage(len(job.task.prompt))
         self._generated: list[int] = []
         self._tokens_accounted = 0
-        self._call_name = ""
         self._arguments: list[str] = []
+        self._call = Attempt("", self._arguments)
         self._delivered_call = self._surplus_call = False
         self._failure: InvalidCallError | None = None
+        self._written: Written | None = None
+        job.trace.generated.append(self._generated)
+        if job.trace.details:
+            self._written = Written(self._generated)
+            job.trace.details.choices.append(self._written)
 
     async def run(self, engine: Engine, number: int) -> AsyncGenerator[Batch]:
         task, budget, decoder = self._job.task, self._job.budget, self._decoder
@@ -137,24 +148,42 @@ class _ChoiceReader:
                 break
             self._tokens_accounted = decoder.tokens
             events.append(event)
+        if self._written:
+            self._note(self._written, step, events)
         return events
+
+    def _note(self, written: Written, step: Step, events: list[Event]) -> None:
+        self._job.trace.passed("wait")
+        written.events += events
+        written.cached_tokens = step.cached_tokens
+        written.faults = getattr(self._parser, "faults", ())  # A user's own parser keeps none.
 
     async def _admits(self, event: ParserEvent) -> bool:
         if isinstance(event, CallStart):
-            self._call_name, self._arguments = event.name, []
             self._surplus_call = self._delivered_call and not self._job.several_calls
+            self._arguments = []
+            self._call = Attempt(event.name, self._arguments)
+            if self._surplus_call:
+                self._call.verdict = "dropped"
+            if self._written:
+                self._written.attempts.append(self._call)
         elif isinstance(event, CallEnd) and event.status == "whole":
-            await self._check_call()
+            self._call.raw = event.raw
+            await self._check_call(self._call)
             self._delivered_call = True
         elif isinstance(event, CallEnd):
-            self._job.trace.calls.append("cut" if event.status == "cut" else "invalid")
+            self._call.raw = event.raw
+            self._call.verdict = "cut" if event.status == "cut" else "invalid"
+            self._job.trace.calls.append(self._call.verdict)
         return not (self._surplus_call or self._failure)
 
-    async def _check_call(self) -> None:
-        name, constraints = self._call_name, self._job.constraints
+    async def _check_call(self, call: Attempt) -> None:
+        name, constraints, is_checked = call.name, self._job.constraints, True
         fault: str | None = "no such tool is declared"
         if schema := constraints.schemas.get(name):
-            fault = await asyncio.to_thread(schema.fault_in, "".join(self._arguments))
+            is_checked, fault = await asyncio.to_thread(schema.check, "".join(call.arguments))
+        call.verdict = "invalid" if fault else "valid" if is_checked else "unchecked"
+        call.fault = fault
         self._job.trace.calls.append("invalid" if fault else "valid")
         if fault and name in constraints.strict:
             message = f"the model's call to the strict tool {name!r} breaks its schema: {fault}"
@@ -184,4 +213,6 @@ class _ChoiceReader:
         reason: Literal["stop", "tool_calls"] = "tool_calls" if self._delivered_call else "stop"
         finish = Finish("length" if ending == "length" else reason, usage, decoder.stop_string)
         self._job.trace.finishes.append(finish)
+        if self._written:
+            self._written.finish = finish
         return finish

@@ -1,4 +1,4 @@
-"""What was decided on a request's way, and how it ended. The log line and the metrics read it."""
+"""What was decided on a request's way, and how it ended: for the log, metrics and console."""
 
 import time
 from collections import Counter
@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from toolwire.models.ids import Ids
 from toolwire.models.request.errors import RequestError
+from toolwire.models.request.request import Request, Sampling
+from toolwire.parsers.faults import Fault
 
 Cache = Literal["message", "encoding", "prompt", "block", "turn", "grammar", "replica", "image"]
 CallOutcome = Literal["valid", "invalid", "cut"]
+Stage = Literal["receive", "read", "prepare", "wait"]
 CACHES, CALL_OUTCOMES = get_args(Cache), get_args(CallOutcome)
 
 
@@ -29,6 +33,49 @@ class Finish:
 
 
 @dataclass(slots=True)
+class Attempt:
+    """A call that the model began."""
+
+    name: str
+    arguments: list[str]
+    verdict: CallOutcome | Literal["open", "unchecked", "dropped"] = "open"
+    fault: str | None = None
+    raw: str = ""
+
+
+@dataclass(slots=True)
+class Written:
+    """One choice, as far as it has got."""
+
+    ids: list[int]
+    events: list[object] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    faults: Sequence[Fault] = ()
+    cached_tokens: int | None = None
+    finish: Finish | None = None
+
+
+@dataclass(slots=True)
+class Details:
+    """What is noted only of a request that is recorded. It holds users' text."""
+
+    model: str | None = None
+    requests: Sequence[Request] = ()
+    left_out: list[str] = field(default_factory=list)
+    """Hosted tools."""
+    ignored: list[str] = field(default_factory=list)
+    """Fields of the body that mean nothing here."""
+    changes: list[str] = field(default_factory=list)
+    """How the conversation was fitted to the template."""
+    prompt: "Ids | None" = None
+    sampling: Sampling | None = None
+    has_grammar: bool = False
+    choices: list[Written] = field(default_factory=list)
+    stages: dict[Stage, float] = field(default_factory=dict)
+    """When each ended, in seconds from the start."""
+
+
+@dataclass(slots=True)
 class Trace:
     hits: Counter[Cache] = field(default_factory=Counter)
     misses: Counter[Cache] = field(default_factory=Counter)
@@ -42,6 +89,9 @@ class Trace:
     """None unless this request had a grammar built."""
     calls: list[CallOutcome] = field(default_factory=list)
     finishes: list[Finish] = field(default_factory=list)
+    generated: list[list[int]] = field(default_factory=list)
+    """Each choice's ids so far."""
+    details: Details | None = None
     propagated: dict[str, str] = field(default_factory=dict)
     """The client's `traceparent` and `tracestate`."""
     is_abandoned: bool = False
@@ -51,6 +101,10 @@ class Trace:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self.start
+
+    def passed(self, stage: Stage) -> None:
+        if self.details:
+            self.details.stages.setdefault(stage, self.seconds)
 
     def check_wanted(self) -> None:
         """Between the stages of work that cannot be interrupted."""
