@@ -60,12 +60,8 @@ class Schema:
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise self._refusal(f"is malformed: {_short(str(error))}") from None
 
-    def fault_in(self, text: str) -> str | None:
-        """How a JSON text fails the schema. A check that cannot be ended proves no fault."""
-        return self.check(text)[1]
-
     def check(self, text: str) -> tuple[bool, str | None]:
-        """Whether the check could be ended, and the fault that it found."""
+        """Whether the check could be ended, and how a JSON text fails the schema."""
         try:
             error = first_error(self._validator, json.loads(text))
         except Exception as failure:  # A schema that need not be enforced may also be malformed.

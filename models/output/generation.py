@@ -156,7 +156,8 @@ class _ChoiceReader:
         self._job.trace.passed("wait")
         written.events += events
         written.cached_tokens = step.cached_tokens
-        written.faults = getattr(self._parser, "faults", ())  # A user's own parser keeps none.
+        if step.finish or self._decoder.stop_string:
+            written.faults = getattr(self._parser, "faults", ())  # A user's own parser has none.
 
     async def _admits(self, event: ParserEvent) -> bool:
         if isinstance(event, CallStart):

@@ -45,8 +45,8 @@ def usable(value, **root):
 )
 def test_schemas_as_people_write_them(value, root, good, bad):
     schema = usable(value, **root)
-    assert schema.fault_in(json.dumps({"a": good})) is None
-    assert schema.fault_in(json.dumps({"a": bad})).startswith("$.a")
+    assert schema.check(json.dumps({"a": good})) == (True, None)
+    assert schema.check(json.dumps({"a": bad}))[1].startswith("$.a")
 
 
 class Counted(dict):
@@ -83,20 +83,20 @@ def test_a_recursive_union_is_checked_in_linear_time(union, leaf, fits):
 def test_references_that_double_at_each_step_are_followed_once():
     doubling = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
     schema = usable({"$ref": "#/$defs/d0"}, **{"$defs": doubling | {"d40": {"type": "string"}}})
-    assert schema.fault_in('{"a": "x"}') is None
-    assert schema.fault_in('{"a": 1}').startswith("$.a")
+    assert schema.check('{"a": "x"}') == (True, None)
+    assert schema.check('{"a": 1}')[1].startswith("$.a")
 
 
 def test_thousands_of_objects_can_be_told_apart():
     schema, rows = usable({"uniqueItems": True}), [{"id": n, "tag": "x"} for n in range(20_000)]
-    assert schema.fault_in(json.dumps({"a": rows})) is None
-    assert "not unique" in schema.fault_in(json.dumps({"a": [*rows, {"tag": "x", "id": 7.0}]}))
+    assert schema.check(json.dumps({"a": rows})) == (True, None)
+    assert "not unique" in schema.check(json.dumps({"a": [*rows, {"tag": "x", "id": 7.0}]}))[1]
 
 
 def test_a_check_that_runs_out_of_time_proves_no_fault(monkeypatch, caplog):
     schema = usable({"type": "string"})
     monkeypatch.setattr(validators, "CHECK_SECONDS", 0)
-    assert schema.fault_in('{"a": 1}') is None
+    assert schema.check('{"a": 1}') == (False, None)
     assert "could not be checked: TimeoutError" in caplog.text
 
 
