@@ -9,7 +9,6 @@ from toolwire.cli import UsageError
 from toolwire.models.engines.base import Engine, EngineFacts
 from toolwire.models.model import Model
 from toolwire.models.options import ModelOptions
-from toolwire.models.prompt.escaping import reveal
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request
@@ -51,7 +50,8 @@ class _NoEngine:
     """The part of an engine that making a prompt needs."""
 
     def load(self) -> EngineFacts:
-        return EngineFacts(1 << 30, frozenset(), {})
+        blindness = "no image processor runs here; ask a server's /tokenize"
+        return EngineFacts(1 << 30, frozenset(), {}, blindness=blindness)
 
     def to_ebnf(self, syntax: Literal["lark", "regex"], source: str) -> str:
         from toolwire.models.engines.reading_grammars import to_ebnf  # This imports torch.
@@ -91,7 +91,7 @@ def prompt_of(model: Model, request: Request) -> ShownPrompt:
     if request.plain:  # Decoded, so that the tokens which the tokenizer adds are seen.
         text = model.plain_text.decode(ids.tolist(), "prompt")
     else:
-        text = reveal(model.builder.render(request.conversation, Trace()).text)
+        text = model.prompt_text(request)
     return ShownPrompt(text, len(ids), list(dict.fromkeys(trace.adaptations)))
 
 

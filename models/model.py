@@ -8,35 +8,31 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from toolwire.models.constraints.cache import ConstraintCache, Constraints
 from toolwire.models.engines.base import Engine, EngineFacts, Task
 from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.link import Launcher, Link
 from toolwire.models.engines.sources import tokenizer_source
-from toolwire.models.ids import Ids, packed
-from toolwire.models.images.viewer import Viewer
-from toolwire.models.loading.detection import detect, given_format, prompt_builder
+from toolwire.models.ids import Ids
+from toolwire.models.loading.detection import detect, given_format
 from toolwire.models.options import ModelOptions
 from toolwire.models.output.continuation import Continuation
 from toolwire.models.output.events import Batch
 from toolwire.models.output.generation import Job, generate
 from toolwire.models.output.thinking_budget import ThinkingBudget
 from toolwire.models.peers import ALONE, Peers
-from toolwire.models.prefixes import index
-from toolwire.models.prefixes.encoding import PromptEncoder
-from toolwire.models.prefixes.index import Beginning, Encoded, Prefix, PrefixIndex
+from toolwire.models.prefixes.index import Encoded, Prefix, PrefixIndex
+from toolwire.models.prefixes.prompts import Prompt, Prompts
 from toolwire.models.prefixes.replicas import Replicas
-from toolwire.models.prefixes.turns import TurnStart
 from toolwire.models.prompt import reasoning
-from toolwire.models.prompt.plain_text import PlainText, Unparsed
+from toolwire.models.prompt.plain_text import Unparsed
 from toolwire.models.request.errors import RequestError, prompt_too_long
 from toolwire.models.request.request import Adapter, PlainPrompt, Request
 from toolwire.models.request.sampling import check_sampling, with_defaults
 from toolwire.models.request.trace import Trace
 from toolwire.parsers import Format, OutputParser, Parser
-from toolwire.parsers.grammar import ReasoningState
 from toolwire.parsers.parser import AFTER_REASONING
 from toolwire.parsers.patterns import write_pattern
 from toolwire.parsers.spec import Enclosure
@@ -45,14 +41,6 @@ if TYPE_CHECKING:
     from toolwire.models.loading.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
-
-
-class Prompt(NamedTuple):
-    prefix: Prefix
-    ids: Ids
-    beginning: Beginning = Beginning()
-    turn_start: TurnStart | None = None
-    reasoning: ReasoningState = "none"
 
 
 def open_model(
@@ -90,21 +78,22 @@ class Model:
         self.detection = detect(checkpoint, template_options, given, options.reasoning_parser)
         self.detection.log(logger)
         self.format = self.detection.format
-        self.builder = prompt_builder(checkpoint, self.detection, template_options)
         self.template = checkpoint.template
-        self.plain_text = PlainText(self.vocabulary)
-        self._encoder = PromptEncoder(self.vocabulary, self.builder, options.history_cache_bytes)
         self._index = PrefixIndex(
             2 * options.history_cache_bytes, options.turn_cache_mb << 20, peers
         )
-        self._peers, self._viewer = peers, Viewer(engine, self.vocabulary, options)  # type: ignore[arg-type]
+        self._peers = peers
+        self._prompts = prompts = Prompts(checkpoint, self.detection, options, self._index, engine)
+        self.builder, self.plain_text = prompts.builder, prompts.plain_text
         level = options.tool_strict_level if given or not options.parser else None
         self._constraints = ConstraintCache(self._own_format, level, engine)
 
     def load(self) -> None:
         """Load the weights. This blocks, often for minutes."""
         self.facts = facts = self.engine.load()
-        self._encoder.stop_ids = facts.stop_ids | self.vocabulary.ids_of(self.format.stops)
+        self._stop_ids = facts.stop_ids | self.vocabulary.ids_of(self.format.stops)
+        self._prompts.end_turns_at(self._stop_ids)
+        self._prompts.learn_sight(facts.max_images, facts.blindness)
         self._replicas = Replicas(self._index, facts.replicas, facts.batch_size, self._peers)
         self.vocabulary.decode([0])  # Builds the table now, and not during the first reply.
 
@@ -115,7 +104,7 @@ class Model:
     @property
     def blindness(self) -> str:
         """Once it has loaded: why it sees no images. Empty if it does."""
-        return self._viewer.blindness
+        return self._prompts.viewer.blindness
 
     def adapters(self) -> Mapping[str, Adapter] | None:
         """By name. None until there has been one. This blocks."""
@@ -172,6 +161,9 @@ class Model:
         self._constraints.constraints(request)
         return self._prompt(request, 10 * self.facts.max_length, trace).ids
 
+    def prompt_text(self, request: Request) -> str:
+        return self._prompts.text(self.options.applied_to(request), 10 * self.facts.max_length)
+
     def generate(self, *jobs: Job) -> AsyncGenerator[Batch]:
         return generate(jobs, self.engine, self.vocabulary)
 
@@ -184,16 +176,9 @@ class Model:
 
     def _prompt(self, request: Request, max_length: int, trace: Trace) -> Prompt:
         if request.plain:
-            ids = packed(self.plain_text.encode(request.plain, max_length))
-            return Prompt(self._index.find(request.scope, index.id_hashes(ids)), ids)
-        conversation, _ = self._viewer.look(request.conversation, request.scope, max_length, trace)
-        rendered = self.builder.render(conversation, trace)
-        trace.check_wanted()
-        self._encoder.refuse_huge(rendered.text, request.scope, max_length, trace)
-        prefix = self._index.find(request.scope, index.message_hashes(conversation.messages))
+            return self._prompts.plain(request, max_length)
         for_history = self._parser_factory(replace(request, answer=None), may_call=True)
-        encoded = self._encoder.encode(rendered, prefix, for_history, trace)
-        return Prompt(prefix, *encoded, rendered.reasoning)
+        return self._prompts.chat(request, max_length, for_history, trace)
 
     def _task(self, request: Request, prompt: Prompt, trace: Trace) -> Task:
         facts, size, sampling, ids = self.facts, self.vocabulary.size, request.sampling, prompt.ids
@@ -203,14 +188,14 @@ class Model:
         room = facts.max_length - len(ids)
         if room < 1:
             raise prompt_too_long(len(ids), facts.max_length - 1)
-        own_stops = facts.stop_ids if request.plain else self._encoder.stop_ids
+        own_stops = facts.stop_ids if request.plain else self._stop_ids
         stops = {*sampling.stop_token_ids, *(() if sampling.ignore_eos else own_stops)}
         sampling = with_defaults(sampling, facts.defaults, room, size)
         scope, hashing = request.scope, facts.hashing
         salt = hashlib.sha256(json.dumps(scope).encode()).hexdigest() if any(scope) else None
-        earlier = prompt.prefix.earlier
-        hashes = hashing.hashes(ids, salt, earlier, trace, self.adapter) if hashing else None
-        self._index.keep(prompt.prefix, Encoded(ids, prompt.beginning, hashes or ()))
+        earlier, spans = prompt.prefix.earlier, [placed.span for placed in prompt.images]
+        hashes = hashing.hashes(ids, salt, earlier, trace, self.adapter, spans) if hashing else None
+        self._index.keep(prompt.prefix, Encoded(ids, prompt.beginning, hashes or (), spans))
         return Task(
             ids,
             replace(sampling, stop_token_ids=sorted(stops)),
@@ -220,6 +205,7 @@ class Model:
             None,
             trace.propagated,
             self.adapter,
+            prompt.images,
         )
 
     def _thinking_budget(

@@ -66,6 +66,19 @@ def stand_in(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def seeing_stand_in(tmp_path_factory):
+    """seeing_stand_in(NAME): the same, with that family's image processor."""
+
+    @functools.cache
+    def folder(name):
+        from tests.kit import seeing_standins
+
+        return seeing_standins.write(name, tmp_path_factory.mktemp("model"))
+
+    return folder
+
+
+@pytest.fixture(scope="session")
 def shared_server(request, stand_in):
     """shared_server(NAME): one server on default settings for the whole run."""
     from tests.kit.in_process import serving

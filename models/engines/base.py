@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 from toolwire.models.constraints.cache import GrammarReader
 from toolwire.models.ids import Ids
+from toolwire.models.images.expansion import TEXT_ONLY, Placed, Processor
 from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.request.request import Adapter, Sampling
 
@@ -23,6 +24,7 @@ class Task:
     """None where there is only one."""
     trace_headers: Mapping[str, str] | None = None
     adapter: Adapter | None = None
+    images: Sequence[Placed] = ()
 
 
 @dataclass(slots=True)
@@ -48,9 +50,13 @@ class EngineFacts:
     """How many prefix caches it has."""
     batch_size: int = 1
     takes_adapters: bool = False
+    max_images: int | None = 0
+    """In one prompt. None if only a try can tell whether it takes any."""
+    blindness: str = TEXT_ONLY
+    """What to say if it takes none."""
 
 
-class Engine(GrammarReader, Protocol):
+class Engine(GrammarReader, Processor, Protocol):
     name: str
 
     @property

@@ -18,6 +18,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Literal
 
+from toolwire.models.images.expansion import Expansion, Picture
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import EngineUnavailableError, LoadError
@@ -127,6 +128,10 @@ class LaunchedEngine:
 
     def to_ebnf(self, syntax: Literal["lark", "regex"], source: str) -> str:
         return str(self._link.call("to_ebnf", syntax, source, timeout=self._timeout))
+
+    def expand(self, picture: Picture) -> Expansion:
+        expansion: Expansion = self._link.call("expand", picture, timeout=self._timeout)
+        return expansion
 
     def adapters(self) -> Mapping[str, Adapter] | None:
         listed: Mapping[str, Adapter] | None = self._link.call("adapters", timeout=self._timeout)

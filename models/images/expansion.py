@@ -1,12 +1,15 @@
 """What a processor makes of an image, as far as the prompt goes. Tensors stay with the engine."""
 
-from collections.abc import Container
+import itertools
+import sys
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from toolwire.models.ids import Ids
 from toolwire.models.vocabulary import Vocabulary
 
+DEFAULT_MAX_IMAGES = 999  # As in vLLM.
 TEXT_ONLY = "this model reads only text"
 
 
@@ -49,6 +52,11 @@ class Expansion:
         )
 
 
+class Seen(NamedTuple):
+    picture: Picture
+    expansion: Expansion
+
+
 class Placed(NamedTuple):
     """An image in a prompt."""
 
@@ -73,6 +81,14 @@ class Span(NamedTuple):
     id: str
     start: int
     end: int
+
+
+def first_difference(one: Sequence[Span], other: Sequence[Span]) -> int:
+    """Where two prompts begin to hold other images, although their ids may be equal."""
+    for pair in itertools.zip_longest(one, other):
+        if pair[0] != pair[1]:
+            return int(min(span.start for span in pair if span))
+    return sys.maxsize
 
 
 class Processor(Protocol):

@@ -10,7 +10,14 @@ from typing import NamedTuple
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import NO_IDS, Ids
 from toolwire.models.images import decoding
-from toolwire.models.images.expansion import TEXT_ONLY, Expansion, Picture, Processor
+from toolwire.models.images.expansion import (
+    DEFAULT_MAX_IMAGES,
+    TEXT_ONLY,
+    Expansion,
+    Picture,
+    Processor,
+    Seen,
+)
 from toolwire.models.images.sources import Fetcher, check_size, inline_bytes, is_inline
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.conversation import Conversation, Image, Message
@@ -25,11 +32,6 @@ from toolwire.models.request.trace import Trace
 from toolwire.models.vocabulary import Vocabulary
 
 _ENTRY_OVERHEAD = 600
-
-
-class Seen(NamedTuple):
-    picture: Picture
-    expansion: Expansion
 
 
 class ImageError(RequestError):
@@ -61,9 +63,10 @@ class Viewer:
         self.blindness = TEXT_ONLY
         """Why the model sees no images. Empty if it does."""
 
-    def learn(self, placeholder: Ids, max_images: int) -> set[int]:
+    def learn(self, placeholder: Ids, max_images: int | None) -> set[int]:
         """Try the processor, and give the tokens that it and the template use for an image."""
-        self._placeholder, self._max_images, self.blindness = placeholder, max_images, ""
+        self._placeholder, self._max_images = placeholder, max_images or DEFAULT_MAX_IMAGES
+        self.blindness = ""
         try:
             sample = self._processor.expand(Picture("sample", decoding.sample(), placeholder))
         except UnavailableError:  # A remote server that is busy now may well see.

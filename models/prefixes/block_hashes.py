@@ -3,12 +3,14 @@
 Sent no hashes, vLLM computes those of the whole prompt again on every turn.
 """
 
-from collections.abc import Callable
+import bisect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy
 
 from toolwire.models.ids import Ids
+from toolwire.models.images.expansion import Span, first_difference
 from toolwire.models.prefixes.index import Encoded
 from toolwire.models.request.request import Adapter
 from toolwire.models.request.trace import Trace
@@ -29,14 +31,17 @@ class BlockHashing:
         earlier: Encoded,
         trace: Trace,
         adapter: Adapter | None = None,
+        spans: Sequence[Span] = (),
     ) -> list[bytes]:
         """Each hash covers the one before it, so a salt in the first sets all of them apart."""
         size, ahead = self.block_size, self.lookahead
-        known = max(_shared_length(prompt, earlier.ids) - ahead, 0) // size
+        shared = min(_shared_length(prompt, earlier.ids), first_difference(spans, earlier.spans))
+        known = max(shared - ahead, 0) // size
         hashes = list(earlier.block_hashes[:known])
         reused = len(hashes)
         for end in range((reused + 1) * size, len(prompt) - ahead + 1, size):
             keys: list[object] = [("lora", adapter.name, adapter.path)] if adapter else []
+            keys += _image_keys(spans, end - size, end + ahead) if spans else []
             keys += [("cache_salt", salt)] if salt and end == size else []
             extra: object = tuple(keys) or None
             if ahead:
@@ -45,6 +50,13 @@ class BlockHashing:
             hashes.append(self.function((parent, tuple(prompt[end - size : end]), extra)))
         trace.looked_up("block", reused, of=len(hashes))
         return hashes
+
+
+def _image_keys(spans: Sequence[Span], start: int, end: int) -> list[object]:
+    """Images of one size have the same ids."""
+    first = bisect.bisect_right(spans, start, key=lambda span: span.end)
+    last = bisect.bisect_left(spans, end, key=lambda span: span.start)
+    return [("mm", span.id, span.start - start) for span in spans[first:last]]
 
 
 def _shared_length(one: Ids, other: Ids) -> int:

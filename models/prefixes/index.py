@@ -13,6 +13,7 @@ from cachetools import LRUCache
 
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import NO_IDS, Ids, packed
+from toolwire.models.images.expansion import Span
 from toolwire.models.peers import ALONE, Journal, Peers
 from toolwire.models.prefixes.turns import GeneratedTurn, TurnStart, with_turn
 from toolwire.models.request.conversation import Message
@@ -25,7 +26,7 @@ _RUN_TOKENS = 16
 # A client's template may drop a prompt's last tokens, such as an opened <think>, from the next.
 _UNSURE_TOKENS = 8
 _PLACED_PROMPTS = 20_000
-_BYTES_PER_HASH, _ENTRY_OVERHEAD = 80, 800
+_BYTES_PER_HASH, _BYTES_PER_IMAGE, _ENTRY_OVERHEAD = 80, 500, 800
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,8 @@ class Beginning:
     """In tokens."""
     hash: int = 0
     """Where `chain` has got to."""
+    images: Sequence[tuple[str, int]] = ()
+    """The digest of each, and the offset of its first token."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,7 @@ class Encoded:
     ids: Ids
     beginning: Beginning
     block_hashes: Sequence[bytes] = ()
+    spans: Sequence[Span] = ()
 
 
 NOTHING_ENCODED = Encoded(NO_IDS, Beginning())
@@ -129,6 +133,8 @@ def message_hashes(messages: Sequence[Message]) -> Iterator[int]:
             yield state
         was_asked = message.role != "assistant"
         state = hash((state, message.content))
+        if message.parts:
+            state = hash((state, *(image.digest for image in message.images)))
         for call in message.calls:  # Python keeps a string's hash, so a long one costs nothing.
             state = hash((state, *(each for each in call.arguments.values() if type(each) is str)))
     if was_asked:
@@ -145,7 +151,7 @@ def id_hashes(prompt: Ids) -> Iterator[int]:
 
 
 def _encoded_size(encoded: Encoded) -> int:
-    hashes = _BYTES_PER_HASH * len(encoded.block_hashes)
+    hashes = _BYTES_PER_HASH * len(encoded.block_hashes) + _BYTES_PER_IMAGE * len(encoded.spans)
     return sum(map(sys.getsizeof, [encoded.beginning.text, encoded.ids])) + hashes + _ENTRY_OVERHEAD
 
 

@@ -34,6 +34,8 @@ class Abilities:
     stray_results: bool = False
     """A result need not follow its call."""
     user_after_result: bool = False
+    result_images: bool = False
+    """A result can hold images."""
     reasoning_key: str | None = None
     needs_reasoning: bool = False
     """Every assistant message has to have that key, even if it is empty."""

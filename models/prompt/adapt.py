@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from toolwire.models.prompt.abilities import Abilities
+from toolwire.models.prompt.images import as_parts, out_of_results
 from toolwire.models.prompt.pairing import Round, pair
 from toolwire.models.prompt.schemas import spelled_out
 from toolwire.models.request.conversation import Json, Message, OfferedTool, PastCall
@@ -19,7 +20,11 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 def adapt(
-    messages: Sequence[Message], tools: Sequence[OfferedTool], format: Format, can: Abilities
+    messages: Sequence[Message],
+    tools: Sequence[OfferedTool],
+    format: Format,
+    can: Abilities,
+    with_images: bool = False,
 ) -> tuple[list[Json], list[Json] | None]:
     """The `messages` and `tools` to hand to the template."""
     definitions = [_definition(tool, can) for tool in tools]
@@ -29,7 +34,10 @@ def adapt(
         instructions.append(describe_tools(format, definitions))
     in_system_field = bool(definitions and can.tools == "system field")
 
-    rounds = pair(messages[len(leading) :], format)
+    turns = messages[len(leading) :]
+    if with_images and not (can.results and can.result_images):
+        turns = list(out_of_results(turns))
+    rounds = pair(turns, format)
     body = [message for paired in rounds for message in _unfold(paired, format, can)]
     head: list[Message] = []
     if instructions or in_system_field:
@@ -43,6 +51,8 @@ def adapt(
             body.insert(0, Message("user", text))
 
     rendered = [_as_json(message, can) for message in (*head, *_in_turns(body, can))]
+    for message in rendered if with_images else ():
+        message["content"] = as_parts(message["content"])
     if in_system_field:
         functions = [definition["function"] for definition in definitions]
         rendered[0]["tools"] = json.dumps(functions, ensure_ascii=False)

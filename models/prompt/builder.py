@@ -2,14 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.adapt import adapt, before_new_turn
 from toolwire.models.prompt.escaping import GUARD, Escaper, reveal
+from toolwire.models.prompt.images import Placeholder
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.models.prompt.thinking import ThinkingSwitch
 from toolwire.models.request.conversation import MAX_DEPTH, Conversation, nests_deeper
@@ -51,7 +53,10 @@ class PromptBuilder:
         """`abilities` are the template's without and with tools, since some differ."""
         self._template, self.format, self._options = template, format, options
         self.abilities, source = abilities, template.source if template else ""
-        self.escaper = Escaper(vocabulary, source)
+        self._new_escaper = partial(Escaper, vocabulary, source)
+        self.escaper = self._new_escaper()
+        self.placeholder: Placeholder | None = None
+        """Known only if the model sees images."""
         known = "".join(vocabulary.control) + source
         pairs = reasoning.markers(format)
         self.reasoning_markers = [pair for pair in pairs if pair[1] in known]
@@ -59,6 +64,10 @@ class PromptBuilder:
             self.reasoning_markers = self.reasoning_markers or pairs
         self._is_known_to_reason = is_said_to_reason or self._names_reasoning(source)
         self._thinking = ThinkingSwitch(self.text)
+
+    def reserve(self, markers: Collection[str]) -> None:
+        """Keep these from all client text, since they stand for images."""
+        self.escaper = self._new_escaper(markers)
 
     def text(self, conversation: Conversation) -> str:
         return reveal(self._render(conversation, Trace()))
@@ -104,6 +113,9 @@ class PromptBuilder:
         if self._template is None:
             raise RequestError("this model has no chat template; serve it with --chat-template")
         _check(conversation)
+        has_images = any(message.parts for message in conversation.messages)
+        if has_images and not self.placeholder:
+            raise RequestError("the model's chat template has no place for images", "messages")
         safe = self.escaper.conversation(conversation)
         messages = list(safe.messages)
         if safe.ending == "continue":
@@ -114,7 +126,10 @@ class PromptBuilder:
         for can in _fallbacks(self.abilities[bool(safe.tools)], self.abilities[False]):
             turns = before_new_turn(messages, can) if safe.ending == "new turn" else messages
             try:
-                text = self._template.render(*adapt(turns, safe.tools, self.format, can), options)
+                adapted, tools = adapt(turns, safe.tools, self.format, can, has_images)
+                text = self._template.render(adapted, tools, options)
+                if has_images and self.placeholder:
+                    text = self.placeholder.marked(text, adapted)
             except TemplateError as error:
                 reasons.append(reveal(str(error)))
                 continue

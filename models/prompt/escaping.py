@@ -18,6 +18,8 @@ from toolwire.models.vocabulary import Vocabulary
 GUARD_VARIABLE = "TOOLWIRE_GUARD"
 """Hands the digits on to several front ends, which compare hashes of guarded text."""
 GUARD = os.environ.pop(GUARD_VARIABLE, None) or str(10**23 + secrets.randbelow(9 * 10**23))
+IMAGE_MARK = f"image{GUARD}:"
+"""With its digest after it, this stands for an image in escaped text."""
 
 # Templates look these up, so they stay as they are even where `<type>` is a token.
 _SCHEMA_KEYWORDS = frozenset(["description", "enum", "items", "properties", "required", "type"])
@@ -30,13 +32,16 @@ def reveal(text: str) -> str:
 
 
 class Escaper:
-    def __init__(self, vocabulary: Vocabulary, template_source: str) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, template_source: str, reserved: Collection[str] = ()
+    ) -> None:
+        """No role may use the `reserved` markers, even if they are not flagged as special."""
         tags = filter(None, map(_TAG.fullmatch, vocabulary.control))
         self._tag_names = {tag[1] or tag[2] for tag in tags} - _SCHEMA_KEYWORDS
         deleted = {word for _, word in _DELETION.findall(template_source)}
         self._hide_all = Hider(vocabulary.control, deleted)
-        shown = vocabulary.control.keys() - vocabulary.special
-        self._hide_special = Hider(vocabulary.special, deleted, shown)
+        special = vocabulary.special.union(reserved)
+        self._hide_special = Hider(special, deleted, vocabulary.control.keys() - special)
         self._splitter = re.compile(f"({_any_of(vocabulary.control)})(?!{GUARD})")
 
     def split(self, rendered: str) -> list[str]:
@@ -60,9 +65,13 @@ class Escaper:
         hide = self._hide_all
         # A system prompt or an example turn may show the model its format.
         hide_prose = hide if message.role in ("user", "tool") else self._hide_special
+        texts = (
+            part and hide_prose(part) if isinstance(part, str) else IMAGE_MARK + part.digest
+            for part in message.parts or [message.content]
+        )
         return Message(
             message.role,
-            message.content and hide_prose(message.content),
+            "".join(texts),
             message.reasoning and hide_prose(message.reasoning),
             message.calls and [self._call(call) for call in message.calls],
             message.call_id and hide(message.call_id),

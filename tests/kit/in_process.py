@@ -33,6 +33,10 @@ class InProcess(Client):
         super().__init__(port, scripts)
         self.model, self._engine, self.log = str(model), engine, written.getvalue
 
+    def processed(self):
+        """How often it has had an image processed."""
+        return self._engine.processed_images
+
     def running_requests(self):
         return self._engine.running
 
@@ -50,7 +54,7 @@ def serving(model, *words, max_length=None, **options):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         checkpoint = _checkpoint(str(model), flags.chat_template)
         length = max_length or config["max_position_embeddings"]
-        engine = ScriptedEngine(checkpoint, Path(folder), length)
+        engine = ScriptedEngine(checkpoint, Path(folder), length, engine_flags)
         served = Model(checkpoint, engine, replace(model_options(flags, engine_flags), **options))
         app = app_for(lambda: served, served.options, settings_of(flags))
         given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}

@@ -4,10 +4,12 @@ It has what tests can see of vLLM's: real grammars, and a prefix cache of whole 
 tests/models/engines/test_contract.py holds it and the real engines to the same behaviour.
 """
 
+import argparse
 import asyncio
 import functools
 import hashlib
 import pickle
+from pathlib import Path
 
 import xgrammar
 
@@ -32,12 +34,14 @@ class ScriptedEngine:
     reachable = True
     to_ebnf = staticmethod(to_ebnf)
 
-    def __init__(self, checkpoint, folder, max_length):
+    def __init__(self, checkpoint, folder, max_length, flags=()):
+        """It sees if the checkpoint has a processor, and then takes the flags for images."""
+        self._name, self._flags = checkpoint.name, flags
         self._vocabulary, self._max_length = checkpoint.vocabulary, max_length
         self._scripts = Scripts(folder, checkpoint.vocabulary.tokenizer)
         self._blocks = set()
         self._compiled = functools.lru_cache(64)(self._compile)
-        self.running = 0
+        self.running = self.processed_images = 0
 
     def load(self):
         tokenizer = self._vocabulary.tokenizer
@@ -49,7 +53,12 @@ class ScriptedEngine:
             tokens, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True
         )
         self._matchers = Matchers(tokens)
-        return EngineFacts(self._max_length, frozenset([tokenizer.eos_token_id]), {}, HASHING)
+        stops, most = frozenset([tokenizer.eos_token_id]), self._load_processor()
+        return EngineFacts(self._max_length, stops, {}, HASHING, max_images=most)
+
+    def expand(self, picture):
+        self.processed_images += 1
+        return self._processor.images.get(picture).expansion
 
     def check_grammar(self, grammar):
         if not isinstance(grammar, OwnTag):
@@ -93,6 +102,16 @@ class ScriptedEngine:
     def close(self):
         pass
 
+    def _load_processor(self):
+        if not Path(self._name, "processor_config.json").exists():
+            return 0
+        from toolwire.models.engines.transformers import processor
+
+        processor.add_image_flags(parser := argparse.ArgumentParser())
+        flags = parser.parse_args(processor.without_dots(self._flags))
+        self._processor = processor.HfProcessor(self._name, flags)
+        return processor.max_images(flags)
+
     def _compile(self, grammar):
         return self._compiler.compile_structural_tag(grammar)
 
@@ -105,5 +124,6 @@ class ScriptedEngine:
         self._blocks.update(self._hashes(task, task.prompt + packed(generated)))
 
     def _hashes(self, task, ids):
-        prompt = Encoded(task.prompt, Beginning(), task.block_hashes or ())
-        return HASHING.hashes(ids, task.cache_salt, prompt, Trace(), task.adapter)
+        spans = [placed.span for placed in task.images]
+        prompt = Encoded(task.prompt, Beginning(), task.block_hashes or (), spans)
+        return HASHING.hashes(ids, task.cache_salt, prompt, Trace(), task.adapter, spans)

@@ -9,12 +9,20 @@ import aiohttp
 import httpx
 
 from toolwire.models.engines.base import EngineFacts, Step, Task
-from toolwire.models.engines.remote import grammars
+from toolwire.models.engines.remote import grammars, images
 from toolwire.models.engines.remote.flags import refuse_local_flags, server_key, server_urls
 from toolwire.models.engines.remote.generation_config import stops_and_defaults
 from toolwire.models.engines.remote.probes import small_task
-from toolwire.models.engines.remote.protocol import COMPLETIONS, Endpoint, StepReader, refusal
+from toolwire.models.engines.remote.protocol import (
+    COMPLETIONS,
+    GENERATE,
+    Endpoint,
+    StepReader,
+    refusal,
+)
 from toolwire.models.engines.remote.servers import RemoteServer, ServerPool
+from toolwire.models.engines.sent_images import SentImages
+from toolwire.models.images.expansion import Expansion, Picture
 from toolwire.models.loading.checkpoint import Checkpoint
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import EngineUnavailableError, RequestError, first_line
@@ -53,6 +61,7 @@ class RemoteEngine:
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
         self._session: aiohttp.ClientSession | None = None
+        self._sent = SentImages()
         names = [*options.served_model_names, checkpoint.name]
         self._pool = ServerPool(urls, self._client, checkpoint.vocabulary, names)
 
@@ -70,7 +79,24 @@ class RemoteEngine:
     def load(self) -> EngineFacts:
         stops, defaults = stops_and_defaults(self._checkpoint, self._flags)
         length, count = self._pool.start(), len(self._pool.servers)
-        return EngineFacts(length, stops, defaults, None, count, _UNKNOWN_BATCH_SIZE, True)
+        return EngineFacts(length, stops, defaults, None, count, _UNKNOWN_BATCH_SIZE, True, None)
+
+    def expand(self, picture: Picture) -> Expansion:
+        failure: RequestError = _all_down()
+        for server, endpoint in self._pool.in_order(0):
+            if endpoint.path != GENERATE:
+                failure = RequestError(images.NEEDS_SCALE_OUT)
+                continue
+            body = images.render_body(endpoint.model, picture)
+            try:
+                reply = self._client.post(server.url + images.RENDER, content=body)
+            except httpx.HTTPError as error:
+                server.mark_down(first_line(error))
+                continue
+            if reply.status_code != 200:
+                raise refusal(reply.status_code, reply.content)
+            return images.rendered_expansion(reply.content, picture.placeholder)
+        raise failure
 
     def adapters(self) -> Mapping[str, Adapter] | None:
         listed = {n: one for server in self._pool.servers for n, one in server.adapters.items()}
@@ -108,6 +134,9 @@ class RemoteEngine:
         for server, endpoint in self._pool.in_order(task.replica or 0):
             if task.adapter and task.adapter.name not in server.adapters:
                 continue
+            if task.images and endpoint.path != GENERATE:
+                failure = EngineUnavailableError(f"for images, {images.NEEDS_SCALE_OUT}")
+                continue
             reader, has_output = StepReader(), False
             try:
                 # Leaving early closes the connection, and vLLM then aborts the request.
@@ -133,7 +162,27 @@ class RemoteEngine:
     async def _open(
         self, server: RemoteServer, endpoint: Endpoint, task: Task
     ) -> aiohttp.ClientResponse:
-        url, body = server.url + endpoint.path, endpoint.body(task)
+        """Images that the server has had are only named. If it then refuses, it is sent all."""
+        if not task.images:
+            return await self._ask(server, endpoint.path, endpoint.body(task), task)
+        everything = {placed.picture.id for placed in task.images}
+        whole = {picture.id for picture in self._sent.lacking(server, task.images, False)}
+        while True:
+            body = await asyncio.to_thread(endpoint.body, task, whole)
+            try:
+                response = await self._ask(server, endpoint.path, body, task)
+            except RequestError:
+                if whole == everything:
+                    raise
+                whole = everything
+            else:
+                self._sent.add(server, whole)
+                return response
+
+    async def _ask(
+        self, server: RemoteServer, path: str, body: bytes, task: Task
+    ) -> aiohttp.ClientResponse:
+        url = server.url + path
         async with asyncio.timeout(_ANSWER_SECONDS):
             try:
                 response = await self._post(url, body, task)

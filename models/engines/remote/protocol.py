@@ -1,5 +1,6 @@
 """vLLM's two routes that take token ids: what is sent, and what comes back. No I/O."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ import orjson
 
 from toolwire.models.engines.base import Step, Task
 from toolwire.models.engines.remote.grammars import as_sent
+from toolwire.models.engines.remote.images import content_parts, unexpanded
 from toolwire.models.request.errors import EngineError, EngineUnavailableError, RequestError
 from toolwire.models.request.sampling import NEUTRAL
 
@@ -27,8 +29,10 @@ class Endpoint:
     enforces_grammars: bool = True
     """If not, none is sent: one that began after the reasoning would demand reasoning again."""
 
-    def body(self, task: Task) -> bytes:
-        sampling, ids = task.sampling, numpy.frombuffer(task.prompt, numpy.int32)
+    def body(self, task: Task, whole: Collection[str] = ()) -> bytes:
+        """`whole` has the ids of the images that the server lacks."""
+        prompt = unexpanded(task.prompt, task.images) if task.images else task.prompt
+        sampling, ids = task.sampling, numpy.frombuffer(prompt, numpy.int32)
         options = {name: getattr(sampling, name) for name in _PLAIN_OPTIONS}
         options["stop_token_ids"] = list(sampling.stop_token_ids)
         if sampling.logit_bias:
@@ -45,6 +49,8 @@ class Endpoint:
         if self.path == GENERATE:
             body |= {"token_ids": ids, "sampling_params": options | {"detokenize": False}}
             body["reasoning_ended"] = True  # Our grammars describe the reasoning too.
+            if task.images:
+                body["content_parts"] = content_parts(task.images, whole)
         else:
             body |= options | {"prompt": ids, "return_token_ids": True}
             body["return_tokens_as_token_ids"] = True

@@ -1,40 +1,78 @@
 """Run a transformers model, keeping the KV cache of the last sequence for the next."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from transformers import DynamicCache, DynamicLayer
+from transformers import BatchFeature, DynamicCache, DynamicLayer
+
+from toolwire.models.engines.transformers.processor import ImageInputs
+from toolwire.models.images.expansion import Placed, Span, first_difference
 
 
 class CachedModel:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._salt: str | None = None
+        # Qwen-VL's kind places an image's tokens on a grid, and on its own only in a first step.
+        self._rope_index: Any = getattr(model.base_model, "get_rope_index", None)
         self.clear()
 
     def clear(self) -> None:
         self._ids: list[int] = []
+        self._images: dict[Span, int] = {}
+        """For each, by how much its tokens outnumber the positions that it takes."""
         self._cache = DynamicCache(config=self._model.config)
 
-    def rewind(self, prompt: Sequence[int], salt: str | None) -> int:
+    def rewind(self, prompt: Sequence[int], salt: str | None, images: Sequence[Placed] = ()) -> int:
         """Keep what the prompt shares with the last sequence, and say how much that is."""
         limit = min(len(self._ids), len(prompt) - 1) if salt == self._salt else 0
+        spans = [Span(placed.picture.id, placed.offset, placed.end) for placed in images]
+        limit = min(limit, first_difference(spans, list(self._images)))
         shared = next((at for at in range(limit) if self._ids[at] != prompt[at]), limit)
+        shared = next((span.start for span in spans if span.start < shared < span.end), shared)
         surplus, self._salt = len(self._ids) - shared, salt
         # Sliding windows and recurrent layers have forgotten their earlier states.
         can_crop = all(type(layer) is DynamicLayer for layer in self._cache.layers)
         if surplus and shared and can_crop:
             self._cache.crop(-surplus)
             del self._ids[shared:]
+            self._images = {span: n for span, n in self._images.items() if span.end <= shared}
         elif surplus:
             self.clear()
         return len(self._ids)
 
     def extend(self, ids: Sequence[int]) -> torch.Tensor:
         """The logits that follow these further tokens."""
-        given = torch.tensor([ids], device=self._model.device)
-        output = self._model(given, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
+        if not self._rope_index:
+            return self._forward(ids, {})
+        positions = torch.arange(len(ids)).expand(3, 1, -1) + self._next_position()
+        return self._forward(ids, {"position_ids": positions})
+
+    def extend_with_image(self, ids: Sequence[int], name: str, image: ImageInputs) -> torch.Tensor:
+        """Takes all the tokens of one image."""
+        start, inputs, saved = len(self._ids), dict(image.tensors), 0
+        if self._rope_index:
+            inputs |= image.types_of(ids)
+            wanted = inspect.signature(self._rope_index).parameters.keys() & inputs.keys()
+            positions, _ = self._rope_index(torch.tensor([ids]), **{n: inputs[n] for n in wanted})
+            inputs["position_ids"] = positions + self._next_position()
+            saved = len(ids) - 1 - int(positions.max())
+        else:  # Masks look a token's type up by its place in the whole sequence.
+            inputs |= image.types_of(ids, start)
+        logits = self._forward(ids, inputs)
+        self._images[Span(name, start, len(self._ids))] = saved
+        return logits
+
+    def _next_position(self) -> int:
+        return len(self._ids) - sum(self._images.values())
+
+    def _forward(self, ids: Sequence[int], inputs: Mapping[str, Any]) -> torch.Tensor:
+        model = self._model
+        given = BatchFeature({**inputs, "input_ids": torch.tensor([ids])})
+        given = given.to(model.device, dtype=model.dtype)
+        output = model(**given, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
         self._ids += ids
         logits: torch.Tensor = output.logits[0, -1].float().cpu()
         return logits

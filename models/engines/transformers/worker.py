@@ -4,20 +4,33 @@ import argparse
 import logging
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import xgrammar
-from transformers import AutoModelForCausalLM
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+)
 
 from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
 from toolwire.models.engines.masks.matchers import Matcher, Matchers
 from toolwire.models.engines.transformers.kv_cache import CachedModel
 from toolwire.models.engines.transformers.lora import PeftAdapters
+from toolwire.models.engines.transformers.processor import (
+    HfProcessor,
+    add_image_flags,
+    max_images,
+    without_dots,
+)
 from toolwire.models.engines.transformers.sampler import Sampler, top_logprobs
+from toolwire.models.images.expansion import TEXT_ONLY, Expansion, Picture, Placed
 from toolwire.models.loading.checkpoint import hub_options, load_checkpoint, source_flags
 from toolwire.models.request.errors import EngineError, LoadError, first_line
 from toolwire.models.request.request import Adapter
@@ -42,6 +55,7 @@ class Worker:
     def __init__(self, model: str, flags: Sequence[str], reason: str) -> None:
         self._name, self._words, self._flags = model, flags, _read_flags(flags, reason)
         self._thread = ThreadPoolExecutor(1, "engine")
+        self._processor: HfProcessor | None = None
         self.takes_adapters: bool = self._flags.enable_lora
 
     def load(self) -> tuple[EngineFacts, str]:
@@ -51,13 +65,10 @@ class Worker:
         tokenizer = load_checkpoint(self._name, "{{ 0 }}", self._words).vocabulary.tokenizer
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         dtype = _best_dtype(device) if flags.dtype == "auto" else _DTYPES[flags.dtype]
+        source = hub_options(flags) | {"trust_remote_code": flags.trust_remote_code}
         try:
-            model = AutoModelForCausalLM.from_pretrained(
-                self._name,
-                dtype=dtype,
-                trust_remote_code=flags.trust_remote_code,
-                **hub_options(flags),
-            ).to(device)
+            kind, blindness = self._choose_kind(source)
+            model = kind.from_pretrained(self._name, dtype=dtype, **source).to(device)
         except Exception as error:
             raise LoadError(f"cannot load the weights: {first_line(error)}") from error
         config, generation = model.config.get_text_config(), model.generation_config.to_diff_dict()
@@ -75,11 +86,22 @@ class Worker:
         self._matchers, self._model = Matchers(tokens), CachedModel(model)
         self._adapters = PeftAdapters(model, flags.max_lora_rank)
         length = flags.max_model_len or longest or _UNSTATED_LENGTH
-        facts = EngineFacts(length, stop_ids, defaults, takes_adapters=self.takes_adapters)
+        facts = EngineFacts(
+            length,
+            stop_ids,
+            defaults,
+            takes_adapters=self.takes_adapters,
+            max_images=flags.max_images if self._processor else 0,
+            blindness=blindness,
+        )
         return facts, f"Loaded the weights on {device} as {model.dtype}"
 
     def check_grammar(self, grammar: str) -> None:
         self._compiler.compile_structural_tag(grammar)
+
+    def expand(self, picture: Picture) -> Expansion:
+        assert self._processor
+        return self._processor.images.get(picture).expansion
 
     def generate(self, task: Task, connection: Connection) -> None:
         """The front end aborts by closing the connection, which makes that readable."""
@@ -103,6 +125,21 @@ class Worker:
     def close(self) -> None:
         pass
 
+    def _choose_kind(self, source: dict[str, Any]) -> tuple[Any, str]:
+        """The class that loads the model, and what to say if it is to see no images."""
+        config = type(AutoConfig.from_pretrained(self._name, **source))
+        if config not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            return AutoModelForCausalLM, TEXT_ONLY
+        blindness = TEXT_ONLY
+        try:
+            if self._flags.max_images:
+                self._processor = HfProcessor(self._name, self._flags, **source)
+        except (ImportError, OSError, ValueError) as error:  # Text is served all the same.
+            logger.warning("Images are refused: the processor fails: %s", first_line(error))
+            blindness = "this model's image processor did not load; the server's log has the cause"
+        needs_all = self._processor or config not in MODEL_FOR_CAUSAL_LM_MAPPING
+        return AutoModelForImageTextToText if needs_all else AutoModelForCausalLM, blindness
+
     @torch.inference_mode()
     def _run(self, task: Task, connection: Connection) -> None:
         try:
@@ -123,11 +160,16 @@ class Worker:
         self._adapters.use(task.adapter)
         if not self._flags.enable_prefix_caching:
             model.clear()
-        cached = model.rewind(task.prompt, task.cache_salt)
-        for start in range(cached, len(task.prompt), PREFILL_CHUNK):
+        cached = model.rewind(task.prompt, task.cache_salt, task.images)
+        for start, end, placed in chunks(task, cached):
             if is_aborted():
                 return
-            logits = model.extend(task.prompt[start : start + PREFILL_CHUNK].tolist())
+            ids = task.prompt[start:end].tolist()
+            if placed and self._processor:
+                inputs = self._processor.images.get(placed.picture).tensors
+                logits = model.extend_with_image(ids, placed.picture.id, inputs)
+            else:
+                logits = model.extend(ids)
         for count in range(1, (options.max_tokens or 1) + 1):
             token = sampler.choose(logits)
             finish: Literal["stop", "length"] | None = None
@@ -152,6 +194,16 @@ class Worker:
         return xgrammar.GrammarMatcher(compiled, override_stop_tokens=stops or None)
 
 
+def chunks(task: Task, start: int) -> Iterator[tuple[int, int, Placed | None]]:
+    """The stretches of a prompt from `start` on. An image is one of its own."""
+    for placed in [*(one for one in task.images if one.offset >= start), None]:
+        end = placed.offset if placed else len(task.prompt)
+        for first in range(start, end, PREFILL_CHUNK):
+            yield first, min(first + PREFILL_CHUNK, end), None
+        if placed:
+            yield end, (start := placed.end), placed
+
+
 def _best_dtype(device: torch.device) -> str:
     if device.type != "cpu":
         return "auto"
@@ -168,8 +220,10 @@ def _read_flags(flags: Sequence[str], reason: str) -> argparse.Namespace:
     parser.add_argument("--enable-prefix-caching", action=switch, default=True)
     parser.add_argument("--enable-lora", action=switch, default=False)
     parser.add_argument("--max-lora-rank", type=int, default=16)
+    add_image_flags(parser)
     try:
-        known, others = parser.parse_known_args(flags)
+        known, others = parser.parse_known_args(without_dots(flags))
+        known.max_images = max_images(known)
     except argparse.ArgumentError as error:
         raise LoadError(str(error)) from None
     if others:

@@ -31,9 +31,11 @@ from vllm.v1.outputs import LogprobsLists
 
 from toolwire.models.engines.base import eos_ids
 from toolwire.models.engines.vllm import configuration, plugin
+from toolwire.models.engines.vllm.processor import VllmProcessor
 from toolwire.models.engines.vllm.protocol import Layout
 from toolwire.models.engines.vllm.report import CoreLimits, Report
 from toolwire.models.engines.vllm.statistics import Statistics
+from toolwire.models.images.expansion import Expansion, Picture
 from toolwire.models.options import without_idle_negations
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.request import Adapter
@@ -53,6 +55,7 @@ class Cores:
             raise LoadError(f"vLLM did not start: {_cause(error)}") from error
         self._loop = asyncio.new_event_loop()
         self._statistics: Statistics | None = None
+        self._processor: VllmProcessor | None = None
 
     def tokenizer_source(self) -> tuple[str, str | None]:
         try:
@@ -84,6 +87,14 @@ class Cores:
             params.verify(*checks, self._tokenizer)
         except VLLMClientError as error:
             raise ValueError(str(error.__cause__ or error)) from error
+
+    def expand(self, picture: Picture) -> Expansion:
+        assert self._processor
+        return self._processor.images.get(picture).expansion
+
+    def tensors(self, pictures: Sequence[Picture]) -> dict[str, bytes]:
+        assert self._processor
+        return {one.id: self._processor.images.get(one).tensors for one in pictures}
 
     def await_answer(self) -> Any:
         """This passes through each core's input thread and its step loop, but runs no model."""
@@ -147,6 +158,8 @@ class Cores:
             config, executor, self._collects, listeners.addresses
         ) as self._launch:
             self._tokenizer = cached_tokenizer_from_config(config.model_config)
+            if config.model_config.supports_multimodal_inputs:
+                self._processor = VllmProcessor(config)
         addresses: dict[str, Any] = {}
         for side, listener in ("input", listeners.inputs[own]), ("output", listeners.outputs[own]):
             addresses |= {f"{side}_address": listener.address, f"{side}_listener": listener.socket}
@@ -185,6 +198,8 @@ class Cores:
             scheduler.stream_interval,
             self._collects,
             self.takes_adapters,
+            self._processor.max_images if self._processor else 0,
+            bool(self._processor and self._processor.cores_keep_images),
         )
 
 

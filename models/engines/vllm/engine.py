@@ -12,6 +12,7 @@ from typing import Any
 
 from toolwire.models.engines.base import EngineFacts, Step, Task
 from toolwire.models.engines.link import LaunchedEngine, Link, while_loading
+from toolwire.models.engines.sent_images import SentImages
 from toolwire.models.engines.vllm.protocol import Codec, hash_function
 from toolwire.models.engines.vllm.report import Report
 from toolwire.models.engines.vllm.sockets import CoreSockets
@@ -28,10 +29,10 @@ _REQUESTS, _PREFILLING_TOKENS = range(2)
 class _Running:
     """Collects a task's ids until its reader comes for them."""
 
-    __slots__ = ("cached", "failure", "is_over", "step", "task", "waiter")
+    __slots__ = ("cached", "failure", "is_over", "lacked_images", "step", "task", "waiter")
 
     def __init__(self, task: Task) -> None:
-        self.task, self.is_over = task, False
+        self.task, self.is_over, self.lacked_images = task, False, False
         self.cached: int | None = None
         self.step: Step | None = None
         self.failure: RequestError | None = None
@@ -50,7 +51,7 @@ class VllmEngine(LaunchedEngine):
         self._index, self._queued = peers.index, Tally(peers, "queued", 2)
         self._running: dict[str, _Running] = {}
         self._records: deque[tuple[Any, ...]] = deque(maxlen=0)
-        self._recording = threading.Lock()
+        self._recording, self._sent = threading.Lock(), SentImages()
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def load(self) -> EngineFacts:
@@ -65,7 +66,7 @@ class VllmEngine(LaunchedEngine):
         hashing = None
         if report.hashing and (function := hash_function(report.hashing[0])):
             hashing = BlockHashing(function, *report.hashing[1:])
-        more = len(report.identities), report.batch_size, report.takes_adapters
+        more = len(report.identities), report.batch_size, report.takes_adapters, report.max_images
         return EngineFacts(report.max_length, report.eos_ids, report.defaults, hashing, *more)
 
     def attach(self) -> None:
@@ -74,23 +75,27 @@ class VllmEngine(LaunchedEngine):
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         self._admit(task)
-        request_id, running = uuid.uuid4().hex, _Running(task)
         new_future = asyncio.get_running_loop().create_future
-        self._add(request_id, running)
-        try:
-            while True:
-                if step := running.step:
-                    running.step = None
-                    yield step
-                    if step.finish:
-                        return
-                elif running.failure:
-                    raise running.failure
-                else:
-                    running.waiter = new_future()
-                    await running.waiter
-        finally:
-            self._remove(request_id, running)
+        # A core drops images as it likes. It is sent those that it asks for, and at last all.
+        for sends_all in (not self._report.keeps_images,) * 2 + (True,):
+            tensors = await self._tensors(task, sends_all) if task.images else {}
+            request_id, running = uuid.uuid4().hex, _Running(task)
+            self._add(request_id, running, tensors)
+            try:
+                while not running.lacked_images:
+                    if step := running.step:
+                        running.step = None
+                        yield step
+                        if step.finish:
+                            return
+                    elif running.failure:
+                        raise running.failure
+                    else:
+                        running.waiter = new_future()
+                        await running.waiter
+            finally:
+                self._remove(request_id, running)
+        raise errors.EngineError("it asks for images that it has just been sent")
 
     def metrics(self) -> bytes:
         self._send_records()
@@ -119,10 +124,21 @@ class VllmEngine(LaunchedEngine):
             if most is not None and count >= most:
                 raise errors.UnavailableError(f"the engine's queue is full ({flag}); try again")
 
-    def _add(self, request_id: str, running: _Running) -> None:
+    async def _tensors(self, task: Task, sends_all: bool) -> dict[str, bytes]:
+        lacking = self._sent.lacking(task.replica or 0, task.images, sends_all)
+        if not lacking:
+            return {}
+        tensors: dict[str, bytes] = await asyncio.to_thread(
+            self._link.call, "tensors", lacking, timeout=self._timeout
+        )
+        self.check_running()
+        return tensors
+
+    def _add(self, request_id: str, running: _Running, tensors: dict[str, bytes]) -> None:
         task, sampling = running.task, running.task.sampling
-        frames = self._codec.request(request_id, task, self._sockets.wave)
+        frames = self._codec.request(request_id, task, self._sockets.wave, tensors)
         self._sockets.send(task.replica or 0, frames)
+        self._sent.add(task.replica or 0, tensors)
         self._running[request_id] = running
         self._queued.add(_REQUESTS, 1)
         self._queued.add(_PREFILLING_TOKENS, len(task.prompt))
@@ -158,6 +174,11 @@ class VllmEngine(LaunchedEngine):
                 # An abort is on its way, or this is the task of a front end that has died.
                 for replica in range(len(self._report.identities)):
                     self._abort(output.request_id, replica)
+                continue
+            if output.mm_cache_miss_hashes:
+                self._sent.discard(running.task.replica or 0, output.mm_cache_miss_hashes)
+                running.is_over = running.lacked_images = True
+                running.wake()
                 continue
             is_first = running.cached is None
             if is_first:

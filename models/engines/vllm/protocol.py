@@ -14,11 +14,13 @@ import numpy
 
 from toolwire.models.engines.base import Task
 from toolwire.models.engines.vllm.plugin import OWN_TAG
+from toolwire.models.images.expansion import Placed
 from toolwire.models.request.request import Adapter
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.parsers.grammar import OwnTag
 
 _PLAIN_OPTIONS = (*NEUTRAL, "max_tokens", "min_tokens", "seed", "ignore_eos", "logprobs")
+_RAW_VIEW = 3  # The extension type of an array that has no frame of its own.
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,18 @@ class Codec:
         kinds = {"outputs": list[output], "scheduler_stats": msgspec.Raw}  # type: ignore[valid-type]
         self.decode = msgspec.msgpack.Decoder(_struct(layout.outputs, kinds)).decode
 
-    def request(self, request_id: str, task: Task, wave: int) -> list[Any]:
-        """The frames. The ids travel as they lie in memory, in a frame of their own."""
+    def request(
+        self, request_id: str, task: Task, wave: int, tensors: Mapping[str, bytes] | None = None
+    ) -> list[Any]:
+        """The frames. The ids travel as they lie in memory, in a frame of their own.
+
+        `tensors` has those of the images that the core lacks, as the launcher has encoded them.
+        """
         given = {
             "request_id": request_id,
             "external_req_id": request_id,
             "prompt_token_ids": (numpy.dtype(numpy.int32).str, [len(task.prompt)], 1),
+            "mm_features": [_feature(one, tensors or {}) for one in task.images] or None,
             "sampling_params": self._sampling(task),
             "arrival_time": time.time(),
             "lora_request": task.adapter and self._adapter(task.adapter),
@@ -101,6 +109,18 @@ class Codec:
             given["structured_outputs"] = self._layout.grammar | tag
             given["extra_args"] = {OWN_TAG: isinstance(task.grammar, OwnTag)}
         return self._layout.sampling[not sampling.temperature] | given
+
+
+def _feature(placed: Placed, tensors: Mapping[str, bytes]) -> dict[str, Any]:
+    span, embeds = placed.span, placed.expansion.embeds
+    mask = ("bool", [len(embeds)], msgspec.msgpack.Ext(_RAW_VIEW, embeds)) if 0 in embeds else None
+    return {
+        "data": msgspec.Raw(tensors[span.id]) if span.id in tensors else None,
+        "modality": "image",
+        "identifier": span.id,
+        "mm_hash": span.id,
+        "mm_position": {"offset": span.start, "length": len(embeds), "is_embed": mask},
+    }
 
 
 def hash_function(algorithm: str) -> Callable[[object], bytes] | None:

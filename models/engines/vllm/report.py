@@ -33,3 +33,6 @@ class Report:
     stream_interval: int
     wants_records: bool
     takes_adapters: bool
+    max_images: int
+    keeps_images: bool
+    """Whether a request may only name an image that its core has had before."""

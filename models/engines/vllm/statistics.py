@@ -66,7 +66,7 @@ class Statistics:
         stats = IterationStats()
         stats.iteration_timestamp = received
         for output in step.outputs:
-            if output.error:
+            if output.error or output.mm_cache_miss_hashes:
                 self._aborted(output.request_id)
             elif request := self._requests.get(output.request_id):
                 is_first = request.cached is None

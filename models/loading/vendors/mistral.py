@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy
 from mistral_common.protocol.instruct.normalize import get_normalizer
 from mistral_common.protocol.instruct.request import ChatCompletionRequest
+from mistral_common.tokens.tokenizers.image import ImageEncoding
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 from sentencepiece import SentencePieceProcessor
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
@@ -77,7 +79,7 @@ class MistralRenderer:
         settings = {key: options[key] for key in self._settings if key in options}
         with failures_as_refusals():
             request = ChatCompletionRequest.from_openai(
-                list(messages), list(tools or ()) or None, **settings
+                list(map(_with_image_urls, messages)), list(tools or ()) or None, **settings
             )
             return self._as_text(self._normalizer.from_chat_completion_request(request))
 
@@ -92,12 +94,22 @@ class MistralRenderer:
             return [tokenizer.bos_id] * bos + [-len(texts)] + [tokenizer.eos_id] * eos
 
         tokenizer.encode, tokenizer.decode = set_aside, lambda *_, **__: ""
+        if images := instruct.image_encoder:  # One token stands for each, as in a template.
+            placeholder = ImageEncoding([images.special_ids.img], numpy.empty(0))
+            instruct.image_encoder = lambda _: placeholder
         parts = [""]
         for token in instruct.encode_instruct(request).tokens:
             part = self._markers[token] if token >= 0 else texts[-token - 1]
             # Older versions decode a JSON result, whose escapes could spell a marker.
             parts.append(self._hide(part) if token < 0 and parts[-1] == "[TOOL_RESULTS]" else part)
         return "".join(parts)
+
+
+def _with_image_urls(message: Json) -> Json:
+    if not isinstance(parts := message["content"], list):
+        return message
+    image = {"type": "image_url", "image_url": {"url": "data:,"}}
+    return message | {"content": [image if part["type"] == "image" else part for part in parts]}
 
 
 def _check_results(messages: Sequence[Json]) -> None:

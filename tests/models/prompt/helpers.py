@@ -99,7 +99,7 @@ class Model:
         self.encoder.refuse_huge(rendered.text, scope, max_length, self.trace)
         prefix = self.index.find(scope, message_hashes(conversation.messages))
         new_parser = functools.partial(Parser, self.format, tools)
-        ids, beginning, start = self.encoder.encode(rendered, prefix, new_parser, self.trace)
+        ids, beginning, start, _ = self.encoder.encode(rendered, prefix, new_parser, self.trace)
         self.index.keep(prefix, Encoded(ids, beginning))
         return Prompt(prefix, ids, beginning, start, rendered.reasoning)
 

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import torch
 import xgrammar
-from transformers import AttentionInterface, AutoModelForCausalLM
+from transformers import AttentionInterface, AutoModelForCausalLM, AutoModelForImageTextToText
 from vllm.lora.request import LoRARequest
+from vllm.multimodal.inputs import MultiModalFeatureSpec
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData
 from vllm.v1.outputs import ModelRunnerOutput
 
@@ -23,11 +24,17 @@ from vllm_replay.worker import ReplayWorker
 class Decoding:
     tokens: list[int]
     adapter: int = 0
+    images: list[MultiModalFeatureSpec] = field(default_factory=list)
     computed: int = 0
     keys_and_values: dict[int, torch.Tensor] = field(default_factory=dict)  # By layer.
 
+    def image_places(self) -> set[tuple[int, str]]:
+        return {(image.mm_position.offset, image.identifier) for image in self.images}
+
     def borrow_start(self, other: "Decoding") -> None:
         limit = min(other.computed, len(self.tokens) - 1) if other.adapter == self.adapter else 0
+        apart = self.image_places() ^ other.image_places()
+        limit = min([limit, *(offset for offset, _ in apart)])
         differences = (at for at in range(limit) if other.tokens[at] != self.tokens[at])
         self.computed, self.keys_and_values = next(differences, limit), dict(other.keys_and_values)
 
@@ -64,9 +71,17 @@ class WidenedLinear(torch.nn.Linear):
 class WeightsWorker(ReplayWorker):
     def load_model(self, *, load_dummy_weights: bool = False) -> None:
         AttentionInterface.register("side_by_side", attend)
-        self.model = AutoModelForCausalLM.from_pretrained(
-            self.model_config.model, dtype=torch.bfloat16, attn_implementation="side_by_side"
-        )
+        if self.model_config.is_multimodal_model:
+            self.model = AutoModelForImageTextToText.from_pretrained(
+                self.model_config.model,
+                dtype=torch.float32,  # Its vision tower would crawl in bfloat16.
+                attn_implementation={"text_config": "side_by_side"},
+            )
+        else:
+            self.model = AutoModelForCausalLM.from_pretrained(
+                self.model_config.model, dtype=torch.bfloat16, attn_implementation="side_by_side"
+            )
+        self.seen: dict[str, torch.Tensor] = {}
         self.latest = Decoding([])
         if not any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name):
             for module in self.model.modules():
@@ -93,7 +108,7 @@ class WeightsWorker(ReplayWorker):
         return self.output
 
     def _kept_logits(self, batch: list[Decoding]) -> list[torch.Tensor]:
-        if not (folder := os.environ.get("REPLAY_LOGITS")) or self.adapters:
+        if not (folder := os.environ.get("REPLAY_LOGITS")) or self.adapters or self.seen:
             return self._logits(batch)
         keys = [repr((self.model_config.model, state.tokens)).encode() for state in batch]
         paths = [Path(folder, hashlib.sha256(key).hexdigest()) for key in keys]
@@ -121,8 +136,11 @@ class WeightsWorker(ReplayWorker):
             tokens += state.tokens[state.computed :]
             positions += range(state.computed, len(state.tokens))
             ends.append(len(tokens) - 1)
+        embeddings = self.model.get_input_embeddings()(torch.tensor([tokens]))
+        for state, end in zip(batch, ends, strict=True):
+            self._paint(state, embeddings[0, : end + 1])
         output = self.model(
-            torch.tensor([tokens]),
+            inputs_embeds=embeddings,
             position_ids=torch.tensor([positions]),
             logits_to_keep=torch.tensor(ends),
             use_cache=False,
@@ -133,9 +151,28 @@ class WeightsWorker(ReplayWorker):
         self.latest = batch[-1]
         return list(output.logits[0])
 
+    def _paint(self, state: Decoding, rows: torch.Tensor) -> None:
+        """Put the images' embeddings into `rows`, which end with this request's new tokens."""
+        for image in state.images:
+            place = image.mm_position
+            places = torch.arange(place.offset, place.offset + place.length)
+            places = places if place.is_embed is None else places[place.is_embed]
+            new = places >= state.computed
+            rows[places[new] - len(state.tokens)] = self.seen[image.identifier][new]
+
+    @torch.inference_mode()
+    def _look(self, image: MultiModalFeatureSpec) -> None:
+        """For models of SmolVLM's kind. vLLM leaves out an image whose KV cache it holds."""
+        if image.identifier not in self.seen:
+            given = image.data.get_data()
+            pixels = (given[name][None] for name in ("pixel_values", "pixel_attention_mask"))
+            [self.seen[image.identifier]] = self.model.get_image_features(*pixels).pooler_output
+
     def _start(self, request: NewRequestData) -> Decoding:
+        for image in request.mm_features:
+            self._look(image)
         adapter = request.lora_request.lora_int_id if request.lora_request else 0
-        return Decoding(list(request.prompt_token_ids or []), adapter)
+        return Decoding(list(request.prompt_token_ids or []), adapter, request.mm_features)
 
     @staticmethod
     def _advance(playback: Decoding, computed: int) -> list[int]:
