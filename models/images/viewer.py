@@ -42,12 +42,12 @@ class ImageError(RequestError):
         self.image = image
 
 
-class _Fault(NamedTuple):
+class _Unusable(NamedTuple):
     cause: str
     code: str = "invalid_image"
 
     @classmethod
-    def of(cls, error: RequestError) -> "_Fault":
+    def of(cls, error: RequestError) -> "_Unusable":
         return cls(error.message, error.code) if error.code else cls(error.message)
 
 
@@ -55,7 +55,7 @@ class Viewer:
     def __init__(self, processor: Processor, vocabulary: Vocabulary, options: ModelOptions) -> None:
         self._processor, self._vocabulary, self._options = processor, vocabulary, options
         self._control, self._fetcher = set(vocabulary.control.values()), Fetcher(options)
-        self._known: BoundedCache[str, Expansion | _Fault] = BoundedCache(
+        self._known: BoundedCache[str, Expansion | _Unusable] = BoundedCache(
             options.history_cache_bytes, _size
         )
         self._lock = threading.Lock()
@@ -83,7 +83,7 @@ class Viewer:
         images = [image for one in conversation.messages if one.parts for image in one.images]
         if not images:
             return conversation, {}
-        fates: dict[int, Image | _Fault] = {}
+        fates: dict[int, Image | _Unusable] = {}
         seen: dict[str, Seen] = {}
         chosen = self._within_count(images, fates)
         fetched = self._fetcher.fetch([str(i.source) for i in chosen if not is_inline(i.source)])
@@ -92,27 +92,29 @@ class Viewer:
             trace.check_wanted()
             data = image.source if is_inline(image.source) else fetched[str(image.source)]
             if isinstance(data, RequestError):
-                _leave_out(image, _Fault.of(data), fates)
+                _leave_out(image, _Unusable.of(data), fates)
                 continue
             own = image if data is image.source else Image(data, image.kind)
             found = self._see(own, prefix.copy(), trace)
-            if isinstance(found, _Fault):
+            if isinstance(found, _Unusable):
                 _leave_out(image, found, fates)
                 continue
             fates[id(image)], seen[own.digest] = own, found
             if (tokens := tokens + len(found.expansion.ids)) > max_length:
                 raise prompt_too_long(tokens * len(chosen) // count, max_length - 1)
         outcomes = [fates[id(image)] for image in images]
-        trace.images_left_out = [each.cause for each in outcomes if isinstance(each, _Fault)]
+        trace.images_left_out = [each.cause for each in outcomes if isinstance(each, _Unusable)]
         trace.images = len(images) - len(trace.images_left_out)
         messages = [_as_shown(message, fates) for message in conversation.messages]
         return replace(conversation, messages=messages), seen
 
-    def _within_count(self, images: list[Image], fates: dict[int, Image | _Fault]) -> list[Image]:
+    def _within_count(
+        self, images: list[Image], fates: dict[int, Image | _Unusable]
+    ) -> list[Image]:
         """An agent needs its latest screenshots, so the oldest results make room."""
         most = 0 if self.blindness else self._max_images
         cause = self.blindness or f"a prompt may hold {most} images (--limit-mm-per-prompt)"
-        fault = _Fault(cause, "unsupported_content" if self.blindness else "limit_exceeded")
+        fault = _Unusable(cause, "unsupported_content" if self.blindness else "limit_exceeded")
         surplus = max(len(images) - most, 0)
         optional = [image for image in images if image.is_optional]
         needed = [image for image in images if not image.is_optional]
@@ -120,11 +122,11 @@ class Viewer:
             _leave_out(image, fault, fates)
         return [image for image in images if id(image) not in fates]
 
-    def _see(self, image: Image, scoped: "hashlib._Hash", trace: Trace) -> Seen | _Fault:
+    def _see(self, image: Image, scoped: "hashlib._Hash", trace: Trace) -> Seen | _Unusable:
         try:
             data = None if image.digest else inline_bytes(image.source)
         except RequestError as error:
-            return _Fault.of(error)
+            return _Unusable.of(error)
         if data is not None:
             image.digest = hashlib.sha256(data).hexdigest()
         scoped.update(image.digest.encode())
@@ -136,9 +138,9 @@ class Viewer:
             found = self._expand(replace(picture, source=data or inline_bytes(image.source)))
             with self._lock:
                 self._known[picture.id] = found
-        return found if isinstance(found, _Fault) else Seen(picture, found)
+        return found if isinstance(found, _Unusable) else Seen(picture, found)
 
-    def _expand(self, picture: Picture) -> Expansion | _Fault:
+    def _expand(self, picture: Picture) -> Expansion | _Unusable:
         data = inline_bytes(picture.source)
         try:
             check_size(len(data), self._options.max_image_mb)
@@ -147,18 +149,18 @@ class Viewer:
         except (EngineError, UnavailableError):
             raise
         except RequestError as error:
-            return _Fault.of(error)
+            return _Unusable.of(error)
         return expansion.with_text_apart(self._vocabulary, self._control)
 
 
-def _leave_out(image: Image, fault: _Fault, fates: dict[int, Image | _Fault]) -> None:
+def _leave_out(image: Image, fault: _Unusable, fates: dict[int, Image | _Unusable]) -> None:
     if not image.is_optional:
         verdict = "is not supported" if fault.code == "unsupported_content" else "cannot be used"
         raise ImageError(image, f"{image.kind!r} {verdict}: {fault.cause}", fault.code)
     fates[id(image)] = fault
 
 
-def _as_shown(message: Message, fates: Mapping[int, Image | _Fault]) -> Message:
+def _as_shown(message: Message, fates: Mapping[int, Image | _Unusable]) -> Message:
     """A message that stays as it is keeps what earlier turns have made of it."""
     if all(fates[id(image)] is image for image in message.images):
         return message
@@ -168,9 +170,9 @@ def _as_shown(message: Message, fates: Mapping[int, Image | _Fault]) -> Message:
     return Message.of(message.role, parts, message.call_id, message.name)
 
 
-def _or_note(image: Image, fate: Image | _Fault) -> str | Image:
-    return f"[{image.kind} left out: {fate.cause}]" if isinstance(fate, _Fault) else fate
+def _or_note(image: Image, fate: Image | _Unusable) -> str | Image:
+    return f"[{image.kind} left out: {fate.cause}]" if isinstance(fate, _Unusable) else fate
 
 
-def _size(found: Expansion | _Fault) -> int:
-    return _ENTRY_OVERHEAD + (0 if isinstance(found, _Fault) else 5 * len(found.ids))
+def _size(found: Expansion | _Unusable) -> int:
+    return _ENTRY_OVERHEAD + (0 if isinstance(found, _Unusable) else 5 * len(found.ids))

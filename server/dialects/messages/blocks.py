@@ -21,14 +21,14 @@ _TOOL_CHANGES = ("tool_addition", "tool_removal")
 _OF_ANOTHER_SERVER = ("container_upload", "fallback", "mcp_tool_listing")
 
 
-class Source(Body):
+class ImageSource(Body):
     type: str = ""
     data: str = ""
     url: str = ""
 
 
 class SourcedPart(Part):
-    source: str | Source = ""
+    source: str | ImageSource = ""
 
     def url(self) -> str:
         if isinstance(self.source, str):
@@ -36,7 +36,7 @@ class SourcedPart(Part):
         return f"data:;base64,{self.source.data}" if self.source.data else self.source.url
 
 
-class DocumentSource(Source):
+class DocumentSource(ImageSource):
     content: str | list[SourcedPart] = ""
 
 
