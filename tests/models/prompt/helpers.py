@@ -10,9 +10,9 @@ from transformers import TokenizersBackend
 from tests.kit import standins
 from toolwire.models.loading.checkpoint import Checkpoint, load_checkpoint
 from toolwire.models.loading.detection import detect, prompt_builder
-from toolwire.models.model import Prompt
 from toolwire.models.prefixes.encoding import PromptEncoder
 from toolwire.models.prefixes.index import Encoded, PrefixIndex, message_hashes
+from toolwire.models.prefixes.prompts import Prompt
 from toolwire.models.prompt.template import JinjaTemplate
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import (
@@ -99,9 +99,11 @@ class Model:
         self.encoder.refuse_huge(rendered.text, scope, max_length, self.trace)
         prefix = self.index.find(scope, message_hashes(conversation.messages))
         new_parser = functools.partial(Parser, self.format, tools)
-        ids, beginning, start, _ = self.encoder.encode(rendered, prefix, new_parser, self.trace)
+        ids, beginning, start, images = self.encoder.encode(
+            rendered, prefix, new_parser, self.trace
+        )
         self.index.keep(prefix, Encoded(ids, beginning))
-        return Prompt(prefix, ids, beginning, start, rendered.reasoning)
+        return Prompt(prefix, ids, beginning, start, images, rendered.reasoning)
 
     def remember(self, prompt, generated):
         self.index.keep_turn(prompt.prefix.key, prompt.turn_start, generated)
