@@ -21,13 +21,14 @@ def script(server, with_tools):
 @pytest.mark.parametrize(
     ("dialect", "flags", "expected_failures"),
     [
-        # Images are refused, and a request without `model` is served, as scripts for vLLM expect.
-        ("openai-chat", [], {"chat-image-input", "chat-error-handling"}),
-        ("open-responses", [], {"image-input", "error-handling"}),
-        ("anthropic", ANTHROPIC, {"anth-image-input"}),
+        # A request without `model` is served, as scripts for vLLM expect.
+        ("openai-chat", [], {"chat-error-handling"}),
+        ("open-responses", [], {"error-handling"}),
+        ("anthropic", ANTHROPIC, set()),
     ],
 )
-def test_llm_comply(server, tmp_path, dialect, flags, expected_failures):
+def test_llm_comply(seeing_server, tmp_path, dialect, flags, expected_failures):
+    server = seeing_server
     script(server, call("get_weather", location="San Francisco"))
     target = ["--format", dialect, "--base-url", server.base_url, "-k", "dummy", "-m", "any"]
     program = python_package("llm-comply") / "llm-comply"
@@ -35,7 +36,8 @@ def test_llm_comply(server, tmp_path, dialect, flags, expected_failures):
         "results"
     ]
     assert {one["id"] for one in results if one["status"] == "failed"} == expected_failures, results
-    assert sum(one["status"] == "passed" for one in results) >= 6
+    passed = [one["id"] for one in results if one["status"] == "passed"]
+    assert len(passed) >= 7 and any(name.endswith("image-input") for name in passed)
 
 
 def test_compatcanary(server, tmp_path):
