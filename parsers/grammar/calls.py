@@ -53,7 +53,7 @@ class ToolArguments:
         python = dialect.values == "python" or dialect.python_values
         notation = Python(self.rules, dialect.values == "python") if python else Json(self.rules)
         if dialect.values == "tags" and dialect.strings == "json":
-            notation.after_string = ""  # Any marker may follow.
+            notation.after_string = r"[^\u0000]"  # Any marker may follow.
         return notation
 
     def _build(self, dialect: Dialect, values: Values, tags: Tags | None) -> str:

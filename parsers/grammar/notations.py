@@ -95,8 +95,7 @@ class Json:
         if quote not in self._string_ends:
             name = self._string_ends[quote] = self.rules.reserve()
             branches = " | ".join([literal(quote), *self._characters_then(name, quote)])
-            ahead = f" (={self.after_string})" if self.after_string else ""
-            self.rules.define(name, branches + ahead)
+            self.rules.define(name, f"{branches} (={self.after_string})")
         return self._string_ends[quote]
 
     def _bare_key(self, declared: list[str]) -> str:

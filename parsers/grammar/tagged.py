@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from toolwire.parsers.escapes import CDATA_CLOSE, CDATA_OPEN
 from toolwire.parsers.grammar.embedded import TextGrammar
 from toolwire.parsers.grammar.rules import EMPTY, any_literal, either, literal, optional
 from toolwire.parsers.grammar.shapes import Schemas, Shape
@@ -54,6 +55,9 @@ class TaggedArguments:
                 self.tags.framed(s) for s in self.values.branches(strings, frozenset({"string"}))
             ]
         if grammar := TextGrammar.of(shape, self.values.budget):
+            if self.dialect.strings == "cdata":
+                in_cdata = grammar.bare(self.rules, CDATA_OPEN, CDATA_CLOSE)
+                return [self.tags.framed(either(in_cdata, grammar.bare(self.rules, "", "")))]
             if self.tags.is_closed:
                 return [grammar.bare(self.rules, self.tags.form.before, self.tags.form.after)]
             return [self.tags.framed(grammar.bare(self.rules, "", ""))]

@@ -178,7 +178,8 @@ def test_only_strict_json_displaces_a_string(text):
 def test_the_last_closing_tag_may_be_missing_only_if_the_model_stops(name):
     format = load_format(name)
     form = format.dialects[0].parameters[0]
-    text = write_calls(format, [CALL]).replace(form.closers("text")[0] + form.spacing, "")
+    closer = form.closer.written.replace("{key}", "text")
+    text = write_calls(format, [CALL]).replace(closer + form.spacing, "")
     assert read(name, text + "\n") == {"content": None, "reasoning": None, "tool_calls": [SAVED]}
     assert read(name, text, cut=True)["tool_calls"] == []
     assert read(name, text + " And more.")["tool_calls"] == []

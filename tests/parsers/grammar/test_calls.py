@@ -17,6 +17,8 @@ from toolwire.parsers import Call, build_format, write_calls
 from toolwire.parsers.grammar.rules import MAX_WHITESPACE
 
 every_format = pytest.mark.parametrize("family", FORMATS)
+# The slowest tests come in pairs that share the formats between them.
+HALVES = [list(FORMATS) if families.THOROUGH else list(FORMATS)[n::2] for n in (0, 1)]
 ROUNDS = settings().max_examples // 5
 
 WELL_FORMED = cases.load("well-formed", "admitted") + [
@@ -69,8 +71,9 @@ def test_a_well_formed_output_is_admitted(case):
     assert grammar_for(case["family"], json.dumps(case["tools"])).accepts(case["output"])
 
 
-@every_format
-@pytest.mark.parametrize("must_call", [False, True])
+@pytest.mark.parametrize(
+    ("family", "must_call"), [(family, bool(n)) for n, half in enumerate(HALVES) for family in half]
+)
 def test_valid_calls_are_admitted_in_each_dialect(family, must_call):
     for format in each_dialect(family):
         one = Grammar(format, TOOLS, must_call=must_call)
@@ -121,7 +124,7 @@ def test_an_invalid_call_is_never_delivered(family, call):
         assert not one.accepts(text) or not (one.parse(text).calls or one.demands.must_call)
 
 
-@every_format
+@pytest.mark.parametrize("family", HALVES[0])
 def test_random_walks_under_a_forced_choice_are_valid_calls(family):
     one = grammar(family, must_call=True, reasoning="none")
     outputs = [text for seed in range(ROUNDS) if (text := one.walk(seed))]
@@ -131,7 +134,7 @@ def test_random_walks_under_a_forced_choice_are_valid_calls(family):
         assert one.parse(text).content is None, text
 
 
-@every_format
+@pytest.mark.parametrize("family", HALVES[1])
 def test_a_model_that_strays_from_a_call_still_ends_with_valid_ones(family):
     one, chance, delivered = grammar(family), random.Random(family), 0
     calls = writable(one.format)
