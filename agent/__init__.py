@@ -4,6 +4,7 @@ from toolwire.agent.adapters import AnthropicTools, LangChainTools, OpenAITools
 from toolwire.agent.agent import Agent
 from toolwire.agent.builtins import builtin_tools
 from toolwire.agent.calls import ToolCall, ToolError, ToolResult
+from toolwire.agent.images import ToolImage
 from toolwire.agent.mcp_servers import connect_mcp
 from toolwire.agent.registry import Registry
 from toolwire.agent.run import Run, RunResult
@@ -25,6 +26,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolError",
+    "ToolImage",
     "ToolResult",
     "builtin_tools",
     "connect_mcp",

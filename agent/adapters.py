@@ -1,12 +1,14 @@
 """A registry's tools for programs that run their own loop on another client."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from toolwire.agent.bridge import wait_for
 from toolwire.agent.calls import Json, ToolCall, as_text, read_arguments
+from toolwire.agent.images import ToolImage, content_with, in_base64
 from toolwire.agent.registry import Registry, Selection
 
 
@@ -14,9 +16,15 @@ class _Adapter(ABC):
     """Definitions of the selected tools, and a handler that runs those and no others."""
 
     def __init__(
-        self, registry: Registry, tools: Selection | None = None, *, strict: bool = False
+        self,
+        registry: Registry,
+        tools: Selection | None = None,
+        *,
+        strict: bool = False,
+        images: bool = False,
     ) -> None:
-        self._tools = registry.select(tools)
+        """`images` is off unless asked for, since some servers refuse one in a result."""
+        self._tools, self._sends_images = registry.select(tools), images
         self.definitions = [self._define(tool) for tool in self._tools.definitions(strict)]
 
     def handle(self, call: Any) -> Json:
@@ -25,7 +33,10 @@ class _Adapter(ABC):
     async def ahandle(self, call: Any) -> Json:
         """Run one of the client's calls, for `{"output": ...}` or `{"error": ...}`."""
         result = await self._tools.aexecute(self._read(_plain(call)))
-        return {"error": result.error.to_dict()} if result.error else {"output": result.result}
+        if result.error:
+            return {"error": result.error.to_dict()}
+        has_images = self._sends_images and result.images
+        return {"output": result.result} | ({"images": result.images} if has_images else {})
 
     def respond(self, message: Any) -> list[Any]:
         return wait_for(lambda: self.arespond(message))
@@ -59,7 +70,7 @@ class OpenAITools(_Adapter):
 
     def _write(self, outcomes: list[tuple[str, Json]]) -> list[Any]:
         return [
-            {"role": "tool", "tool_call_id": call_id, "content": as_text(outcome)}
+            {"role": "tool", "tool_call_id": call_id, "content": content_with(*_apart(outcome))}
             for call_id, outcome in outcomes
         ]
 
@@ -82,7 +93,7 @@ class AnthropicTools(_Adapter):
             {
                 "type": "tool_result",
                 "tool_use_id": call_id,
-                "content": as_text(outcome),
+                "content": _as_blocks(*_apart(outcome)),
                 "is_error": "error" in outcome,
             }
             for call_id, outcome in outcomes
@@ -103,12 +114,22 @@ class LangChainTools(_Adapter):
 
         return [
             ToolMessage(
-                as_text(outcome),
+                content_with(*_apart(outcome)),  # type: ignore[arg-type]
                 tool_call_id=call_id,
                 status="error" if "error" in outcome else "success",
             )
             for call_id, outcome in outcomes
         ]
+
+
+def _apart(outcome: Json) -> tuple[str, Sequence[ToolImage]]:
+    return as_text({k: v for k, v in outcome.items() if k != "images"}), outcome.get("images", ())
+
+
+def _as_blocks(text: str, images: Sequence[ToolImage]) -> str | list[Json]:
+    sources = ({"type": "base64", "media_type": i.media_type, "data": in_base64(i)} for i in images)
+    blocks = [{"type": "image", "source": source} for source in sources]
+    return [{"type": "text", "text": text}, *blocks] if blocks else text
 
 
 def _plain(value: Any) -> Json:

@@ -8,7 +8,8 @@ from typing import Any
 
 from toolwire.agent.backend import LOCAL_URL, Backend
 from toolwire.agent.bridge import wait_for
-from toolwire.agent.calls import Json, ToolCall, as_text
+from toolwire.agent.calls import Json, ToolCall, ToolError, as_text
+from toolwire.agent.images import ToolImage, content_with
 from toolwire.agent.memory import Memory
 from toolwire.agent.options import Options
 from toolwire.agent.registry import Registry, Selection
@@ -53,6 +54,7 @@ class Agent:
         *,
         tools: Selection | None = None,
         history: list[Json] | None = None,
+        images: Iterable[Any] = (),
         **options: Any,
     ) -> Run:
         """A run that yields its events. `history` takes the place of the agent's own."""
@@ -61,9 +63,10 @@ class Agent:
             selected.add(selected.get(chosen.force_tool))  # An alias; any other name raises.
         if chosen.tool_choice == "required" and not selected.list():
             raise ValueError("tool_choice='required' needs a tool")
+        listed = [images] if isinstance(images, str | bytes | os.PathLike | ToolImage) else images
         messages = [
             *(self.history if history is None else history),
-            {"role": "user", "content": as_text(prompt)},
+            {"role": "user", "content": content_with(as_text(prompt), [*map(ToolImage, listed)])},
         ]
         keep = self._remember if history is None else history.extend
         return Run(self._backend, selected, chosen, messages, self.conversation_id, keep)
@@ -83,6 +86,18 @@ class Agent:
         """Run the approved calls (by default all that are pending), refuse the rest, and go on."""
         paused._run.approve(paused.pending if approved is None else approved)
         return await _outcome(paused._run)
+
+    def context_length(self) -> int | None:
+        """How many tokens the model's context holds, if the server says so."""
+
+        async def ask() -> int | None:
+            async with self._backend.connect() as connection:
+                return await connection.context_length()
+
+        try:
+            return wait_for(ask)
+        except ToolError:
+            return None
 
     def _remember(self, messages: list[Json]) -> None:
         self.history += messages

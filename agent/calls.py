@@ -4,7 +4,10 @@ import json
 import uuid
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from toolwire.agent.images import ToolImage
 
 Json = dict[str, Any]
 
@@ -72,6 +75,7 @@ class ToolResult:
     error: ToolError | None = None
     started_at: datetime = field(default_factory=now)
     ended_at: datetime = field(default_factory=now)
+    images: "tuple[ToolImage, ...]" = ()
 
     @property
     def success(self) -> bool:

@@ -1,6 +1,7 @@
 """Tools from the MCP servers of an `mcpServers` file."""
 
 import asyncio
+import base64
 import json
 import os
 import re
@@ -20,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from toolwire.agent.calls import Json, ToolError
+from toolwire.agent.images import Illustrated, ToolImage, marked
 from toolwire.agent.registry import Registry
 
 if TYPE_CHECKING:  # The SDK takes a second to import, so only a connection does that.
@@ -177,12 +179,21 @@ def _caller(portal: BlockingPortal, client: "mcp.Client", name: str) -> Any:
     async def call(**arguments: Any) -> Any:
         pending = portal.start_task_soon(client.call_tool, name, arguments, CALL_SECONDS)
         reply = await asyncio.wrap_future(pending)
-        text = "\n".join(_block_text(block) for block in reply.content)
         if reply.is_error:
-            raise ToolError("tool_error", text)
-        return text or reply.structured_content or ""
+            raise ToolError("tool_error", "\n".join(map(_block_text, reply.content)))
+        images: list[ToolImage] = []
+        text = "\n".join(marked(_bytes(b), images) or _block_text(b) for b in reply.content)
+        return Illustrated(text or reply.structured_content or "", images)
 
     return call
+
+
+def _bytes(block: Any) -> bytes | None:
+    """An image is a block of its own, or a resource. Its stated type is often wrong."""
+    source = getattr(block, "resource", block)
+    with suppress(ValueError):
+        return base64.b64decode(getattr(source, "data", None) or getattr(source, "blob", ""))
+    return None
 
 
 def _block_text(block: Any) -> str:

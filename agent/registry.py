@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from toolwire.agent.bridge import invoke, wait_for
 from toolwire.agent.calls import Json, ToolCall, ToolError, ToolResult, now
+from toolwire.agent.images import Illustrated, marked
 from toolwire.agent.signature import Signature
 from toolwire.agent.tool import Tool
 
@@ -117,20 +118,20 @@ class Registry:
         approved: bool = False,
     ) -> ToolResult:
         """Run a call. Whatever goes wrong is the result's error; only cancellation raises."""
-        started, value, error = now(), None, None
+        started, (value, images), error = now(), Illustrated(None, ()), None
         try:
             tool = self._called_tool(call)
             positional, keywords = tool.bind(call.arguments, validate, require_object)
             if tool.needs_approval and not approved:
                 await self._ask_approval(call)
-            value = await _run(tool, positional, keywords)
+            value, images = await _run(tool, positional, keywords)
         except ToolError as refusal:
             error = refusal
         except (Exception, SystemExit, asyncio.CancelledError) as fault:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             error = ToolError("tool_error", f"{type(fault).__name__}: {fault}")
-        return ToolResult(call.id, call.name, value, error, started, now())
+        return ToolResult(call.id, call.name, value, error, started, now(), tuple(images))
 
     def _called_tool(self, call: ToolCall) -> Tool:
         try:
@@ -157,7 +158,7 @@ class Registry:
         return [*self]
 
 
-async def _run(tool: Tool, positional: list[Any], keywords: Json) -> Any:
+async def _run(tool: Tool, positional: list[Any], keywords: Json) -> Illustrated:
     limit = asyncio.timeout(tool.timeout)
     try:
         async with limit:
@@ -166,6 +167,8 @@ async def _run(tool: Tool, positional: list[Any], keywords: Json) -> Any:
         if not limit.expired():
             raise
         raise ToolError("timeout", f"{tool.name} took more than {tool.timeout} seconds.") from None
-    if isinstance(value, str):
-        return value
-    return json.loads(to_json(value, inf_nan_mode="strings", fallback=str))
+    value, images = (value.value, [*value.images]) if type(value) is Illustrated else (value, [])
+    if isinstance(value := marked(value, images) or value, str):
+        return Illustrated(value, images)
+    written = to_json(value, inf_nan_mode="strings", fallback=lambda v: marked(v, images) or str(v))
+    return Illustrated(json.loads(written), images)

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 from toolwire.agent.calls import Json, as_text
+from toolwire.agent.images import images_in, text_in
 from toolwire.agent.options import Options, ToolFormat
 from toolwire.parsers import Call, Format, describe_tools, load_format, write_calls, write_result
 
@@ -65,7 +66,7 @@ def _with_system(messages: list[Json], parts: list[str]) -> list[Json]:
     if not parts:
         return messages
     if messages[0]["role"] == "system":
-        parts, messages = [*parts, _text(messages[0])], messages[1:]
+        parts, messages = [*parts, text_in(messages[0])], messages[1:]
     return [{"role": "system", "content": "\n\n".join(parts)}, *messages]
 
 
@@ -74,8 +75,11 @@ def _as_plain_turns(messages: list[Json], language: Format) -> list[Json]:
     turns = []
     for are_results, group in itertools.groupby(messages, lambda turn: turn["role"] == "tool"):
         if are_results:
-            results = [write_result(language, _text(message)) for message in group]
-            turns.append({"role": "user", "content": "\n".join(results)})
+            results = list(group)
+            text = "\n".join(write_result(language, text_in(result)) for result in results)
+            images = [part for result in results for part in images_in(result)]
+            content = [{"type": "text", "text": text}, *images] if images else text
+            turns.append({"role": "user", "content": content})
         else:
             turns += [_with_calls_as_text(message, language) for message in group]
     return turns
@@ -86,9 +90,4 @@ def _with_calls_as_text(message: Json, language: Format) -> Json:
     if not functions:
         return message
     calls = write_calls(language, [Call(item["name"], item["arguments"]) for item in functions])
-    return {"role": "assistant", "content": "\n".join(filter(None, [_text(message), calls]))}
-
-
-def _text(message: Json) -> str:
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return {"role": "assistant", "content": "\n".join(filter(None, [text_in(message), calls]))}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from toolwire.agent.backend import Backend, Connection, log
 from toolwire.agent.bridge import iterate
 from toolwire.agent.calls import Json, ToolCall, ToolError, ToolResult, as_text
+from toolwire.agent.images import content_with, placings
 from toolwire.agent.options import Options
 from toolwire.agent.registry import Registry
 from toolwire.agent.request import Offer, build_request, text_format
@@ -76,9 +77,10 @@ class Run:
 
     async def _ask(self, connection: Connection) -> AsyncGenerator[RunEvent, None]:
         offer, language = self._offer(), text_format(self._options.format, connection.model)
-        request = build_request(self._history + self._new, offer, self._options, language)
+        forms = placings(self._history + self._new)
+        requests = [build_request(form, offer, self._options, language) for form in forms]
         turn = Turn(Parser(language, offer.definitions) if language else None)
-        async with aclosing(connection.chunks(request)) as chunks:
+        async with aclosing(connection.chunks(*requests)) as chunks:
             async for chunk in chunks:
                 for delta in turn.feed(chunk):
                     yield delta
@@ -128,7 +130,8 @@ class Run:
         result = result.cut(self._options.max_result_chars)
         call = self._pending.popleft()
         self._results.append(result)
-        self._new.append({"role": "tool", "tool_call_id": call.id, "content": result.content})
+        content = content_with(result.content, result.images)
+        self._new.append({"role": "tool", "tool_call_id": call.id, "content": content})
         return result
 
     def _end(self, error: ToolError | None) -> None:

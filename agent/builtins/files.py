@@ -8,14 +8,17 @@ import shutil
 import time
 import uuid
 from pathlib import Path
+from typing import NamedTuple
 
 import regex
 from pydantic import PositiveInt
 
 from toolwire.agent.builtins.root import SKIPPED, Root, is_text
 from toolwire.agent.calls import ToolError
+from toolwire.agent.images import SIGNATURE_BYTES, ToolImage, is_image_data
 
 MAX_FILE_BYTES = 32 << 20
+MAX_IMAGE_BYTES = 10 << 20
 MAX_LISTED = 1000
 MAX_LINE_CHARS = 400
 SEARCH_SECONDS = 30
@@ -23,28 +26,50 @@ LINE_END = re.compile(r"\r\n|\r|\n")
 BOM = codecs.BOM_UTF8.decode()
 
 
+class Change(NamedTuple):
+    name: str
+    before: str | None
+    after: str
+    replacements: int = 1
+
+
 class Files:
     def __init__(self, root: Root) -> None:
         self.root = root
 
-    def read_file(self, path: str, start_line: PositiveInt = 1) -> str:
-        """Read a text file."""
+    def read_file(self, path: str, start_line: PositiveInt = 1) -> str | ToolImage:
+        """Read a text file or an image."""
+        if (file := self.root.existing(path)).is_file() and _is_image(file):
+            if file.stat().st_size > MAX_IMAGE_BYTES:
+                raise ToolError("too_large", f"{path} is over {MAX_IMAGE_BYTES >> 20} MiB.")
+            return ToolImage(file)
         with self._text_file(path).open(encoding="utf-8-sig", errors="replace") as lines:
             return "".join(itertools.islice(lines, start_line - 1, None))
 
     def write_file(self, path: str, content: str) -> str:
         """Create or replace a text file."""
-        file = self.root.resolve(path)
+        change = self.plan_write(path, content)
+        _write(self.root.path / change.name, change.after)
+        return f"Wrote {change.name}."
+
+    def edit_file(self, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
+        """Replace old_text, which must occur once, in a file."""
+        change = self.plan_edit(path, old_text, new_text, replace_all)
+        _write(self.root.path / change.name, change.after)
+        return f"Made {change.replacements} replacement(s) in {change.name}."
+
+    def plan_write(self, path: str, content: str) -> Change:
+        file, before = self.root.resolve(path), None
         if file.exists():
             before = _exact_text(self._text_file(path))
             content = _with_line_ends_of(before, content)
             if before.startswith(BOM):
                 content = BOM + content.removeprefix(BOM)
-        _write(file, content)
-        return f"Wrote {self.root.name(file)}."
+        return Change(self.root.name(file), before, content)
 
-    def edit_file(self, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
-        """Replace old_text, which must occur once, in a file."""
+    def plan_edit(
+        self, path: str, old_text: str, new_text: str, replace_all: bool = False
+    ) -> Change:
         file = self._text_file(path)
         before = _exact_text(file)
         pattern = f"(?>{LINE_END.pattern})".join(map(re.escape, LINE_END.split(old_text)))
@@ -55,8 +80,7 @@ class Files:
         if count > 1 and not replace_all:
             message = f"old_text occurs {count} times. Give more of it, or set replace_all."
             raise ToolError("invalid_arguments", message)
-        _write(file, after)
-        return f"Made {count} replacement(s) in {self.root.name(file)}."
+        return Change(self.root.name(file), before, after, count)
 
     def list_files(self, path: str = ".") -> str:
         """List a folder."""
@@ -135,6 +159,11 @@ def _around(line: str, position: int) -> str:
     start = max(position - MAX_LINE_CHARS // 2, 0)
     end = start + MAX_LINE_CHARS
     return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")
+
+
+def _is_image(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return is_image_data(stream.read(SIGNATURE_BYTES)) and not is_text(file)
 
 
 def _exact_text(file: Path) -> str:

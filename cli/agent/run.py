@@ -3,9 +3,10 @@
 import argparse
 import json
 import sys
+from collections.abc import Sequence
 from contextlib import closing, redirect_stdout
 
-from toolwire.agent import Agent, RunResult
+from toolwire.agent import Agent, RunResult, ToolImage
 from toolwire.cli import UsageError
 from toolwire.cli.agent import terminal
 from toolwire.cli.agent.options import add_agent_flags, add_output_flag
@@ -14,8 +15,8 @@ from toolwire.cli.agent.setup import open_agent
 from toolwire.cli.printing import harmless
 
 START_COMMANDS = {
-    None: "toolwire serve HuggingFaceTB/SmolLM3-3B",
-    "toolwire": "toolwire serve HuggingFaceTB/SmolLM3-3B",
+    None: "toolwire serve ibm-granite/granite-4.0-350m",
+    "toolwire": "toolwire serve ibm-granite/granite-4.0-350m",
     "vllm": "vllm serve MODEL",
     "ollama": "ollama serve",
     "llamacpp": "llama-server --jinja -m MODEL.gguf",
@@ -31,6 +32,9 @@ def main(argv: list[str]) -> int:
     )
     parser.add_argument("prompt", nargs="?", metavar="PROMPT", help="- reads standard input")
     parser.add_argument("--stdin", action="store_true", help="add the piped text to the prompt")
+    parser.add_argument(
+        "--image", action="append", default=[], metavar="FILE", help="show it to the model"
+    )
     add_output_flag(parser)
     add_agent_flags(parser)
     # Scripts may shorten --system to this, which --stdin would make ambiguous.
@@ -45,17 +49,29 @@ def main(argv: list[str]) -> int:
         flags.prompt = sys.stdin.read()
     elif is_piped():  # A script may have inherited a pipe that is meant for another reader.
         terminal.say("toolwire run: standard input is not read; --stdin adds it to the prompt")
-    return run_once(flags)
+    return run_once(flags, images=[read_image(path) for path in flags.image])
 
 
-def run_once(flags: argparse.Namespace, one_call_a_turn: bool = False) -> int:
+def read_image(path: str) -> ToolImage:
+    try:
+        return ToolImage(path)
+    except (OSError, ValueError) as error:
+        raise UsageError(harmless(str(error))) from None
+
+
+def run_once(
+    flags: argparse.Namespace, one_call_a_turn: bool = False, images: Sequence[ToolImage] = ()
+) -> int:
     if not (flags.prompt or "").strip():
         raise UsageError("give a prompt")
     as_json = flags.output_format == "json"
     # What a user's tools print must not get into the JSON.
     printed = sys.stderr if as_json else sys.stdout
     with redirect_stdout(printed), open_agent(flags, one_call_a_turn) as agent:
-        result = agent.run(flags.prompt) if as_json else watch(agent, flags.prompt)
+        if as_json:
+            result = agent.run(flags.prompt, images=images)
+        else:
+            result = watch(agent, flags.prompt, images)
     if result.error and result.error.code == "unreachable" and not result.iterations:
         raise UsageError(explain(result, flags))
     if as_json:
@@ -65,8 +81,8 @@ def run_once(flags: argparse.Namespace, one_call_a_turn: bool = False) -> int:
     return 0 if result.is_complete else 1
 
 
-def watch(agent: Agent, prompt: str) -> RunResult:
-    run, transcript = agent.stream(prompt), terminal.Transcript()
+def watch(agent: Agent, prompt: str, images: Sequence[ToolImage] = ()) -> RunResult:
+    run, transcript = agent.stream(prompt, images=images), terminal.Transcript()
     try:
         with closing(run.__iter__()) as events:
             for event in events:

@@ -13,9 +13,10 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from toolwire.agent import Agent, Registry, builtin_tools, connect_mcp
+from toolwire.agent import Agent, Registry, ToolCall, builtin_tools, connect_mcp
 from toolwire.cli import UsageError
 from toolwire.cli.agent import terminal
+from toolwire.cli.agent.approval import approve
 from toolwire.cli.agent.options import PROVIDERS
 from toolwire.cli.printing import harmless
 
@@ -26,11 +27,15 @@ def open_tools(flags: argparse.Namespace) -> Iterator[Registry]:
     if (flags.ask_for or flags.ask_destructive) and not flags.mcp:
         raise UsageError("--ask-for and --ask-destructive are for MCP tools, and need --mcp")
     files = [*flags.tools_file, *(name for name in flags.tools or [] if name.endswith(".py"))]
+
+    async def ask(call: ToolCall) -> bool:
+        return await approve(registry.get(call.name), call)
+
     with ExitStack() as stack:
         with _as_usage_error():
             registry = builtin_tools(
                 flags.root,
-                approve=(lambda call: True) if flags.yes else terminal.approve,
+                approve=(lambda call: True) if flags.yes else ask,
                 ask=terminal.ask if terminal.has_terminal() else None,
                 allow_exec=flags.allow_exec,
                 allow_private=flags.allow_private,

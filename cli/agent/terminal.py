@@ -1,7 +1,6 @@
 """Showing a run as it streams, and asking the user."""
 
 import asyncio
-import json
 import sys
 
 from rich.console import Console
@@ -76,11 +75,3 @@ async def ask(question: str) -> str:
     finally:
         loop.remove_reader(sys.stdin)
     return sys.stdin.readline().strip()
-
-
-async def approve(call: ToolCall) -> bool:
-    if not has_terminal():
-        say(f"{call.name} needs approval, and there is no terminal to ask. --yes gives it.")
-        return False
-    arguments = json.dumps(call.arguments, ensure_ascii=False)
-    return (await ask(f"Allow {call.name} {arguments}? [y/N]")).lower() in ("y", "yes")

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -13,8 +14,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.agent.scripts import says_call
+from tests.kit.pictures import plain
 from tests.kit.server import BIN, free_port
+from toolwire.agent.builtins.files import Files
+from toolwire.agent.builtins.root import Root
 from toolwire.cli import main
+from toolwire.cli.agent.approval import diff
 from toolwire.cli.printing import harmless
 
 NOTES = Path(__file__).parents[2] / "agent/notes_server.py"
@@ -161,6 +166,25 @@ def test_chat_continues_what_memory_holds(hermes, toolwire, monkeypatch):
     requests = [line for line in err.splitlines() if line.startswith("debug: request")]
     assert ["Remembered." in request for request in requests] == [True, True, False]
     assert "Second." in requests[1]
+    usage = r"\[([\d,]+) tokens in.*, 3 out; context ([\d,]+) of 262,144 \(\d%\)\]"
+    counts = [[int(n.replace(",", "")) for n in pair] for pair in re.findall(usage, err)]
+    assert [context - read for read, context in counts] == [3, 3, 3]
+
+
+def test_an_edit_is_shown_as_a_diff_of_what_would_be_written():
+    Path("a.txt").write_bytes(b"one\r\ntwo\r\nthree")
+    change = Files(Root(".")).plan_edit("./a.txt", "two\nthree", "2\nthree\n")
+    assert list(diff(change)) == [
+        *("--- a.txt", "+++ a.txt", "@@ -1,3 +1,3 @@", " one", "-two", "-three"),
+        *("\\ No newline at end of file", "+2", "+three"),
+    ]
+    assert Path("a.txt").read_bytes() == b"one\r\ntwo\r\nthree"
+
+
+def test_run_sends_images_and_debug_leaves_their_data_out(toolwire):
+    Path("a.png").write_bytes(plain())
+    _, _, err = toolwire("run", "What?", "--image", "a.png", "--image", "a.png", "--debug")
+    assert err.count('"data:image/png;base64,…"') == 2
 
 
 def test_chat_on_a_terminal_asks_and_survives_ctrl_c(hermes):
@@ -183,8 +207,9 @@ def test_chat_on_a_terminal_asks_and_survives_ctrl_c(hermes):
             after("Stopped.")
             question = says_call("request_user_input", question="Name?")
             after("> ", hermes.cue(WRITE, question, WRITE, "Done."))
-            after("[y/N] ", "")
-            after("denied")
+            after("+hi")
+            after("[y/N] ", "Ask for my name first.")
+            after("denied: The user did not approve this write_file call, and said: Ask for my")
             after("\nName? ", "Rex")
             after("request_user_input: Rex")
             assert not Path("a.txt").exists()
@@ -220,6 +245,8 @@ def test_tools_list_needs_no_server(capfd):
         (["run", "Hi.", "--provider", "openrouter", "--base-url", "x"], "OPENROUTER_API_KEY"),
         (["run", "Hi.", "--ask-destructive"], "need --mcp"),
         (["run", "Hi.", "--mcp", "none.json", "--ask-for", "erase"], "no MCP tool 'erase'"),
+        (["run", "Hi.", "--image", "bad.py"], "bad.py is not a PNG, JPEG, WebP or GIF image"),
+        (["run", "Hi.", "--image", "absent.png"], "No such file"),
         (["run", "-"], "give a prompt"),
     ],
 )
