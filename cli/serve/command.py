@@ -10,6 +10,7 @@ import socket
 import ssl
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -25,6 +26,8 @@ from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.front_ends import Supervisor, leave_word, own_place
 from toolwire.cli.serve.listener import address_of, exposure, listening, tls_of
 from toolwire.cli.serve.logs import start_logging, vllm_logging_flags
+from toolwire.cli.serve.mistakes import check_model
+from toolwire.cli.serve.startup import follow, ways_in
 from toolwire.cli.serve.vllm_flags import notices
 from toolwire.models.engines.link import Launcher, Link
 from toolwire.models.options import ModelOptions
@@ -73,6 +76,7 @@ def _as_the_server(
 ) -> int | None:
     # A busy port should show now, and not after minutes of loading.
     with listening(flags) as listener, leaving_no_children(), ExitStack() as stack:
+        check_model(flags, options.engine_flags)
         _announce(flags, settings, listener, bool(flags.ssl_certfile))
         peers = ALONE
         if (flags.api_server_count or 1) > 1:
@@ -124,6 +128,8 @@ def _serve(
     app = app_for(partial(open_model, flags.model, options, peers, link), options, settings, peers)
     for layer in middleware:
         (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)
+    told = app.state.service, flags.model, options, list(ways_in(flags, settings, listener))
+    threading.Thread(target=follow, args=told, daemon=True).start()
     given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}
     return run(app, listener, tls, RunOptions(**given))
 
@@ -136,7 +142,7 @@ def _announce(
     is_guarded = bool(settings.api_keys) or flags.ssl_cert_reqs == ssl.CERT_REQUIRED
     if warning := exposure(listener.getsockname(), is_guarded):
         logger.warning(warning)
-    logger.info("Loading the model for %s", address_of(listener, is_encrypted))
+    logger.info("Starting %s for %s", flags.model, address_of(listener, is_encrypted))
 
 
 def settings_of(flags: argparse.Namespace) -> Settings:
@@ -148,10 +154,10 @@ def settings_of(flags: argparse.Namespace) -> Settings:
 
 
 def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOptions:
-    from toolwire.models.loading.detection import format_for_vllm_name
-
     format = flags.format
     if flags.tool_call_parser:
+        from toolwire.models.loading.detection import format_for_vllm_name
+
         if format:
             raise UsageError("--format and --tool-call-parser set the same thing; give one")
         try:

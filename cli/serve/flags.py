@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from toolwire.cli import UsageError, values
 from toolwire.cli.serve.config import read_config
+from toolwire.cli.serve.mistakes import check_engine_flags
 from toolwire.cli.serve.vllm_flags import (
     Switch,
     add_vllm_flags,
@@ -45,14 +46,19 @@ class _Strings(argparse.Action):
 
 def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     """toolwire's own flags, and the engine's."""
-    parser = _parser()
+    parser, end = _parser(), [*argv, "--"].index("--")
+    argv, unchecked = argv[:end], argv[end + 1 :]
     unset = argparse.Namespace(store_expiry=None)  # Whether it was given matters.
     flags, others = parser.parse_known_args(_with_config([_dashed(word) for word in argv]), unset)
     others = without_idle_negations(others, parser)
     refuse_vllm_flags(flags)
     others = _take_template_options(others, flags.default_chat_template_kwargs)
-    flags.model = flags.model or _take_model(others)
-    return flags, others
+    check_engine_flags(others, parser._option_string_actions)
+    is_last = len(unchecked) == 1 and not unchecked[0].startswith("-")  # FLAGS -- MODEL
+    flags.model = flags.model or (unchecked.pop() if is_last else _take_model(others))
+    if others and not others[0].startswith("-"):
+        raise UsageError(f"{others[0]!r} follows no flag, and the model is {flags.model!r}")
+    return flags, [*others, *unchecked]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -274,7 +280,7 @@ def _take_model(words: list[str]) -> str:
     free += [index for index in reversed(bare) if index - 1 in bare]
     # The engine may have gained a switch that is not listed.
     if not (free := free or bare[-1:]):
-        raise UsageError("name a model, as in: toolwire serve HuggingFaceTB/SmolLM3-3B")
+        raise UsageError("name a model, as in: toolwire serve ibm-granite/granite-4.0-350m")
     return words.pop(free[0])
 
 

@@ -46,8 +46,16 @@ def address_of(listener: socket.socket, is_encrypted: bool) -> str:
     address = listener.getsockname()
     if isinstance(address, str):
         return f"unix:{address}"
-    host = f"[{address[0]}]" if ":" in address[0] else address[0]
-    return f"{'https' if is_encrypted else 'http'}://{host}:{address[1]}/v1"
+    return f"{_scheme(is_encrypted)}://{_in_url(address[0])}:{address[1]}/v1"
+
+
+def root_url(listener: socket.socket, is_encrypted: bool) -> str:
+    """For a client on this machine."""
+    address = listener.getsockname()
+    if isinstance(address, str):
+        return f"{_scheme(is_encrypted)}://localhost"
+    host = "127.0.0.1" if address[0] in ("0.0.0.0", "::") else address[0]
+    return f"{_scheme(is_encrypted)}://{_in_url(host)}:{address[1]}"
 
 
 def tls_of(flags: argparse.Namespace) -> Tls | None:
@@ -64,6 +72,14 @@ def tls_of(flags: argparse.Namespace) -> Tls | None:
         raise UsageError(
             f"TLS needs a PEM certificate with its key, and known ciphers; see --ssl-*: {error}"
         ) from None
+
+
+def _scheme(is_encrypted: bool) -> str:
+    return "https" if is_encrypted else "http"
+
+
+def _in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
 
 
 def _on_port(host: str, port: int) -> socket.socket:

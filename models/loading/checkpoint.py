@@ -13,6 +13,9 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from toolwire.models.loading import names, renderers
 from toolwire.models.loading.auto_tokenizer import load_tokenizer
+from toolwire.models.loading.hub_files import hub_options as hub_options
+from toolwire.models.loading.hub_files import read_source_flags as read_source_flags
+from toolwire.models.loading.hub_files import source_flags as source_flags
 from toolwire.models.prompt.template import JinjaTemplate, Template
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.vocabulary import Vocabulary
@@ -36,28 +39,6 @@ class Checkpoint:
     def response_template(self) -> Any:
         """The checkpoint's own description of how its output is read, if it has one."""
         return getattr(self.vocabulary.tokenizer, "response_template", None)
-
-
-def source_flags() -> argparse.ArgumentParser:
-    """vLLM's flags that say where a model's files come from."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    for flag in "--tokenizer", "--revision", "--tokenizer-revision", "--download-dir":
-        parser.add_argument(flag)
-    parser.add_argument("--tokenizer-mode", default="auto")
-    parser.add_argument("--hf-token", nargs="?", const=True)
-    parser.add_argument("--trust-remote-code", action=argparse.BooleanOptionalAction, default=False)
-    return parser
-
-
-def read_source_flags(words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
-    try:
-        return source_flags().parse_known_args(words)
-    except argparse.ArgumentError as error:
-        raise LoadError(str(error)) from None
-
-
-def hub_options(flags: argparse.Namespace) -> dict[str, Any]:
-    return {"revision": flags.revision, "cache_dir": flags.download_dir, "token": flags.hf_token}
 
 
 def load_checkpoint(

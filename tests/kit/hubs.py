@@ -40,14 +40,14 @@ class _Handler(BaseHTTPRequestHandler):
 def _hugging_face(path, query, files):
     if path.startswith(f"/{NAME}/resolve/"):
         return files.get(path.split("/", 5)[5])
+    contents = {name: file.read_bytes() for name, file in files.items()}
+    facts = [(name, len(data), hashlib.sha1(data).hexdigest()) for name, data in contents.items()]
     if path.startswith(f"/api/models/{NAME}/tree/"):
-        listed = [
-            {"type": "file", "path": name, "size": file.stat().st_size, "oid": _COMMIT}
-            for name, file in files.items()
-        ]
+        listed = [{"type": "file", "path": n, "size": size, "oid": oid} for n, size, oid in facts]
         return listed if path.count("/") == 6 else None
     if path.startswith(f"/api/models/{NAME}"):
-        return {"id": NAME, "sha": _COMMIT, "siblings": [{"rfilename": name} for name in files]}
+        listed = [{"rfilename": name, "size": size, "blobId": oid} for name, size, oid in facts]
+        return {"id": NAME, "sha": _COMMIT, "siblings": listed}
     return None
 
 

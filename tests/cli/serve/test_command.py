@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from tests.kit.server import BIN
 from toolwire.cli import UsageError
 from toolwire.cli.serve import flags as serve_flags
+from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.listener import exposure, listening
 from toolwire.cli.serve.vllm_flags import takes_list, takes_value
@@ -108,6 +109,8 @@ def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken():
     lists = {flag for flag in engine if actions[flag].nargs == "+"}
     assert set(filter(takes_list, engine)) == lists - own_flags()
     assert {flag for flag in engine if not takes_value(flag)} == switches - {"-h", "--help"}
+    assert {flag for flag in engine if not flag.startswith("--no-")} == ENGINE_FLAGS
+    assert all(flag.replace("--no-", "--") in ENGINE_FLAGS for flag in engine)
     assert "--tensor-parallel-size" in engine and "--api-key" in every
     assert every - engine - own_flags() == set()
     taken = {flag for flag in own_flags() & engine if not flag.startswith("--no-")}

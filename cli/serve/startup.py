@@ -1,0 +1,69 @@
+"""Say what the server is doing until it is ready, and then how to reach it."""
+
+import argparse
+import json
+import logging
+import shlex
+import socket
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from threading import Thread
+from typing import TYPE_CHECKING
+
+from toolwire.cli.serve.listener import root_url
+from toolwire.models.loading.hub_files import Weights, read_source_flags
+from toolwire.models.loading.progress import LOADING
+from toolwire.models.options import ModelOptions
+from toolwire.server.settings import Settings
+
+if TYPE_CHECKING:
+    from toolwire.server.runtime.service import Service
+
+logger = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.1
+_SECONDS_BETWEEN_LINES = {"downloading": 5, "starting": 15, "loading": 15}
+
+
+def follow(service: "Service", model: str, options: ModelOptions, lines: list[str]) -> None:
+    """Runs on a thread of its own. Of several front ends, the first speaks for all."""
+    LOADING.note("starting")
+    weights: Future[Weights] = Future()
+    if not options.engine_urls:  # The hub may be slow to answer.
+        source, _ = read_source_flags(options.engine_flags)
+        Thread(target=lambda: weights.set_result(Weights(model, source)), daemon=True).start()
+    peers, said = service.peers, LOADING.now()
+    while not (service.loaded and (not peers.folder or peers.is_ready())):
+        if service.failure:
+            return
+        if service.model and weights.done():
+            done, total = weights.result().arrived(), weights.result().total
+            LOADING.note("downloading", done, total) if done < total else LOADING.note("loading")
+        elif service.model:
+            LOADING.note("loading")
+        now = LOADING.now()
+        is_due = now.seconds - said.seconds >= _SECONDS_BETWEEN_LINES[now.stage]
+        if not peers.index and (is_due or now.stage != said.stage):
+            logger.info("%s, %.0f s so far", said := now, now.seconds)
+        time.sleep(_LOOK_SECONDS)
+    LOADING.note("ready")
+    for line in () if peers.index else lines:
+        logger.info("%s", line)
+
+
+def ways_in(
+    flags: argparse.Namespace, settings: Settings, listener: socket.socket
+) -> Iterator[str]:
+    root, curl = root_url(listener, bool(flags.ssl_certfile)), ["curl"]
+    if flags.uds:
+        yield f"API:      unix:{flags.uds}"
+        curl += ["--unix-socket", str(flags.uds)]
+    else:
+        yield f"API:      {root}/v1"
+        if not settings.disable_console:
+            yield f"Console:  {root}{settings.root_path.rstrip('/')}/console"
+    body = json.dumps({"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 100})
+    curl += [f"{root}/v1/chat/completions", "-H", "Content-Type: application/json", "-d", body]
+    key = ' -H "Authorization: Bearer $KEY"' if settings.api_keys else ""
+    yield f"Try it:   {shlex.join(curl)}{key}"
