@@ -12,7 +12,7 @@ from toolwire.agent.images import ToolImage, content_with, in_base64
 from toolwire.agent.registry import Registry, Selection
 
 
-class _Adapter(ABC):
+class _ClientTools(ABC):
     """Definitions of the selected tools, and a handler that runs those and no others."""
 
     def __init__(
@@ -59,7 +59,7 @@ class _Adapter(ABC):
     def _write(self, outcomes: list[tuple[str, Json]]) -> list[Any]: ...
 
 
-class OpenAITools(_Adapter):
+class OpenAITools(_ClientTools):
     def _calls(self, message: Json) -> list[Json]:
         return [_plain(call) for call in message.get("tool_calls") or []]
 
@@ -75,7 +75,7 @@ class OpenAITools(_Adapter):
         ]
 
 
-class AnthropicTools(_Adapter):
+class AnthropicTools(_ClientTools):
     def _define(self, definition: Json) -> Any:
         function = dict(definition["function"])
         function["input_schema"] = function.pop("parameters")
@@ -101,7 +101,7 @@ class AnthropicTools(_Adapter):
         return [{"role": "user", "content": blocks}] if blocks else []
 
 
-class LangChainTools(_Adapter):
+class LangChainTools(_ClientTools):
     def _calls(self, message: Json) -> list[Json]:
         # LangChain sets aside the calls whose arguments are not JSON; they need an answer too.
         return [*message["tool_calls"], *message.get("invalid_tool_calls", [])]
