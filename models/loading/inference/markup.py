@@ -70,8 +70,8 @@ class Markers:
         if text.startswith(prompt):
             return len(prompt), len(prompt)
         here, there = self._agreement(prompt, text)
-        following = next(iter(self.units(text[there:])), "")
-        again = prompt.rfind(following, here) if self.begins(following) else -1
+        following = self._finder.match(text[there:].lstrip())
+        again = prompt.rfind(following[0], here) if following else -1
         if again > here and _WORD.search(self.without(prompt[here:again])):
             further = self.align(prompt[again:], text[there:])
             return again + further[0], there + further[1]

@@ -156,11 +156,8 @@ class Proof:
         if not all(call.name in turn for call in message.calls) or not (message.calls or text):
             return None
         before = turn.partition(text)[0] if text else ""
-        pairs = self._prose.reasoning
-        if any(o and before.rfind(o) > before.rfind(c) for o, c in pairs) or (
-            thought and not pairs
-        ):
-            return None  # The template passes text off as reasoning, or reasoning as text.
+        if any(o and before.rfind(o) > before.rfind(c) for o, c in self._prose.reasoning):
+            return None  # The template passes this text off as reasoning.
         return said(text, thought, message.calls)
 
     def _is_spelt(self, dialect: Dialect) -> bool:

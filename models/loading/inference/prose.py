@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from toolwire.models.loading.inference.markup import are_alike, is_telling, mirrored
@@ -135,7 +136,7 @@ class ProseLearner:
                 yield from self._rendered_pair(stage)
         prefills = list(map(self._prefill, self._stages))
         lone = list(dict.fromkeys(units[0] for units in prefills if len(units) == 1))
-        if closer := self._stripped_at():
+        if closer := next(iter(self._stripped_at), ""):
             openers = [units[0] for units in prefills if units and units[0] != closer]
             if opener := next(iter(openers), "") or mirrored(closer):
                 yield opener, closer
@@ -184,8 +185,9 @@ class ProseLearner:
         is_switched = any(last not in other.prompt for other in self._stages)
         return last if is_switched or are_alike(last, closer) else ""
 
-    def _stripped_at(self) -> str:
-        """The marker up to which the template cuts the text of an earlier turn."""
+    @cached_property
+    def _stripped_at(self) -> list[str]:
+        """The markers up to which the template cuts the text of an earlier turn."""
         source = self._turns.source
 
         def is_cut(marker: str) -> bool:
@@ -195,7 +197,7 @@ class ProseLearner:
         spelt = [single or double for single, double in _SPLIT_AT.findall(source)]
         if re.search(r"split\(\s*[^\s'\")]", source):
             spelt += self._markers.all_in(source)
-        return next(filter(is_cut, dict.fromkeys(spelt)), "")
+        return list(filter(is_cut, dict.fromkeys(spelt)))
 
     def _empty_blocks(self, prefills: Iterable[list[str]]) -> Iterator[Pair]:
         """Templates turn thinking off with a block that is closed at once."""
@@ -222,7 +224,10 @@ class ProseLearner:
         return marker in self._turns.source or marker in self._turns.tokens.control
 
     def _further_pairs(self, pair: Pair) -> Iterator[Pair]:
-        """Each level of effort may have tags of its own."""
+        """Reasoning may end in several ways, and each level of effort may have its own tags."""
+        if not any(stage.shows_reasoning for stage in self._stages):
+            others = (closer for closer in self._stripped_at if closer != pair[1])
+            yield from ((mirrored(c) if "/" in c and mirrored(c) else pair[0], c) for c in others)
         if mirrored(pair[0]) != pair[1] or "reasoning_effort" not in self._turns.source:
             return
         prompts = (

@@ -84,7 +84,10 @@ class Stage:
         if key not in self._rendered:
             results = [Message("tool", _NEXT, call_id=call.id) for call in message.calls]
             later = [] if place == "last" else results or [Message("user", _NEXT)]
-            text = self._render([message, *later], tools, {"add_generation_prompt": bool(later)})
+            turns, options = [message, *later], {"add_generation_prompt": bool(later)}
+            text = self._render(turns, tools, options)
+            if not text and tools is not TOOLS:  # It may be the schemas that it cannot take.
+                text = self._render(turns, TOOLS, options)
             self._rendered[key] = text.partition(_NEXT)[0]
         return self._rendered[key]
 

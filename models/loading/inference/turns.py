@@ -22,6 +22,7 @@ from toolwire.models.loading.inference.stage import (
 from toolwire.models.prompt.template import Template
 from toolwire.models.request.conversation import Message, OfferedTool
 
+_WORDS_IN_A_HEADER = 4
 _ON = {"enable_thinking": True, "thinking": True}
 _OFF = {"enable_thinking": False, "thinking": False}
 # Of each row, the first that the template takes and that changes anything.
@@ -48,6 +49,7 @@ class Turns:
         self.markers = Markers({*used, *tokens.stops})
         self.main = Stage(template, options, self.markers)
         self.stages = [self.main, *self._other_stages(template, options)]
+        self._trailer = self._learn_trailer()
         self._calling = self._after(said(calls=CALLS[:1]), VALUES[1])
         both = self.main.after_header(self.main.showing(said(calls=CALLS), VALUES[1]))
         between = both.split(VALUES[1])[1:-1]
@@ -66,9 +68,10 @@ class Turns:
         """From the end of the header to the stop. Nothing if the turn's end cannot be told."""
         stage = stage or self.main
         text = stage.after_header(stage.whole(message, place, tools))
+        text = self._without_trailer(text) if place == "last" else text
         if ends := [at for stop in self.stops if (at := text.find(stop)) >= 0]:
             return text[: min(ends)]
-        return self._without_prompt(text) if place == "last" else ""
+        return text if place == "last" else ""
 
     def showing(self, message: Message, *words: str, stage: Stage | None = None) -> str:
         """The turn, from a place in which the template shows all these words."""
@@ -96,18 +99,21 @@ class Turns:
                     break
         return stages
 
-    def _without_prompt(self, text: str) -> str:
-        """Some templates open a further turn whether or not they are asked to."""
-        prompt, units = self.main.prompt, self.markers.units(self.main.prompt)
-        opening = prompt.partition(units[0])[2].strip() if units else ""
-        if opening and text.rstrip().endswith(opening):
-            return text.rstrip().removesuffix(opening)
-        return text
+    def _learn_trailer(self) -> str:
+        """Some templates end on instructions, or open a further turn, whatever they are asked."""
+        closed = self.main.prompt_under({}, opens_turn=False)
+        units = self.markers.units(closed)
+        rest = closed.partition(units[0])[2].strip() if units else ""
+        has_prose = len(self.markers.without(rest).split()) > _WORDS_IN_A_HEADER
+        return rest if has_prose or closed == self.main.prompt else ""
+
+    def _without_trailer(self, text: str) -> str:
+        return text.rstrip().removesuffix(self._trailer) if self._trailer else text
 
     def _after(self, message: Message, word: str) -> tuple[str, str]:
         """What follows a word at the end of a conversation, and before a further message."""
         last, earlier = (self.main.whole(message, place) for place in ("last", "earlier"))
-        return self._without_prompt(last.partition(word)[2]), earlier.partition(word)[2]
+        return self._without_trailer(last.partition(word)[2]), earlier.partition(word)[2]
 
     def _inner_markup(self) -> str:
         calls = CALLS if self.shows_several else CALLS[:1]

@@ -24,7 +24,7 @@ _STOPS = """</s> <|im_end|> <|eot_id|> <|eom_id|> <|eot|> <｜end▁of▁sentenc
 <end_of_turn> <|tool_response> <|observation|> <|user|> <|call|> <|return|> <|eos|>
 <|content_model_end_sampling|> </assistant> <|assistant_end|> <seed:eos> <|END_OF_TURN_TOKEN|>
 <|ifm|im_end|> <|end_of_msg|> <end_of_sentence> [e~[ <SPECIAL_12> <sep> <|end_of_text|>
-<|role_end|> <｜hy_eos:opensource｜> <|calls|> <|endoftext|>"""
+<|role_end|> <｜hy_eos:opensource｜> <|calls|> <|endoftext|> <|START_OF_TURN_TOKEN|>"""
 STOPS = _STOPS.split()
 STOPS_UNLESS_INSIDE = ["<|end|>", "<|message_sep|>", "<|eom|>"]
 
@@ -214,19 +214,19 @@ class Writer:
         ends += [output.find(stop, start) for stop in self.unless_inside]
         return output[: min((at for at in ends if at >= 0), default=len(output) * is_last)]
 
-    def _render(self, messages, options, opens_turn):
+    def _render(self, messages, options, opens_turn, tools=TOOLS):
         try:
             rendered, _ = render_jinja_template(
                 [[{"role": "user", "content": ASKED}, *messages]],
-                tools=TOOLS,
+                tools=tools,
                 chat_template=self.source,
                 add_generation_prompt=opens_turn,
                 bos_token="<s>",
                 eos_token="</s>",
                 **options,
             )
-        except Exception:
-            return ""
+        except Exception:  # Some cannot take a nested schema.
+            return self._render(messages, options, opens_turn, TOOLS[-1:]) if tools[1:] else ""
         return rendered[0].partition(ASKED)[2]
 
 

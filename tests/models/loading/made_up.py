@@ -167,3 +167,23 @@ def templates(draw):
         draw(st.booleans()),
         call_end=draw(st.sampled_from([None, "<|awaits|>"])),
     )
+
+
+_SCRAPS = ["<a>", "</a>", "<b>", "[", "]", "{", "}", '"', "\n", " ", ":", ",", "(", ")", "=", "x"]
+_SCRAPS += ["```", "{text}", "{name}", "\\", "</s>", "0", "⟦c⟧", "Go:", END]
+
+
+@st.composite
+def scrambled(draw):
+    """A template whose markup need make no sense."""
+    scraps = st.lists(st.sampled_from(_SCRAPS), max_size=2).map("".join)
+    pairs = st.tuples(scraps, scraps)
+
+    def joined(*slots):
+        return "".join(f"{draw(scraps)}\0{slot}\0" for slot in slots) + draw(scraps)
+
+    slots = draw(st.permutations(["NAME", draw(st.sampled_from(["JSON", "ARGUMENTS"]))]))
+    call = draw(st.sampled_from(["<use>", ""])) + joined(*slots) + "</use>"
+    parts = call, joined("KEY", "VALUE"), draw(scraps), draw(pairs), draw(scraps)
+    source = template(*parts, draw(st.none() | pairs), draw(pairs), draw(st.booleans()))
+    return source.replace("\\u0000", "")

@@ -1,6 +1,7 @@
 """Judge every public template: python -m tests.models.loading.survey [PATTERN] [--way WAY]."""
 
 import argparse
+import logging
 import re
 import sys
 import time
@@ -68,6 +69,7 @@ if __name__ == "__main__":
     parser.add_argument("--way", choices=WAYS, action="append")
     parser.add_argument("--time", action="store_true", help="measure detection instead")
     flags = parser.parse_args()
+    logging.disable()
     chosen = {n: text for n, text in public_templates().items() if re.search(flags.pattern, n)}
     if flags.time:
         timing(chosen)

@@ -16,7 +16,7 @@ from tests.models.loading.survey import WAYS
 from tests.models.prompt.helpers import ASKED, TWO_TURNS, Model, byte_checkpoint
 from tests.parsers.grammar.kit import Grammar
 from toolwire.models.loading.detection import detect
-from toolwire.parsers import build_format, dump_format, parse
+from toolwire.parsers import Call, build_format, dump_format, parse, write_calls
 
 PUBLIC = public_templates()
 OWN_STOPS = [END, "<|awaits|>"]
@@ -25,6 +25,7 @@ HERMES = f"<tool_call>\n{OBJECT}\n</tool_call>"
 HARD = [
     "llama.cpp/Apriel-1.6-15b-Thinker-fixed",
     "llama.cpp/Cohere2MoE",
+    "llama.cpp/CohereForAI-c4ai-command-r-plus-tool_use",
     "llama.cpp/GigaChat3-10B-A1.8B",
     "llama.cpp/IFM-K2-Horizon",
     "llama.cpp/Kimi-K3",
@@ -94,6 +95,19 @@ def test_a_template_of_any_syntax(source):
     assert (result.detection.method, result.has_calls, result.faults) == ("inferred", True, {})
 
 
+@settings(max_examples=settings.default.max_examples // 3)
+@given(made_up.scrambled())
+def test_senseless_markup_reads_back_or_is_warned_of(source):
+    result = judge(source, tokens=False, formats=[], stops=OWN_STOPS)
+    assert result.detection.is_guess or not result.faults
+
+
+def test_reasoning_that_nothing_sets_apart_is_warned_of():
+    found = detected(template(HERMES, reasoning=("", "\n")))
+    assert (found.format.name, found.method) == ("hermes", "guess")
+    assert "for reasoning before text" in found.notes[-1]
+
+
 def test_a_built_in_format_gets_the_template_s_reasoning_and_answer_markers():
     found = detected(template(HERMES, reasoning=("<plan>", "</plan>"), answer=("<say>", "</say>")))
     assert (found.format.name, found.method, found.reasons) == ("hermes", "built-in", True)
@@ -118,6 +132,12 @@ def test_reasoning_that_is_never_rendered(change, prefill):
     assert found.reasons and parse("<mull>Hm.</mull>Yes.", found.format).reasoning == "Hm."
 
 
+def test_reasoning_may_end_in_several_ways():
+    format = detected(PUBLIC["xinference/KAT-V1"]).format
+    for closer in "<think_off>", "</think>":
+        assert parse(f"Hm.{closer}Yes.", format, in_reasoning=True).content == "Yes."
+
+
 def test_reasoning_that_has_only_a_closer():
     source = template(HERMES, reasoning=None).replace(
         "{% if m.content %}", "{{ m.reasoning_content }}[ANSWER]{% if m.content %}", 1
@@ -132,6 +152,11 @@ def test_a_model_that_does_not_reason_is_not_offered_it():
     model = Model(byte_checkpoint(ODD["other keys"]))
     assert (model.detection.reasons, model.format.reasoning) == (False, ())
     assert model.build(ASKED).reasoning == "none"
+
+
+def test_instructions_after_the_last_turn_are_no_part_of_a_call():
+    format = detected(PUBLIC["llama.cpp/CohereForAI-c4ai-command-r-plus-tool_use"]).format
+    assert write_calls(format, [Call("f", "{}")]).endswith("]```")
 
 
 def test_the_end_of_a_turn_may_differ_after_calls():
