@@ -71,7 +71,7 @@ def text_of(content: str | Sequence[Part | str], field: str, is_result: bool = F
     for index, part in enumerate(parts_of(content, field, is_result)):
         if isinstance(part, Image) and not is_result:
             raise unsupported(part.kind, f"{field}[{index}]")
-        texts.append(part if isinstance(part, str) else _note(part.kind))
+        texts.append(part if isinstance(part, str) else f"[{part.kind} left out]")
     return "\n".join(texts)
 
 
@@ -102,7 +102,7 @@ def _places(given: object, place: str, image: Image) -> Iterator[str]:
 
 
 def _note(kind: str) -> str:
-    return f"[{kind:.60} left out: this model reads only text]"
+    return f"[{kind:.60} left out: only text and images are served]"
 
 
 def forced_hosted(kind: str) -> RequestError:

@@ -18,16 +18,16 @@ _WITH_IMAGES = 2
 
 
 class StoreVersionError(Exception):
-    def __init__(self, found: object) -> None:
+    def __init__(self, found: object, newest: int) -> None:
         super().__init__(
-            f"it has format version {found!r:.20}, and this release reads up to {_WITH_IMAGES}; "
+            f"it has format version {found!r:.20}, and this release reads up to {newest}; "
             "upgrade toolwire"
         )
 
 
-def check_version(found: object) -> None:
-    if found != VERSION:
-        raise StoreVersionError(found)
+def check_version(found: object, newest: int = VERSION) -> None:
+    if found not in range(VERSION, newest + 1):
+        raise StoreVersionError(found, newest)
 
 
 def write_record(stored: Stored) -> bytes:
@@ -65,7 +65,7 @@ def write_segment(messages: Sequence[Message], changes: Sequence[Item]) -> bytes
 
 
 def read_segment(segment_id: str, data: bytes) -> Segment:
-    fields = _load(data)
+    fields = _load(data, _WITH_IMAGES)
     changes = list(map(Item.model_validate, fields["changes"]))
     return Segment(segment_id, list(map(_message, fields["messages"])), changes)
 
@@ -75,10 +75,9 @@ def _dump(fields: Json, version: int = VERSION) -> bytes:
     return _ENCODER.encode({"version": version, **fields}).encode(errors="surrogatepass")
 
 
-def _load(data: bytes) -> Json:
+def _load(data: bytes, newest: int = VERSION) -> Json:
     fields: Json = json.loads(data.decode(errors="surrogatepass"))
-    if fields["version"] != _WITH_IMAGES:
-        check_version(fields["version"])
+    check_version(fields["version"], newest)
     return fields
 
 

@@ -3,16 +3,33 @@
 import io
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
+from mistral_common.protocol.instruct.chunk import ImageChunk
+from mistral_common.protocol.instruct.request import ChatCompletionRequest
+from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 from PIL import Image
 from transformers import AutoProcessor
 
 from tests.kit.in_process import serving
 from tests.kit.pictures import chat_part, plain, text_part
 from tests.kit.seeing_standins import SEEING
+from tests.kit.server import running
 from tests.kit.standins import vendor_templates
+from tests.models.prompt.vocabularies import MISTRAL_FILES
 from tests.server.dialects.kit import CHAT_GREP, post
+from toolwire.models.ids import packed
+from toolwire.models.images.decoding import decode
+from toolwire.models.images.expansion import Expansion
+from toolwire.models.images.sources import inline_bytes
+from toolwire.models.loading.checkpoint import load_checkpoint
+from toolwire.models.loading.detection import detect
+from toolwire.models.options import ModelOptions
+from toolwire.models.prefixes.index import PrefixIndex
+from toolwire.models.prefixes.prompts import Prompts
+from toolwire.models.request.trace import Trace
+from toolwire.server.dialects.chat.request import ChatRequest
 
 WIDE, TALL, TINY = plain("red", (200, 60)), plain("blue", (70, 150)), plain("green", (3, 1))
 TURNS = [
@@ -23,12 +40,15 @@ TURNS = [
 ]
 
 
-def ours(server, turns, **body):
+def as_chat(turns):
     def part(one):
         return text_part(one) if isinstance(one, str) else chat_part(one)
 
-    messages = [{"role": role, "content": list(map(part, parts))} for role, parts in turns]
-    return post(server, "/tokenize", {"messages": messages, **body})["tokens"]
+    return [{"role": role, "content": list(map(part, parts))} for role, parts in turns]
+
+
+def ours(server, turns, **body):
+    return post(server, "/tokenize", {"messages": as_chat(turns), **body})["tokens"]
 
 
 def theirs(processor, turns, **options):
@@ -50,11 +70,33 @@ def test_the_ids_are_the_processors(seeing_stand_in, family):
     with serving(folder, max_length=8192) as server:
         for turns in TURNS[:2], TURNS, [TURNS[0], ("user", [TALL, "What is this?"]), *TURNS[2:]]:
             assert ours(server, turns) == theirs(processor, turns)
-            messages = [{"role": "user", "content": [chat_part(WIDE), text_part("What is this?")]}]
             # Only a prompt that is served is kept for the next turn to go on from.
-            server.chat(
-                messages=[{"role": "system", "content": "Be brief."}, *messages], max_tokens=1
-            )
+            assert server.chat(messages=as_chat(turns), max_tokens=1).status == 200
+
+
+def test_mistrals_own_tokenizer_file_places_images_as_mistral_common_does(tmp_path):
+    tekken = json.loads((MISTRAL_FILES / "tekken_240911.json").read_bytes())
+    tekken["vocab"] = tekken["vocab"][:3000]
+    tekken["config"] |= {"default_vocab_size": 4000, "num_vocab_tokens": 3000}
+    (tmp_path / "tekken.json").write_text(json.dumps(tekken))
+    own, checkpoint = (
+        MistralTokenizer.from_file(tmp_path / "tekken.json"),
+        load_checkpoint(str(tmp_path)),
+    )
+
+    def expand(picture):
+        image = ImageChunk(image=decode(inline_bytes(picture.source)))
+        ids = own.instruct_tokenizer.image_encoder(image).tokens
+        return Expansion(packed(ids), 0, bytes(len(ids)))
+
+    detection, index = detect(checkpoint, {}, None), PrefixIndex(0, 0)
+    prompts = Prompts(checkpoint, detection, ModelOptions(), index, SimpleNamespace(expand=expand))
+    prompts.learn_sight(9, "")
+    for turns in TURNS[1:2], [("user", ["What is this?", WIDE])], TURNS[1:]:
+        messages = as_chat(turns)
+        request = ChatRequest(messages=messages).request()
+        expected = own.encode_chat_completion(ChatCompletionRequest.from_openai(messages)).tokens
+        assert prompts.chat(request, 8192, None, Trace()).ids.tolist() == expected
 
 
 def test_the_processors_template_shows_images_where_the_tokenizers_cannot(
@@ -71,3 +113,14 @@ def test_the_processors_template_shows_images_where_the_tokenizers_cannot(
     with serving(tmp_path, max_length=8192) as server:
         expected = theirs(processor, TURNS, tools=[CHAT_GREP])
         assert ours(server, TURNS, tools=[CHAT_GREP]) == expected
+
+
+@pytest.mark.smolvlm
+@pytest.mark.parametrize("family", ["smolvlm", *SEEING])
+def test_the_ids_are_the_processors_on_vllm_too(seeing_stand_in, family):
+    """vLLM wraps each family's processor in code of its own."""
+    folder = seeing_stand_in(family)
+    with running(folder) as server:
+        turns = [*TURNS[:3], ("user", [part for part in TURNS[3][1] if part is not TINY])]
+        assert ours(server, turns) == theirs(AutoProcessor.from_pretrained(folder), turns)
+        assert server.chat(messages=as_chat(turns)).content == "No script."

@@ -24,7 +24,9 @@ from tests.server.dialects.responses.stores import (
     put,
     turn,
 )
+from toolwire.models.request.conversation import Image, Message
 from toolwire.models.request.errors import LoadError, UnavailableError
+from toolwire.server.dialects.responses import records
 from toolwire.server.dialects.responses.store import Past, Stored
 from toolwire.server.errors import Refusal
 
@@ -180,6 +182,19 @@ def test_a_redis_store_of_version_1_opens(redis):
         connection.sendall(b"AUTH %b\r\n%bQUIT\r\n" % (PASSWORD.encode(), commands))
         assert b"-" not in connection.makefile("rb").read()
     assert_has_sample(opened(redis.url))
+
+
+def test_a_segment_with_images_is_of_version_2_and_opens():
+    """Never write this sample anew."""
+    sample = (
+        b'{"version":2,"messages":[{"role":"tool","content":"Seen","reasoning":"","calls":[],'
+        b'"call_id":"c","name":null,"parts":["Seen",'
+        b'{"source":"data:,","kind":"input_image","is_optional":true}]}],"changes":[]}'
+    )
+    messages = [Message.of("tool", ["Seen", Image("data:,", "input_image", True)], "c")]
+    assert records.read_segment("id", sample).messages == messages
+    assert records.write_segment(messages, []) == sample
+    assert records.write_segment([Message("user", "Hi")], []).startswith(b'{"version":1,')
 
 
 def test_a_newer_version_is_named(redis, tmp_path):
