@@ -52,7 +52,8 @@ def compare_front_ends(args: argparse.Namespace) -> None:
     for name in args.only or GROUPS:
         group, families = GROUPS[name], {}
         servers = list(dict.fromkeys(args.server or group.servers))
-        for family in args.family or VLLM_PARSERS:
+        # The images go to one model, whatever the family.
+        for family in ["SmolVLM"] if name == "images" else args.family or VLLM_PARSERS:
             families[family] = figures = group.measure(servers, family, args.repeats)
             print(table(f"{name}, {family}", group.rows, group.peers, figures), "\n", flush=True)
         if args.chart and name == "front-end":

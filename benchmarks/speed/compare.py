@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.speed import fairness, grammar_load, masks, workloads
+from benchmarks.speed import fairness, grammar_load, images, masks, workloads
 from benchmarks.speed.figures import Figures, Row
 from benchmarks.speed.servers import Subject, launched
 from tests.kit import standins
@@ -99,4 +99,5 @@ GROUPS = {
         partial(_alone, grammar_load.memory_growth, ()),
     ),
     "masks": Group(masks.ROWS, (), (masks.PEER,), masks.measure),
+    "images": Group(images.ROWS, ("toolwire", "python"), ("python",), images.measure),
 }
