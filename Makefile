@@ -1,4 +1,5 @@
-MODEL ?= HuggingFaceTB/SmolLM3-3B
+HAS_GPU = $(shell { nvidia-smi -L || test -e /dev/kfd; } >/dev/null 2>&1 && echo yes)
+MODEL ?= $(if $(HAS_GPU),HuggingFaceTB/SmolLM3-3B,ibm-granite/granite-4.0-350m)
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \

@@ -28,7 +28,8 @@ def main(argv: list[str]) -> int:
         except FormatError as error:
             faults.append(str(error))
             continue
-        print(harmless(f"{format.name}: {format.models}" if format.models else format.name))
+        shown = name if name in format_names() else format.name
+        print(harmless(f"{shown}: {format.models}" if format.models else shown))
         print(textwrap.indent(harmless(write_calls(format, [SAMPLE])), "    "), end="\n\n")
     if faults:
         raise UsageError(harmless("; ".join(faults)))

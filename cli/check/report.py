@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.text import Text
 
 from toolwire.cli.check.findings import BLAMES, Blame, Symptom
-from toolwire.cli.check.running import Attempt, TrialResult
+from toolwire.cli.check.running import Outcome, TrialResult
 from toolwire.cli.check.trials import Json
 from toolwire.cli.printing import harmless
 
@@ -115,7 +115,7 @@ class Ticker:
         self._console.print()
 
 
-def _described(attempt: Attempt) -> Json:
+def _described(attempt: Outcome) -> Json:
     findings = [
         {"kind": f.symptom.name.lower(), "blame": f.symptom.blame, "title": f.symptom.title}
         | {"cause": f.symptom.cause, "detail": f.detail}

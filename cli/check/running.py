@@ -14,7 +14,7 @@ _MAY_BE_UNSEEN = (Symptom.NO_CALL, Symptom.OTHER_CALLS, Symptom.OTHER_VALUES, Sy
 
 
 @dataclass
-class Attempt:
+class Outcome:
     reply: Received | None
     findings: list[Finding] = field(default_factory=list)
 
@@ -28,13 +28,13 @@ class Attempt:
 class TrialResult:
     name: str
     request: Json
-    whole: Attempt
-    streamed: Attempt
+    whole: Outcome
+    streamed: Outcome
     varies: bool = False
     """The same request got different replies, so whole and streamed cannot be compared."""
 
     @property
-    def attempts(self) -> dict[str, Attempt]:
+    def attempts(self) -> dict[str, Outcome]:
         return {"whole": self.whole, "streamed": self.streamed}
 
 
@@ -60,7 +60,7 @@ async def _run(endpoint: CheckedServer, trial: CheckTrial, request: Json) -> Tri
         # What killed the server is worth more than the news that it is gone.
         if whole.reply:
             raise
-        streamed = Attempt(None, [Finding(Symptom.CRASHED, str(error))])
+        streamed = Outcome(None, [Finding(Symptom.CRASHED, str(error))])
     result = TrialResult(trial.name, request, whole, streamed)
     await _compare(endpoint, result)
     doubtful = [
@@ -76,12 +76,12 @@ async def _run(endpoint: CheckedServer, trial: CheckTrial, request: Json) -> Tri
 
 async def _attempt(
     endpoint: CheckedServer, trial: CheckTrial, request: Json, stream: bool
-) -> Attempt:
+) -> Outcome:
     try:
         reply = await endpoint.ask(request, stream)
     except NoReply as failure:
-        return Attempt(None, [failure.finding])
-    return Attempt(reply, judge(trial, reply, endpoint.fields.get("max_tokens")))
+        return Outcome(None, [failure.finding])
+    return Outcome(reply, judge(trial, reply, endpoint.fields.get("max_tokens")))
 
 
 async def _compare(endpoint: CheckedServer, result: TrialResult) -> None:
@@ -137,5 +137,5 @@ async def _reply_if_any(endpoint: CheckedServer, request: Json, stream: bool) ->
         return None
 
 
-def _without_the_models(attempt: Attempt) -> list[Finding]:
+def _without_the_models(attempt: Outcome) -> list[Finding]:
     return [finding for finding in attempt.findings if finding.symptom.blame != "model"]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import openai
 import pydantic
@@ -10,6 +11,7 @@ import pytest
 
 from tests.kit.client import as_message, tool
 from tests.kit.server import BIN, SMOLLM2, SPAWNED, running
+from tests.server.dialects.kit import post
 
 SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
 GRANITE = "ibm-granite/granite-4.0-350m"
@@ -59,6 +61,31 @@ class TestSmolLM2OnTransformers:
             one, two, one_again, three = pool.map(story, [1, 2, 1, 3])
         assert one == one_again
         assert len({one, two, three}) > 1
+
+    def test_two_conversations_with_one_system_prompt_keep_their_caches(self, server):
+        def turn(history):
+            reply = server.chat(messages=history, temperature=0, max_tokens=4)
+            history += [{"role": "assistant", "content": reply.content}, *CAPITAL]
+            return reply.usage
+
+        system = {"role": "system", "content": "You answer questions on places. " * 4}
+        histories = [[system, {"role": "user", "content": f"{word} " * 20}] for word in "ab"]
+        firsts = [turn(history) for history in histories]
+        assert firsts[1]["prompt_tokens_details"]["cached_tokens"] > 20
+        for history, first in zip(histories, firsts, strict=True):
+            assert turn(history)["prompt_tokens_details"]["cached_tokens"] >= first["prompt_tokens"]
+
+    def test_a_short_request_passes_a_long_one(self, server):
+        endless = {"messages": CAPITAL, "ignore_eos": True, "max_tokens": 10**6, "stream": True}
+        with closing(server.send("POST", "/v1/chat/completions", endless)) as stream:
+            assert stream.readline().startswith(b"data: {")
+            assert "Paris" in server.chat(messages=CAPITAL, temperature=0, max_tokens=9).content
+
+    def test_choices_that_share_a_long_prompt_answer_as_one_alone_does(self, server):
+        body = {"prompt": "one two three " * 100, "temperature": 0, "max_tokens": 3}
+        together = post(server, "/v1/completions", body | {"n": 3, "cache_salt": "together"})
+        (alone,) = post(server, "/v1/completions", body)["choices"]
+        assert [choice["text"] for choice in together["choices"]] == [alone["text"]] * 3
 
     @pytest.mark.parametrize("narrow", [{"top_k": 1}, {"top_p": 0.001}, {"min_p": 1}])
     def test_filters_can_leave_only_the_likeliest_token(self, server, narrow):

@@ -1,5 +1,6 @@
-"""Run a transformers model, keeping the KV cache of the last sequence for the next."""
+"""Run a transformers model on one sequence, whose KV cache a later prompt can go on from."""
 
+import copy
 import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,23 +26,48 @@ class CachedModel:
         """For each, by how much its tokens outnumber the positions that it takes."""
         self._cache = DynamicCache(config=self._model.config)
 
-    def rewind(self, prompt: Sequence[int], salt: str | None, images: Sequence[Placed] = ()) -> int:
-        """Keep what the prompt shares with the last sequence, and say how much that is."""
+    @property
+    def length(self) -> int:
+        return len(self._ids)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        held = (value for layer in self._cache.layers for value in vars(layer).values())
+        return sum(value.nbytes for value in held if isinstance(value, torch.Tensor))
+
+    @property
+    def can_branch(self) -> bool:
+        """Sliding windows and recurrent layers have forgotten their earlier states."""
+        return all(type(layer) is DynamicLayer for layer in self._cache.layers)
+
+    def branch(self) -> "CachedModel":
+        """The two share their tensors, which such layers replace and never change."""
+        other = copy.copy(self)
+        other._ids, other._images = self._ids.copy(), self._images.copy()
+        other._cache = copy.copy(self._cache)
+        other._cache.layers = [copy.copy(layer) for layer in self._cache.layers]
+        return other
+
+    def usable(self, prompt: Sequence[int], salt: str | None, images: Sequence[Placed]) -> int:
+        """How many of the prompt's tokens need not be computed again."""
         limit = min(len(self._ids), len(prompt) - 1) if salt == self._salt else 0
         spans = [Span(placed.picture.id, placed.offset, placed.end) for placed in images]
         limit = min(limit, first_difference(spans, list(self._images)))
         shared = next((at for at in range(limit) if self._ids[at] != prompt[at]), limit)
         shared = next((span.start for span in spans if span.start < shared < span.end), shared)
-        surplus, self._salt = len(self._ids) - shared, salt
-        # Sliding windows and recurrent layers have forgotten their earlier states.
-        can_crop = all(type(layer) is DynamicLayer for layer in self._cache.layers)
-        if surplus and shared and can_crop:
+        return shared if shared == len(self._ids) or self.can_branch else 0
+
+    def rewind(self, prompt: Sequence[int], salt: str | None, images: Sequence[Placed] = ()) -> int:
+        """Keep what is usable, and say how much that is."""
+        shared, self._salt = self.usable(prompt, salt, images), salt
+        if not shared:
+            self.clear()
+        elif surplus := len(self._ids) - shared:
             self._cache.crop(-surplus)
             del self._ids[shared:]
             self._images = {span: n for span, n in self._images.items() if span.end <= shared}
-        elif surplus:
-            self.clear()
-        return len(self._ids)
+        return shared
 
     def extend(self, ids: Sequence[int]) -> torch.Tensor:
         """The logits that follow these further tokens."""

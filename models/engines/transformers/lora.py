@@ -11,6 +11,7 @@ class PeftAdapters:
     def __init__(self, model: Any, max_rank: int) -> None:
         self._model, self._max_rank = model, max_rank
         self._loaded: set[Adapter] = set()
+        self._in_use: list[Adapter | None] = []
 
     def add(self, adapter: Adapter) -> None:
         from peft import LoraConfig, PeftConfig
@@ -20,6 +21,7 @@ class PeftAdapters:
             raise ValueError("only LoRA that leaves the model's own biases alone is served")
         if config.r > self._max_rank:
             raise ValueError(f"its rank of {config.r} is above --max-lora-rank {self._max_rank}")
+        self._in_use = []  # Loading and deleting one change which is active.
         found = self._model.load_adapter(adapter.path, _name(adapter))
         if odd := [*found.missing_keys, *found.unexpected_keys]:  # transformers would only warn.
             raise ValueError(f"its weights do not fit this model, at {min(odd)}")
@@ -27,10 +29,13 @@ class PeftAdapters:
 
     def remove(self, adapter: Adapter) -> None:
         self._loaded.discard(adapter)
+        self._in_use = []
         with suppress(ValueError):  # Its load failed before it changed the model.
             self._model.delete_adapter(_name(adapter))
 
     def use(self, adapter: Adapter | None) -> None:
+        if self._in_use == [adapter]:
+            return
         if adapter and adapter not in self._loaded:
             raise RequestError(f"the adapter {adapter.name!r:.200} has been unloaded", "model")
         if adapter:
@@ -38,6 +43,7 @@ class PeftAdapters:
             self._model.set_adapter(_name(adapter))
         elif self._loaded:
             self._model.disable_adapters()
+        self._in_use = [adapter]
 
 
 def _name(adapter: Adapter) -> str:

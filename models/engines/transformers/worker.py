@@ -1,13 +1,13 @@
-"""Run transformers in the launcher, one request at a time."""
+"""Run transformers in the launcher. Its tasks take turns, and are not batched."""
 
 import argparse
 import logging
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from multiprocessing.connection import Connection
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import xgrammar
@@ -21,7 +21,8 @@ from transformers import (
 
 from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
 from toolwire.models.engines.masks.matchers import Matcher, Matchers
-from toolwire.models.engines.transformers.kv_cache import CachedModel
+from toolwire.models.engines.transformers.cache_pool import CachePool
+from toolwire.models.engines.transformers.decoding import decode
 from toolwire.models.engines.transformers.lora import PeftAdapters
 from toolwire.models.engines.transformers.processor import (
     HfProcessor,
@@ -29,8 +30,9 @@ from toolwire.models.engines.transformers.processor import (
     max_images,
     without_dots,
 )
-from toolwire.models.engines.transformers.sampler import Sampler, top_logprobs
-from toolwire.models.images.expansion import TEXT_ONLY, Expansion, Picture, Placed
+from toolwire.models.engines.transformers.rota import Rota
+from toolwire.models.engines.transformers.sampler import Sampler
+from toolwire.models.images.expansion import TEXT_ONLY, Expansion, Picture
 from toolwire.models.loading.checkpoint import hub_options, load_checkpoint, source_flags
 from toolwire.models.request.errors import EngineError, LoadError, first_line
 from toolwire.models.request.request import Adapter
@@ -39,8 +41,6 @@ from toolwire.parsers.grammar import OwnTag
 
 logger = logging.getLogger(__name__)
 
-PREFILL_CHUNK = 256
-"""A prompt is computed in pieces, so that an abort need not wait for all of it."""
 _COMPILED_GRAMMAR_BYTES = 256 << 20
 _UNSTATED_LENGTH = 8192
 _DTYPES = {"half": "float16", "float": "float32"} | {
@@ -54,7 +54,7 @@ class Worker:
 
     def __init__(self, model: str, flags: Sequence[str], reason: str) -> None:
         self._name, self._words, self._flags = model, flags, _read_flags(flags, reason)
-        self._thread = ThreadPoolExecutor(1, "engine")
+        self._rota, self._places = Rota(), threading.Semaphore(self._flags.max_num_seqs)
         self._processor: HfProcessor | None = None
         self.takes_adapters: bool = self._flags.enable_lora
 
@@ -83,7 +83,8 @@ class Worker:
             tokenizer, vocab_size=config.vocab_size, stop_token_ids=sorted(stop_ids)
         )
         self._compiler = xgrammar.GrammarCompiler(tokens, cache_limit_bytes=_COMPILED_GRAMMAR_BYTES)
-        self._matchers, self._model = Matchers(tokens), CachedModel(model)
+        self._matchers = Matchers(tokens)
+        self._caches = CachePool(model, flags.enable_prefix_caching)
         self._adapters = PeftAdapters(model, flags.max_lora_rank)
         length = flags.max_model_len or longest or _UNSTATED_LENGTH
         facts = EngineFacts(
@@ -103,15 +104,19 @@ class Worker:
         assert self._processor
         return self._processor.images.get(picture).expansion
 
-    def generate(self, task: Task, connection: Connection) -> None:
+    def generate(self, task: Task, connection: Connection) -> Iterator[Step]:
         """The front end aborts by closing the connection, which makes that readable."""
-        self._thread.submit(self._run, task, connection).result()
+        sampler = Sampler(task, self._matcher(task))
+        with self._places:
+            yield from self._rota.run(
+                self._run(task, sampler, lambda: connection.closed or connection.poll())
+            )
 
     def add_adapter(self, adapter: Adapter) -> None:
-        self._thread.submit(self._adapters.add, adapter).result()
+        self._rota.call(lambda: self._adapters.add(adapter))
 
     def remove_adapter(self, adapter: Adapter) -> None:
-        self._thread.submit(self._adapters.remove, adapter).result()
+        self._rota.call(lambda: self._adapters.remove(adapter))
 
     def await_answer(self) -> None:
         """A step on a CPU may take minutes, so only this process as a whole can freeze."""
@@ -141,48 +146,22 @@ class Worker:
         return AutoModelForImageTextToText if needs_all else AutoModelForCausalLM, blindness
 
     @torch.inference_mode()
-    def _run(self, task: Task, connection: Connection) -> None:
-        try:
-            if not connection.poll():
-                self._decode(task, connection.send, connection.poll)
-        except ConnectionError:
-            pass
-        except Exception as error:
-            logger.exception("The model failed")
-            self._model.clear()
-            raise EngineError(first_line(error)) from None
-
-    def _decode(
-        self, task: Task, emit: Callable[[Step], object], is_aborted: Callable[[], bool]
-    ) -> None:
-        options, model = task.sampling, self._model
-        sampler = Sampler(task, self._matcher(task))
-        self._adapters.use(task.adapter)
-        if not self._flags.enable_prefix_caching:
-            model.clear()
-        cached = model.rewind(task.prompt, task.cache_salt, task.images)
-        for start, end, placed in chunks(task, cached):
-            if is_aborted():
-                return
-            ids = task.prompt[start:end].tolist()
-            if placed and self._processor:
-                inputs = self._processor.images.get(placed.picture).tensors
-                logits = model.extend_with_image(ids, placed.picture.id, inputs)
-            else:
-                logits = model.extend(ids)
-        for count in range(1, (options.max_tokens or 1) + 1):
-            token = sampler.choose(logits)
-            finish: Literal["stop", "length"] | None = None
-            if token in options.stop_token_ids or count == options.max_tokens:
-                finish = "stop" if token in options.stop_token_ids else "length"
-            wanted = options.logprobs
-            logprobs = None if wanted is None else [top_logprobs(logits, token, wanted)]
-            if is_aborted():
-                return
-            emit(Step([token], finish, cached, logprobs))
-            if finish:
-                return
-            logits = model.extend([token])
+    def _run(
+        self, task: Task, sampler: Sampler, is_aborted: Callable[[], bool]
+    ) -> Iterator[Step | None]:
+        with closing(decode(task, sampler, self._caches, self._processor)) as steps:
+            while not is_aborted():
+                self._adapters.use(task.adapter)
+                try:
+                    step = next(steps)
+                except Exception as error:
+                    logger.exception("The model failed")
+                    raise EngineError(first_line(error)) from None
+                if step and step.finish:
+                    steps.close()  # Its next turn may come at once, and is to find the cache.
+                    yield step
+                    return
+                yield step
 
     def _matcher(self, task: Task) -> Matcher | xgrammar.GrammarMatcher | None:
         if not task.grammar:
@@ -192,16 +171,6 @@ class Worker:
             return self._matchers.matcher(task.grammar, stops)
         compiled = self._compiler.compile_structural_tag(task.grammar)
         return xgrammar.GrammarMatcher(compiled, override_stop_tokens=stops or None)
-
-
-def chunks(task: Task, start: int) -> Iterator[tuple[int, int, Placed | None]]:
-    """The stretches of a prompt from `start` on. An image is one of its own."""
-    for placed in [*(one for one in task.images if one.offset >= start), None]:
-        end = placed.offset if placed else len(task.prompt)
-        for first in range(start, end, PREFILL_CHUNK):
-            yield first, min(first + PREFILL_CHUNK, end), None
-        if placed:
-            yield end, (start := placed.end), placed
 
 
 def _best_dtype(device: torch.device) -> str:
@@ -218,6 +187,7 @@ def _read_flags(flags: Sequence[str], reason: str) -> argparse.Namespace:
     parser.add_argument("--max-model-len", type=_token_count)
     switch = argparse.BooleanOptionalAction
     parser.add_argument("--enable-prefix-caching", action=switch, default=True)
+    parser.add_argument("--max-num-seqs", type=_task_count, default=8)
     parser.add_argument("--enable-lora", action=switch, default=False)
     parser.add_argument("--max-lora-rank", type=int, default=16)
     add_image_flags(parser)
@@ -230,6 +200,12 @@ def _read_flags(flags: Sequence[str], reason: str) -> argparse.Namespace:
         named = " ".join(word.split("=")[0] for word in others if word.startswith("-")) or others[0]
         raise LoadError(f"the transformers engine cannot honour {named}; it runs because {reason}")
     return known
+
+
+def _task_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return int(text)
 
 
 def _token_count(text: str) -> int | None:

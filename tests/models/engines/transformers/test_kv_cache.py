@@ -12,9 +12,9 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from tests.kit.pictures import plain
 from tests.kit.seeing_standins import SEEING, add_weights
 from toolwire.models.engines.base import Task
+from toolwire.models.engines.transformers.decoding import chunks
 from toolwire.models.engines.transformers.kv_cache import CachedModel
 from toolwire.models.engines.transformers.processor import HfProcessor
-from toolwire.models.engines.transformers.worker import chunks
 from toolwire.models.ids import packed
 from toolwire.models.images.expansion import Picture, Placed
 from toolwire.models.vocabulary import Vocabulary
