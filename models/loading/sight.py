@@ -48,8 +48,9 @@ class SightProbe:
 
     def placeholder(self, can: Abilities, split: Callable[[str], list[str]]) -> Placeholder | None:
         """The control tokens that a second image adds. Plain text would be a client's to write."""
-        texts = [self._render(can, [Message("user", _IMAGE * n + _QUESTION)]) for n in range(3)]
-        one, two = (list(filter(None, split(text))) for text in texts[1:])
+        asked = [_QUESTION, _IMAGE + _QUESTION, 2 * _IMAGE + _QUESTION, _QUESTION + _IMAGE]
+        texts = [self._render(can, [Message("user", question)]) for question in asked]
+        one, two = (list(filter(None, split(text))) for text in texts[1:3])
         control, added = set(split(texts[2])[1::2]), len(two) - len(one)
         shared = next((at for at, part in enumerate(one) if two[at : at + 1] != [part]), len(one))
         for start in range(shared, max(shared - 2 * added, 0) - 1, -1):
@@ -57,7 +58,7 @@ class SightProbe:
             while run and run[-1] not in control:
                 run.pop()
             text = "".join(run)
-            if run and run[0] in control and [each.count(text) for each in texts] == [0, 1, 2]:
+            if run and run[0] in control and [each.count(text) for each in texts] == [0, 1, 2, 1]:
                 return Placeholder(tuple(split(text)[1:-1]))
         return None
 

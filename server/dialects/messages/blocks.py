@@ -11,7 +11,7 @@ from toolwire.models.request.conversation import Effort, Image, Json, Message, P
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import Part, parts_of, unsupported
+from toolwire.server.dialects.content import Part, parts_of, text_of, unsupported
 from toolwire.server.dialects.history import Piece, unpack
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.messages.tools import ToolChange
@@ -156,8 +156,9 @@ class InputMessage(Body):
 
     def _readable(self, block: ContentBlock) -> list[str | Image] | None:
         parts = block.parts()
-        has_image = any(isinstance(part, Image) for part in parts or ())
-        return None if has_image and self.role != "user" else parts
+        if self.role == "user" or parts is None:
+            return parts
+        return None if block.is_image else [text_of(parts, "content", is_result=True)]
 
     def _text(self, text: str) -> Piece:
         return Text(text) if self.role == "assistant" else Message(self.role, text)
