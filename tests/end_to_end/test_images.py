@@ -16,7 +16,7 @@ from tests.kit.pictures import (
     text_part,
 )
 from tests.kit.server import running
-from tests.models.engines.remote.kit import in_front_of
+from tests.models.engines.remote.kit import Relay, in_front_of, without_scale_out
 from tests.server.dialects.kit import anthropic_client, openai_client, post
 
 QUESTION = "What colour is the background of this page? Answer with one word."
@@ -75,7 +75,14 @@ def test_a_remote_vllm_is_sent_again_what_it_has_dropped():
         running(SMOLVLM, *UNSPLIT, *flags, program="vllm") as vllm,
         in_front_of(vllm, vllm.url) as server,
     ):
-        check_turns(server, ["red", "green", "blue", "white"])
+        check_turns(server, ["red", "green"])  # Its cache has room for just these.
+        for colour in "blue", "white":
+            assert server.chat(messages=[asking(plain(colour))]).status == 200
+        assert server.chat(messages=[asking(plain("red"))]).status == 200
+        assert 'generate HTTP/1.1" 400' in vllm.log()
+        with Relay(vllm, without_scale_out) as relay, in_front_of(vllm, relay.url) as other:
+            refused = other.chat(messages=[asking(plain())])
+            assert (refused.status, "--enable-scale-out" in refused.error["message"]) == (400, True)
         body = {"messages": [asking(screenshot())]}
         assert post(server, "/tokenize", body)["tokens"] == post(vllm, "/tokenize", body)["tokens"]
         cut = server.chat(messages=[asking(screenshot()[:900])])

@@ -42,7 +42,7 @@ class InProcess(Client):
 
 
 @contextmanager
-def serving(model, *words, max_length=None, **options):
+def serving(model, *words, max_length=None, wait=True, **options):
     """Takes the flags of `toolwire serve`, and fields of `ModelOptions` that have none."""
     flags, engine_flags = read_flags([str(model), *map(str, words)])
     config = json.loads(Path(model, "config.json").read_text())
@@ -63,7 +63,7 @@ def serving(model, *words, max_length=None, **options):
         client = InProcess(listener.getsockname()[1], Path(folder), model, engine, written)
         thread.start()
         try:
-            while not app.state.service.loaded:
+            while wait and not app.state.service.loaded:
                 assert thread.is_alive(), server.failure
                 time.sleep(0.01)
             yield client
