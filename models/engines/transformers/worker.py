@@ -20,6 +20,7 @@ from transformers import (
 )
 
 from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
+from toolwire.models.engines.client_grammars import ClientGrammars
 from toolwire.models.engines.masks.matchers import Matcher, Matchers
 from toolwire.models.engines.transformers.cache_pool import CachePool
 from toolwire.models.engines.transformers.decoding import decode
@@ -41,7 +42,6 @@ from toolwire.parsers.grammar import OwnTag
 
 logger = logging.getLogger(__name__)
 
-_COMPILED_GRAMMAR_BYTES = 256 << 20
 _UNSTATED_LENGTH = 8192
 _DTYPES = {"half": "float16", "float": "float32"} | {
     name: name for name in ("auto", "bfloat16", "float16", "float32")
@@ -82,8 +82,7 @@ class Worker:
         tokens = xgrammar.TokenizerInfo.from_huggingface(
             tokenizer, vocab_size=config.vocab_size, stop_token_ids=sorted(stop_ids)
         )
-        self._compiler = xgrammar.GrammarCompiler(tokens, cache_limit_bytes=_COMPILED_GRAMMAR_BYTES)
-        self._matchers = Matchers(tokens)
+        self._own, self._clients = Matchers(tokens), ClientGrammars(tokens)
         self._caches = CachePool(model, flags.enable_prefix_caching)
         self._adapters = PeftAdapters(model, flags.max_lora_rank)
         length = flags.max_model_len or longest or _UNSTATED_LENGTH
@@ -98,7 +97,7 @@ class Worker:
         return facts, f"Loaded the weights on {device} as {model.dtype}"
 
     def check_grammar(self, grammar: str) -> None:
-        self._compiler.compile_structural_tag(grammar)
+        self._clients.matcher(grammar, ())
 
     def expand(self, picture: Picture) -> Expansion:
         assert self._processor
@@ -166,11 +165,8 @@ class Worker:
     def _matcher(self, task: Task) -> Matcher | xgrammar.GrammarMatcher | None:
         if not task.grammar:
             return None
-        stops = list(task.sampling.stop_token_ids)
-        if isinstance(task.grammar, OwnTag):
-            return self._matchers.matcher(task.grammar, stops)
-        compiled = self._compiler.compile_structural_tag(task.grammar)
-        return xgrammar.GrammarMatcher(compiled, override_stop_tokens=stops or None)
+        source = self._own if isinstance(task.grammar, OwnTag) else self._clients
+        return source.matcher(task.grammar, task.sampling.stop_token_ids)
 
 
 def _best_dtype(device: torch.device) -> str:

@@ -8,6 +8,7 @@ from vllm.v1.engine import core
 from vllm.v1.structured_output import StructuredOutputManager
 from vllm.v1.structured_output.backend_xgrammar import XgrammarGrammar
 
+from toolwire.models.engines.client_grammars import ClientGrammars
 from toolwire.models.engines.masks.matchers import Matchers
 from toolwire.models.engines.vllm.compiles import Compiles
 from toolwire.models.engines.vllm.plugin import OWN_TAG
@@ -22,31 +23,29 @@ class GrammarManager(StructuredOutputManager):  # type: ignore[misc]
         """The core makes it before it reports ready, so no request waits for these tables."""
         super().__init__(config)
         self.fill_bitmask_parallel_threshold = sys.maxsize  # Threads would queue for the GIL.
-        self._xgrammar, self._compiles = self._get_backend("xgrammar"), Compiles()
-        compiled = self._xgrammar.full_vocab_compiler.compile_grammar('root ::= ""')
-        self._matchers = Matchers(compiled.tokenizer_info)
+        compiler = self._get_backend("xgrammar").full_vocab_compiler
+        vocabulary = compiler.compile_grammar('root ::= ""').tokenizer_info
+        self._size, self._compiles = vocabulary.vocab_size, Compiles()
+        self._own, self._clients = Matchers(vocabulary), ClientGrammars(vocabulary)
 
     def grammar_init(self, request: Any) -> None:
         """Runs on the thread that reads all requests, where nothing may be slow or raise."""
-        params, structured = request.sampling_params, request.structured_output_request
-        tag = params.structured_outputs.structural_tag
-        if (params.extra_args or {}).get(OWN_TAG):
-            structured.grammar = self._own(tag, params.all_stop_token_ids)
-        elif self._use_async_grammar_compilation:
-            structured.grammar = self._compiles.submit(
-                lambda: self._create_grammar(request, self._xgrammar),
-                tag,
-                lane=request.cache_salt,
-                is_dropped=request.is_finished,
-            )
-        else:
-            super().grammar_init(request)
+        params = request.sampling_params
+        tag, is_own = (
+            params.structured_outputs.structural_tag,
+            (params.extra_args or {}).get(OWN_TAG),
+        )
+        source = self._own if is_own else self._clients
 
-    def _own(self, tag: str, stops: set[int]) -> Future[Any]:
-        made: Future[Any] = Future()
-        try:
-            matcher = self._matchers.matcher(tag, stops)
-            made.set_result(XgrammarGrammar(self._xgrammar.vocab_size, matcher, None))
-        except Exception as error:
-            made.set_exception(error)
-        return made
+        def make() -> Any:
+            return XgrammarGrammar(self._size, source.matcher(tag, params.all_stop_token_ids), None)
+
+        if is_own or tag in self._clients or not self._use_async_grammar_compilation:
+            grammar: Future[Any] = Future()
+            try:
+                grammar.set_result(make())
+            except Exception as error:
+                grammar.set_exception(error)
+        else:
+            grammar = self._compiles.submit(make, request.cache_salt, request.is_finished)
+        request.structured_output_request.grammar = grammar

@@ -13,7 +13,6 @@ _SWITCH = "TOOLWIRE_LAUNCHED"
 def enable() -> None:
     """For this process and those that it starts. Call it before vLLM loads its plugins."""
     os.environ[_SWITCH] = "1"
-    os.environ.setdefault("VLLM_XGRAMMAR_CACHE_MB", "256")
     copied = os.environ.get("VLLM_RAY_EXTRA_ENV_VARS_TO_COPY", "")
     os.environ["VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"] = f"{copied},{_SWITCH}"
     if "VLLM_PLUGINS" in os.environ:

@@ -5,7 +5,7 @@ import threading
 from toolwire.models.engines.vllm.compiles import Compiles
 
 
-def test_a_full_lane_delays_only_its_own_new_grammars_and_drops_those_of_clients_that_left():
+def test_a_full_lane_delays_only_its_own_grammars_and_drops_those_of_clients_that_left():
     compiles, go_on, compiled, left = Compiles(), threading.Event(), [], set()
 
     def submit(tag, lane):
@@ -15,12 +15,10 @@ def test_a_full_lane_delays_only_its_own_new_grammars_and_drops_those_of_clients
             compiled.append(tag)
             return tag
 
-        return compiles.submit(compile, tag, lane, lambda: tag in left)
+        return compiles.submit(compile, lane, lambda: tag in left)
 
-    assert submit("known", "busy").result(10) == "known"
     slow = [submit(f"slow {n}", "busy") for n in range(10)]
     try:
-        assert submit("known", "busy").result(10) == "known"
         assert submit("new", "other").result(10) == "new"
         left.add("slow 9")
     finally:
