@@ -9,7 +9,7 @@ from typing import Any
 from toolwire.models.loading import names
 from toolwire.models.request.errors import LoadError
 
-_CHECK_SECONDS, _LISTING_SECONDS = 2, 20
+_CHECK_SECONDS = 2
 
 
 def source_flags() -> argparse.ArgumentParser:
@@ -38,10 +38,11 @@ def check_exists(model: str, flags: argparse.Namespace) -> None:
     """Only a clear no counts. Any other trouble is left to the download, which has patience."""
     if not _is_on_hugging_face(model) or _cache_of(model, flags).exists():
         return
+    from huggingface_hub import model_info
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
     try:
-        _listing(model, flags, _CHECK_SECONDS)
+        model_info(model, timeout=_CHECK_SECONDS, token=flags.hf_token)
     except Exception as error:
         if isinstance(error, RepositoryNotFoundError) and not isinstance(error, GatedRepoError):
             raise LoadError(names.not_found(model)) from None
@@ -55,7 +56,7 @@ class Weights:
         if _is_on_hugging_face(model):
             self._blobs = _cache_of(model, flags) / "blobs"
             with suppress(Exception):  # Nothing but a display depends on it.
-                self._sizes = _sizes_by_blob(_listing(model, flags, _LISTING_SECONDS))
+                self._sizes = _sizes_by_blob(model, flags)
         self.total = sum(self._sizes.values())
         """0 if that is not known."""
 
@@ -83,20 +84,16 @@ def _cache_of(model: str, flags: argparse.Namespace) -> Path:
     return Path(flags.download_dir or HF_HUB_CACHE, "--".join(["models", *model.split("/")]))
 
 
-def _listing(model: str, flags: argparse.Namespace, timeout: float) -> list[Any]:
-    from huggingface_hub import model_info
-
-    given = {"revision": flags.revision, "token": flags.hf_token}
-    return model_info(model, timeout=timeout, files_metadata=True, **given).siblings or []
-
-
-def _sizes_by_blob(files: list[Any]) -> dict[str, int]:
+def _sizes_by_blob(model: str, flags: argparse.Namespace) -> dict[str, int]:
     """A repository may hold the weights in several forms, of which an engine takes one."""
-    own = [file for file in files if "/" not in file.rfilename and file.size]
-    safe = [file for file in own if file.rfilename.endswith(".safetensors")]
+    from huggingface_hub import RepoFile, list_repo_tree
+
+    listed = list_repo_tree(model, revision=flags.revision, token=flags.hf_token)
+    files = [entry for entry in listed if isinstance(entry, RepoFile)]
+    safe = [file for file in files if file.path.endswith(".safetensors")]
     chosen = (
-        [file for file in safe if not file.rfilename.startswith("consolidated")]
+        [file for file in safe if not file.path.startswith("consolidated")]
         or safe
-        or [file for file in own if file.rfilename.startswith("pytorch_model")]
+        or [file for file in files if file.path.startswith("pytorch_model")]
     )
     return {file.lfs.sha256 if file.lfs else file.blob_id: file.size for file in chosen}

@@ -46,8 +46,7 @@ def _hugging_face(path, query, files):
         listed = [{"type": "file", "path": n, "size": size, "oid": oid} for n, size, oid in facts]
         return listed if path.count("/") == 6 else None
     if path.startswith(f"/api/models/{NAME}"):
-        listed = [{"rfilename": name, "size": size, "blobId": oid} for name, size, oid in facts]
-        return {"id": NAME, "sha": _COMMIT, "siblings": listed}
+        return {"id": NAME, "sha": _COMMIT, "siblings": [{"rfilename": name} for name in files]}
     return None
 
 
