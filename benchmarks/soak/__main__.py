@@ -19,12 +19,14 @@ from benchmarks.soak.grammars import LEAVERS, GrammarClients
 from tests.kit import standins
 from tests.kit.server import Server, running
 from toolwire.models.constraints import cache
+from toolwire.models.engines import client_grammars
 from toolwire.models.engines.masks import matchers
 
 KEY = "dummy-soak-key"
 MAX_GROWTH_MB = 25
 """From the second quarter of the run to the last. In the first, the caches fill."""
-XGRAMMAR_CACHE_MB = 16
+COMPILER_MB = 100
+"""What an xgrammar compiler gathers before the engine renews it."""
 WORKING_MB = 100
 """What a process may hold beside its caches of grammars, for the requests that are open."""
 SMALL_CACHES = "--encoding-cache-mb 1 --turn-cache-mb 1 --num-gpu-blocks-override 40000"
@@ -55,7 +57,6 @@ def main() -> int:
     flags += f" --api-server-count {options.front_ends} --data-parallel-size {options.replicas}"
     flags += " --distributed-executor-backend uni"
     env = {"REPLAY_STEP_MS": str(options.step_ms), "VLLM_HOST_IP": "127.0.0.1"}
-    env["VLLM_XGRAMMAR_CACHE_MB"] = str(XGRAMMAR_CACHE_MB)
     with tempfile.TemporaryDirectory() as model:
         standins.write(standins.STAND_INS["hermes"], Path(model))
         with running(model, *flags.split(), env=env) as server:
@@ -133,9 +134,9 @@ def _judge_memory(
     idle: Sample, samples: list[Sample], options: argparse.Namespace
 ) -> list[tuple[bool, str]]:
     """The caches of grammars may fill at any time in the run, so only their bounds can be held."""
-    # A front end has one cache of schemas and one of grammars. vLLM has two xgrammar compilers.
+    # A front end has one cache of schemas and one of grammars.
     front_end = 2 * (cache.CACHE_BYTES >> 20) + WORKING_MB
-    core = (matchers.CACHE_BYTES >> 20) + 2 * XGRAMMAR_CACHE_MB + WORKING_MB
+    core = ((matchers.CACHE_BYTES + client_grammars.CACHE_BYTES) >> 20) + COMPILER_MB + WORKING_MB
     bounds = {"server": options.front_ends * front_end, "engine": options.replicas * core}
     checks, quarter = [], max(len(samples) // 4, 1)
     for part, bound in bounds.items():
