@@ -19,8 +19,8 @@ from toolwire.cli.model_flags import (
 from toolwire.cli.printing import harmless, print_exactly, remark
 from toolwire.models.loading.detection import prompt_builder
 from toolwire.models.options import ModelOptions
-from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.builder import PromptBuilder
+from toolwire.models.prompt.findings import findings
 from toolwire.models.request.conversation import Conversation, Message, OfferedTool, PastCall
 from toolwire.models.request.trace import Trace
 from toolwire.parsers import dump_format, write_calls
@@ -125,7 +125,7 @@ def _report(flags: argparse.Namespace, others: list[str]) -> Iterator[str]:
     yield textwrap.indent(write_calls(detection.format, [SAMPLE]), "    ")
     yield "\n--print-format prints this format as a file to edit."
     yield "\nWhat the template can render, and what toolwire does where it cannot:\n"
-    for feature, works, remedy in _findings(builder.abilities[True]):
+    for feature, works, remedy, _ in findings(builder.abilities[True]):
         yield f"    {feature:34}{'yes' if works else f'no: {remedy}'}"
     yield "\nA sample prompt, from the next line to the end:"
     yield builder.text(_CONVERSATION)
@@ -141,28 +141,3 @@ def _reasoning(builder: PromptBuilder) -> str:
     start = starts.get(rendered.reasoning, off)
     opener, closer = builder.reasoning_markers[0]
     return f"between {opener.strip()} and {closer.strip()}; {start}"
-
-
-def _findings(can: Abilities) -> Iterator[tuple[str, object, str]]:
-    """Each feature of a conversation, whether the template has it, and what is done otherwise."""
-    yield "tool definitions", can.tools, "they are described in the system prompt"
-    if can.tools:
-        yield "tools with only a name", can.bare_tools, "an empty description and schema are added"
-        yield "any schema", can.schemas == "whole", "references and unions are spelled out"
-    yield "past calls", can.calls, "they are written into the assistant's text"
-    if can.calls:
-        yield "several calls in a turn", can.several_calls, "each call gets a turn and its result"
-        yield "text beside a call", can.text_with_calls, "the text gets a turn of its own"
-    yield "tool results", can.results, "they become marked user text"
-    if can.results:
-        yield "a result without its call", can.stray_results, "it becomes marked user text"
-        yield "a user turn after a result", can.user_after_result, "a short reply goes between"
-    yield "past reasoning", can.reasoning_key, "it is left out"
-    yield "a system message", can.system, "it begins the first user message"
-    yield "the developer role", can.developer, "it counts as system"
-    yield "a later system message", can.late_system, "it becomes user text in its place"
-    yield "one role twice in a row", can.repeated_roles, "the messages are merged"
-    yield "an empty assistant turn", can.empty_assistant, "it is left out"
-    yield "the assistant first", can.assistant_first, "a short user turn goes before"
-    yield "the assistant last", can.assistant_last, "a short user turn follows"
-    yield "no user message", can.without_user, "a short one is added"

@@ -1,5 +1,6 @@
 """Put the routes together."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import fields
@@ -15,7 +16,10 @@ from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import RequestError
 from toolwire.server import adapter_routes, routes
+from toolwire.server.console.figures import Figures
+from toolwire.server.console.layer import ConsoleLayer
 from toolwire.server.errors import error_response
+from toolwire.server.exchange import Exchange
 from toolwire.server.guards.gate import Gate
 from toolwire.server.runtime import listing, status, vllm_routes
 from toolwire.server.runtime.reports import report
@@ -44,13 +48,20 @@ def app_for(
 ) -> FastAPI:
     """`opening` runs in the background when the app starts."""
     service = Service(opening, options, settings, peers)
+    figures = Figures(service)
+
+    def ended(exchange: Exchange) -> None:
+        report(exchange)
+        figures.count(exchange)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         service.start()
+        sharing = asyncio.create_task(figures.share())
         try:
             yield
         finally:
+            sharing.cancel()
             service.stop()
 
     app = _App(
@@ -71,7 +82,7 @@ def app_for(
     app.router.default = refuse_wrong_path
     for kind in RequestError, HTTPException:
         app.add_exception_handler(kind, error_response)
-    app.add_middleware(Gate, settings, service.requests, report)
+    app.add_middleware(Gate, settings, service.requests, ended)
     if settings.allowed_origins:
         # Outside the gate: a preflight carries no key, and a page has to read refusals too.
         app.add_middleware(
@@ -82,6 +93,8 @@ def app_for(
             allow_credentials=settings.allow_credentials,
             expose_headers=["X-Request-Id", "Request-Id", "Retry-After"],
         )
+    if not settings.disable_console:
+        app.add_middleware(ConsoleLayer, service, figures)
     return app
 
 

@@ -11,6 +11,7 @@ from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.adapt import adapt, before_new_turn
 from toolwire.models.prompt.escaping import GUARD, Escaper, reveal
+from toolwire.models.prompt.findings import changes
 from toolwire.models.prompt.images import Placeholder
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.models.prompt.thinking import ThinkingSwitch
@@ -140,6 +141,8 @@ class PromptBuilder:
             else:
                 if reasons:
                     logger.warning("The template refused a conversation; rendered it more plainly")
+                if trace.details:
+                    trace.details.changes += changes(safe, can, text)
                 return text.partition(_END_OF_PREFILL)[0] if safe.ending == "continue" else text
         raise RequestError(f"the model's chat template refuses this: {reasons[0]}", "messages")
 

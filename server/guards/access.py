@@ -44,11 +44,14 @@ def _digest(key: bytes) -> str:
 
 
 def _is_own(origin: str, headers: Headers) -> bool:
+    return is_address(origin) and urlsplit(origin).netloc == headers.get("host")
+
+
+def is_address(url: str) -> bool:
     """A domain name does not count, since its owner can point it at this machine."""
     try:
-        page = urlsplit(origin)
-        if page.hostname != "localhost":
-            ipaddress.ip_address(page.hostname or "")
+        if (host := urlsplit(url).hostname) != "localhost":
+            ipaddress.ip_address(host or "")
     except ValueError:
         return False
-    return page.netloc == headers.get("host")
+    return True

@@ -26,6 +26,9 @@ class OpenRequests:
     def __len__(self) -> int:
         return len(self._open)
 
+    def __iter__(self) -> Iterator[Exchange]:
+        return iter(self._open)
+
     @property
     def in_all(self) -> int:
         return self._in_all.totals()[_REQUESTS]

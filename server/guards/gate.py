@@ -34,12 +34,14 @@ class Gate:
         self._requests, self._report = requests, report
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or (route := _route(scope)) in OPEN_ROUTES:
+        if scope["type"] != "http" or (route := route_of(scope)) in OPEN_ROUTES:
             await self._app(scope, receive, send)
             return
         headers = Headers(scope=scope)
         exchange = Exchange(scope, route, headers, send, self._report)
-        scope.setdefault("state", {}).update(exchange=exchange, request_id=exchange.id)
+        state = scope.setdefault("state", {})
+        state.update(exchange=exchange, request_id=exchange.id)
+        exchange.trace.details = state.get("details")  # The console asks for them.
         try:
             exchange.key = self._access.admit(headers)
             if (length := headers.get("content-length", "")).isdecimal():
@@ -71,7 +73,7 @@ async def _end(exchange: Exchange, error: Exception, scope: Scope, receive: Rece
         await exchange.send({"type": "http.response.body", "body": last})
 
 
-def _route(scope: Scope) -> str:
+def route_of(scope: Scope) -> str:
     """The path that the router will match. A proxy may or may not have removed the root."""
     path: str = scope["path"]
     root = scope.get("root_path", "")

@@ -48,11 +48,11 @@ _LOOKUPS = {pair: CACHE_LOOKUPS.labels(*pair) for pair in product(CACHES, ("hit"
 
 def note_first_output(exchange: Exchange) -> None:
     exchange.trace.first_output_seconds = seconds = exchange.trace.seconds
-    FIRST_OUTPUT_SECONDS.labels(_dialect_of(exchange.route)).observe(seconds)
+    FIRST_OUTPUT_SECONDS.labels(dialect_of(exchange.route)).observe(seconds)
 
 
 def report(exchange: Exchange) -> None:
-    trace, dialect, outcome = exchange.trace, _dialect_of(exchange.route), _outcome_of(exchange)
+    trace, dialect, outcome = exchange.trace, dialect_of(exchange.route), _outcome_of(exchange)
     REQUESTS.labels(dialect, outcome).inc()
     REQUEST_SECONDS.labels(dialect, outcome).observe(trace.seconds)
     # Copied, since a thread may still be preparing a request that was interrupted.
@@ -105,7 +105,7 @@ def _fields(exchange: Exchange, outcome: str) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _dialect_of(route: str) -> str:
+def dialect_of(route: str) -> str:
     """Only routes that generate have a dialect, so that token counts do not skew the latency."""
     name = route.removeprefix("/v1").removeprefix("/").replace("chat/completions", "chat")
     return name if name in DIALECTS else "other"

@@ -70,6 +70,11 @@ class Service:
                 "the engine does not answer (--engine-timeout)", code="engine_error"
             )
 
+    def check_ready(self) -> None:
+        self.requests.check_open()
+        if not self.loaded_model().engine.reachable:
+            raise UnavailableError("no engine can be reached", code="engine_error")
+
     def loaded_model(self) -> Model:
         self.check_live()
         if not (self.loaded and self.model):

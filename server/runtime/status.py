@@ -10,7 +10,6 @@ from prometheus_client import (
 )
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from toolwire.models.request.errors import UnavailableError
 from toolwire.server.runtime.service import service_of
 from toolwire.server.wire import json_response
 
@@ -21,9 +20,7 @@ router = APIRouter()
 @router.head("/health", include_in_schema=False)
 async def health(http: Request) -> Response:
     """Readiness: the server can generate, and takes new requests."""
-    service_of(http).requests.check_open()
-    if not service_of(http).loaded_model().engine.reachable:
-        raise UnavailableError("no engine can be reached", code="engine_error")
+    service_of(http).check_ready()
     return json_response({"status": "ready"})
 
 

@@ -1,0 +1,1 @@
+"""The web page at /console, and the records behind it."""

@@ -1,0 +1,103 @@
+"""A request in any dialect as one of Chat Completions, which is what the playground speaks."""
+
+import base64
+import json
+from dataclasses import fields
+
+from toolwire.models.request.conversation import Image, Json, Message
+from toolwire.models.request.request import Request, Sampling
+from toolwire.server.dialects.body import validated
+from toolwire.server.dialects.completions.request import CompletionRequest
+from toolwire.server.dialects.messages.request import CountTokensRequest
+from toolwire.server.dialects.recognition import recognise
+from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.guards.limits import check_counts, read_object
+from toolwire.server.runtime.service import Service
+
+_SAME_OPTIONS = {"max_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "stop"}
+_SAME_OPTIONS |= {"repetition_penalty", "presence_penalty", "frequency_penalty", "min_tokens"}
+
+
+def as_chat(raw: bytes, dialect: str | None, key: str, service: Service) -> Json:
+    """The `request`, the `dialect` that it came in, and the hosted tools that were `left_out`."""
+    given = read_object(raw, service.settings)
+    check_counts(given, service.settings)
+    dialect, left_out = dialect or recognise(given), []
+    if dialect == "responses":
+        request, toolbox, _ = validated(given, ResponsesRequest).read(key, service.responses)
+        given, left_out = _named(given) | _written(request), toolbox.left_out
+    elif dialect == "messages":
+        body, limit = validated(given, CountTokensRequest), given.get("max_tokens")
+        given, left_out = _named(given) | _written(body.request(key, limit)), list(body.left_out())
+    elif dialect == "completions":
+        first = validated(given, CompletionRequest).requests(key)[0]
+        prompt = first.plain.given if first.plain else ""
+        text = prompt if isinstance(prompt, str) else _decoded(prompt, service)
+        given = _named(given) | _written(first) | {"messages": [{"role": "user", "content": text}]}
+    return {"request": given, "dialect": dialect, "left_out": list(dict.fromkeys(left_out))}
+
+
+def _named(given: Json) -> Json:
+    return {name: given[name] for name in ("model", "cache_salt") if given.get(name)}
+
+
+def _decoded(ids: list[int], service: Service) -> str:
+    return service.loaded_model().plain_text.decode(ids, "prompt")
+
+
+def _written(request: Request) -> Json:
+    conversation, choice, answer = request.conversation, request.tool_choice, request.answer
+    body: Json = {"messages": list(map(_message, conversation.messages))}
+    for name in (field.name for field in fields(Sampling) if field.name in _SAME_OPTIONS):
+        if (value := getattr(request.sampling, name)) not in (getattr(Sampling(), name), []):
+            body[name] = value
+    for tool in conversation.tools:
+        body.setdefault("tools", []).append(definition := tool.definition())
+        definition["function"] |= {"strict": True} if tool.strict else {}
+    if choice.names is not None:
+        tools = [{"type": "function", "function": {"name": name}} for name in choice.names]
+        allowed = {"mode": choice.mode, "tools": tools}
+        body["tool_choice"] = {"type": "allowed_tools", "allowed_tools": allowed}
+    if choice.mode == "none" or (choice.mode == "required" and choice.names is None):
+        body["tool_choice"] = choice.mode
+    effort, budget = conversation.effort, request.sampling.thinking_budget
+    optional = {
+        "parallel_tool_calls": None if choice.several else False,
+        "structured_outputs": answer and {answer.kind: answer.value},
+        "chat_template_kwargs": dict(conversation.template_options) or None,
+        "reasoning": {"enabled": True} if effort == "on" else None,
+        "reasoning_effort": None if effort == "on" else effort,
+        "thinking_token_budget": budget,
+        "continue_final_message": conversation.ending == "continue" or None,
+    }
+    return body | {name: value for name, value in optional.items() if value is not None}
+
+
+def _message(message: Message) -> Json:
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {
+                "name": call.name,
+                "arguments": json.dumps(call.arguments, ensure_ascii=False),
+            },
+        }
+        for call in message.calls
+    ]
+    content = [_part(part) for part in message.parts] or message.content
+    optional = {"reasoning": message.reasoning, "tool_calls": calls, "name": message.name}
+    optional["tool_call_id"] = message.call_id
+    return {"role": message.role, "content": content} | {k: v for k, v in optional.items() if v}
+
+
+def _part(part: str | Image) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    url = part.source if isinstance(part.source, str) else _data_url(part.source)
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _data_url(image: bytes) -> str:
+    """Browsers and this server tell an image's type from its bytes."""
+    return f"data:image/png;base64,{base64.b64encode(image).decode()}"

@@ -1,0 +1,116 @@
+"""A record as JSON: the parts that follow from the trace, and its line in the list."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from toolwire.models.request.conversation import Json, Message
+from toolwire.models.request.trace import Details, Trace, Usage, total_usage
+from toolwire.server.errors import status_of
+from toolwire.server.exchange import Exchange
+
+VERSION = 1
+_STAGES = ("receive", "read", "prepare", "wait", "generate")
+_SAMPLING = ("max_tokens", "temperature", "top_p", "top_k", "min_p", "repetition_penalty", "seed")
+_BAD_VERDICTS = ("invalid", "broken", "cut")
+_LINE, _MOST_LISTED = 160, 20
+
+
+def state_of(exchange: Exchange) -> str:
+    """Of a request that has ended."""
+    if not exchange.error:
+        return "ok" if exchange.complete else "aborted"
+    details = exchange.trace.details
+    has_begun = details and details.prompt is not None
+    return "failed" if has_begun or status_of(exchange.error) == 500 else "refused"
+
+
+def error_of(exchange: Exchange) -> Json | None:
+    if not (error := exchange.error):
+        return None
+    fields = {"message": error.message[:2000], "param": error.param, "code": error.code}
+    return {"status": status_of(error), **fields}
+
+
+def usage_of(trace: Trace, details: Details) -> Json | None:
+    """`cached_tokens` is None until the engine has said."""
+    if details.prompt is None or not details.choices:
+        return None
+    if len(trace.finishes) == len(details.choices):
+        return asdict(total_usage(trace.finishes, details.requests[0].sampling.choices))
+    usage = Usage(len(details.prompt), 0, sum(len(each.ids) for each in details.choices))
+    return asdict(usage) | {"cached_tokens": details.choices[0].cached_tokens}
+
+
+def sampling_of(details: Details) -> Json | None:
+    """With the model's defaults filled in."""
+    sampling = details.sampling
+    return {name: getattr(sampling, name) for name in _SAMPLING} if sampling else None
+
+
+def times_of(trace: Trace, details: Details, seconds: float) -> dict[str, float]:
+    """The seconds in each stage. The rest go to the stage in which the request is, or ended."""
+    times: dict[str, float] = {}
+    ends: dict[Any, float] = details.stages.copy()
+    start = 0.0
+    for stage in _STAGES:
+        end = min(ends.get(stage, seconds), seconds)
+        times[stage], start = end - start, end
+        if stage == "prepare" and trace.grammar_seconds:
+            times["grammar"] = min(trace.grammar_seconds, times[stage])
+            times[stage] -= times["grammar"]
+        if stage not in ends:
+            break
+    return {stage: round(spent, 5) for stage, spent in times.items()}
+
+
+def changes_of(trace: Trace, details: Details) -> Iterator[str]:
+    """What was adapted or left out."""
+    for refusal in dict.fromkeys(trace.adaptations):
+        yield f"The template refused the conversation, so it got a plainer one: {refusal:.500}"
+    yield from dict.fromkeys(details.changes)
+    for cause in list(dict.fromkeys(trace.images_left_out))[:_MOST_LISTED]:
+        yield f"An image became a note: {cause:.500}"
+    if details.left_out:
+        yield f"Hosted tools, which this server cannot run, are left out: {_few(details.left_out)}."
+    if details.ignored:
+        yield f"Fields that mean nothing to this server are ignored: {_few(details.ignored)}."
+
+
+def summary_of(document: Json, messages: Sequence[Message], prompt: str) -> Json:
+    same = ["record", "id", "conversation", "started", "seconds", "state", "dialect", "client"]
+    choice: Json = next(iter(document["choices"]), {})
+    calls = [call for each in document["choices"] for call in each["calls"]]
+    question = next((m.content for m in reversed(messages) if m.role == "user"), prompt)
+    return {name: document[name] for name in [*same, "playground", "usage"]} | {
+        "question": _line(question),
+        "last_role": messages[-1].role if messages else None,
+        "last_message": _line(messages[-1].content if messages else prompt),
+        "reply": _line(choice.get("content") or choice.get("reasoning") or ""),
+        "calls": [{"name": c["name"], "verdict": c["verdict"]} for c in calls[:_MOST_LISTED]],
+        "bad_calls": sum(call["verdict"] in _BAD_VERDICTS for call in calls),
+        "cache_miss": bool(document["cache"] and document["cache"]["miss"]),
+        "finish": choice.get("finish"),
+        "error": document["error"] and _line(document["error"]["message"]),
+    }
+
+
+def tags_of(summary: Json) -> list[str]:
+    """What the list can be filtered by."""
+    found = {
+        "error": summary["error"],
+        "bad-call": summary["bad_calls"],
+        "cache-miss": summary["cache_miss"],
+    }
+    return [summary["dialect"], summary["state"], *(tag for tag in found if found[tag])]
+
+
+def _line(text: str) -> str:
+    line = " ".join(text[: 4 * _LINE].split())
+    return line if len(line) <= _LINE else f"{line[:_LINE]}…"
+
+
+def _few(names: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    listed = ", ".join(name[:60] for name in distinct[:_MOST_LISTED])
+    return listed + ", …" * (len(distinct) > _MOST_LISTED)

@@ -1,0 +1,62 @@
+"""What the page says of the server and its model."""
+
+import time
+from importlib.metadata import version
+
+from toolwire.models.loading.progress import LOADING
+from toolwire.models.prompt.findings import findings
+from toolwire.models.request.conversation import Json
+from toolwire.models.request.errors import UnavailableError
+from toolwire.parsers import Call, write_calls
+from toolwire.server.runtime.service import Service
+
+_SAMPLE = Call("get_weather", '{"city": "Oslo"}')
+
+
+def server_state(service: Service) -> Json:
+    state: Json = {
+        "time": time.time(),
+        "started": service.started,
+        "has_keys": bool(service.settings.api_keys),
+        "record_requests": service.settings.record_requests,
+    }
+    if not (service.loaded or service.failure):
+        progress = LOADING.now()
+        sizes = {"done_bytes": progress.done_bytes, "total_bytes": progress.total_bytes}
+        return state | {"state": "loading", "detail": str(progress), **sizes}
+    try:
+        service.check_ready()
+    except UnavailableError as error:
+        return state | {"state": "unavailable", "detail": error.message}
+    return state | {"state": "ready", "detail": None}
+
+
+def model_facts(service: Service) -> Json:
+    """This may ask the launcher, and so runs off the event loop."""
+    model = service.loaded_model()
+    detection, builder, template = model.detection, model.builder, model.template
+    abilities = findings(builder.abilities[True], model.sees_images) if template else ()
+    return {
+        "version": version("toolwire"),
+        "names": service.names,
+        "adapters": list(model.adapters() or ()),
+        "engine": model.engine.name,
+        "max_model_len": model.facts.max_length,
+        "front_ends": service.peers.count,
+        "tool_strict_level": model.options.tool_strict_level,
+        "reasons": bool(detection.reasons or builder.reasoning_markers),
+        "sees_images": model.sees_images,
+        "blindness": model.blindness,
+        "format": {
+            "name": detection.format.name,
+            "method": detection.method,
+            "evidence": detection.evidence,
+            "notes": detection.notes,
+            "sample": write_calls(detection.format, [_SAMPLE]),
+        },
+        "template": template and template.origin,
+        "abilities": [
+            {"feature": each.feature, "works": each.works, "remedy": each.remedy}
+            for each in abilities
+        ],
+    }

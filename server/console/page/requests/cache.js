@@ -1,0 +1,41 @@
+// How much of the prompt was cached and, if it parts from the one before, where and why.
+
+import { h } from "../lib/dom.js";
+import { counted, number, percent } from "../lib/format.js";
+import { badge, card } from "../lib/widgets.js";
+import { column } from "./output.js";
+import { shares } from "./times.js";
+import { tokensView } from "./tokens.js";
+
+export function cacheCard({ usage, cache }) {
+  const { prompt_tokens: total, cached_tokens: cached } = usage;
+  if (cached === null) return card("Cache", null, h("p", { class: "muted" }, "The engine has not said how much was cached."));
+  const lost = cache?.lost_tokens ?? 0;
+  const parts = [
+    ["cached", "Cached", cached],
+    ["lost", "Computed again", lost],
+    ["new", "New", total - cached - lost],
+  ];
+  const bar = shares(parts.filter(([kind, , amount]) => amount || kind === "cached"), number);
+  const verdict = cache?.miss ? badge("warn", "Cache miss") : badge(cached ? "good" : "plain", `${percent(cached, total)} cached`);
+  const first = h("p", { class: "muted" }, "No earlier request on record begins like this one.");
+  return card("Cache", verdict, bar, cache ? comparison(cache) : first);
+}
+
+function comparison({ compared_with: earlier, shared_tokens: shared, causes, difference }) {
+  const name = earlier.is_turn_before ? "the turn before" : "the most similar earlier request";
+  const link = h("a", { href: `#/requests/${earlier.record}` }, name);
+  const place = difference
+    ? ["The prompt parts from ", link, ` after ${counted(shared, "token")}.`]
+    : ["The prompt agrees with ", link, ` for ${counted(shared, "token")}.`];
+  return [
+    h("p", null, causes.length && h("strong", null, `${causes.join(" ")} `), place),
+    difference &&
+      h(
+        "div",
+        { class: "columns" },
+        column("Before", tokensView(difference.before, "removed")),
+        column("Now", tokensView(difference.now, "added")),
+      ),
+  ];
+}

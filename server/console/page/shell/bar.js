@@ -1,0 +1,50 @@
+// The bar at the top: the screens, the server's state, the theme and the key.
+
+import { h, setText } from "../lib/dom.js";
+import { server } from "../lib/server.js";
+import { button, iconButton } from "../lib/widgets.js";
+import { forgetKey } from "./key.js";
+
+const THEME = "toolwire.theme";
+const STATES = { ready: ["good", "Ready"], loading: ["warn", "Loading"], unavailable: ["bad", "Unavailable"] };
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+
+export function topBar(screens) {
+  const links = Object.entries(screens).map(([name, { title }]) => h("a", { href: `#/${name}` }, title));
+  const logo = h("img", { src: "console/page/icon.svg", alt: "", width: 22, height: 22 });
+  const model = h("span", { class: "bar-model" });
+  const state = h("span", { role: "status" });
+  const leaving = button("Forget key", forgetKey, { look: "quiet", hidden: true });
+
+  server.addEventListener("change", () => {
+    const { refusal, status } = server;
+    const refused = refusal?.status ? ["plain", "Locked"] : ["bad", "Offline"];
+    const [tone, text] = refusal ? refused : STATES[status.state];
+    state.className = `state ${tone}`;
+    setText(state, text);
+    setText(model, server.model?.names[0] ?? "");
+    leaving.hidden = Boolean(refusal) || !status.has_keys;
+  });
+  document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
+
+  const element = h(
+    "header",
+    { class: "bar" },
+    h("span", { class: "brand" }, logo, "toolwire"),
+    h("nav", { "aria-label": "Screens" }, links),
+    h("div", { class: "bar-end" }, model, state, leaving, iconButton("theme", "Switch between light and dark", switchTheme)),
+  );
+  function select(name) {
+    for (const link of links) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
+  }
+  return { element, select };
+}
+
+/** A choice that agrees with the system's is not kept, so the page follows the system again. */
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const system = systemIsDark.matches ? "dark" : "light";
+  const next = (dataset.theme || system) === "dark" ? "light" : "dark";
+  dataset.theme = next === system ? "" : next;
+  localStorage.setItem(THEME, dataset.theme);
+}

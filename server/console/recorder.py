@@ -1,0 +1,90 @@
+"""Watch the requests that are to be recorded, from outside the gate so that refusals count too."""
+
+import asyncio
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from toolwire.server.console.document import state_of
+from toolwire.server.console.draft import Draft
+from toolwire.server.console.records import Records
+from toolwire.server.exchange import exchange_of
+from toolwire.server.runtime.service import Service
+from toolwire.server.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+PLAYGROUND_HEADER = "x-toolwire-playground"
+"""Its value is a secret of one browser's."""
+_FIRST_SECONDS, _REFRESHES_PER_SECOND = 0.25, 20
+
+
+def owner_of(key: str, headers: Headers, settings: Settings) -> str:
+    """With recording off, a playground's requests are explained to its own browser alone."""
+    return key if settings.record_requests else f"{key} {headers.get(PLAYGROUND_HEADER, ''):.100}"
+
+
+class Recorder:
+    def __init__(self, service: Service, records: Records) -> None:
+        self._service, self._records = service, records
+        self._thread = ThreadPoolExecutor(1, "record")
+        self._watched = 0
+
+    async def watch(
+        self, app: ASGIApp, dialect: str, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        headers, is_saved = Headers(scope=scope), False
+        client, is_playground = headers.get("user-agent", ""), PLAYGROUND_HEADER in headers
+        draft = Draft(self._records, dialect, client, is_playground)
+        scope.setdefault("state", {})["details"] = draft.details
+
+        async def save_ended() -> None:
+            nonlocal is_saved
+            refreshing.cancel()
+            if not is_saved:
+                is_saved = True
+                await self._save(draft, scope, has_ended=True)
+
+        async def receive_and_keep() -> Message:
+            message = await receive()
+            if chunk := message.get("body"):
+                draft.chunks.append(chunk)
+            return message
+
+        async def save_and_send(message: Message) -> None:
+            # A client that has its reply finds the record, and unwritten ones cannot pile up.
+            if message["type"] == "http.response.body" and not message.get("more_body"):
+                await save_ended()
+            await send(message)
+
+        refreshing = asyncio.create_task(self._refresh(draft, scope))
+        self._watched += 1
+        try:
+            await app(scope, receive_and_keep, save_and_send)
+        finally:
+            self._watched -= 1
+            await save_ended()
+
+    async def _refresh(self, draft: Draft, scope: Scope) -> None:
+        await asyncio.sleep(_FIRST_SECONDS)
+        while True:
+            await self._save(draft, scope, has_ended=False)
+            await asyncio.sleep(max(1, self._watched / _REFRESHES_PER_SECOND))
+
+    async def _save(self, draft: Draft, scope: Scope, has_ended: bool) -> None:
+        service, exchange = self._service, exchange_of(scope)
+        if service.settings.api_keys and not exchange.key:
+            return  # No key could ever see it.
+        owner = owner_of(exchange.key, Headers(scope=scope), service.settings)
+        state, seconds = state_of(exchange) if has_ended else "running", exchange.trace.seconds
+
+        def save() -> None:
+            try:
+                draft.save(exchange, owner, service.model, state, seconds)
+            except Exception:
+                logger.exception("Request %s could not be recorded", exchange.id)
+
+        saving = asyncio.get_running_loop().run_in_executor(self._thread, save)
+        await (asyncio.shield(saving) if has_ended else saving)

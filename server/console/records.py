@@ -1,0 +1,246 @@
+"""The last requests, within a number and a size.
+
+They lie in SQLite: in memory, or in the private folder of several front ends. Every method blocks.
+"""
+
+import pickle
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from toolwire.models.ids import Ids, packed
+from toolwire.models.peers import Peers
+from toolwire.server.console.bodies import KeptBody
+from toolwire.server.console.outline import Outline
+from toolwire.server.settings import Settings
+
+PLAYGROUND_RECORDS = 50
+_MARKS, _LATEST, _OVERHEAD = 24, 8, 2000
+_TABLES = """
+PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS records (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, name UNIQUE, id, owner, playground, front_end,
+    conversation, mark_count DEFAULT 0, input_size DEFAULT 0, size DEFAULT 0,
+    revision DEFAULT 0, running, tags, summary);
+CREATE INDEX IF NOT EXISTS by_owner ON records (owner, number);
+CREATE INDEX IF NOT EXISTS by_pool ON records (playground, number, size);
+CREATE TABLE IF NOT EXISTS inputs (
+    number INTEGER PRIMARY KEY REFERENCES records ON DELETE CASCADE, prompt, outline, words, body);
+CREATE TABLE IF NOT EXISTS outputs (
+    number INTEGER PRIMARY KEY REFERENCES records ON DELETE CASCADE, ids, words, document);
+CREATE TABLE IF NOT EXISTS marks (
+    mark, number REFERENCES records ON DELETE CASCADE, PRIMARY KEY (mark, number)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS marks_of ON marks (number);
+CREATE TABLE IF NOT EXISTS images (digest PRIMARY KEY, data);
+CREATE TABLE IF NOT EXISTS uses (
+    digest, number REFERENCES records ON DELETE CASCADE, PRIMARY KEY (digest, number));
+CREATE INDEX IF NOT EXISTS uses_of ON uses (number);
+COMMIT;
+"""
+_EARLIER = """
+SELECT name, conversation, running, prompt, ids, outline
+FROM records JOIN inputs USING (number) JOIN outputs USING (number)
+"""
+
+
+class Inputs(NamedTuple):
+    """What no longer changes once a request has been prepared."""
+
+    conversation: str
+    body: KeptBody
+    prompt: Ids
+    outline: Outline | None
+    words: str
+
+
+class Outputs(NamedTuple):
+    is_running: bool
+    tags: Sequence[str]
+    summary: bytes
+    document: bytes
+    ids: Ids
+    mark: int | None
+    words: str
+
+
+class Earlier(NamedTuple):
+    name: str
+    conversation: str
+    is_running: bool
+    prompt_length: int
+    ids: Ids
+    """The prompt and the reply."""
+    outline: Outline
+
+
+class Listed(NamedTuple):
+    number: int
+    name: str
+    revision: int
+
+
+class Records:
+    def __init__(self, settings: Settings, peers: Peers) -> None:
+        self.max_bytes = settings.record_max_mb << 20
+        self._most = {False: settings.record_requests, True: PLAYGROUND_RECORDS}
+        self._front_end, self._lock = peers.index, threading.Lock()
+        place = peers.folder / "records" if peers.folder else ":memory:"
+        self._db = sqlite3.connect(place, 30, isolation_level=None, check_same_thread=False)
+        self._db.executescript(_TABLES)
+        with self._transaction("IMMEDIATE") as db:  # A forerunner that died will not end these.
+            db.execute("DELETE FROM records WHERE running AND front_end = ?", [peers.index])
+            self._drop_unused_images()
+
+    def add(self, name: str, id: str, owner: str, playground: bool) -> int:
+        """It shows once `put` has filled it."""
+        with self._transaction("IMMEDIATE") as db:
+            row = db.execute(
+                "INSERT INTO records (name, id, owner, playground, front_end, running) "
+                "VALUES (?, ?, ?, ?, ?, 1)",
+                [name, id, owner, playground, self._front_end],
+            )
+            return row.lastrowid or 0
+
+    def put(self, number: int, inputs: Inputs | None, outputs: Outputs) -> None:
+        """A record that has been pushed out stays away."""
+        with self._transaction("IMMEDIATE") as db:
+            row = db.execute("SELECT playground FROM records WHERE number = ?", [number]).fetchone()
+            if row:
+                if inputs:
+                    self._put_inputs(number, inputs)
+                self._put_outputs(number, outputs)
+                self._make_room(bool(row[0]))
+
+    def get(self, owner: str, name_or_id: str) -> tuple[bytes, KeptBody, Ids] | None:
+        """The document, the body and the prompt. Of requests with one id, the latest."""
+        with self._transaction() as db:
+            row = db.execute(
+                "SELECT number, document, body, prompt FROM records "
+                "JOIN inputs USING (number) JOIN outputs USING (number) "
+                "WHERE owner = ? AND ? IN (name, id) ORDER BY number DESC LIMIT 1",
+                [owner, name_or_id],
+            ).fetchone()
+            if not row:
+                return None
+            query = "SELECT digest, data FROM uses JOIN images USING (digest) WHERE number = ?"
+            images = dict(db.execute(query, row[:1]))
+        return row[1], KeptBody(pickle.loads(row[2]), images), _unpacked(row[3])
+
+    def revision(self) -> tuple[int, int]:
+        """Differs after any change, by whichever front end."""
+        with self._lock:
+            return self._db.execute("PRAGMA data_version").fetchone()[0], self._db.total_changes
+
+    def listed(self, owner: str, tags: Sequence[str]) -> list[Listed]:
+        """The newest first."""
+        query = "SELECT number, name, revision FROM records WHERE owner = ? AND revision"
+        query += " AND instr(tags, ?)" * len(tags) + " ORDER BY number DESC"
+        with self._lock:
+            rows = self._db.execute(query, [owner, *(f" {tag} " for tag in tags)]).fetchall()
+        return list(map(Listed._make, rows))
+
+    def summary(self, number: int, search: str) -> bytes | None:
+        """None unless the request holds that text."""
+        with self._lock:
+            row = self._db.execute(
+                "SELECT summary FROM records JOIN inputs USING (number) JOIN outputs USING (number)"
+                " WHERE number = :number AND (NOT length(:words)"
+                " OR instr(outputs.words, :words) OR instr(inputs.words, :words))",
+                {"number": number, "words": _folded(search)},
+            ).fetchone()
+        return row[0] if row else None
+
+    def with_marks(self, owner: str, marks: Sequence[int]) -> Earlier | None:
+        """The request whose last messages best match these, if at least half of them do."""
+        wanted = marks[-4 * _MARKS :]
+        query = f"""{_EARLIER} WHERE number = (
+            SELECT number FROM marks JOIN records USING (number)
+            WHERE mark IN ({", ".join("?" * len(wanted))}) AND +owner = ? GROUP BY number
+            HAVING 2 * count(*) >= mark_count
+            ORDER BY 2 * count(*) - mark_count DESC, number DESC LIMIT 1)"""
+        return next(iter(self._earlier(query, [*wanted, owner])), None)
+
+    def latest(self, owner: str) -> list[Earlier]:
+        query = f"{_EARLIER} WHERE owner = ? AND length(prompt) ORDER BY number DESC LIMIT ?"
+        return self._earlier(query, [owner, _LATEST])
+
+    def _earlier(self, query: str, values: Sequence[object]) -> list[Earlier]:
+        with self._lock:
+            rows = self._db.execute(query, values).fetchall()
+        found = []
+        for name, conversation, running, prompt, reply, outline in rows:
+            length, ids = len(_unpacked(prompt)), _unpacked(prompt + reply)
+            found.append(Earlier(name, conversation, running, length, ids, pickle.loads(outline)))
+        return found
+
+    def _put_inputs(self, number: int, inputs: Inputs) -> None:
+        db, outline = self._db, inputs.outline
+        blobs = [inputs.prompt.tobytes(), pickle.dumps(outline), _folded(inputs.words)]
+        blobs.append(pickle.dumps(inputs.body.parts))
+        db.execute("REPLACE INTO inputs VALUES (?, ?, ?, ?, ?)", [number, *blobs])
+        for digest, data in inputs.body.images.items():
+            db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", [digest, data])
+            db.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", [digest, number])
+        db.execute(
+            "UPDATE records SET conversation = ?, input_size = ? WHERE number = ?",
+            [inputs.conversation, sum(map(len, blobs)) + _OVERHEAD, number],
+        )
+        if outline and inputs.prompt:
+            self._mark(number, outline.marks[-_MARKS:])
+
+    def _put_outputs(self, number: int, outputs: Outputs) -> None:
+        blobs = [outputs.ids.tobytes(), _folded(outputs.words), outputs.document]
+        size, tags = sum(map(len, [*blobs, outputs.summary])), f" {' '.join(outputs.tags)} "
+        self._db.execute("REPLACE INTO outputs VALUES (?, ?, ?, ?)", [number, *blobs])
+        self._db.execute(
+            "UPDATE records SET running = ?, tags = ?, summary = ?, size = input_size + ?, "
+            "revision = revision + 1 WHERE number = ?",
+            [outputs.is_running, tags, outputs.summary, size, number],
+        )
+        if outputs.mark is not None:
+            self._mark(number, [outputs.mark])
+
+    def _mark(self, number: int, marks: Sequence[int]) -> None:
+        rows = [(mark, number) for mark in marks]
+        added = self._db.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?)", rows).rowcount
+        query = "UPDATE records SET mark_count = mark_count + ? WHERE number = ?"
+        self._db.execute(query, [max(added, 0), number])
+
+    def _make_room(self, playground: bool) -> None:
+        db = self._db
+        if db.execute(
+            "DELETE FROM records WHERE number IN (SELECT number FROM records "
+            "WHERE playground = ? ORDER BY number DESC LIMIT -1 OFFSET ?)",
+            [playground, self._most[playground]],
+        ).rowcount:
+            self._drop_unused_images()
+        while self._size() > self.max_bytes:
+            db.execute("DELETE FROM records WHERE number = (SELECT min(number) FROM records)")
+            self._drop_unused_images()
+
+    def _drop_unused_images(self) -> None:
+        self._db.execute("DELETE FROM images WHERE digest NOT IN (SELECT digest FROM uses)")
+
+    def _size(self) -> float:
+        query = "SELECT (SELECT total(size) FROM records) + total(length(data)) FROM images"
+        size: float = self._db.execute(query).fetchone()[0]
+        return size
+
+    @contextmanager
+    def _transaction(self, kind: str = "") -> Iterator[sqlite3.Connection]:
+        with self._lock, self._db:
+            self._db.execute(f"BEGIN {kind}")
+            yield self._db
+
+
+def _folded(text: str) -> bytes:
+    return text.casefold().encode(errors="replace")
+
+
+def _unpacked(data: bytes) -> Ids:
+    ids = packed()
+    ids.frombytes(data)
+    return ids

@@ -1,0 +1,95 @@
+"""What the model wrote, what was made of it, and each call's verdict with the reason."""
+
+from collections.abc import Iterator, Sequence
+
+from toolwire.models.request.conversation import Json, OfferedTool
+from toolwire.models.request.trace import Attempt, Written
+from toolwire.models.vocabulary import Vocabulary
+from toolwire.parsers import fold
+from toolwire.parsers.faults import Fault
+from toolwire.server.console.pieces import pieces_of, spelled
+
+_MOST_CALLS, _EXCERPT, _CHARACTERS_PER_TOKEN = 200, 60, 8
+_REASONS = {
+    "valid": "The arguments fit the tool's schema.",
+    "unchecked": "It was delivered unchecked: the schema is malformed, or took too long to check.",
+    "cut": "The output reached its token limit inside this call. Raise max_tokens.",
+    "dropped": "The request allows one call in a turn, so the output was ended here.",
+    "open": "The model is still writing it.",
+}
+
+
+class Choices:
+    """`most_tokens` of each choice are kept. What is not, `cuts` is told."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        tools: Sequence[OfferedTool],
+        most_tokens: int,
+        cuts: list[str],
+    ) -> None:
+        self._vocabulary, self._most_tokens, self._cuts = vocabulary, most_tokens, cuts
+        self._tools = {tool.name: tool for tool in tools}
+
+    def described(self, written: Written, is_running: bool) -> Json:
+        if len(written.ids) > self._most_tokens:
+            self._cuts.append(f"Only the first {self._most_tokens:,} tokens of output were kept.")
+        pieces = pieces_of(written.ids[: self._most_tokens], self._vocabulary)
+        text, reply, finish = spelled(pieces), fold(written.events[:]), written.finish
+        calls = list(self._calls(written, text, is_running))
+        if len(calls) > _MOST_CALLS:
+            self._cuts.append(f"Only the first {_MOST_CALLS} calls of {len(calls):,} were kept.")
+        return {
+            "text": text,
+            "pieces": pieces,
+            "reasoning": self._short(reply.reasoning),
+            "content": self._short(reply.content),
+            "calls": calls[:_MOST_CALLS],
+            "finish": finish and finish.reason,
+            "stop_string": finish and finish.stop_string,
+        }
+
+    def definitions(self, choices: Sequence[Json]) -> list[Json]:
+        names = dict.fromkeys(call["name"] for choice in choices for call in choice["calls"])
+        return [self._tools[name].definition()["function"] for name in names if name in self._tools]
+
+    def _calls(self, written: Written, text: str, is_running: bool) -> Iterator[Json]:
+        faults = list(written.faults[: 2 * _MOST_CALLS])
+        for attempt in written.attempts[:]:
+            arguments = self._short("".join(attempt.arguments[:]))
+            call = {"name": attempt.name[:300], "arguments": arguments}
+            if attempt.verdict == "invalid" and not attempt.fault:
+                fault = next((f for f in faults if text.startswith(attempt.raw, f.start)), None)
+                faults = [other for other in faults if other is not fault]
+                yield call | _broken(fault, text)
+            elif attempt.verdict == "open" and not is_running:
+                yield call | {"verdict": "cut", "reason": "The request ended inside this call."}
+            else:
+                yield call | {"verdict": attempt.verdict, "reason": self._reason(attempt)}
+        for fault in faults:
+            yield {"name": None, "arguments": None} | _broken(fault, text)
+
+    def _reason(self, attempt: Attempt) -> str:
+        if attempt.verdict != "invalid":
+            return _REASONS[attempt.verdict]
+        if not (tool := self._tools.get(attempt.name)):
+            return "The request declares no tool of this name."
+        then = "The tool is strict, so the request failed" if tool.strict else "It was delivered"
+        return f"The arguments break the tool's schema at {attempt.fault}. {then}."
+
+    def _short(self, text: str | None) -> str | None:
+        most = _CHARACTERS_PER_TOKEN * self._most_tokens
+        if text and len(text) > most:
+            self._cuts.append(f"Only the first {most:,} characters of a parsed text were kept.")
+        return text and text[:most]
+
+
+def _broken(fault: Fault | None, text: str) -> Json:
+    why = f": {fault.reason}" if fault else ""
+    reason = f"The model left the syntax of a call{why}. The client got it as text."
+    if not fault:
+        return {"verdict": "broken", "reason": reason}
+    before = text[max(fault.offset - _EXCERPT, fault.start) : fault.offset]
+    place = [before, text[fault.offset : fault.offset + _EXCERPT]]
+    return {"verdict": "broken", "reason": reason, "breaks_between": place}

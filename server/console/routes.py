@@ -1,0 +1,151 @@
+"""The console's own app: the page, which holds no data and needs no key, and what it asks for."""
+
+import asyncio
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fastapi import Request, Response
+from sse_starlette import EventSourceResponse
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse, RedirectResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Receive, Scope, Send
+
+from toolwire.models.request.errors import RequestError, UnavailableError
+from toolwire.server.console import overview
+from toolwire.server.console.as_chat import as_chat
+from toolwire.server.console.bodies import shown_body
+from toolwire.server.console.feed import Feed
+from toolwire.server.console.figures import Figures
+from toolwire.server.console.pieces import pieces_of, spelled
+from toolwire.server.console.privacy import Privacy
+from toolwire.server.console.recorder import owner_of
+from toolwire.server.console.records import Records
+from toolwire.server.errors import Refusal, error_response
+from toolwire.server.guards.limits import check_body_size
+from toolwire.server.runtime.reports import DIALECTS
+from toolwire.server.runtime.service import Service
+from toolwire.server.wire import json_response
+
+_PAGE = Path(__file__).with_name("page")
+_DIALECTS = [name for name in DIALECTS if name != "other"]
+_TAGS = [*_DIALECTS, "running", "ok", "refused", "failed", "aborted"]
+_TAGS += "error", "bad-call", "cache-miss"
+_USUAL_LIMIT, _MOST_FEEDS, _MOST_CONVERSIONS = 200, 64, 4
+_NO_STORE = {"Cache-Control": "no-store"}
+
+
+class ConsoleRoutes:
+    def __init__(self, service: Service, records: Records, figures: Figures) -> None:
+        self._service, self._records, self._figures = service, records, figures
+        self._privacy = Privacy(service.settings)
+        self._feeds = _Places(_MOST_FEEDS, "live lists are open")
+        self._conversions = _Places(_MOST_CONVERSIONS, "requests are being converted")
+
+    def app(self) -> Starlette:
+        routes = [
+            Route("/console", lambda _: FileResponse(_PAGE / "index.html")),
+            # The page's own links are relative, so that it works below any root path.
+            Route("/console/", lambda _: RedirectResponse("../console")),
+            Mount("/console/page", StaticFiles(directory=_PAGE)),
+            Route("/console/status", self._status),
+            Route("/console/model", self._model),
+            Route("/console/feed", self._live_list),
+            Route("/console/requests", self._list),
+            Route("/console/requests/{id:path}", self._record),
+            Route("/console/as-chat", self._as_chat, methods=["POST"]),
+        ]
+        handlers = dict.fromkeys([RequestError, HTTPException], error_response)
+        return Starlette(routes=routes, exception_handlers=handlers)
+
+    async def _status(self, http: Request) -> Response:
+        self._privacy.admit(http.headers)
+        return _private(overview.server_state(self._service) | {"figures": self._figures.now()})
+
+    def _model(self, http: Request) -> Response:
+        self._privacy.admit(http.headers)
+        return _private(overview.model_facts(self._service))
+
+    def _list(self, http: Request) -> Response:
+        return Response(self._feed(http).news(), 200, _NO_STORE, "application/json")
+
+    async def _live_list(self, http: Request) -> Response:
+        requests = self._service.requests
+        requests.check_open()
+        return _LiveList(self._feed(http), self._service, self._feeds)
+
+    def _record(self, http: Request) -> Response:
+        settings, model = self._service.settings, self._service.model
+        if not (found := self._records.get(self._owner(http), http.path_params["id"])):
+            kept = f"only the last {settings.record_requests} are kept, each for its own key"
+            cause = kept if settings.record_requests else "recording is off (--record-requests)"
+            raise Refusal(404, f"no such request is recorded: {cause}", code="not_recorded")
+        document, prompt = json.loads(found[0]), None
+        if model and (ids := found[2]):
+            cache, usage = document["cache"] or {}, document["usage"] or {}
+            marks = {"cached": usage.get("cached_tokens") or 0}
+            marks["parts"] = cache["shared_tokens"] if cache.get("difference") else 0
+            pieces = pieces_of(ids, model.vocabulary, marks)
+            prompt = {"text": spelled(pieces), "pieces": pieces}
+        return _private(document | {"prompt": prompt} | shown_body(found[1], settings))
+
+    async def _as_chat(self, http: Request) -> Response:
+        key, service, raw = self._privacy.admit(http.headers), self._service, bytearray()
+        if (dialect := http.query_params.get("dialect")) not in (None, *_DIALECTS):
+            raise RequestError(f"dialect must be one of {', '.join(_DIALECTS)}", "dialect")
+        with self._conversions.taken():
+            async for chunk in http.stream():
+                check_body_size(len(raw) + len(chunk), service.settings)
+                raw += chunk
+            return await asyncio.to_thread(
+                lambda: _private(as_chat(bytes(raw), dialect, key, service))
+            )
+
+    def _owner(self, http: Request) -> str:
+        return owner_of(self._privacy.admit(http.headers), http.headers, self._service.settings)
+
+    def _feed(self, http: Request) -> Feed:
+        owner, query = self._owner(http), http.query_params
+        tags, limit = set(query.getlist("show")), query.get("limit", str(_USUAL_LIMIT))
+        if not tags.issubset(_TAGS):
+            raise RequestError(f"show must be one of {', '.join(_TAGS)}", "show")
+        if not (limit.isdecimal() and len(limit) < 10):
+            raise RequestError("limit must be a whole number", "limit")
+        return Feed(self._records, owner, list(tags), query.get("search", ""), int(limit))
+
+
+class _Places:
+    """The console's requests pass no gate, so those that last are bounded here."""
+
+    def __init__(self, count: int, what: str) -> None:
+        self._free, self._what = count, what
+
+    @contextmanager
+    def taken(self) -> Iterator[None]:
+        if not self._free:
+            raise UnavailableError(f"too many {self._what}; try again", code="overloaded")
+        self._free -= 1
+        try:
+            yield
+        finally:
+            self._free += 1
+
+
+class _LiveList(EventSourceResponse):
+    def __init__(self, feed: Feed, service: Service, places: _Places) -> None:
+        super().__init__(feed.events(lambda: service.requests.closed), sep="\n")
+        self._places = places
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._places.taken():
+            await super().__call__(scope, receive, send)
+
+
+def _private(value: object) -> Response:
+    response = json_response(value)
+    response.headers.update(_NO_STORE)
+    return response

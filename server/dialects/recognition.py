@@ -1,0 +1,63 @@
+"""Tell the dialect of a body that came without its route."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from toolwire.models.request.conversation import Json
+from toolwire.models.request.errors import RequestError
+
+_CHAT_FIELDS = {"functions", "function_call", "max_completion_tokens", "response_format"}
+_CHAT_FIELDS |= {"add_generation_prompt", "continue_final_message"}
+_MESSAGES_FIELDS = {"system", "stop_sequences", "output_config", "output_format", "mcp_servers"}
+_MESSAGES_CHOICES = ("auto", "any", "tool", "none")
+_MESSAGES_BLOCKS = ("tool_use", "tool_result", "redacted_thinking")
+
+
+def recognise(given: Json, advice: str = "") -> str:
+    """`advice` ends the error for a body that has signs of two dialects."""
+    body = _present(given)
+    if "messages" in body:
+        chat, messages = next(_chat_signs(body), None), next(_messages_signs(body), None)
+        if chat and messages:
+            both = f"{chat} is of Chat Completions and {messages} of Messages"
+            raise RequestError(both + advice)
+        return "messages" if messages else "chat"
+    if body.keys() & {"input", "instructions", "previous_response_id"}:
+        return "responses"
+    if "prompt" in body:
+        return "completions"
+    raise RequestError("the body has none of messages, input and prompt")
+
+
+def _chat_signs(body: Json) -> Iterator[str]:
+    yield from sorted(body.keys() & _CHAT_FIELDS)
+    if isinstance(body.get("tool_choice"), str):
+        yield "a tool_choice that is a word"
+    yield from ("a tool's function" for tool in _objects(body, "tools") if "function" in tool)
+    for message in _objects(body, "messages"):
+        if "tool_calls" in message:
+            yield "tool_calls"
+        if message.get("role") in ("tool", "function", "developer"):
+            yield f"the role {message['role']}"
+
+
+def _messages_signs(body: Json) -> Iterator[str]:
+    yield from sorted(body.keys() & _MESSAGES_FIELDS)
+    choice = body.get("tool_choice")
+    if isinstance(choice, dict) and choice.get("type") in _MESSAGES_CHOICES:
+        yield f"a tool_choice of the type {choice['type']}"
+    yield from ("input_schema" for tool in _objects(body, "tools") if "input_schema" in tool)
+    for block in (
+        b for message in _objects(body, "messages") for b in _objects(message, "content")
+    ):
+        if block.get("type") in _MESSAGES_BLOCKS or block.keys() & {"source", "signature"}:
+            yield f"a block of the type {block.get('type')}"
+
+
+def _objects(holder: Json, key: str) -> list[Json]:
+    items: Any = holder.get(key)
+    return [_present(i) for i in items if isinstance(i, dict)] if isinstance(items, list) else []
+
+
+def _present(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}
