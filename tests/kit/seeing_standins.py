@@ -56,6 +56,8 @@ def _qwen(tokenizer, text):
 def _gemma(tokenizer, text):
     names = {"boi": "<start_of_image>", "eoi": "<end_of_image>", "image": "<image_soft_token>"}
     tokenizer._set_model_specific_special_tokens({f"{k}_token": v for k, v in names.items()})
+    tokenizer.add_tokens(["\n" * count for count in range(1, 5)])  # As Gemma's has.
+    text |= {"vocab_size": len(tokenizer)}
     images = hf.Gemma3ImageProcessor(size={"height": 56, "width": 56})
     ids = {f"{name}_token_index": tokenizer.vocab[token] for name, token in names.items()}
     text |= {"layer_types": ["sliding_attention", "full_attention"], "sliding_window": 16}
