@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 import transformers as hf
 from huggingface_hub import snapshot_download
 
@@ -118,6 +119,11 @@ SEEING = {
         _mistral,
     ),
 }
+QUICK = ("qwen", "gemma")
+"""One has positions of its own, and the other text around its images and a mask of its own."""
+FAMILIES = [
+    pytest.param(name, marks=[pytest.mark.smolvlm] * (name not in QUICK)) for name in SEEING
+]
 
 
 def write(name: str, folder: Path) -> Path:

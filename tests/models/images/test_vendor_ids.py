@@ -14,7 +14,7 @@ from transformers import AutoProcessor
 
 from tests.kit.in_process import serving
 from tests.kit.pictures import chat_part, plain, text_part
-from tests.kit.seeing_standins import SEEING
+from tests.kit.seeing_standins import FAMILIES, SEEING
 from tests.kit.server import running
 from tests.kit.standins import vendor_templates
 from tests.models.prompt.vocabularies import MISTRAL_FILES
@@ -63,7 +63,7 @@ def theirs(processor, turns, **options):
     return list(processor(text=[text], images=images, **options)["input_ids"][0])
 
 
-@pytest.mark.parametrize("family", ["smolvlm", *SEEING])
+@pytest.mark.parametrize("family", ["smolvlm", *FAMILIES])
 def test_the_ids_are_the_processors(seeing_stand_in, family):
     folder = seeing_stand_in(family)
     processor = AutoProcessor.from_pretrained(folder)

@@ -10,7 +10,7 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from tests.kit.pictures import plain
-from tests.kit.seeing_standins import SEEING, add_weights
+from tests.kit.seeing_standins import FAMILIES, add_weights
 from toolwire.models.engines.base import Task
 from toolwire.models.engines.transformers.decoding import chunks
 from toolwire.models.engines.transformers.kv_cache import CachedModel
@@ -28,7 +28,7 @@ PLACEHOLDERS = {
 FLAGS = argparse.Namespace(mm_processor_kwargs={}, mm_processor_cache_gb=1)
 
 
-@pytest.mark.parametrize("family", SEEING)
+@pytest.mark.parametrize("family", FAMILIES)
 @torch.inference_mode()
 def test_pieces_add_up_to_the_whole(seeing_stand_in, tmp_path, family):
     folder = add_weights(shutil.copytree(seeing_stand_in(family), tmp_path / "model"))
