@@ -13,7 +13,9 @@ import pytest
 from PIL import Image
 
 from tests.agent.scripts import execute, says_call
+from tests.kit.in_process import serving
 from tests.kit.pictures import chat_part, messages_part, plain, saved
+from tests.server.dialects.kit import post
 from toolwire.agent import (
     Agent,
     AnthropicTools,
@@ -109,3 +111,12 @@ def test_adapters_send_images_on_request():
     used = {"content": [{"type": "tool_use", "id": "a", "name": "shoot", "input": {}}]}
     [message] = AnthropicTools(tools, images=True).respond(used)
     assert message["content"][0]["content"] == [text, messages_part(RED)]
+
+
+def test_a_model_that_sees_gets_the_users_image_and_the_tools(seeing_stand_in, caplog):
+    with serving(seeing_stand_in("qwen"), max_length=4096) as server:
+        cue = server.cue(says_call("shoot"), "Red.", record=True)
+        agent = Agent([shoot], base_url=server.base_url, api_key="dummy")
+        assert agent.run(cue, images=[plain("blue")]).text == "Red."
+        prompt = post(server, "/detokenize", {"tokens": server.recorded_prompt(cue)})["prompt"]
+    assert prompt.count("<|vision_start|>") == 2 and "does not see" not in caplog.text
