@@ -41,6 +41,6 @@ def _adapters_in(word: str) -> Iterator[tuple[str, str]]:
         if entry.get("is_3d_lora_weight"):
             raise UsageError(
                 "--lora-modules: is_3d_lora_weight cannot be honoured; "
-                "merge that adapter into the model"
+                "load that adapter through /v1/load_lora_adapter"
             )
         yield entry["name"], entry["path"]
