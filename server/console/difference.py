@@ -26,7 +26,7 @@ def shared_length(one: Ids, other: Ids) -> int:
 
 
 def difference(before: Ids, now: Ids, shared: int, vocabulary: Vocabulary) -> Json:
-    """The pieces of each, in which those that the other lacks are `changed`."""
+    """Pieces of each, from the token `start` on. Those that the other lacks are `changed`."""
     window = slice(max(shared - _TOKENS_BEFORE, 0), shared + _TOKENS_AFTER)
     old, new = (list(_words(ids[window], vocabulary)) for ids in (before, now))
     lead = sum(1 for _ in itertools.takewhile(lambda p: p[0] == p[1], zip(old, new, strict=False)))
@@ -42,7 +42,7 @@ def difference(before: Ids, now: Ids, shared: int, vocabulary: Vocabulary) -> Js
         is_now += ((word, is_changed) for word in new[k:m][:most])
         if most and j - i >= most:
             break
-    return {"before": list(_joined(was)), "now": list(_joined(is_now))}
+    return {"start": window.start, "before": list(_joined(was)), "now": list(_joined(is_now))}
 
 
 def _words(ids: Ids, vocabulary: Vocabulary) -> Iterator[_Word]:

@@ -34,18 +34,27 @@ def error_of(exchange: Exchange) -> Json | None:
 
 def usage_of(trace: Trace, details: Details) -> Json | None:
     """`cached_tokens` is None until the engine has said."""
-    if details.prompt is None or not details.choices:
+    if details.prompt is None:
         return None
-    if len(trace.finishes) == len(details.choices):
+    if trace.finishes and len(trace.finishes) == len(details.choices):
         return asdict(total_usage(trace.finishes, details.requests[0].sampling.choices))
     usage = Usage(len(details.prompt), 0, sum(len(each.ids) for each in details.choices))
-    return asdict(usage) | {"cached_tokens": details.choices[0].cached_tokens}
+    return asdict(usage) | {"cached_tokens": next((c.cached_tokens for c in details.choices), None)}
 
 
 def sampling_of(details: Details) -> Json | None:
     """With the model's defaults filled in."""
     sampling = details.sampling
     return {name: getattr(sampling, name) for name in _SAMPLING} if sampling else None
+
+
+def limit_of(details: Details, dialect: str, context: int) -> str:
+    """Which limit a call has met if it was cut."""
+    most = (details.sampling and details.sampling.max_tokens) or 0
+    if len(details.prompt or ()) + most >= context:
+        return f"The model's context of {context:,} tokens ran out inside this call."
+    field = "max_output_tokens" if dialect == "responses" else "max_tokens"
+    return f"The output reached its limit of {most:,} tokens inside this call. Raise {field}."
 
 
 def times_of(trace: Trace, details: Details, seconds: float) -> dict[str, float]:

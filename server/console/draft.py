@@ -82,8 +82,9 @@ class Draft:
             cuts.append(f"Only the first {_MOST_CHOICES} choices were kept.")
         most_tokens = self._records.max_bytes // _OUTPUT_TOKEN_SHARE // max(len(written), 1)
         choices, tools = [], []
-        if model:
-            describing = Choices(model.vocabulary, conversation.tools, most_tokens, cuts)
+        if model and written:
+            limit = parts.limit_of(details, self._head["dialect"], model.facts.max_length)
+            describing = Choices(model.vocabulary, conversation.tools, limit, most_tokens, cuts)
             choices = [describing.described(each, is_running) for each in written]
             tools = describing.definitions(choices)
         cached = written[0].cached_tokens if written else None

@@ -44,7 +44,7 @@ def model_facts(service: Service) -> Json:
         "max_model_len": model.facts.max_length,
         "front_ends": service.peers.count,
         "tool_strict_level": model.options.tool_strict_level,
-        "reasons": bool(detection.reasons or builder.reasoning_markers),
+        "reasons": bool(detection.reasons or (template and builder.abilities[False].reasoning_key)),
         "sees_images": model.sees_images,
         "blindness": model.blindness,
         "format": {

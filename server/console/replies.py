@@ -13,23 +13,24 @@ _MOST_CALLS, _EXCERPT, _CHARACTERS_PER_TOKEN = 200, 60, 8
 _REASONS = {
     "valid": "The arguments fit the tool's schema.",
     "unchecked": "It was delivered unchecked: the schema is malformed, or took too long to check.",
-    "cut": "The output reached its token limit inside this call. Raise max_tokens.",
     "dropped": "The request allows one call in a turn, so the output was ended here.",
     "open": "The model is still writing it.",
 }
 
 
 class Choices:
-    """`most_tokens` of each choice are kept. What is not, `cuts` is told."""
+    """`limit` is the reason for a cut call. Of what exceeds `most_tokens`, `cuts` is told."""
 
     def __init__(
         self,
         vocabulary: Vocabulary,
         tools: Sequence[OfferedTool],
+        limit: str,
         most_tokens: int,
         cuts: list[str],
     ) -> None:
         self._vocabulary, self._most_tokens, self._cuts = vocabulary, most_tokens, cuts
+        self._reasons = _REASONS | {"cut": limit}
         self._tools = {tool.name: tool for tool in tools}
 
     def described(self, written: Written, is_running: bool) -> Json:
@@ -72,7 +73,7 @@ class Choices:
 
     def _reason(self, attempt: Attempt) -> str:
         if attempt.verdict != "invalid":
-            return _REASONS[attempt.verdict]
+            return self._reasons[attempt.verdict]
         if not (tool := self._tools.get(attempt.name)):
             return "The request declares no tool of this name."
         then = "The tool is strict, so the request failed" if tool.strict else "It was delivered"

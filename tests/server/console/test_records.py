@@ -83,7 +83,7 @@ def test_refused_failed_and_aborted_requests_are_recorded(recording, dialect):
         (call(city="Oslo"), {}, ["valid"], "fit the tool's schema"),
         (call(city=7), {}, ["invalid"], "$.city: 7 is not of type 'string'"),
         (call("get_time", zone="UTC"), {}, ["invalid"], "declares no tool of this name"),
-        (call(city="Oslo " * 50), {"max_tokens": 30}, ["cut"], "Raise max_tokens"),
+        (call(city="Oslo " * 50), {"max_tokens": 30}, ["cut"], "limit of 30 tokens"),
         (call(city="Oslo").replace('"Oslo"', "@"), {}, ["broken"], "syntax of a call: expected"),
         ('<tool_call>\n{"name" @', {}, ["broken"], "syntax of a call: expected"),
         (
@@ -259,3 +259,24 @@ def test_the_figures_count_with_recording_off(hermes):
     assert (grown["requests"], grown["calls"], grown["valid_calls"]) == (1, 1, 1)
     assert grown["prompt_tokens"] == reply.usage["prompt_tokens"]
     assert grown["generated_tokens"] == reply.usage["completion_tokens"]
+
+
+@pytest.mark.parametrize("engine", ["vllm", "transformers", "remote"])
+def test_a_playground_is_explained_on_each_real_engine(request, engine):
+    server, own = request.getfixturevalue(f"on_{engine}"), {"X-Toolwire-Playground": "own"}
+    rules = RULES[:700]
+
+    def turn(name, *messages):
+        reply = server.chat(own | {"X-Request-Id": name}, messages=messages, max_tokens=2)
+        return reply, get(server, f"/console/requests/{name}", **own)[1]
+
+    question = user(f"What is explained on {engine}?")
+    first, _ = turn("first", system(f"{rules} Red. {rules}"), question)
+    answer = {"role": "assistant", "content": first.content}
+    reply, record = turn("second", system(f"{rules} Blue. {rules}"), question, answer, user("So?"))
+    usage, cache = record["usage"], record["cache"]
+    assert record["choices"][0]["content"] == reply.content
+    assert usage["cached_tokens"] == reply.usage["prompt_tokens_details"]["cached_tokens"] > 0
+    assert (cache["miss"], cache["causes"]) == (True, ["The client changed the system message."])
+    assert marked(cache["difference"]["now"], "changed") == ["Blue"]
+    assert get(server, "/console/model")[1]["engine"] == engine

@@ -19,7 +19,8 @@ export const toneOf = (verdict) => VERDICTS[verdict]?.[0] ?? "plain";
 export function callView(call, ...below) {
   const verdict = VERDICTS[call.verdict];
   const [before, after] = call.breaks_between ?? [];
-  const name = call.name === null ? h("span", null, "Not read as a call") : h("code", null, call.name);
+  const name =
+    call.name === null ? h("span", null, "Not read as a call") : h("code", null, call.name);
   return h(
     "div",
     { class: `call ${toneOf(call.verdict)}` },

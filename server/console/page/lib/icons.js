@@ -13,9 +13,13 @@ const PATHS = {
   save: "M8 2v8m-3-3 3 3 3-3M3 11v2.5h10V11",
   sliders: "M2 5h12M2 11h12M6 3v4m4 2v4",
   stop: "M4 4h8v8H4z",
-  theme: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2v12m0-9.5 3-1M8 8l5-2M8 11l6-2.5",
+  theme: "M13.5 9.6A5.8 5.8 0 1 1 6.4 2.5a4.7 4.7 0 0 0 7.1 7.1z",
   up: "M8 13V3M4 7l4-4 4 4",
 };
 
 export const icon = (name) =>
-  svg("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: PATHS[name] }));
+  svg(
+    "svg",
+    { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: PATHS[name] }),
+  );

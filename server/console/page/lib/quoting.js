@@ -5,7 +5,8 @@ const UNSEEN = /[\u007f-\u009f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff
 const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
 /** A string in this form is also one of Python, JavaScript and TOML. */
-export const asJson = (value, indent) => JSON.stringify(value, null, indent).replace(UNSEEN, escaped);
+export const asJson = (value, indent) =>
+  JSON.stringify(value, null, indent).replace(UNSEEN, escaped);
 
 export const asShell = (text) =>
   /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;

@@ -2,7 +2,11 @@
 
 import { json, pause } from "./api.js";
 
-export const server = Object.assign(new EventTarget(), { status: null, model: null, refusal: null });
+export const server = Object.assign(new EventTarget(), {
+  status: null,
+  model: null,
+  refusal: null,
+});
 
 export async function askServer() {
   const before = server.status;

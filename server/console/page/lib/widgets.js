@@ -16,7 +16,12 @@ export const notice = (tone, ...children) =>
   h("div", { class: `notice ${tone}`, role: tone === "bad" ? "alert" : "note" }, children);
 
 export const button = (label, onclick, { look = "", symbol, ...more } = {}) =>
-  h("button", { type: "button", class: `button ${look}`, onclick, ...more }, symbol && icon(symbol), label);
+  h(
+    "button",
+    { type: "button", class: `button ${look}`, onclick, ...more },
+    symbol && icon(symbol),
+    label,
+  );
 
 export const iconButton = (symbol, label, onclick) =>
   button("", onclick, { look: "quiet square", symbol, "aria-label": label, title: label });
@@ -109,7 +114,12 @@ export function tabs(label, panels, first) {
 export function openDialog(title, ...children) {
   const closing = iconButton("close", "Close", () => dialog.close());
   const head = h("header", null, h("h2", null, title), closing);
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, head, children);
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    head,
+    children,
+  );
   document.body.append(dialog);
   dialog.showModal();
   return dialog;

@@ -18,7 +18,10 @@ export function clientsCard() {
   const last = localStorage.getItem(CHOICE);
   const names = Object.keys(all);
   const value = names.includes(last) ? last : names[0];
-  const choice = select(names.map((name) => [name, name]), { "aria-label": "Client", value, onchange: draw });
+  const choice = select(
+    names.map((name) => [name, name]),
+    { "aria-label": "Client", value, onchange: draw },
+  );
   const shown = h("div", { class: "stack" });
 
   function draw() {
@@ -28,6 +31,11 @@ export function clientsCard() {
   }
 
   draw();
-  const controls = h("div", { class: "row" }, choice, copyButton(() => all[choice.value].text));
+  const controls = h(
+    "div",
+    { class: "row" },
+    choice,
+    copyButton(() => all[choice.value].text),
+  );
   return card("Connect a client", controls, shown);
 }

@@ -57,7 +57,11 @@ function traits(model) {
     ...model.adapters.map((name) => `Adapter ${name}`),
     `toolwire ${model.version}`,
   ];
-  return h("p", { class: "chips" }, listed.map((text) => text && badge("plain", text)));
+  return h(
+    "p",
+    { class: "chips" },
+    listed.map((text) => text && badge("plain", text)),
+  );
 }
 
 function formatCard({ format }) {
@@ -67,7 +71,11 @@ function formatCard({ format }) {
     ["Notes", format.notes.length && format.notes.map((note) => h("p", null, note))],
     ["A call", code(format.sample)],
   ];
-  const advice = ["If calls come back as text, start the server with ", h("code", null, "--format"), "."];
+  const advice = [
+    "If calls come back as text, start the server with ",
+    h("code", null, "--format"),
+    ".",
+  ];
   const doubt = format.method === "guess" && notice("warn", advice);
   return card("Tool format", badge(...METHODS[format.method]), facts(rows), doubt);
 }
@@ -76,14 +84,22 @@ function templateCard({ template, abilities }) {
   const title = "What the template can do";
   if (!template) {
     const flag = h("code", null, "--chat-template");
-    return card(title, null, notice("warn", "This model has no chat template. Give it one with ", flag, "."));
+    return card(
+      title,
+      null,
+      notice("warn", "This model has no chat template. Give it one with ", flag, "."),
+    );
   }
   const rows = abilities.map(({ feature, works, remedy }) =>
     h(
       "li",
       { class: works ? "good" : "warn" },
-      h("span", { role: "img", "aria-label": works ? "Yes" : "No" }, icon(works ? "check" : "dash")),
-      h("span", null, capital(feature), !works && h("small", null, `Adapted: ${remedy}.`)),
+      h(
+        "span",
+        { role: "img", "aria-label": works ? "Yes" : "No" },
+        icon(works ? "check" : "dash"),
+      ),
+      h("span", null, capital(feature), !works && h("small", null, `${capital(remedy)}.`)),
     ),
   );
   const origin = h("p", { class: "muted small" }, `Prompts come from ${template}.`);

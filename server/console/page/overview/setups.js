@@ -112,7 +112,10 @@ env_key = "TOOLWIRE_KEY"`,
     },
     opencode: {
       note: "Put this in opencode.json.",
-      text: asJson({ model: `toolwire/${model}`, share: "disabled", provider: { toolwire: provider } }, 2),
+      text: asJson(
+        { model: `toolwire/${model}`, share: "disabled", provider: { toolwire: provider } },
+        2,
+      ),
     },
     "Claude Code": {
       note: UNTESTED,

@@ -10,11 +10,14 @@ import { button, toast } from "../lib/widgets.js";
 import { streamReply } from "./reply.js";
 import { loadChat, saveChat } from "./storage.js";
 
+const SAVE_MILLISECONDS = 400;
+
 export const emptyState = () => ({ system: "", options: {}, turns: [], draft: "", samples: {} });
 
 class Chat extends EventTarget {
   state = emptyState();
   #running = null;
+  #saving = 0;
   loaded = loadChat()
     .catch(() => null)
     .then((state) => {
@@ -48,6 +51,14 @@ class Chat extends EventTarget {
     saveChat(this.state).catch((error) => toast(`A reload would lose this chat: ${error.message}`));
   }
 
+  /** For changes that come many times a second. */
+  saveSoon() {
+    this.#saving ||= setTimeout(() => {
+      this.#saving = 0;
+      this.save();
+    }, SAVE_MILLISECONDS);
+  }
+
   /** What was there can be brought back for a while. */
   replace(state, what) {
     const before = this.state;
@@ -55,7 +66,11 @@ class Chat extends EventTarget {
     this.#running = null;
     this.state = state;
     this.#changed("replaced");
-    if (what && before.turns.length) toast(what, button("Undo", () => this.replace(before)));
+    if (what && before.turns.length)
+      toast(
+        what,
+        button("Undo", () => this.replace(before)),
+      );
   }
 
   /** Drop the turns from `at` on, add these messages, and let the model answer. */
@@ -65,11 +80,18 @@ class Chat extends EventTarget {
     turns.splice(at, Infinity, ...messages.map((message) => ({ message })));
     const body = this.request();
     // It counts as stopped until it has ended, since a reload may come first.
-    const turn = { id: `play_${randomName()}`, message: { role: "assistant", content: "" }, isStopped: true };
+    const turn = {
+      id: `play_${randomName()}`,
+      message: { role: "assistant", content: "" },
+      isStopped: true,
+    };
     const running = (this.#running = new AbortController());
     turns.push(turn);
     this.#changed("turns");
-    await streamReply(body, turn, running.signal, () => this.dispatchEvent(new Event("grown")));
+    await streamReply(body, turn, running.signal, () => {
+      this.saveSoon();
+      this.dispatchEvent(new Event("grown"));
+    });
     if (this.#running !== running) return;
     this.#running = null;
     this.#changed("turns");

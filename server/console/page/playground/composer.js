@@ -13,7 +13,12 @@ export const onEnter = (act) => (event) => {
 };
 
 export function composer(send) {
-  const input = h("textarea", { rows: 2, "aria-label": "Message", placeholder: "Write a message", onkeydown: onEnter(submit) });
+  const input = h("textarea", {
+    rows: 2,
+    "aria-label": "Message",
+    placeholder: "Write a message",
+    onkeydown: onEnter(submit),
+  });
   const picker = h("input", { type: "file", accept: "image/*", multiple: true, hidden: true });
   const attached = h("div", { class: "attached" });
   const sending = button("Send", submit, { look: "primary", symbol: "up" });
@@ -73,17 +78,25 @@ export function composer(send) {
     event.preventDefault();
     attach([...files]);
   };
-  input.addEventListener("input", () => (chat.state.draft = input.value));
-  input.addEventListener("change", () => chat.save());
+  input.addEventListener("input", () => {
+    chat.state.draft = input.value;
+    chat.saveSoon();
+  });
   input.addEventListener("paste", (event) => takeFiles(event, event.clipboardData));
   input.addEventListener("drop", (event) => takeFiles(event, event.dataTransfer));
-  picker.addEventListener("change", () => attach([...picker.files]).then(() => (picker.value = "")));
+  picker.addEventListener("change", () =>
+    attach([...picker.files]).then(() => (picker.value = "")),
+  );
   chat.addEventListener("turns", draw);
   chat.addEventListener("replaced", draw);
   draw();
 
   const attaching = iconButton("image", "Attach an image", () => picker.click());
-  const hint = h("span", { class: "muted small hint" }, "Enter sends. Shift+Enter makes a new line.");
+  const hint = h(
+    "span",
+    { class: "muted small hint" },
+    "Enter sends. Shift+Enter makes a new line.",
+  );
   const actions = h("div", { class: "row" }, attaching, picker, hint, sending, stopping);
   const element = h("div", { class: "composer" }, attached, input, actions);
   return { element, typed, focus: () => input.focus() };

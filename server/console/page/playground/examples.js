@@ -6,7 +6,9 @@ function tool(name, description, properties, required = Object.keys(properties))
 }
 
 const text = (description) => ({ type: "string", description });
-const weather = tool("get_weather", "Get the current weather in a city.", { city: text("The city's name.") });
+const weather = tool("get_weather", "Get the current weather in a city.", {
+  city: text("The city's name."),
+});
 const forecast = { get_weather: '{"celsius": 14, "sky": "light rain"}' };
 
 export const EXAMPLES = [
@@ -32,11 +34,20 @@ export const EXAMPLES = [
     options: {
       tools: [
         tool("read_file", "Read a text file.", { path: text("From the project's root.") }),
-        tool("search", "Search the project's files for a text.", { pattern: text("What to look for.") }),
-        tool("write_file", "Create or replace a file.", { path: text("From the project's root."), content: text("All of it.") }),
+        tool("search", "Search the project's files for a text.", {
+          pattern: text("What to look for."),
+        }),
+        tool("write_file", "Create or replace a file.", {
+          path: text("From the project's root."),
+          content: text("All of it."),
+        }),
       ],
     },
-    samples: { search: "app.py:12: # TODO: retry on timeouts", read_file: 'print("hello")', write_file: "Written." },
+    samples: {
+      search: "app.py:12: # TODO: retry on timeouts",
+      read_file: 'print("hello")',
+      write_file: "Written.",
+    },
   },
   {
     title: "A nested schema",

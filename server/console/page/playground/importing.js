@@ -31,7 +31,9 @@ export function chatTools(given) {
       const grammar = format?.type === "grammar" ? { type: "grammar", grammar: format } : undefined;
       return { type, custom: { name, description, format: grammar } };
     }
-    return JSON.parse(JSON.stringify({ type: "function", function: { name, description, parameters, strict } }));
+    return JSON.parse(
+      JSON.stringify({ type: "function", function: { name, description, parameters, strict } }),
+    );
   });
 }
 
@@ -40,35 +42,54 @@ export async function openRequest(body, dialect) {
   const path = `console/as-chat${dialect ? `?dialect=${dialect}` : ""}`;
   const read = await json(path, { body: JSON.stringify(body) });
   // The playground decides how the reply comes: streamed, as one choice, with calls in today's form.
-  const { messages, stream, stream_options, n, functions, function_call, max_completion_tokens, ...options } =
-    read.request;
-  if (!Array.isArray(messages) || !messages.every(isObject)) throw new Error("messages must be a list of objects.");
+  const {
+    messages,
+    stream,
+    stream_options,
+    n,
+    functions,
+    function_call,
+    max_completion_tokens,
+    ...options
+  } = read.request;
+  if (!Array.isArray(messages) || !messages.every(isObject))
+    throw new Error("messages must be a list of objects.");
   if (functions) options.tools = chatTools(functions);
-  if (function_call) options.tool_choice = function_call.name ? { type: "function", function: function_call } : function_call;
+  if (function_call)
+    options.tool_choice = function_call.name
+      ? { type: "function", function: function_call }
+      : function_call;
   if (max_completion_tokens) options.max_tokens = max_completion_tokens;
   const [first] = messages;
-  const system = first?.role === "system" && typeof first.content === "string" ? messages.shift().content : "";
+  const system =
+    first?.role === "system" && typeof first.content === "string" ? messages.shift().content : "";
   const remarks = [
-    read.dialect !== "chat" && `This ${DIALECTS[read.dialect]} request was rewritten for Chat Completions.`,
+    read.dialect !== "chat" &&
+      `This ${DIALECTS[read.dialect]} request was rewritten for Chat Completions.`,
     read.dialect === "completions" && "Its prompt is now a message, and gets the template.",
     read.left_out.length && `Left out: ${read.left_out.join(", ")}.`,
   ];
   await chat.loaded;
   const turns = messages.map((message) => ({ message }));
   const remark = remarks.filter(Boolean).join(" ");
-  chat.replace({ ...emptyState(), system, options, turns, remark }, "The request replaced your chat.");
+  chat.replace(
+    { ...emptyState(), system, options, turns, remark },
+    "The request replaced your chat.",
+  );
 }
 
 async function takeIn(text) {
   const given = parsed(text);
-  if (given?.format === REPORT_FORMAT) return openRequest(given.request.body, given.request.dialect);
+  if (given?.format === REPORT_FORMAT)
+    return openRequest(given.request.body, given.request.dialect);
   if (isObject(given) && OF_REQUESTS.some((name) => name in given)) return openRequest(given);
   chat.replace({ ...chat.state, options: { ...chat.state.options, tools: chatTools(given) } });
 }
 
 export function openPasteDialog() {
   const input = h("textarea", { class: "mono", rows: 12, spellcheck: "false", autofocus: true });
-  const hint = "Tools in the form of OpenAI, Anthropic or MCP; a request's body in any dialect; or a saved bug report.";
+  const hint =
+    "Tools in the form of OpenAI, Anthropic or MCP; a request's body in any dialect; or a saved bug report.";
   const refusal = h("div");
 
   async function load() {

@@ -10,7 +10,11 @@ export async function streamReply(request, turn, signal, onGrowth) {
   const body = JSON.stringify({ ...request, stream: true });
   const calls = (turn.verdicts = []);
   try {
-    const response = await send("v1/chat/completions", { body, signal, headers: { "X-Request-Id": turn.id } });
+    const response = await send("v1/chat/completions", {
+      body,
+      signal,
+      headers: { "X-Request-Id": turn.id },
+    });
     for await (const chunk of events(response)) {
       if (chunk.error) throw new ApiError(500, chunk.error.message);
       const choice = chunk.choices?.find(({ index }) => index === 0);
@@ -31,7 +35,13 @@ export async function streamReply(request, turn, signal, onGrowth) {
   if (whole.length) turn.message.tool_calls = whole.map(asToolCall);
   if (record) {
     const { usage, seconds, cache } = record;
-    Object.assign(turn, { verdicts: judged, usage, seconds, isMiss: cache?.miss, isExplained: true });
+    Object.assign(turn, {
+      verdicts: judged,
+      usage,
+      seconds,
+      isMiss: cache?.miss,
+      isExplained: true,
+    });
   }
 }
 

@@ -8,13 +8,26 @@ import { readCall } from "./turns.js";
 
 export function resultsForm(calls, send) {
   const inputs = calls.map((_, at) =>
-    h("textarea", { class: "mono", rows: 2, placeholder: "What the tool returns", onkeydown: onEnter(() => goOn(at)) }),
+    h("textarea", {
+      class: "mono",
+      rows: 2,
+      placeholder: "What the tool returns",
+      onkeydown: onEnter(() => goOn(at)),
+    }),
   );
   const names = calls.map((call) => readCall(call).name);
-  const samples = names.map((name) => Object.hasOwn(chat.state.samples, name) && chat.state.samples[name]);
+  const samples = names.map(
+    (name) => Object.hasOwn(chat.state.samples, name) && chat.state.samples[name],
+  );
 
   function submit() {
-    send(calls.map((call, at) => ({ role: "tool", tool_call_id: call?.id, content: inputs[at].value })));
+    send(
+      calls.map((call, at) => ({
+        role: "tool",
+        tool_call_id: call?.id,
+        content: inputs[at].value,
+      })),
+    );
   }
 
   function goOn(at) {
@@ -34,5 +47,10 @@ export function resultsForm(calls, send) {
     samples.some(Boolean) && button("Use a sample", useSamples),
     button(calls.length > 1 ? "Send results" : "Send result", submit, { look: "primary" }),
   );
-  return h("div", { class: "results stack" }, inputs.map((input, at) => field(label(at), input)), actions);
+  return h(
+    "div",
+    { class: "results stack" },
+    inputs.map((input, at) => field(label(at), input)),
+    actions,
+  );
 }

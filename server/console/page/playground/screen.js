@@ -60,7 +60,8 @@ function build(element) {
     box.focus();
   }
 
-  const isAtTheEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END;
+  const isAtTheEnd = () =>
+    scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END;
   const toTheEnd = () => (scroller.scrollTop = chat.state.turns.length ? scroller.scrollHeight : 0);
 
   function draw() {
@@ -76,11 +77,18 @@ function build(element) {
       turns.length ? views : welcome(start),
       live?.element,
       calls.length && resultsForm(calls, send),
-      waits && h("div", { class: "row end" }, button("Let the model answer", () => send([]), { look: "primary", symbol: "play" })),
+      waits &&
+        h(
+          "div",
+          { class: "row end" },
+          button("Let the model answer", () => send([]), { look: "primary", symbol: "play" }),
+        ),
     );
     if (follows) toTheEnd();
-    const isIdle = document.activeElement === document.body || box.element.contains(document.activeElement);
-    if (isIdle && !box.typed()) log.querySelector(".results textarea")?.focus({ preventScroll: true });
+    const isIdle =
+      document.activeElement === document.body || box.element.contains(document.activeElement);
+    if (isIdle && !box.typed())
+      log.querySelector(".results textarea")?.focus({ preventScroll: true });
   }
 
   function grow() {
@@ -112,7 +120,6 @@ function build(element) {
   );
   fill(element, toolbar, h("div", { class: "talk" }, scroller, box.element), settings);
   element.addEventListener("keydown", (event) => event.key === "Escape" && chat.stop());
-  addEventListener("pagehide", () => chat.save());
   chat.addEventListener("turns", draw);
   chat.addEventListener("replaced", draw);
   chat.addEventListener("grown", grow);
@@ -122,13 +129,22 @@ function build(element) {
 
 function welcome(start) {
   const choices = EXAMPLES.map((example) =>
-    h("button", { type: "button", class: "card example", onclick: () => start(example) }, h("strong", null, example.title), h("span", { class: "muted" }, example.about)),
+    h(
+      "button",
+      { type: "button", class: "card example", onclick: () => start(example) },
+      h("strong", null, example.title),
+      h("span", { class: "muted" }, example.about),
+    ),
   );
   return h(
     "div",
     { class: "welcome stack" },
     h("h2", null, "Try the model with tools"),
-    h("p", { class: "muted" }, "Start from an example, paste your own tools or a whole request, or just write."),
+    h(
+      "p",
+      { class: "muted" },
+      "Start from an example, paste your own tools or a whole request, or just write.",
+    ),
     h("div", { class: "examples" }, choices),
   );
 }

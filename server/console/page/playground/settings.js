@@ -13,7 +13,11 @@ const CHOICES = {
 };
 
 export function settingsPanel() {
-  const element = h("form", { class: "settings stack", "aria-label": "Tools and options", onsubmit: (e) => e.preventDefault() });
+  const element = h("form", {
+    class: "settings stack",
+    "aria-label": "Tools and options",
+    onsubmit: (e) => e.preventDefault(),
+  });
   const draw = () => fill(element, fields());
   chat.addEventListener("replaced", draw);
   server.addEventListener("model", draw);
@@ -59,19 +63,34 @@ function choice(name, usual) {
   const values = [...new Set([undefined, ...usual, given])];
   const label = (value) => (typeof value === "string" ? value : value ? "As pasted" : "Default");
   const onchange = ({ target }) => setOption(name, values[target.value]);
-  return select(values.map((value, at) => [at, label(value)]), { value: values.indexOf(given), onchange });
+  return select(
+    values.map((value, at) => [at, label(value)]),
+    { value: values.indexOf(given), onchange },
+  );
 }
 
 function amount(name, limits) {
-  const oninput = ({ target }) => setOption(name, target.value === "" ? undefined : target.valueAsNumber);
-  return h("input", { type: "number", placeholder: "Default", ...limits, value: chat.state.options[name] ?? "", oninput });
+  const oninput = ({ target }) =>
+    setOption(name, target.value === "" ? undefined : target.valueAsNumber);
+  return h("input", {
+    type: "number",
+    placeholder: "Default",
+    ...limits,
+    value: chat.state.options[name] ?? "",
+    oninput,
+  });
 }
 
 function toolsField() {
   const names = h("p", { class: "chips" });
   function showNames() {
     const tools = [chat.state.options.tools ?? []].flat();
-    fill(names, tools.map((tool) => badge("accent", String((tool?.function ?? tool?.custom)?.name ?? tool?.type))));
+    fill(
+      names,
+      tools.map((tool) =>
+        badge("accent", String((tool?.function ?? tool?.custom)?.name ?? tool?.type)),
+      ),
+    );
   }
   showNames();
   const take = (given) => {

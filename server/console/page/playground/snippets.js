@@ -43,11 +43,26 @@ print(reply.choices[0].message)
 /** The request that `typed` would send. With nothing typed, the one that gave the last reply. */
 export function openCodeDialog(typed) {
   const { turns } = chat.state;
-  const sent = typed ? [...turns, { message: typed }] : turns.at(-1)?.id ? turns.slice(0, -1) : turns;
+  const sent = typed
+    ? [...turns, { message: typed }]
+    : turns.at(-1)?.id
+      ? turns.slice(0, -1)
+      : turns;
   const panel = (write) => () => {
     const text = write(chat.request(sent), server.status.has_keys);
-    const shown = text.length > MOST_SHOWN ? `${text.slice(0, MOST_SHOWN)}\n… (the copy has all of it)` : text;
-    return [code(shown), h("div", { class: "row end" }, copyButton(() => text))];
+    const shown =
+      text.length > MOST_SHOWN ? `${text.slice(0, MOST_SHOWN)}\n… (the copy has all of it)` : text;
+    return [
+      code(shown),
+      h(
+        "div",
+        { class: "row end" },
+        copyButton(() => text),
+      ),
+    ];
   };
-  openDialog("This request as code", tabs("Language", { curl: panel(asCurl), Python: panel(asProgram) }).element);
+  openDialog(
+    "This request as code",
+    tabs("Language", { curl: panel(asCurl), Python: panel(asProgram) }).element,
+  );
 }

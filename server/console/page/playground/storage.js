@@ -23,5 +23,6 @@ async function inStore(mode, use) {
 }
 
 export const loadChat = async () => (await inStore("readonly", (store) => store.get(ROOT)))?.state;
-export const saveChat = (state) => inStore("readwrite", (store) => store.put({ version: VERSION, state }, ROOT));
+export const saveChat = (state) =>
+  inStore("readwrite", (store) => store.put({ version: VERSION, state }, ROOT));
 export const forgetChat = () => inStore("readwrite", (store) => store.delete(ROOT));

@@ -9,13 +9,17 @@ import { onEnter } from "./composer.js";
 
 const ROLES = { user: "You", assistant: "Model", tool: "Tool result" };
 
-const partsOf = (content) => [content ?? []].flat().map((part) => (typeof part === "string" ? { text: part } : (part ?? {})));
+const partsOf = (content) =>
+  [content ?? []].flat().map((part) => (typeof part === "string" ? { text: part } : (part ?? {})));
 const isText = (part) => typeof part.text === "string";
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value ?? ""));
 
 export function readCall(call) {
   const given = call?.function ?? call?.custom ?? call ?? {};
-  return { name: asText(given.name ?? ""), arguments: asText(given.arguments ?? given.input ?? "") };
+  return {
+    name: asText(given.name ?? ""),
+    arguments: asText(given.arguments ?? given.input ?? ""),
+  };
 }
 
 export function turnView(turn, at, send) {
@@ -25,7 +29,14 @@ export function turnView(turn, at, send) {
   const action =
     role === "assistant"
       ? button("Retry", () => send([], at), { look: "quiet" })
-      : button("Edit", () => fill(body, editor(message, resend, cancel)).querySelector("textarea").focus(), { look: "quiet" });
+      : button(
+          "Edit",
+          () =>
+            fill(body, editor(message, resend, cancel))
+              .querySelector("textarea")
+              .focus(),
+          { look: "quiet" },
+        );
   action.disabled = chat.isRunning;
 
   /** The other results of the same turn stay, since the model waits for all of them. */
@@ -42,7 +53,13 @@ export function turnView(turn, at, send) {
 
   const title = Object.hasOwn(ROLES, role) ? ROLES[role] : capital(role);
   const head = h("header", null, h("h2", null, title), action);
-  return h("article", { class: "turn", "data-role": role, "aria-label": title }, head, body, turn.id && outcome(turn));
+  return h(
+    "article",
+    { class: "turn", "data-role": role, "aria-label": title },
+    head,
+    body,
+    turn.id && outcome(turn),
+  );
 }
 
 /** A reply that still streams. Its texts only grow, so that a selection in them lasts. */
@@ -57,22 +74,46 @@ export function liveView(turn) {
     text.appendData(turn.message.content.slice(text.length));
     thinking.hidden = !reasoning.length;
     said.hidden = !text.length;
-    fill(calls, (turn.verdicts ?? []).map((call) => callView(call)));
+    fill(
+      calls,
+      (turn.verdicts ?? []).map((call) => callView(call)),
+    );
   }
 
   grow();
-  const body = h("div", { class: "turn-body" }, thinking, said, calls, h("span", { class: "pulse" }));
+  const body = h(
+    "div",
+    { class: "turn-body" },
+    thinking,
+    said,
+    calls,
+    h("span", { class: "pulse" }),
+  );
   const head = h("header", null, h("h2", null, ROLES.assistant));
-  return { element: h("article", { class: "turn", "aria-label": ROLES.assistant, "aria-busy": "true" }, head, body), grow };
+  return {
+    element: h(
+      "article",
+      { class: "turn", "aria-label": ROLES.assistant, "aria-busy": "true" },
+      head,
+      body,
+    ),
+    grow,
+  };
 }
 
 function reasoningView(text, open) {
-  return h("details", { class: "reasoning", open }, h("summary", null, "Reasoning"), h("div", { class: "text" }, text));
+  return h(
+    "details",
+    { class: "reasoning", open },
+    h("summary", null, "Reasoning"),
+    h("div", { class: "text" }, text),
+  );
 }
 
 function contents({ message, verdicts, error }) {
   const reasoning = message.reasoning ?? message.reasoning_content;
-  const calls = verdicts ?? [message.tool_calls ?? message.function_call ?? []].flat().map(readCall);
+  const calls =
+    verdicts ?? [message.tool_calls ?? message.function_call ?? []].flat().map(readCall);
   return [
     reasoning && reasoningView(asText(reasoning), !message.content && !calls.length),
     partsOf(message.content).map(partView),
@@ -96,7 +137,12 @@ function outcome({ id, usage, seconds, finish, isStopped, isMiss, isExplained })
     isStopped && badge("warn", "Stopped"),
     finish === "length" && badge("warn", "Token limit reached"),
     isMiss && badge("warn", "Cache miss"),
-    usage && h("span", null, `${counted(usage.prompt_tokens, "token")} in${cached} · ${number(usage.completion_tokens)} out · ${duration(seconds)}`),
+    usage &&
+      h(
+        "span",
+        null,
+        `${counted(usage.prompt_tokens, "token")} in${cached} · ${number(usage.completion_tokens)} out · ${duration(seconds)}`,
+      ),
     (isExplained || isStopped) && h("a", { href: `#/requests/${id}` }, "Explain"),
   );
 }
@@ -104,8 +150,16 @@ function outcome({ id, usage, seconds, finish, isStopped, isMiss, isExplained })
 function editor(message, resend, cancel) {
   const parts = partsOf(message.content);
   const others = parts.filter((part) => !isText(part));
-  const value = parts.filter(isText).map((part) => part.text).join("\n");
-  const input = h("textarea", { rows: 3, "aria-label": "Edit the message", value, onkeydown: onEnter(save) });
+  const value = parts
+    .filter(isText)
+    .map((part) => part.text)
+    .join("\n");
+  const input = h("textarea", {
+    rows: 3,
+    "aria-label": "Edit the message",
+    value,
+    onkeydown: onEnter(save),
+  });
   input.addEventListener("keydown", (event) => event.key === "Escape" && cancel());
 
   function save() {
@@ -114,5 +168,14 @@ function editor(message, resend, cancel) {
   }
 
   const warning = h("span", { class: "muted small hint" }, "What follows this message is dropped.");
-  return [input, h("div", { class: "row" }, warning, button("Cancel", cancel), button("Resend", save, { look: "primary" }))];
+  return [
+    input,
+    h(
+      "div",
+      { class: "row" },
+      warning,
+      button("Cancel", cancel),
+      button("Resend", save, { look: "primary" }),
+    ),
+  ];
 }

@@ -9,15 +9,25 @@ import { tokensView } from "./tokens.js";
 
 export function cacheCard({ usage, cache }) {
   const { prompt_tokens: total, cached_tokens: cached } = usage;
-  if (cached === null) return card("Cache", null, h("p", { class: "muted" }, "The engine has not said how much was cached."));
+  if (cached === null)
+    return card(
+      "Cache",
+      null,
+      h("p", { class: "muted" }, "The engine has not said how much was cached."),
+    );
   const lost = cache?.lost_tokens ?? 0;
   const parts = [
     ["cached", "Cached", cached],
     ["lost", "Computed again", lost],
     ["new", "New", total - cached - lost],
   ];
-  const bar = shares(parts.filter(([kind, , amount]) => amount || kind === "cached"), number);
-  const verdict = cache?.miss ? badge("warn", "Cache miss") : badge(cached ? "good" : "plain", `${percent(cached, total)} cached`);
+  const bar = shares(
+    parts.filter(([kind, , amount]) => amount || kind === "cached"),
+    number,
+  );
+  const verdict = cache?.miss
+    ? badge("warn", "Cache miss")
+    : badge(cached ? "good" : "plain", `${percent(cached, total)} cached`);
   const first = h("p", { class: "muted" }, "No earlier request on record begins like this one.");
   return card("Cache", verdict, bar, cache ? comparison(cache) : first);
 }
@@ -33,7 +43,7 @@ function comparison({ compared_with: earlier, shared_tokens: shared, causes, dif
     difference &&
       h(
         "div",
-        { class: "columns" },
+        { class: `columns excerpts ${difference.start ? "from-within" : ""}` },
         column("Before", tokensView(difference.before, "removed")),
         column("Now", tokensView(difference.now, "added")),
       ),

@@ -19,10 +19,22 @@ const SHOWS = [
 ];
 
 export function requestList() {
-  const search = h("input", { type: "search", "aria-label": "Search", placeholder: "Search prompts and outputs", maxlength: 500 });
+  const search = h("input", {
+    type: "search",
+    "aria-label": "Search",
+    placeholder: "Search prompts and outputs",
+    maxlength: 500,
+  });
   const show = select(SHOWS, { "aria-label": "Show", onchange: start });
-  const dialect = select([["", "All dialects"], ...Object.entries(DIALECTS)], { "aria-label": "Dialect", onchange: start });
-  const [above, listed, below] = [h("div"), h("div", { onkeydown }), h("div", { class: "list-end" })];
+  const dialect = select([["", "All dialects"], ...Object.entries(DIALECTS)], {
+    "aria-label": "Dialect",
+    onchange: start,
+  });
+  const [above, listed, below] = [
+    h("div"),
+    h("div", { onkeydown }),
+    h("div", { class: "list-end" }),
+  ];
   const more = button("Show older requests", () => start((limit += PAGE)));
   /** By record: its summary and its element. */
   const rows = new Map();
@@ -54,9 +66,12 @@ export function requestList() {
 
   function take({ requests, gone, has_more }, isWhole) {
     const kept = new Set(requests.map(({ record }) => record));
-    for (const name of isWhole ? [...rows.keys()].filter((each) => !kept.has(each)) : gone) rows.delete(name);
+    for (const name of isWhole ? [...rows.keys()].filter((each) => !kept.has(each)) : gone)
+      rows.delete(name);
     for (const summary of requests) {
-      const element = rows.get(summary.record)?.element ?? h("a", { class: "request", href: `#/requests/${summary.record}` });
+      const element =
+        rows.get(summary.record)?.element ??
+        h("a", { class: "request", href: `#/requests/${summary.record}` });
       rows.set(summary.record, { summary, element: drawRow(element, summary) });
     }
     hasMore = has_more;
@@ -68,8 +83,13 @@ export function requestList() {
     const byConversation = Map.groupBy(newestFirst, ({ summary }) => summary.conversation);
     for (const name of groups.keys()) if (!byConversation.has(name)) groups.delete(name);
     for (const [name, { element }] of rows) element.ariaCurrent = name === selected ? "true" : null;
-    arrange(listed, [...byConversation].map(([name, members]) => drawGroup(name, members)));
-    const nothing = isFiltered() ? "No request matches." : "No requests yet. They show here as they come.";
+    arrange(
+      listed,
+      [...byConversation].map(([name, members]) => drawGroup(name, members)),
+    );
+    const nothing = isFiltered()
+      ? "No request matches."
+      : "No requests yet. They show here as they come.";
     arrange(below, hasMore ? [more] : rows.size ? [] : [h("p", { class: "muted" }, nothing)]);
   }
 
@@ -81,9 +101,16 @@ export function requestList() {
     const shown = group.isOpen || isFiltered() ? members : members.slice(0, TURNS_SHOWN);
     const folded = members.length - shown.length;
     setText(group.title, question || "No message was read");
-    setText(group.about, `${playground ? "Playground" : DIALECTS[spoken]} · ${counted(members.length, "request")}`);
+    setText(
+      group.about,
+      `${playground ? "Playground" : DIALECTS[spoken]} · ${counted(members.length, "request")}`,
+    );
     setText(group.unfold, `Show ${number(folded)} earlier`);
-    arrange(group.element, [group.head, ...shown.map(({ element }) => element), ...(folded ? [group.unfold] : [])]);
+    arrange(group.element, [
+      group.head,
+      ...shown.map(({ element }) => element),
+      ...(folded ? [group.unfold] : []),
+    ]);
     return group.element;
   }
 
@@ -99,7 +126,10 @@ export function requestList() {
     clearTimeout(typing);
     typing = setTimeout(start, 200);
   });
-  search.addEventListener("keydown", (event) => event.key === "ArrowDown" && listed.querySelector("a")?.focus());
+  search.addEventListener(
+    "keydown",
+    (event) => event.key === "ArrowDown" && listed.querySelector("a")?.focus(),
+  );
 
   const filters = h("div", { class: "filters", role: "search" }, search, show, dialect);
   const scroller = h("div", { class: "scroller" }, above, listed, below);
@@ -130,7 +160,11 @@ function howToRecord() {
     "div",
     { class: "notice plain stack", role: "note" },
     h("strong", null, "Recording is off"),
-    h("p", null, "Records hold users' text, so only this browser's playground shows here. To see what agents send, start the server with:"),
+    h(
+      "p",
+      null,
+      "Records hold users' text, so only this browser's playground shows here. To see what agents send, start the server with:",
+    ),
     code("--record-requests 200"),
   );
 }

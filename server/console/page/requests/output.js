@@ -14,23 +14,43 @@ const FINISHES = {
 export function outputCards({ choices, called_tools: tools }) {
   return choices.map((choice, at) => {
     const title = choices.length > 1 ? `Output ${at + 1}` : "Output";
-    const finish = choice.stop_string ? ["plain", `Stopped at ${JSON.stringify(choice.stop_string)}`] : FINISHES[choice.finish];
+    const finish = choice.stop_string
+      ? ["plain", `Stopped at ${JSON.stringify(choice.stop_string)}`]
+      : FINISHES[choice.finish];
     const raw = choice.text ? tokensView(choice.pieces) : h("p", { class: "muted" }, "Nothing.");
-    const columns = [column("What the model wrote", raw), column("What was made of it", parsed(choice, tools))];
+    const columns = [
+      column("What the model wrote", raw),
+      column("What was made of it", parsed(choice, tools)),
+    ];
     return card(title, finish && badge(...finish), h("div", { class: "columns" }, columns));
   });
 }
 
-export const column = (title, ...children) => h("div", { class: "column" }, h("h3", null, title), children);
+export const column = (title, ...children) =>
+  h("div", { class: "column" }, h("h3", null, title), children);
 
 function parsed({ reasoning, content, calls }, tools) {
   if (!reasoning && !content && !calls.length) return h("p", { class: "muted" }, "Nothing.");
   const definition = ({ name }) => {
     const tool = tools.find((each) => each.name === name);
-    return tool && h("details", null, h("summary", null, "The tool as it was declared"), code(JSON.stringify(tool, null, 2)));
+    return (
+      tool &&
+      h(
+        "details",
+        null,
+        h("summary", null, "The tool as it was declared"),
+        code(JSON.stringify(tool, null, 2)),
+      )
+    );
   };
   return [
-    reasoning && h("details", { class: "reasoning" }, h("summary", null, "Reasoning"), h("div", { class: "text" }, reasoning)),
+    reasoning &&
+      h(
+        "details",
+        { class: "reasoning" },
+        h("summary", null, "Reasoning"),
+        h("div", { class: "text" }, reasoning),
+      ),
     content && h("div", { class: "text said", tabindex: 0 }, content),
     calls.map((call) => callView(call, definition(call))),
   ];

@@ -28,9 +28,23 @@ export function recordPane(onFound) {
     try {
       let record = await fetchRecord(id, signal);
       const state = h("div", { class: "stack" }, standing(record));
-      const panels = { Summary: () => summary(record), Prompt: () => prompt(record), Body: () => body(record) };
+      const panels = {
+        Summary: () => summary(record),
+        Prompt: () => prompt(record),
+        Body: () => body(record),
+      };
       sections = tabs("Parts of the request", panels, sections?.current);
-      fill(element, back, h("div", { class: "record-head" }, state, actions(() => record)), sections.element);
+      fill(
+        element,
+        back,
+        h(
+          "div",
+          { class: "record-head" },
+          state,
+          actions(() => record),
+        ),
+        sections.element,
+      );
       element.ariaBusy = false;
       onFound(record.record);
       if (!document.activeElement.checkVisibility()) back.focus();
@@ -60,7 +74,13 @@ function standing({ state, dialect, started, seconds, usage, id }) {
   ];
   return [
     h("div", { class: "row" }, h("h1", null, `${DIALECTS[dialect]} request`), stateBadge(state)),
-    h("p", { class: "muted small" }, figures.filter(Boolean).join(" · "), " · ", h("code", null, id)),
+    h(
+      "p",
+      { class: "muted small" },
+      figures.filter(Boolean).join(" · "),
+      " · ",
+      h("code", null, id),
+    ),
   ];
 }
 
@@ -85,21 +105,39 @@ function actions(current) {
 
 function summary(record) {
   const { error, state, cut, changes } = record;
-  const unchanged = record.prompt && h("p", { class: "muted" }, "Nothing. The template took the conversation as it came.");
-  const listed = changes.length ? h("ul", { class: "bullets" }, changes.map((text) => h("li", null, text))) : unchanged;
+  const unchanged =
+    record.prompt &&
+    h("p", { class: "muted" }, "Nothing. The template took the conversation as it came.");
+  const listed = changes.length
+    ? h(
+        "ul",
+        { class: "bullets" },
+        changes.map((text) => h("li", null, text)),
+      )
+    : unchanged;
   return [
     error && notice("bad", h("strong", null, `${error.status} `), error.message),
     state === "aborted" && notice("warn", "The client left before the reply had ended."),
     cut.length && notice("warn", h("strong", null, "This record is not whole. "), cut.join(" ")),
     outputCards(record),
     record.prompt && cacheCard(record),
-    h("div", { class: "columns" }, timeCard(record), listed && card("Adapted or left out", null, listed)),
+    h(
+      "div",
+      { class: "columns" },
+      timeCard(record),
+      listed && card("Adapted or left out", null, listed),
+    ),
   ];
 }
 
 function prompt({ prompt: given, usage, state }) {
   if (given) return promptView(given, usage);
-  return notice("plain", state === "running" ? "The prompt is still being made." : "The request ended before it had a prompt.");
+  return notice(
+    "plain",
+    state === "running"
+      ? "The prompt is still being made."
+      : "The request ended before it had a prompt.",
+  );
 }
 
 function body(record) {
@@ -110,7 +148,10 @@ function body(record) {
     ["Client", record.playground ? "The playground" : record.client],
     ["Model", record.model],
     ["Sampling", set.map(([name, value]) => `${name} ${value}`).join(", ")],
-    ["Grammar", sampling && (record.grammar ? "A grammar held the output" : "None: the output was free")],
+    [
+      "Grammar",
+      sampling && (record.grammar ? "A grammar held the output" : "None: the output was free"),
+    ],
   ];
   const copying = copyButton(() => text ?? JSON.stringify(given, null, 2));
   const shown = given ? tree(given) : text ? tokensView([{ text }]) : code("(empty)");

@@ -14,11 +14,17 @@ const BLANK = "[removed]";
 export function saveReport(record) {
   const key = apiKey();
   const keyless = (text) => (key ? text.replaceAll(key, BLANK) : text);
-  const blanked = (name, value) => (typeof value !== "string" ? value : SECRET_FIELD.test(name) ? BLANK : keyless(value));
+  const blanked = (name, value) =>
+    typeof value !== "string" ? value : SECRET_FIELD.test(name) ? BLANK : keyless(value);
   const request = JSON.parse(JSON.stringify(withoutMarks(record), blanked));
-  const sides = Object.values(request.cache?.difference ?? {}).map((pieces) => pieces.map(({ text }) => text).join(""));
+  const { before = [], now = [] } = request.cache?.difference ?? {};
+  const sides = [before, now].map((pieces) => pieces.map(({ text }) => text).join(""));
   if (key && sides.some((side) => side.includes(key))) request.cache.difference = null;
-  const text = JSON.stringify({ format: REPORT_FORMAT, version: VERSION, server: server.model, request }, null, 2);
+  const text = JSON.stringify(
+    { format: REPORT_FORMAT, version: VERSION, server: server.model, request },
+    null,
+    2,
+  );
   const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
   h("a", { href, download: `toolwire-${record.record}.json` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
@@ -32,5 +38,8 @@ function withoutMarks(record) {
     if (piece.control || !pieces.length || pieces.at(-1).control) pieces.push({ ...piece });
     else pieces.at(-1).text += piece.text;
   }
-  return { ...record, prompt: record.prompt && { ...record.prompt, pieces: pieces.filter(({ text }) => text) } };
+  return {
+    ...record,
+    prompt: record.prompt && { ...record.prompt, pieces: pieces.filter(({ text }) => text) },
+  };
 }

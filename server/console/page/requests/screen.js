@@ -29,7 +29,10 @@ export function requestsScreen() {
   }
 
   // A browser has few connections for one server, so a tab that is not seen gives its own back.
-  document.addEventListener("visibilitychange", () => isShown && (document.hidden ? list.stop() : list.start()));
+  document.addEventListener(
+    "visibilitychange",
+    () => isShown && (document.hidden ? list.stop() : list.start()),
+  );
   document.addEventListener("keydown", (event) => {
     if (!isShown || event.key !== "/" || event.target.matches("input, select, textarea")) return;
     event.preventDefault();
@@ -47,7 +50,13 @@ function decoded(argument) {
 }
 
 function invitation() {
-  const keys = [h("kbd", null, "↑"), h("kbd", null, "↓"), " move through the list, ", h("kbd", null, "/"), " searches."];
+  const keys = [
+    h("kbd", null, "↑"),
+    h("kbd", null, "↓"),
+    " move through the list, ",
+    h("kbd", null, "/"),
+    " searches.",
+  ];
   return h(
     "div",
     { class: "stack empty" },

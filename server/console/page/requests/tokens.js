@@ -7,7 +7,10 @@ import { button, card, copyButton, place } from "../lib/widgets.js";
 
 const BLOCK = 3000;
 const LONGEST_LINE = 20_000;
-const MARKS = { cached: ["good", "cached up to here"], parts: ["warn", "parts from the earlier prompt"] };
+const MARKS = {
+  cached: ["good", "cached up to here"],
+  parts: ["warn", "parts from the earlier prompt"],
+};
 
 /** `change` is the class of the pieces that a difference marks. */
 export function tokensView(pieces, change) {
@@ -15,11 +18,11 @@ export function tokensView(pieces, change) {
   let size = 0;
   for (const piece of pieces) {
     if (piece.mark || piece.control || piece.changed) {
-      blocks.at(-1).append(special(piece, change));
+      blocks.at(-1).append(special(piece, change), h("wbr"));
       size += piece.text.length;
       continue;
     }
-    for (let start = 0; start < piece.text.length; ) {
+    for (let start = 0; start < piece.text.length;) {
       const end = blockEnd(piece.text, start, BLOCK - size);
       blocks.at(-1).append(piece.text.slice(start, end ?? undefined));
       size = end ? 0 : size + piece.text.length - start;
@@ -41,14 +44,21 @@ function blockEnd(text, start, room) {
 
 function special({ text, mark, control, count, changed }, change) {
   if (mark) return place(...MARKS[mark], { "data-mark": mark });
-  if (!control) return h(change === "added" ? "ins" : "del", { class: change }, text.replaceAll("\n", "↵\n"));
-  return h("span", { class: `control ${changed ? change : ""}` }, text, count && h("small", null, ` × ${number(count)}`));
+  if (!control)
+    return h(change === "added" ? "ins" : "del", { class: change }, text.replaceAll("\n", "↵\n"));
+  return h(
+    "span",
+    { class: `control ${changed ? change : ""}` },
+    text,
+    count && h("small", null, ` × ${number(count)}`),
+  );
 }
 
 export function promptView({ text, pieces }, usage) {
   const view = tokensView(pieces);
   view.classList.add("prompt");
-  const jump = (label, target, block) => target && button(label, () => reveal(target, block), { look: "quiet" });
+  const jump = (label, target, block) =>
+    target && button(label, () => reveal(target, block), { look: "quiet" });
   const controls = h(
     "div",
     { class: "row" },
@@ -57,7 +67,12 @@ export function promptView({ text, pieces }, usage) {
     jump("To the end", view.lastElementChild, "end"),
     copyButton(() => text),
   );
-  const legend = [counted(usage.prompt_tokens, "token"), ". ", h("span", { class: "control" }, "Control tokens"), " are marked. The same letters unmarked are plain text to the model."];
+  const legend = [
+    counted(usage.prompt_tokens, "token"),
+    ". ",
+    h("span", { class: "control" }, "Control tokens"),
+    " are marked. The same letters unmarked are plain text to the model.",
+  ];
   return card("The exact prompt", controls, h("p", { class: "muted small" }, legend), view);
 }
 

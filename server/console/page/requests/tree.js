@@ -12,10 +12,14 @@ const SHORT_TEXT = 600;
 export const tree = (value) => h("div", { class: "tree" }, members(Object.entries(value), 1));
 
 function members(entries, depth) {
-  const shown = entries.slice(0, PAGE).map(([name, value]) => node(name, value, depth, entries.length <= FEW));
+  const shown = entries
+    .slice(0, PAGE)
+    .map(([name, value]) => node(name, value, depth, entries.length <= FEW));
   if (entries.length <= PAGE) return shown;
   const label = `Show more of the other ${number(entries.length - PAGE)}`;
-  const more = button(label, () => more.replaceWith(...members(entries.slice(PAGE), depth)), { look: "quiet" });
+  const more = button(label, () => more.replaceWith(...members(entries.slice(PAGE), depth)), {
+    look: "quiet",
+  });
   return [...shown, more];
 }
 
@@ -23,9 +27,15 @@ function node(name, value, depth, hasFewSiblings) {
   const label = h("span", { class: "name" }, `${name}: `);
   if (typeof value === "string") return h("div", null, label, text(value));
   const entries = typeof value === "object" && value ? Object.entries(value) : [];
-  if (!entries.length) return h("div", null, label, h("span", { class: "literal" }, JSON.stringify(value)));
-  const branch = h("details", null, h("summary", null, label, h("span", { class: "muted" }, glimpse(value))));
-  const grow = () => branch.children.length === 1 && branch.append(h("div", null, members(entries, depth + 1)));
+  if (!entries.length)
+    return h("div", null, label, h("span", { class: "literal" }, JSON.stringify(value)));
+  const branch = h(
+    "details",
+    null,
+    h("summary", null, label, h("span", { class: "muted" }, glimpse(value))),
+  );
+  const grow = () =>
+    branch.children.length === 1 && branch.append(h("div", null, members(entries, depth + 1)));
   branch.addEventListener("toggle", grow);
   branch.open = depth === 1 || (depth < OPEN_LEVELS && hasFewSiblings);
   if (branch.open) grow();
@@ -35,13 +45,17 @@ function node(name, value, depth, hasFewSiblings) {
 function glimpse(value) {
   if (Array.isArray(value)) return counted(value.length, "item");
   const names = [value.role, value.function?.name, value.name, value.type];
-  return names.find((name) => typeof name === "string")?.slice(0, 80) ?? counted(Object.keys(value).length, "field");
+  return (
+    names.find((name) => typeof name === "string")?.slice(0, 80) ??
+    counted(Object.keys(value).length, "field")
+  );
 }
 
 function text(value) {
   const shown = h("span", { class: "string" }, `"${value}"`.slice(0, SHORT_TEXT + 2));
   if (value.length <= SHORT_TEXT) return shown;
-  if (value.startsWith("data:image/")) return h("img", { src: value, alt: "An image in the request" });
+  if (value.startsWith("data:image/"))
+    return h("img", { src: value, alt: "An image in the request" });
   const more = button(`Show all ${number(value.length)} characters`, showAll, { look: "quiet" });
   function showAll() {
     shown.textContent = `"${value}"`;

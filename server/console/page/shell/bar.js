@@ -6,11 +6,17 @@ import { button, iconButton } from "../lib/widgets.js";
 import { forgetKey } from "./key.js";
 
 const THEME = "toolwire.theme";
-const STATES = { ready: ["good", "Ready"], loading: ["warn", "Loading"], unavailable: ["bad", "Unavailable"] };
+const STATES = {
+  ready: ["good", "Ready"],
+  loading: ["warn", "Loading"],
+  unavailable: ["bad", "Unavailable"],
+};
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 
 export function topBar(screens) {
-  const links = Object.entries(screens).map(([name, { title }]) => h("a", { href: `#/${name}` }, title));
+  const links = Object.entries(screens).map(([name, { title }]) =>
+    h("a", { href: `#/${name}` }, title),
+  );
   const logo = h("img", { src: "console/page/icon.svg", alt: "", width: 22, height: 22 });
   const model = h("span", { class: "bar-model" });
   const state = h("span", { role: "status" });
@@ -32,7 +38,14 @@ export function topBar(screens) {
     { class: "bar" },
     h("span", { class: "brand" }, logo, "toolwire"),
     h("nav", { "aria-label": "Screens" }, links),
-    h("div", { class: "bar-end" }, model, state, leaving, iconButton("theme", "Switch between light and dark", switchTheme)),
+    h(
+      "div",
+      { class: "bar-end" },
+      model,
+      state,
+      leaving,
+      iconButton("theme", "Switch between light and dark", switchTheme),
+    ),
   );
   function select(name) {
     for (const link of links) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;

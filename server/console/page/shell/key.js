@@ -24,7 +24,11 @@ export function keyForm() {
     "form",
     { class: "card stack", onsubmit },
     h("h1", null, "This server needs a key"),
-    h("p", { class: "muted" }, "Give one of its API keys. You will see that key's requests. Only this tab keeps it."),
+    h(
+      "p",
+      { class: "muted" },
+      "Give one of its API keys. You will see that key's requests. Only this tab keeps it.",
+    ),
     field("API key", input),
     refusal,
     h("button", { class: "button primary" }, "Open the console"),
