@@ -63,7 +63,9 @@ def parts_of(
     return parts
 
 
-def text_of(content: str | Sequence[Part | str | Image], field: str, is_result: bool = False) -> str:
+def text_of(
+    content: str | Sequence[Part | str | Image], field: str, is_result: bool = False
+) -> str:
     """For the roles that cannot show an image."""
     if isinstance(content, str):
         return content
