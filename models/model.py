@@ -134,8 +134,7 @@ class Model:
             shown = self.plain_text.bytes_without_special if plain.skip_special_tokens else None
             return Job(task, trace, place, Unparsed, token_bytes=shown, budget=budget)
         choice, start = request.tool_choice, prompt.turn_start
-        may_call = bool(request.conversation.tools) and choice.mode != "none" and choice.names != []
-        factory = self._parser_factory(request, may_call)
+        factory = self._parser_factory(request, _may_call(request))
         if request.conversation.ending == "continue" and not _is_exact(request):
             factory = partial(Continuation, factory)
         new_parser = partial(factory, prompt.reasoning == "open")
@@ -228,7 +227,7 @@ class Model:
             return list(self.plain_text.encode(text, self.facts.max_length))
 
         tools = [tool.definition() for tool in request.conversation.tools]
-        new_parser = partial(Parser, self._own_format, tools, is_open)
+        new_parser = partial(Parser, self._own_format, tools, is_open, calls=_may_call(request))
         grammar = self._constraints.grammar(constraints, "none", trace)
         return ThinkingBudget(tokens, new_parser, closing, grammar)
 
@@ -249,6 +248,11 @@ class Model:
             calls_after_text=kind in (None, "structural_tag"),
             exact_text=_is_exact(request),
         )
+
+
+def _may_call(request: Request) -> bool:
+    choice = request.tool_choice
+    return bool(request.conversation.tools) and choice.mode != "none" and choice.names != []
 
 
 def _is_exact(request: Request) -> bool:

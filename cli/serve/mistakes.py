@@ -4,7 +4,9 @@ import argparse
 import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
-from importlib.metadata import distributions
+from importlib.metadata import distributions, entry_points
+from importlib.util import find_spec
+from pathlib import Path
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS, VLLM_VERSION
@@ -27,7 +29,7 @@ _OTHER_NAMES = {
 def check_engine_flags(words: Sequence[str], own: Collection[str]) -> None:
     for word in words:
         flag = re.match(r"--?[A-Za-z][\w-]*(?=[.=]|$)", word)
-        if not flag or _is_engines(flag[0]):
+        if not flag or _is_engines(flag[0]) or _is_a_plugins(flag[0]):
             continue
         known = sorted(name for name in {*own, *ENGINE_FLAGS} if not name.startswith("--no-"))
         long = "--" + flag[0].lstrip("-").lower()
@@ -36,9 +38,7 @@ def check_engine_flags(words: Sequence[str], own: Collection[str]) -> None:
         if meant := _OTHER_NAMES.get(flag[0]) or " or ".join(close):
             raise UsageError(f"there is no flag {flag[0]}; did you mean {meant}?")
         if all(vllm.version.startswith(VLLM_VERSION) for vllm in distributions(name="vllm")):
-            raise UsageError(
-                f"there is no flag {flag[0]}; see --help. A vLLM plugin's flags go last, after --"
-            )
+            raise UsageError(f"there is no flag {flag[0]}; see --help")
 
 
 def check_model(flags: argparse.Namespace, engine_flags: Sequence[str]) -> None:
@@ -55,3 +55,14 @@ def _is_engines(flag: str) -> bool:
     if name in ENGINE_FLAGS or flag.startswith("-O") or flag[:2] in ENGINE_FLAGS:
         return True
     return sum(known.startswith(name) for known in ENGINE_FLAGS) == 1
+
+
+def _is_a_plugins(flag: str) -> bool:
+    """A platform's plugin may add flags. Importing it takes as long as vLLM, so it is only read."""
+    for plugin in entry_points(group="vllm.platform_plugins"):
+        package = find_spec(plugin.module.partition(".")[0])
+        folders = (package and package.submodule_search_locations) or ()
+        for file in (file for folder in folders for file in Path(folder).rglob("*.py")):
+            if re.search(rf"""["']{flag}["']""".encode(), file.read_bytes()):
+                return True
+    return False

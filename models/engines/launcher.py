@@ -124,6 +124,8 @@ def _choose(order: dict[str, Any]) -> tuple[Any, str]:
         return Cores(order["model"], flags, order["names"], order["front_ends"]), reason
     if not find_spec("torch"):
         raise LoadError("neither vLLM nor torch is installed; use --engine-url, or install them")
+    # Threads that spin while they wait are several times slower on a machine that is busy.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     from toolwire.models.engines.transformers.worker import Worker
 
     return Worker(order["model"], order["engine_flags"], reason), reason

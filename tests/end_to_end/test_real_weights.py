@@ -168,7 +168,8 @@ class TestSmolLM3:
     @classmethod
     def server(cls, request):
         engine, env = request.param
-        with running(SMOLLM3, "--engine", engine, "--max-model-len", "4096", env=env) as server:
+        flags = "--engine", engine, "--max-model-len", "4096", "--engine-timeout", "0"
+        with running(SMOLLM3, *flags, env=env) as server:
             yield server
 
     @pytest.mark.parametrize("stream", [False, True])
@@ -191,7 +192,6 @@ class TestSmolLM3:
         body = {"tools": [GREP], "temperature": 0, "max_tokens": 150}
         body["chat_template_kwargs"] = {"enable_thinking": True}
         reply = server.chat(messages=messages, thinking_token_budget=24, **body)
-        print(reply)
         assert 20 <= reply.usage["completion_tokens_details"]["reasoning_tokens"] <= 24
         assert reply.finish == "tool_calls"
         assert "cat" in json.loads(reply.calls[0]["arguments"])["pattern"]

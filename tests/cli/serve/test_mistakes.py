@@ -56,6 +56,16 @@ def test_what_vllm_takes_is_passed_on(words):
     assert read_flags(["m", *words.split()])[1] == words.removeprefix("-- ").split()
 
 
+def test_a_flag_of_a_platforms_plugin_is_passed_on(tmp_path, monkeypatch):
+    (package := tmp_path / "own_platform").mkdir()
+    (package / "__init__.py").write_text('raise ImportError; add_argument("--frobnicate")')
+    (about := tmp_path / "own_platform-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: own-platform\nVersion: 1")
+    (about / "entry_points.txt").write_text("[vllm.platform_plugins]\nown = own_platform:register")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert read_flags(["m", "--frobnicate", "2"])[1] == ["--frobnicate", "2"]
+
+
 @pytest.mark.parametrize(
     ("name", "said"),
     [
