@@ -9,7 +9,9 @@ from toolwire.server.console.difference import difference, shared_length
 from toolwire.server.console.outline import Outline
 from toolwire.server.console.records import Earlier, Records
 
-_USUAL_BLOCK = 16
+_WORTH_TELLING = 24
+_LARGE_BLOCK = 128
+"""In tokens, for an engine that does not say how large its cache's blocks are."""
 # A template may take back the last tokens of a prompt, such as an opened <think>.
 _UNSURE_TOKENS = 8
 
@@ -31,7 +33,8 @@ class Comparison:
     def explained(self, cached: int | None) -> Json:
         """`cached` is None until the engine has said."""
         lost = 0 if cached is None else max(self.due - cached, 0)
-        is_miss = self.is_related and lost >= self.block + _UNSURE_TOKENS
+        has_parted = min(self.due - self.shared, lost) >= _WORTH_TELLING
+        is_miss = self.is_related and (has_parted or lost > self.block + _UNSURE_TOKENS)
         causes = self.causes.copy()
         if self.other_cache:
             causes = list(dict.fromkeys([self.other_cache, *causes]))
@@ -69,8 +72,8 @@ def compare(
     goes_on = nearest.prompt_length <= shared and nearest.prompt_length < len(prompt)
     is_turn = bool(related and outline.has_history) or (goes_on and not outline.messages)
     is_related = is_turn or bool(related and old.marks == outline.marks)
-    block = model.facts.hashing.block_size if model.facts.hashing else _USUAL_BLOCK
-    if not is_related and shared < _USUAL_BLOCK:
+    block = model.facts.hashing.block_size if model.facts.hashing else _LARGE_BLOCK
+    if not is_related and shared < _WORTH_TELLING:
         return None
     # The model's last token is never computed, nor is a prompt's last taken from the cache.
     due = min(len(nearest.ids) if is_turn else nearest.prompt_length, len(prompt)) - 1

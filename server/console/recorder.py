@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from starlette.datastructures import Headers
@@ -10,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from toolwire.server.console.document import state_of
 from toolwire.server.console.draft import Draft
 from toolwire.server.console.records import Records
-from toolwire.server.exchange import exchange_of
+from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.runtime.service import Service
 from toolwire.server.settings import Settings
 
@@ -18,7 +19,8 @@ logger = logging.getLogger(__name__)
 
 PLAYGROUND_HEADER = "x-toolwire-playground"
 """Its value is a secret of one browser's."""
-_FIRST_SECONDS, _REFRESHES_PER_SECOND = 0.25, 20
+_FIRST_SECONDS, _REFRESHES_PER_SECOND, _PATIENCE_SECONDS = 0.25, 20, 5
+_UNWRITTEN_OVERHEAD = 20_000
 
 
 def owner_of(key: str, headers: Headers, settings: Settings) -> str:
@@ -30,7 +32,7 @@ class Recorder:
     def __init__(self, service: Service, records: Records) -> None:
         self._service, self._records = service, records
         self._thread = ThreadPoolExecutor(1, "record")
-        self._watched = 0
+        self._watched = self._unwritten_bytes = 0
 
     async def watch(
         self, app: ASGIApp, dialect: str, scope: Scope, receive: Receive, send: Send
@@ -54,7 +56,7 @@ class Recorder:
             return message
 
         async def save_and_send(message: Message) -> None:
-            # A client that has its reply finds the record, and unwritten ones cannot pile up.
+            # A client that has its reply finds the record.
             if message["type"] == "http.response.body" and not message.get("more_body"):
                 await save_ended()
             await send(message)
@@ -86,5 +88,22 @@ class Recorder:
             except Exception:
                 logger.exception("Request %s could not be recorded", exchange.id)
 
+        if has_ended:
+            await self._finish(save, exchange)
+        else:
+            await asyncio.get_running_loop().run_in_executor(self._thread, save)
+
+    async def _finish(self, save: Callable[[], None], exchange: Exchange) -> None:
+        """If writing stalls, replies go out without it, and what waits stays bounded."""
+        if self._unwritten_bytes > self._records.max_bytes:
+            logger.warning("The end of request %s is not recorded: writing is behind", exchange.id)
+            return
+        size = exchange.body_size + _UNWRITTEN_OVERHEAD
+
+        def note_written(_: object) -> None:
+            self._unwritten_bytes -= size
+
+        self._unwritten_bytes += size
         saving = asyncio.get_running_loop().run_in_executor(self._thread, save)
-        await (asyncio.shield(saving) if has_ended else saving)
+        saving.add_done_callback(note_written)
+        await asyncio.wait([saving], timeout=_PATIENCE_SECONDS)

@@ -12,6 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.kit.client import as_message, tool
 from tests.kit.server import running
+from tests.server.console.kit import get, recorded
 from tests.server.dialects.kit import post
 from tests.server.helpers import GENERATING, error_of, family_of, is_gone, started, wait_until
 
@@ -45,6 +46,7 @@ def pair(stand_in, tmp_path_factory):
     flags = ["--data-parallel-size", "2", "--distributed-executor-backend", "uni"]
     flags += "--max_model_len", "64K", "--max-num-seqs=8", "-asc", "2", "--max-open-requests", "2"
     flags += "--enable-lora", "--lora-modules", f"first={tmp_path_factory.mktemp('adapter')}"
+    flags += "--record-requests", "50"
     env = {"VLLM_HOST_IP": "127.0.0.1", "REPLAY_STEP_MS": "1", "OTEL_BSP_SCHEDULE_DELAY": "100"}
     env["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
     env["VLLM_ALLOW_RUNTIME_LORA_UPDATING"] = "1"
@@ -146,6 +148,26 @@ def test_a_stored_response_is_found_on_the_other(pair):
         made = post(pair, "/v1/responses", {"input": "Hi"})
     with through(pair, 1):
         assert json.load(pair.send("GET", f"/v1/responses/{made['id']}")) == made
+
+
+def test_the_console_has_all_records_and_figures_on_either(pair):
+    def requests_counted():
+        return get(pair, "/console/status")[1]["figures"]["requests"]
+
+    question, before = {"role": "user", "content": "Which one answers?"}, requests_counted()
+    with through(pair, 0):
+        feed = pair.send("GET", "/console/feed?search=which+one+answers")
+        first = recorded(pair, {"messages": [SYSTEM, question]})
+    with through(pair, 1):
+        assert get(pair, f"/console/requests/{first['id']}") == (200, first)
+        answer = {"role": "assistant", "content": first["choices"][0]["content"]}
+        other = SYSTEM | {"content": f"Now. {SYSTEM['content']}"}
+        second = recorded(pair, {"messages": [other, question, answer, question]})
+        assert requests_counted() == before + 2
+    assert second["conversation"] == first["conversation"]
+    assert second["cache"]["causes"] == ["The client changed the system message."]
+    with closing(feed):
+        assert any(second["record"].encode() in line for line in feed)
 
 
 def test_limits_and_metrics_count_over_both(pair):

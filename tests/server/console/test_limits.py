@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.kit import in_process
 from tests.kit.in_process import serving
 from tests.server.console.kit import (
     KEY,
@@ -20,6 +21,8 @@ from tests.server.console.kit import (
     recorded,
     user,
 )
+from toolwire.models.peers import Peers
+from toolwire.server.app import app_for
 from toolwire.server.console.bodies import keep_body
 
 HELLO = {"messages": [user("Hello")]}
@@ -41,6 +44,21 @@ def test_a_key_sees_only_its_own_records(guarded):
     assert listed(guarded, "search=secret", OTHER_KEY) == []
     assert len(listed(guarded, "search=secret", KEY)) == 1
     assert KEY not in json.dumps(secret)
+
+
+def test_front_ends_share_a_keys_records_and_no_others(stand_in, tmp_path, monkeypatch):
+    indices, flags = iter(range(2)), ["--record-requests", 3, "--api-key", KEY, OTHER_KEY]
+
+    def as_a_peer(*arguments):
+        return app_for(*arguments, Peers(next(indices), 2, tmp_path))
+
+    monkeypatch.setattr(in_process, "app_for", as_a_peer)
+    with serving(stand_in("hermes"), *flags) as one, serving(stand_in("hermes"), *flags) as other:
+        sent = [(one, KEY), (other, KEY), (one, OTHER_KEY), (one, KEY)]
+        names = [recorded(server, HELLO, key=key)["record"] for server, key in sent]
+        for server in one, other:
+            assert [each["record"] for each in listed(server, key=KEY)] == [names[3], names[1]]
+            assert get(server, f"/console/requests/{names[2]}", KEY)[0] == 404
 
 
 @pytest.mark.parametrize("path", DATA)
