@@ -113,6 +113,9 @@ def main() -> None:
 
 def _choose(order: dict[str, Any]) -> tuple[Any, str]:
     asked = order["engine"]
+    # On a busy machine, threads that spin are several times slower. torch reads this on import.
+    added = {} if "OMP_WAIT_POLICY" in os.environ else {"OMP_WAIT_POLICY": "passive"}
+    os.environ.update(added)
     found, finding = (False, "") if asked == "transformers" else _find_vllm()
     if asked == "vllm" and not found:
         raise LoadError(f"--engine vllm cannot run here: {finding}")
@@ -120,12 +123,12 @@ def _choose(order: dict[str, Any]) -> tuple[Any, str]:
     if found:
         from toolwire.models.engines.vllm.cores import Cores
 
+        for name in added:  # vLLM's own processes are left as they are.
+            del os.environ[name]
         flags = [*order["vllm_flags"], *order["engine_flags"]]
         return Cores(order["model"], flags, order["names"], order["front_ends"]), reason
     if not find_spec("torch"):
         raise LoadError("neither vLLM nor torch is installed; use --engine-url, or install them")
-    # Threads that spin while they wait are several times slower on a machine that is busy.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     from toolwire.models.engines.transformers.worker import Worker
 
     return Worker(order["model"], order["engine_flags"], reason), reason
