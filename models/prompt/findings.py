@@ -13,47 +13,47 @@ _SAMPLE = 60
 Occurs = Callable[[Conversation], bool]
 
 
-class Finding(NamedTuple):
-    feature: str
+class Feature(NamedTuple):
+    name: str
     works: bool
     remedy: str
     """What is done where the template cannot."""
     occurs: Occurs
 
 
-def findings(can: Abilities, sees_images: bool = False) -> Iterator[Finding]:
+def findings(can: Abilities, sees_images: bool = False) -> Iterator[Feature]:
     def has_hidden_schema(conversation: Conversation) -> bool:
         is_walked = can.schemas == "walked"
         return any(spelled_out(tool, is_walked) != tool for tool in conversation.tools)
 
     remedy = "they are described in the system prompt"
-    yield Finding("tool definitions", bool(can.tools), remedy, lambda c: bool(c.tools))
+    yield Feature("tool definitions", bool(can.tools), remedy, lambda c: bool(c.tools))
     if can.tools:
         remedy = "an empty description and schema are added"
-        yield Finding("tools with only a name", can.bare_tools, remedy, _has_bare_tool)
+        yield Feature("tools with only a name", can.bare_tools, remedy, _has_bare_tool)
         remedy = "references and unions are spelled out"
-        yield Finding("any schema", can.schemas == "whole", remedy, has_hidden_schema)
+        yield Feature("any schema", can.schemas == "whole", remedy, has_hidden_schema)
     remedy = "they are written into the assistant's text"
-    yield Finding("past calls", bool(can.calls), remedy, _any(lambda m: m.calls))
+    yield Feature("past calls", bool(can.calls), remedy, _any(lambda m: m.calls))
     if can.calls:
         remedy, occurs = "each call gets a turn and its result", _any(lambda m: m.calls[1:])
-        yield Finding("several calls in a turn", can.several_calls, remedy, occurs)
+        yield Feature("several calls in a turn", can.several_calls, remedy, occurs)
         remedy, occurs = "the text gets a turn of its own", _any(lambda m: m.calls and m.content)
-        yield Finding("text beside a call", can.text_with_calls, remedy, occurs)
+        yield Feature("text beside a call", can.text_with_calls, remedy, occurs)
     remedy = "they become marked user text"
-    yield Finding("tool results", can.results, remedy, _any(lambda m: m.role == "tool"))
+    yield Feature("tool results", can.results, remedy, _any(lambda m: m.role == "tool"))
     if can.results:
         remedy = "it becomes marked user text"
-        yield Finding("a result without its call", can.stray_results, remedy, _has_stray_result)
+        yield Feature("a result without its call", can.stray_results, remedy, _has_stray_result)
         occurs = _any_pair(lambda one, then: (one.role, then.role) == ("tool", "user"))
         remedy = "a short reply goes between"
-        yield Finding("a user turn after a result", can.user_after_result, remedy, occurs)
+        yield Feature("a user turn after a result", can.user_after_result, remedy, occurs)
     if can.results and sees_images:
         occurs = _any(lambda m: m.role == "tool" and m.parts)
         remedy = "it moves to a user turn right after"
-        yield Finding("an image in a result", can.result_images, remedy, occurs)
+        yield Feature("an image in a result", can.result_images, remedy, occurs)
     occurs = _any(lambda m: m.reasoning)
-    yield Finding("past reasoning", bool(can.reasoning_key), "it is left out", occurs)
+    yield Feature("past reasoning", bool(can.reasoning_key), "it is left out", occurs)
     yield from _about_roles(can)
 
 
@@ -69,26 +69,26 @@ def changes(conversation: Conversation, can: Abilities, rendered: str) -> Iterat
             break
 
 
-def _about_roles(can: Abilities) -> Iterator[Finding]:
+def _about_roles(can: Abilities) -> Iterator[Feature]:
     occurs = _any(lambda m: m.role in _INSTRUCTIONS)
-    yield Finding("a system message", can.system, "it begins the first user message", occurs)
+    yield Feature("a system message", can.system, "it begins the first user message", occurs)
     occurs = _any(lambda m: m.role == "developer")
-    yield Finding("the developer role", can.developer, "it counts as system", occurs)
+    yield Feature("the developer role", can.developer, "it counts as system", occurs)
     occurs = _any_pair(
         lambda one, then: one.role not in _INSTRUCTIONS and then.role in _INSTRUCTIONS
     )
     remedy = "it becomes user text in its place"
-    yield Finding("a later system message", can.late_system, remedy, occurs)
+    yield Feature("a later system message", can.late_system, remedy, occurs)
     occurs = _any_pair(lambda one, then: one.role == then.role in ("user", "assistant"))
-    yield Finding("one role twice in a row", can.repeated_roles, "the messages are merged", occurs)
+    yield Feature("one role twice in a row", can.repeated_roles, "the messages are merged", occurs)
     occurs = _any(lambda m: m.role == "assistant" and not (m.content or m.calls))
-    yield Finding("an empty assistant turn", can.empty_assistant, "it is left out", occurs)
+    yield Feature("an empty assistant turn", can.empty_assistant, "it is left out", occurs)
     remedy = "a short user turn goes before"
-    yield Finding("the assistant first", can.assistant_first, remedy, _begins_with_assistant)
+    yield Feature("the assistant first", can.assistant_first, remedy, _begins_with_assistant)
     remedy = "a short user turn follows"
-    yield Finding("the assistant last", can.assistant_last, remedy, _ends_with_assistant)
+    yield Feature("the assistant last", can.assistant_last, remedy, _ends_with_assistant)
     remedy, has_user = "a short one is added", _any(lambda m: m.role == "user")
-    yield Finding("no user message", can.without_user, remedy, lambda c: not has_user(c))
+    yield Feature("no user message", can.without_user, remedy, lambda c: not has_user(c))
 
 
 def _any(holds: Callable[[Message], object]) -> Occurs:

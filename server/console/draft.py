@@ -22,7 +22,7 @@ _MOST_CHOICES = 8
 _BODY_SHARE, _IMAGE_SHARE, _PROMPT_TOKEN_SHARE, _OUTPUT_TOKEN_SHARE = 16, 4, 128, 1024
 
 
-class Draft:
+class RecordDraft:
     def __init__(self, records: Records, dialect: str, client: str, is_playground: bool) -> None:
         self.details = Details()
         self.chunks: list[bytes] = []

@@ -56,7 +56,6 @@ def model_facts(service: Service) -> Json:
         },
         "template": template and template.origin,
         "abilities": [
-            {"feature": each.feature, "works": each.works, "remedy": each.remedy}
-            for each in abilities
+            {"feature": each.name, "works": each.works, "remedy": each.remedy} for each in abilities
         ],
     }

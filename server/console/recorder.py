@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolwire.server.console.document import state_of
-from toolwire.server.console.draft import Draft
+from toolwire.server.console.draft import RecordDraft
 from toolwire.server.console.records import Records
 from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.runtime.service import Service
@@ -39,7 +39,7 @@ class Recorder:
     ) -> None:
         headers, is_saved = Headers(scope=scope), False
         client, is_playground = headers.get("user-agent", ""), PLAYGROUND_HEADER in headers
-        draft = Draft(self._records, dialect, client, is_playground)
+        draft = RecordDraft(self._records, dialect, client, is_playground)
         scope.setdefault("state", {})["details"] = draft.details
 
         async def save_ended() -> None:
@@ -69,13 +69,13 @@ class Recorder:
             self._watched -= 1
             await save_ended()
 
-    async def _refresh(self, draft: Draft, scope: Scope) -> None:
+    async def _refresh(self, draft: RecordDraft, scope: Scope) -> None:
         await asyncio.sleep(_FIRST_SECONDS)
         while True:
             await self._save(draft, scope, has_ended=False)
             await asyncio.sleep(max(1, self._watched / _REFRESHES_PER_SECOND))
 
-    async def _save(self, draft: Draft, scope: Scope, has_ended: bool) -> None:
+    async def _save(self, draft: RecordDraft, scope: Scope, has_ended: bool) -> None:
         service, exchange = self._service, exchange_of(scope)
         if service.settings.api_keys and not exchange.key:
             return  # No key could ever see it.

@@ -76,9 +76,8 @@ function standing({ state, dialect, started, seconds, usage, id }) {
     h("div", { class: "row" }, h("h1", null, `${DIALECTS[dialect]} request`), stateBadge(state)),
     h(
       "p",
-      { class: "muted small" },
-      figures.filter(Boolean).join(" · "),
-      " · ",
+      { class: "row muted small" },
+      h("span", null, figures.filter(Boolean).join(" · ")),
       h("code", null, id),
     ),
   ];
