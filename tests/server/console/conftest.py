@@ -8,6 +8,7 @@ from tests.server.console.kit import KEY, OTHER_KEY, ROOT
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
@@ -53,7 +54,8 @@ def page(browser):
     from playwright.sync_api import expect
 
     expect.set_options(timeout=60_000)
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+    clipboard = ["clipboard-read", "clipboard-write"]
+    with browser.new_context(permissions=clipboard, reduced_motion="reduce") as context:
         page, faults, asked = context.new_page(), [], []
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(str(error)))

@@ -50,7 +50,7 @@ def test_the_overview(page, recording):
     page.goto(recording.url)
     expect(page).to_have_url(f"{recording.url}/console")
     expect(page.get_by_label("Tool format")).to_contain_text(re.compile("hermes.*template holds"))
-    expect(page.get_by_label("What the template can do")).to_contain_text("it counts as system")
+    expect(page.get_by_label("What the template can do")).to_contain_text("It counts as system")
     documented = re.findall(
         "^## (.+)", (Path(__file__).parents[3] / "docs/clients.md").read_text(), re.M
     )
