@@ -34,7 +34,10 @@ def compile_call(text: str, values: Values, aliases: Aliases) -> tuple[Pattern, 
     pattern = compile_pattern(text, slots, aliases)
     head, tail = split(pattern, slots[0])
     if not in_object and Slot("name") not in head:
-        raise ValueError("needs {name} before {arguments}")
+        if values != "json" or Slot("name") not in tail:
+            raise ValueError("needs {name} before {arguments}, or after them if they are JSON")
+        if not opener(split(tail, "name")[1]):
+            raise ValueError("needs a marker after a {name} that follows the arguments")
     if Slot("header") in tail:
         raise ValueError("{header} cannot follow the arguments")
     if solid(tail) and not opener(tail):

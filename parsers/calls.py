@@ -9,11 +9,13 @@ from toolwire.parsers.literals import GemmaReader, JsonReader, PythonReader, rea
 from toolwire.parsers.patterns import (
     Gap,
     Markup,
+    Part,
     Pattern,
     Slot,
     opener,
     read_pattern,
     solid,
+    split,
     try_pattern,
 )
 from toolwire.parsers.schema import Schema, declared_keys
@@ -51,12 +53,14 @@ class CallRun:
         """Where the current call began."""
         self.model_id: str | None = None
         self.tail = dialect.tail
-        """With the current call's name in it."""
+        """What is left of it, with the current call's name in it."""
+        self._is_empty = False  # The call closed where its arguments would be introduced.
 
     def read(self) -> Reading[None]:
         """Read the next call and its closers. Raise Mismatch where it leaves the syntax."""
         dialect, source = self.dialect, self.source
         self.place, self.started, self.model_id = source.tell(), False, None
+        self._is_empty = False
         self.begun = bool(self.delivered and dialect.start)
         if self.delivered:
             yield from source.run(SPACE)
@@ -66,7 +70,10 @@ class CallRun:
         if self.id_pattern and {"index", "name"} <= slots.keys():
             self.model_id = self.id_pattern.format_map({"id": "", **slots})
         name = slots.get("name")
-        yield from self._object(name) if dialect.in_object else self._arguments(slots["name"])
+        if dialect.in_object:
+            yield from self._object(name)
+        else:
+            yield from self._arguments(name) if name else self._arguments_then_name()
         self.delivered += 1
 
     def resembles_call(self, other_markup: tuple[Pattern, ...]) -> bool:
@@ -120,19 +127,35 @@ class CallRun:
 
     def _rest_of_head(self, rest: Pattern) -> Reading[dict[str, str]]:
         """A call without arguments may also lack the markup that would introduce them."""
-        source, closer = self.source, opener(solid(self.dialect.tail)[-1:])
-        places = [at for at, part in enumerate(rest, 1) if isinstance(part, Slot)]
-        is_json = self.dialect.values == "json" and not self.dialect.in_object
-        is_plain = Slot("header") not in rest and Slot("name") not in self.dialect.tail
-        if not (places and closer and is_json and is_plain):
+        source, dialect = self.source, self.dialect
+        last = max((at for at, part in enumerate(rest, 1) if isinstance(part, Slot)), default=0)
+        is_plain = Slot("header") not in rest and Slot("name") not in dialect.tail
+        if dialect.in_object or not (last and is_plain):
             return (yield from read_pattern(source, rest, self.schemas or ()))
-        slots = yield from read_pattern(source, rest[: places[-1]], self.schemas or ())
-        after_slots = source.tell()
-        yield from source.run(SPACE)
-        if not (yield from source.sees(*closer)):
-            source.undo(after_slots)
-            yield from read_pattern(source, rest[places[-1] :])
+        slots = yield from read_pattern(source, rest[:last], self.schemas or ())
+        for part in rest[last:]:
+            try:
+                yield from read_pattern(source, (part,))
+            except Mismatch:
+                if source.cut_here or not (yield from self._closes_instead_of(part)):
+                    raise
+                self._is_empty = True
+                break
         return slots
+
+    def _closes_instead_of(self, part: Part) -> Reading[bool]:
+        """Whether the call's closer stands here. Of several, the first may close the arguments."""
+        source, start = self.source, self.source.tell()
+        closers = [closer for closer in self.dialect.tail if isinstance(closer, Markup)]
+        is_tag = isinstance(part, Markup) and any(map(str.isalpha, part.written))
+        if self.dialect.values != "json" and not (is_tag and closers[1:]):
+            return False
+        yield from source.run(SPACE)
+        found = yield from source.sees(
+            *(s for one in closers[1:] or closers for s in one.spellings)
+        )
+        source.undo(start)
+        return bool(found)
 
     def _looks_begun(self, rest: Pattern, seen: str) -> bool:
         if not seen.strip():
@@ -187,7 +210,7 @@ class CallRun:
         dialect, source, emit = self.dialect, self.source, self._emit_arguments
         reader: JsonReader
         schema = (self.schemas or {}).get(name, {})
-        if dialect.values == "tags":
+        if dialect.values == "tags" and not self._is_empty:
             return (yield from self._tagged(name, schema))
         if dialect.values == "gemma":
             reader = GemmaReader(source, emit, dialect.quote, declared_keys(schema))
@@ -198,11 +221,26 @@ class CallRun:
         if (yield from source.sees(reader.brackets[0])):
             self._start(name)
             yield from reader.arguments()
-        elif (yield from self._arguments_are_absent(name)):
+        elif self._is_empty or (yield from self._arguments_are_absent(name)):
             self._start(name)
             emit("{")
         else:
             raise Mismatch((reader.brackets[0],))
+
+    def _arguments_then_name(self) -> Reading[None]:
+        source, early = self.source, list[str]()
+        if not (yield from source.sees("{")):
+            raise Mismatch(("{",))
+        self.begun |= not self.dialect.declared_only
+        yield from JsonReader(source, early.append).arguments()
+        before, after = split(self.dialect.tail, "name")
+        slots = yield from read_pattern(source, (*before, Slot("name")), self.schemas or ())
+        if source.cut_here:
+            raise Mismatch("the rest of the name")
+        self.model_id = slots.get("id", self.model_id)
+        self._start(self._name(slots["name"], None))
+        self._emit_arguments("".join(early))
+        self.tail = after
 
     def _arguments_are_absent(self, name: str) -> Reading[bool]:
         tail = [part for part in self.dialect.named(name).tail if isinstance(part, Markup)]

@@ -1,11 +1,12 @@
 """Turn a format back into the keys and the text of a format file."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from toolwire.parsers.envelope import Envelope
 from toolwire.parsers.format_file import PLAIN_KEYS, VERSION, FormatKeys
-from toolwire.parsers.patterns import Gap, Pattern, Slot, join, spell_pattern
+from toolwire.parsers.patterns import Gap, Markup, Part, Pattern, Slot, join, spell_pattern
 from toolwire.parsers.spec import Dialect, Enclosure, Format, Parameter
 
 
@@ -106,10 +107,11 @@ def _parameter(form: Parameter) -> str:
     before, after, spacing = (
         [Gap(s)] if s else [] for s in (form.before, form.after, form.spacing)
     )
-    closer = [form.closer] if form.closer.spellings else []
+    pieces = filter(None, re.split(r"(\{key\})", form.closer.written))
+    closer: list[Part] = [Slot("key") if s == "{key}" else Markup(s, (s,)) for s in pieces]
     return spell_pattern(join(form.head, before, [Slot("value")], after, closer, spacing))
 
 
 def _block(block: Enclosure) -> str:
-    opens = (Gap(part.written) if isinstance(part, Gap) else part for part in block.open)
-    return spell_pattern((*opens, Slot("text"), *block.close))
+    last = [Gap(part.written) if isinstance(part, Gap) else part for part in block.open[-1:]]
+    return spell_pattern((*block.open[:-1], *last, Slot("text"), *block.close))

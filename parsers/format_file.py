@@ -18,8 +18,8 @@ from toolwire.parsers.patterns import (
     compile_pattern,
     join,
     opener,
-    solid,
     split,
+    stripped,
     write_pattern,
 )
 from toolwire.parsers.spec import Dialect, Enclosure, Format, Strings, Values
@@ -258,6 +258,8 @@ def _broken_rules(keys: DialectKeys, dialect: Dialect) -> Iterator[tuple[str, st
     if not (dialect.openers or is_markerless):
         other = "; if the prompt writes that marker, add it and set opener_in_prompt = true"
         yield "call", f"must begin with a marker, or stand in a section that does{other}"
+    if dialect.name_is_last and (keys.at_start or keys.opener_in_prompt):
+        yield "call", "with at_start or opener_in_prompt, {name} must stand before {arguments}"
     if keys.opener_optional and not dialect.has_second_marker:
         yield "opener_optional", "a second marker must follow the first"
     if dialect.parameters and not dialect.call_ends:
@@ -274,7 +276,7 @@ def _broken_rules(keys: DialectKeys, dialect: Dialect) -> Iterator[tuple[str, st
 
 def _block(text: str) -> Enclosure:
     before, after = split(compile_pattern(text, ["text", "header"], []), "text")
-    opens, closes = solid(before), solid(after)
+    opens, closes = stripped(before), stripped(after)
     if not (opens or closes):
         raise ValueError("needs a marker before or after {text}")
     opens, closes = opens and marked(opens), closes and marked(closes)

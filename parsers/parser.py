@@ -151,7 +151,8 @@ class Parser:
 
     def _close_reasoning(self, even_if_stray: bool) -> Reading[bool]:
         prose = self._prose
-        for block in self._format.reasoning if even_if_stray else prose.open_blocks:
+        strays = (block for block in self._format.reasoning if block.has_telling_closer)
+        for block in strays if even_if_stray else prose.open_blocks:
             if (yield from prose.mention(opener(block.close))):
                 return True
             if (yield from self._skip(block.close)):

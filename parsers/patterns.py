@@ -14,8 +14,10 @@ WORD_SLOTS |= {"index": DIGITS, "number": DIGITS}
 MAX_LABEL = 512
 """The longest key or message header, in characters."""
 
+_BRACE = "{brace}"
+_SLOT = re.compile(r"\{(?!brace\})[a-z_]+\}")
 # Spaces within a line of markup, as in `<invoke name=`, are part of it. Other whitespace may vary.
-_PIECES = re.compile(r"(\{[a-z_]+\}|\s*\n\s*|(?<=\})\s+|\s+(?=\{[a-z_]+\})|^\s+|\s+$)")
+_PIECES = re.compile(rf"({_SLOT.pattern}|\s*\n\s*|(?<=\}})\s+|\s+(?={_SLOT.pattern})|^\s+|\s+$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +49,9 @@ def compile_pattern(text: str, slots: Collection[str], aliases: Sequence[Sequenc
     for piece in filter(None, _PIECES.split(text)):
         if piece.isspace() or piece == "{gap}":
             parts.append(Gap(piece if piece.isspace() else ""))
-        elif not re.fullmatch(r"\{[a-z_]+\}", piece):
-            parts.append(Markup(piece, _spellings(piece, aliases)))
+        elif not _SLOT.fullmatch(piece):
+            marker = piece.replace(_BRACE, "{")
+            parts.append(Markup(marker, _spellings(marker, aliases)))
         elif piece[1:-1] in slots:
             parts.append(Slot(piece[1:-1]))
         else:
@@ -61,6 +64,11 @@ def compile_pattern(text: str, slots: Collection[str], aliases: Sequence[Sequenc
     return join(parts)
 
 
+def escaped(markup: str) -> str:
+    """Markup as it stands in a pattern, where a word in braces would be a slot."""
+    return re.sub(r"\{(?=[a-z_]+\})", _BRACE, markup)
+
+
 def spell_pattern(pattern: Pattern) -> str:
     """The text that compiles to this pattern."""
     pieces = []
@@ -68,7 +76,7 @@ def spell_pattern(pattern: Pattern) -> str:
         if isinstance(part, Slot):
             pieces.append(f"{{{part.name}}}")
         elif isinstance(part, Markup):
-            pieces.append("{gap}" * isinstance(before, Markup) + part.written)
+            pieces.append("{gap}" * isinstance(before, Markup) + escaped(part.written))
         else:
             in_markup = isinstance(before, Markup) and isinstance(after, Markup)
             in_words = bool(before and after and _is_word(before, -1) and _is_word(after, 0))
@@ -110,6 +118,12 @@ def split(pattern: Pattern, slot: str) -> tuple[Pattern, Pattern]:
 
 def solid(pattern: Pattern) -> Pattern:
     return tuple(part for part in pattern if not isinstance(part, Gap))
+
+
+def stripped(pattern: Pattern) -> Pattern:
+    """Without the whitespace at its ends."""
+    places = [at for at, part in enumerate(pattern) if not isinstance(part, Gap)]
+    return pattern[places[0] : places[-1] + 1] if places else ()
 
 
 def opener(pattern: Pattern) -> tuple[str, ...]:

@@ -6,7 +6,17 @@ from functools import cached_property
 from typing import Literal
 
 from toolwire.parsers.envelope import Envelope
-from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, bind, join, opener, solid
+from toolwire.parsers.patterns import (
+    Gap,
+    Markup,
+    Pattern,
+    Slot,
+    bind,
+    join,
+    opener,
+    solid,
+    write_pattern,
+)
 
 Values = Literal["json", "tags", "python", "gemma"]
 Strings = Literal["raw", "entities", "cdata", "json"]
@@ -103,6 +113,10 @@ class Dialect:
         return opener(self.lead)
 
     @cached_property
+    def name_is_last(self) -> bool:
+        return not self.in_object and Slot("name") not in self.head
+
+    @cached_property
     def after_name(self) -> Pattern:
         """What stands between the first copy of the name and the arguments."""
         return self.head[self.head.index(Slot("name")) + 1 :]
@@ -160,6 +174,11 @@ class Enclosure:
 
     open: Pattern
     close: Pattern
+
+    @cached_property
+    def has_telling_closer(self) -> bool:
+        """Bare punctuation, such as a fence, may as well begin an answer."""
+        return any(map(str.isalpha, write_pattern(self.close)))
 
 
 @dataclass(frozen=True)

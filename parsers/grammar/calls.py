@@ -1,10 +1,11 @@
 """Rules for the calls of one dialect."""
 
+import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from toolwire.parsers.envelope import Envelope
+from toolwire.parsers.envelope import NAME, Envelope
 from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.envelope import envelope_members
 from toolwire.parsers.grammar.markup import exact, markup
@@ -78,6 +79,9 @@ class Calls:
     def after(self, pattern: Pattern) -> str:
         """What is left of a call when only this much of its lead is still to come."""
         rules = self.rules
+        if self.dialect.name_is_last:
+            rests = (f"{rule} {self._markup(name, True)}" for name, rule in self.arguments.items())
+            return rules.add(f"{markup(rules, pattern)} {either(*rests)}")
         if Slot("name") not in pattern:
             return rules.add(f'{markup(rules, pattern)} "{{" {self.inside_object}')
         before = pattern[: pattern.index(Slot("name"))]
@@ -122,6 +126,20 @@ class Calls:
         """What a call at the start of an answer begins with."""
         bare = tuple(filter(None, self.arguments)) if Slot("name") in self.dialect.lead else ("{",)
         return self.dialect.openers or bare
+
+    def beginnings(self) -> list[str]:
+        """What follows the opener up to the name, as far as it is fixed, without whitespace."""
+        dialect, rest = self.dialect, self.dialect.lead[1:]
+        fixed = tuple(itertools.takewhile(lambda part: not isinstance(part, Slot), rest))
+        text = write_pattern(fixed)
+        has_name = rest[len(fixed) :][:1] == (Slot("name"),)
+        if fixed == rest and dialect.in_object:
+            key, value = dialect.envelope.members[0]
+            text += '{"' if key == NAME else f'{{{key}:"' if value == NAME else f"{{{key}"
+            has_name = NAME in (key, value)
+        elif fixed == rest:
+            text += "{"
+        return ["".join((text + name[:NAME_PREFIX] * has_name).split()) for name in self.arguments]
 
     def signs(self) -> list[list[str]]:
         """Groups of strings. A call at the start of an answer holds one string of every group."""

@@ -7,7 +7,7 @@ the opener, a little whitespace, and the first characters of the call's own synt
 import itertools
 import string
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from toolwire.parsers.grammar.calls import NAME_PREFIX, Calls
 from toolwire.parsers.grammar.rules import EMPTY, WHITESPACE, Rules, either, literal, none_of
@@ -33,11 +33,15 @@ class Triggers:
     def add(self, calls: Calls, then: str) -> None:
         """Watch for one dialect's calls. The rule `then` follows the first of them."""
         self._calls, self._then = calls, then
-        marker, rest = calls.dialect.lead[0], calls.dialect.lead[1:]
+        dialect = calls.dialect
+        marker, rest = dialect.lead[0], dialect.lead[1:]
         assert isinstance(marker, Markup), "a format's calls in free text begin with a marker"
         for spelling in marker.spellings:
             if solid(rest)[:1] == (Slot("name"),):
                 self._by_name(spelling, rest[0] if isinstance(rest[0], Gap) else None)
+            elif dialect.name_is_last or (dialect.declared_only and spelling.startswith("```")):
+                self._commit(spelling, calls.after(rest))
+                self.mentions[spelling] = self._other_than(calls.beginnings())
             else:
                 self._walk(spelling, rest, TELLING)
 
@@ -118,6 +122,16 @@ class Triggers:
         # After the only marker of a call's head, a bare key would pass for prose.
         if not dialect.has_bare_arguments or len(solid(dialect.after_name)) > 1:
             branches += [f"{literal(marker)} {prose}" for marker in markers]
+        return rules.define(name, " | ".join(branches + [EMPTY] * self._may_end))
+
+    def _other_than(self, beginnings: Collection[str]) -> str:
+        """Free text that begins with none of these, whitespace aside, such as ordinary code."""
+        rules, firsts = self._calls.rules, sorted({text[:1] for text in beginnings} - {""})
+        name = rules.reserve()
+        branches = [f"[ \\t\\r\\n] {name}", f"{none_of([*firsts, *WHITESPACE])} {self._text}"]
+        for first in firsts:
+            rests = {text[1:] for text in beginnings if text.startswith(first)}
+            branches += [] if "" in rests else [f"{literal(first)} {self._other_than(rests)}"]
         return rules.define(name, " | ".join(branches + [EMPTY] * self._may_end))
 
     def _commit(self, seen: str, rest_of_call: str) -> None:

@@ -49,6 +49,7 @@ FILES = {
         "call": "<act>{object}</act id={id}>",
         "object": '{"input": {arguments}, "kind": "tool", "n": {number}, "tool": "{name}"}',
     },
+    "name-last": {"call": "{brace}use}{arguments}{brace}tool}{name}{/use}"},
     "prompted": {
         "call": ">>>{name}\n{arguments}",
         "opener_in_prompt": True,
@@ -74,6 +75,7 @@ def traits(format):
         found |= {("values", d.values, d.strings, d.python_values, bool(d.item_key))}
         found |= {("start", d.at_start, d.declared_only, name_first, d.opener_in_prompt)}
         found |= {("object", d.envelope.name_key is None, len(d.envelope.members) > 2)}
+        found |= {("name last", d.name_is_last)}
         for form in d.parameters:
             slots = tuple(part.name for part in form.head if isinstance(part, Slot))
             found.add(("form", slots, bool(form.before), form.has_telling_opener, form.repeats_key))

@@ -201,9 +201,9 @@ def squeezed(marker):
 
 def test_arguments_are_a_json_prefix_that_closes_only_in_a_whole_call(family):
     met = count_checks(functools.partial(check_arguments, family))
-    waits_for_name = (
-        family.dialects[0].envelope.members[0][1] == "{arguments}"
-        and family.dialects[0].envelope.name_key
+    dialect = family.dialects[0]
+    waits_for_name = dialect.name_is_last or (
+        dialect.envelope.members[0][1] == "{arguments}" and dialect.envelope.name_key
     )
     assert min(met["whole"], ROUNDS if waits_for_name else met["unfinished"]) >= ROUNDS / 3
 

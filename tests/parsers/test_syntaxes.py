@@ -47,6 +47,7 @@ def read(format, text, tools=TOOLS, **options):
         ("typed", "<f>save\n<arg><k>x</k><t>str</t><v>7</v></arg></f>", {"x": "7"}),
         ("sorted", '<act>{"input": {"n": 7}, "n": 1, "tool": "save"}</act id=a1>', {"n": 7}),
         ("prompted", 'save\n{"n": 7}', {"n": 7}),
+        ("name-last", '{use}{"n": 7} {tool}save{/use}', {"n": 7}),
         (
             "minicpm5",
             '<function name="save"><param name="text"><![CDATA[a]]>b]]]]><![CDATA[>]]></param>'
