@@ -124,7 +124,7 @@ class Choice:
 
     def _fits(self, study: Study) -> tuple[Fit | None, Fit | None]:
         """The best built-in format and, unless that is proven, the best inferred one."""
-        known = next(iter(study.known(self._formats)), None)
+        known = study.known(self._formats)
         if known and known.is_proven:
             return known, None
         inferred = study.inferred()

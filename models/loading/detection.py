@@ -20,8 +20,6 @@ from toolwire.parsers.suffixes import fit_to_tokens
 if TYPE_CHECKING:
     from toolwire.models.loading.checkpoint import Checkpoint
 
-RESPONSE_TEMPLATE_NAMES = MODEL_PARSERS
-
 
 def detect(
     checkpoint: "Checkpoint",

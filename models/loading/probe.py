@@ -42,7 +42,12 @@ _OTHER_RESULT = Message("tool", "Second result.", call_id=_OTHER_CALL.id)
 _THOUGHT = "Some thought."
 _CALL_FORMS: Final = ("object", "string")
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
-REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
+_USUAL_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
+_FIELD = re.compile(r"""\b(\w+)(?:\.get\(\s*['"]|\[\s*['"]|\.)([a-z]\w*)""")
+_OF_REASONING = re.compile("think|thought|reason|analys|scratch|plan|rational|reflect|monolog")
+_NO_THOUGHT = re.compile(
+    "role|^content|name|tool|function|refusal|effort|budget|level|mode|enable|signature|_id$"
+)
 
 
 class Probe:
@@ -55,9 +60,9 @@ class Probe:
     ) -> None:
         self._template, self._format, self._tools = template, format, tools
         self._options = {**options, "add_generation_prompt": True}
-        self._can = Abilities()
+        self._can, self._keys = Abilities(), reasoning_keys(template)
         demands: list[dict[str, Any]] = [{}, {"needs_parts": True}]
-        demands += [{"needs_reasoning": True, "reasoning_key": key} for key in REASONING_KEYS]
+        demands += [{"needs_reasoning": True, "reasoning_key": key} for key in self._keys]
         any(self._try([_ASK, _SAY, _ASK_AGAIN], **demand) for demand in demands)
         self.basics = self._can
         """What the template demands of the plainest conversation."""
@@ -182,7 +187,7 @@ class Probe:
     def _learn_reasoning_key(self) -> None:
         thinking = [_ASK, replace(_CALLING, reasoning=_THOUGHT), _RESULT]
         for messages in thinking, [_ASK, replace(_SAY, reasoning=_THOUGHT)]:
-            for key in REASONING_KEYS:
+            for key in self._keys:
                 if self._try(messages, lambda text: _THOUGHT in text, reasoning_key=key):
                     return
 
@@ -251,6 +256,20 @@ class Probe:
             return self._template.render(*adapted, options)
         except TemplateError:
             return None
+
+
+def message_fields(template: Template) -> list[str]:
+    """The template's own fields of a message, which might hold text that the model wrote."""
+    found = _FIELD.findall(template.source)
+    messages = {variable for variable, field in found if field == "role"}
+    fields = dict.fromkeys(field for variable, field in found if variable in messages)
+    return [field for field in fields if not _NO_THOUGHT.search(field)]
+
+
+def reasoning_keys(template: Template) -> list[str]:
+    """The usual fields for reasoning, then the template's own that have a like name."""
+    own = filter(_OF_REASONING.search, message_fields(template))
+    return list(dict.fromkeys([*_USUAL_REASONING_KEYS, *own]))
 
 
 def reads_call(format: Format, turn: str, wanted: PastCall = CALL) -> bool:

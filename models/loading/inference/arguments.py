@@ -17,11 +17,13 @@ from toolwire.models.loading.inference.stage import (
 )
 from toolwire.models.loading.inference.turns import Turns
 from toolwire.models.request.conversation import PastCall
+from toolwire.parsers.patterns import escaped
 from toolwire.parsers.schema import type_of
 
 _KEY, _VALUE = "\ue010", "\ue011"
 _NUMBERS = (7341, 9582)
 _MEMBER = "Kiln moth"
+_OWNERS = ("later", "earlier", "neither")
 _K, _L = KEYS
 _V, _W = VALUES
 _LITERALS = {
@@ -51,7 +53,7 @@ class _ArgumentMarkup:
 
     @property
     def pattern(self) -> str:
-        return f"{self.head}{{value}}{self.closer}".replace(_KEY, "{key}")
+        return f"{escaped(self.head)}{{value}}{escaped(self.closer)}".replace(_KEY, "{key}")
 
     def write(self, key: str, value: str) -> str:
         return f"{self.head}{value}{self.closer}".replace(_KEY, key)
@@ -61,13 +63,18 @@ def notations(turns: Turns, turn: str) -> Iterator[Notation]:
     """The ways to read the arguments in the sample call's turn, the likeliest first."""
     for values, pattern in _LITERALS.items():
         if found := re.search(pattern, turn):
+            if re.search(r",\s*\)\Z", found[0]):  # Python's grammar has no trailing comma.
+                yield from _tagged(turns)
             yield Notation(found[0], {"values": values, **found.groupdict()})
             return
-    ways = {_tags(turns, VALUES, closer_first): closer_first for closer_first in (False, True)}
-    for tags, closer_first in ways.items():
+    yield from _tagged(turns)
+
+
+def _tagged(turns: Turns) -> Iterator[Notation]:
+    for tags, owner in {_tags(turns, VALUES, owner): owner for owner in _OWNERS}.items():
         if tags:
             written = tags.separator.join(map(tags.write, KEYS, VALUES))
-            keys = {"values": "tags", **_typed(turns, tags, closer_first)}
+            keys = {"values": "tags", **_typed(turns, tags, owner)}
             if tags.separator:
                 keys["parameter_separator"] = tags.separator
             yield Notation(written, keys)
@@ -81,10 +88,8 @@ def _turn(turns: Turns, *values: object) -> str:
     return next((turn for turn in both if KEYS[0] in turn), "")
 
 
-def _tags(
-    turns: Turns, values: tuple[object, object], closer_first: bool
-) -> _ArgumentMarkup | None:
-    """Two arguments show what repeats. Markup between them may belong to either."""
+def _tags(turns: Turns, values: tuple[object, object], owner: str) -> _ArgumentMarkup | None:
+    """Two arguments show what repeats. `owner` says whose the markup between them is."""
     markers, text = turns.markers, _turn(turns, *values)
     for key, value in zip(KEYS, values, strict=True):
         text = text.replace(key, _KEY).replace(str(value), _VALUE)
@@ -93,18 +98,21 @@ def _tags(
     before, between, after = text.split(_VALUE)
     head = markers.shared_end(before, between)
     # In `name="f" a="1" b="2"`, the quote before `a` only looks like a part of it.
-    if closer_first != head.startswith(('"', "'")):
+    if (owner == "earlier") != head.startswith(('"', "'")):
         head = markers.shared_end(before, between[len(markers.shared_start(between, after)) :])
-    head = head.lstrip()
+    head = head.lstrip("|,;& " if owner == "neither" else "").lstrip()
+    indent = re.fullmatch(r'[",;]*\n([ \t]+)', between.removesuffix(head))
+    if indent and before.endswith(f"\n{indent[1]}{head}"):
+        head = indent[1] + head  # Or a call without arguments would have it too.
     between = between.removesuffix(head)
     closer = markers.shared_start(between, after)
     return _ArgumentMarkup(head, closer, between[len(closer) :]) if _KEY in head else None
 
 
-def _typed(turns: Turns, text: _ArgumentMarkup, closer_first: bool) -> dict[str, Any]:
+def _typed(turns: Turns, text: _ArgumentMarkup, owner: str) -> dict[str, Any]:
     """How other values differ from plain strings."""
     keys: dict[str, Any] = {"parameter": [text.pattern]}
-    number = _tags(turns, _NUMBERS, closer_first) or text
+    number = _tags(turns, _NUMBERS, owner) or text
     if text.pattern == number.pattern.replace("{value}", '"{value}"'):
         keys = {"parameter": [number.pattern], "strings": "json"}
     elif number.pattern != text.pattern:

@@ -11,19 +11,22 @@ from toolwire.models.loading.inference.markup import Markers
 from toolwire.models.loading.inference.prose import ProseLearner
 from toolwire.models.loading.inference.stage import CALLS, IDS, NAMES, VALUES, said
 from toolwire.models.loading.inference.turns import Turns
+from toolwire.parsers.patterns import escaped
 
 # One character for each slot, so that no comparison can cut through it.
 _SLOTS = dict(
     zip(
-        "\ue000\ue001\ue002\ue003\ue004\ue005",
-        ["{name}", "{id}", "{index}", "{number}", "{arguments}", "{object}"],
+        "\ue000\ue001\ue002\ue003\ue004\ue005\ue006\ue007",
+        ["{name}", "{id}", "{index}", "{number}", "{arguments}", "{object}", "{calls}", "{gap}"],
         strict=True,
     )
 )
-_NAME, _ID, _INDEX, _NUMBER, _ARGUMENTS, _OBJECT = _SLOTS
+_NAME, _ID, _INDEX, _NUMBER, _ARGUMENTS, _OBJECT, _CALLS, _GAP = _SLOTS
 _AS_PATTERN = str.maketrans(_SLOTS)
 _AS_JSON = str.maketrans(dict.fromkeys([_INDEX, _NUMBER, _ARGUMENTS], "0"))
 _COUNTERS = {"01": _INDEX, "12": _NUMBER}
+# Ordinary answers hold code fences and tags too.
+_AS_IN_PROSE = re.compile(rf"```(?!\w*(?:tool|call|func|action))\w*\s|<+{_NAME}")
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class _CallMarkup:
 
 def call_keys(turns: Turns, prose: ProseLearner) -> Iterator[dict[str, Any]]:
     """The keys of formats that may describe the template's calls, the likeliest first."""
-    calls = CALLS if turns.shows_several else CALLS[:1]
+    calls = turns.most_calls
     turn = prose.past_prose(turns.showing(said(calls=calls), *VALUES)).rstrip()
     for notation in notations(turns, turn):
         pieces = _with_counters(_skeleton(turn, notation).split(_ARGUMENTS))
@@ -54,7 +57,7 @@ def call_keys(turns: Turns, prose: ProseLearner) -> Iterator[dict[str, Any]]:
             for placing in _placings(turns, layout):
                 yield keys | {"object": one.translate(_AS_PATTERN)} | placing
         layout = _layout(turns.markers, pieces, _ARGUMENTS, prose.closer)
-        yield from (keys | placing for placing in _placings(turns, layout))
+        yield from (keys | placing for placing in _placings(turns, _parted(turns, layout)))
 
 
 def _skeleton(turn: str, notation: Notation) -> str:
@@ -110,16 +113,30 @@ def _layout(markers: Markers, pieces: list[str], body: str, closer: str) -> _Cal
     return _CallMarkup(before.removesuffix(head), head, body, tail, between[len(tail) :], end)
 
 
+def _parted(turns: Turns, layout: _CallMarkup) -> _CallMarkup:
+    """Set apart the markers around the arguments, if a call without any lacks them."""
+    empty = turns.showing(said(calls=[replace(CALLS[0], arguments={})]), NAMES[0])
+    opener = "".join(turns.markers.all_in(layout.head.rpartition(_NAME)[2])[-1:])
+    closer = "".join(turns.markers.all_in(layout.tail)[:1])
+    if not empty or opener in empty or closer in empty:
+        return layout
+    before, _, after = layout.head.rpartition(opener)
+    tail = layout.tail.replace(closer, closer + _GAP, 1)
+    return replace(layout, head=before + _GAP + opener + after, tail=tail)
+
+
 def _placings(turns: Turns, layout: _CallMarkup) -> Iterator[dict[str, Any]]:
     """A call with no marker before it could be prose, so it counts in as few places as will do."""
     markers, lead = turns.markers, layout.start + layout.head
+    if _AS_IN_PROSE.match(lead):
+        yield _keys(layout) | {"declared_only": True}
     if markers.begins(lead) and not lead.startswith(f"[{_NAME}"):
         yield _keys(layout)
         return
     held = markers.shared_end(turns.main.header.rstrip(), layout.separator.rstrip()).lstrip()
     if held and not layout.start:
         separator, _, space = layout.separator.rpartition(held)
-        whole = replace(layout, head=f"{held}{{gap}}{space}{layout.head}", separator=separator)
+        whole = replace(layout, head=f"{held}{_GAP}{space}{layout.head}", separator=separator)
         yield _keys(whole) | {"opener_in_prompt": True, "declared_only": True}
     if any(map(str.isalpha, lead)) and not lead.startswith("{"):
         yield _keys(layout)
@@ -130,12 +147,12 @@ def _placings(turns: Turns, layout: _CallMarkup) -> Iterator[dict[str, Any]]:
 
 def _keys(layout: _CallMarkup) -> dict[str, Any]:
     """A model may space JSON otherwise than a template does."""
-    start = re.sub(r"(?<=\S)\[(?=\s*\Z)", "{gap}[", layout.start)
-    end = re.sub(r"\A\s*\](?=\S)", r"\g<0>{gap}", layout.end)
-    head = re.sub(r'(?:(?<=":)|(?<=",)|(?<=\{)(?="))', "{gap}", layout.head)
+    start = re.sub(r"(?<=\S)\[(?=\s*\Z)", f"{_GAP}[", layout.start)
+    end = re.sub(r"\A\s*\](?=\S)", rf"\g<0>{_GAP}", layout.end)
+    head = re.sub(r'(?:(?<=":)|(?<=",)|(?<=\{)(?="))', _GAP, layout.head)
     keys = {
-        "section": f"{start}{{calls}}{end}",
+        "section": start + _CALLS + end,
         "call": head + layout.body + layout.tail,
         "separator": layout.separator,
     }
-    return {key: text.translate(_AS_PATTERN) for key, text in keys.items()}
+    return {key: escaped(text).translate(_AS_PATTERN) for key, text in keys.items()}

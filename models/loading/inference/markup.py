@@ -4,9 +4,11 @@ import os
 import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 _SHAPES = (
     r"<<[^<>\n]{1,120}>>|<[^<>\n]{1,120}>",
+    r"\{\{/?\w+\}\}|(?:\\\w+)?\{/?[a-z_]+\}",
     r"\[[/|\w][^\[\]\n{}(\"]{0,60}\]",
     r"[⟦⟪⟨«‹【〔〖「『〈《][^\n]{1,60}?[⟧⟫⟩»›】〕〗」』〉》]",
     r"(?P<sign>[@#$%§¤~^*!]+)/?\w+(?:(?P=sign)(?!\w))?",
@@ -48,8 +50,7 @@ class Markers:
         for found in self._finder.finditer(text):
             cuts.add(max(at for at in joints if at <= found.start()))
             cuts.add(min(at for at in joints if at >= found.end()))
-        ordered = sorted(cuts)
-        pieces = (text[start:end].strip() for start, end in zip(ordered, ordered[1:], strict=False))  # noqa: RUF007
+        pieces = (text[start:end].strip() for start, end in pairwise(sorted(cuts)))
         return [piece for piece in pieces if piece]
 
     def shared_start(self, one: str, other: str) -> str:

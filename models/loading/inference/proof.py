@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from toolwire.models.loading.inference.prose import ProseMarkup
+from toolwire.models.loading.inference.prose import ProseMarkup, ends_inside
 from toolwire.models.loading.inference.stage import Place, Stage, said, tool
 from toolwire.models.loading.inference.turns import Turns
 from toolwire.models.prompt import reasoning
@@ -44,6 +44,16 @@ _VALUES: dict[str, Json] = {
     "strings that look like numbers, or are not ASCII": {"code": "007", "path": "né/雪"},
 }
 _TEXT, _THOUGHT = "Here it is, in two parts.", "The user wants a file."
+_ANSWER = """See [the notes](a.md) and <div><p>this</p></div>:
+
+## Example
+- size: 2
+```python
+print(end="")
+```
+```json
+{"name": "Ada", "arguments": {}}
+```"""
 _AWKWARD = "a string with quotes and markup"
 
 
@@ -99,12 +109,14 @@ class Proof:
         for sample in {sample.about: sample for sample in self.samples}.values():
             if _read(format, sample, by_character=True) != _read(format, sample):
                 yield f"{sample.about} is read otherwise when it is streamed"
-        first = next(sample for sample in self.samples if sample.message.calls)
-        values = map(str, SAMPLE_CALL.arguments.values())
-        for end in range(max(first.turn.rfind(value) + len(value) for value in values)):
-            if parse(first.turn[:end], format, _DEFINITIONS, cut=True).calls:
-                yield f"a call that is cut short counts as whole: {first.turn[:end]!r}"
+        turn = self.first_call.turn if self.first_call else ""
+        path = SAMPLE_CALL.arguments["path"]
+        for end in range(turn.find(path) + len(path)):
+            if parse(turn[:end], format, _DEFINITIONS, cut=True).calls:
+                yield f"a call that is cut short counts as whole: {turn[:end]!r}"
                 break
+        if calls := parse(_ANSWER, format, _DEFINITIONS).calls:
+            yield f"part of an ordinary answer is taken for a call: {calls[0].raw!r}"
         for marker in format.call_openers:
             if parse(f"I write {marker} to call a tool.", format, _DEFINITIONS).calls:
                 yield f"prose that mentions {marker} is taken for a call"
@@ -155,8 +167,7 @@ class Proof:
         text, thought = (s if s in turn else "" for s in (message.content, message.reasoning))
         if not all(call.name in turn for call in message.calls) or not (message.calls or text):
             return None
-        before = turn.partition(text)[0] if text else ""
-        if any(o and before.rfind(o) > before.rfind(c) for o, c in self._prose.reasoning):
+        if text and ends_inside(turn.partition(text)[0], self._prose.reasoning):
             return None  # The template passes this text off as reasoning.
         return said(text, thought, message.calls)
 

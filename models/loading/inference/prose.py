@@ -19,6 +19,7 @@ from toolwire.models.loading.inference.stage import (
     said,
 )
 from toolwire.models.loading.inference.turns import Turns
+from toolwire.parsers.patterns import escaped
 
 Pair = tuple[str, str]
 
@@ -37,10 +38,18 @@ class ProseMarkup:
     def keys(self) -> dict[str, Any]:
         """As in a format file."""
         keys: dict[str, Any] = {
-            "reasoning": ["{text}".join(pair) for pair in self.reasoning],
-            "ignore": list(self.ignore),
+            "reasoning": list(map(_around_text, self.reasoning)),
+            "ignore": list(map(escaped, self.ignore)),
         }
-        return keys | {"answer": "{text}".join(self.answer)} if self.answer else keys
+        return keys | {"answer": _around_text(self.answer)} if self.answer else keys
+
+
+def ends_inside(text: str, pairs: Iterable[Pair]) -> bool:
+    return any(opener and text.rfind(opener) > text.rfind(closer) for opener, closer in pairs)
+
+
+def _around_text(pair: Pair) -> str:
+    return "{text}".join(map(escaped, pair))
 
 
 class ProseLearner:
@@ -104,13 +113,10 @@ class ProseLearner:
                 before, text, after = self._before_call(turn.rpartition(THOUGHT)[2]).partition(TEXT)
                 if not text:
                     joints.add(self.past_prose(before).strip())
-                elif not self._is_inside_reasoning(before):
+                elif not ends_inside(before, self._reasoning):
                     openers.add(self._past_reasoning(before).strip())
                     closers.add(after.strip())
         return openers - {""}, closers - {""}, joints - {""}
-
-    def _is_inside_reasoning(self, before: str) -> bool:
-        return any(o and before.rfind(o) > before.rfind(c) for o, c in self._reasoning)
 
     def _before_call(self, turn: str, lead: str | None = None) -> str:
         """A turn up to where its call's markup begins."""
@@ -126,7 +132,10 @@ class ProseLearner:
 
     def _past_reasoning(self, text: str) -> str:
         for opener, closer in self._reasoning:
-            text = text.lstrip().removeprefix(opener).lstrip().removeprefix(closer)
+            text = text.lstrip().removeprefix(opener).lstrip()
+            # A fence that closes reasoning also begins one that opens a call.
+            if is_telling(closer) or not text[len(closer) :][:1].isalpha():
+                text = text.removeprefix(closer)
         return text
 
     def _pairs(self) -> Iterator[Pair]:
@@ -170,6 +179,9 @@ class ProseLearner:
     def _closer(self, between: str, opener: str) -> str:
         """The first marker after reasoning. Those after it belong to what comes next."""
         line, closer = between.partition("\n")[0].strip(), ""
+        calling = self._turns.showing(said("", THOUGHT, CALLS[:1]), THOUGHT)
+        if not is_telling(line) and between in calling:
+            return between  # A rule such as `---` may as well stand inside reasoning.
         if not self._markers.begins(line):
             return line
         for unit in self._markers.units(line):
@@ -213,15 +225,12 @@ class ProseLearner:
         """The prompt ends in a tag that past turns lack."""
         for tag in filter(self._markers.begins, lone):
             other = mirrored(tag)
-            if other and (_PLAIN_TAG.fullmatch(tag) or self._is_known(other)):
+            if other and (_PLAIN_TAG.fullmatch(tag) or self._turns.knows(other)):
                 first, second = sorted([tag, other], key=len)
                 others = [marker for marker in lone if marker != tag]
                 if others and other not in others:  # The two positions of the switch.
                     first, second = (tag, others[0]) if tag == first else (others[0], tag)
                 yield first, second
-
-    def _is_known(self, marker: str) -> bool:
-        return marker in self._turns.source or marker in self._turns.tokens.control
 
     def _further_pairs(self, pair: Pair) -> Iterator[Pair]:
         """Reasoning may end in several ways, and each level of effort may have its own tags."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal
 
-from toolwire.models.loading.inference.markup import Markers
-from toolwire.models.loading.probe import REASONING_KEYS, Probe
+from toolwire.models.loading.inference.markup import Markers, mirrored
+from toolwire.models.loading.probe import Probe, message_fields, reasoning_keys
 from toolwire.models.prompt.adapt import adapt
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.models.request.conversation import Json, Message, OfferedTool, PastCall
@@ -23,13 +23,15 @@ ARGUMENTS: Json = dict(zip(KEYS, VALUES, strict=True))
 CALLS = [PastCall(name, ARGUMENTS, id) for name, id in zip(NAMES, IDS, strict=True)]
 NAME_IN_ID = "functions.{name}:{index}"
 """The one known form of id for templates that write a call's id in place of its name."""
+ANY_CALL = {"version": 1, "name": "inferred", "call": "<call>{object}</call>"}
+"""The keys of a format whose calls are yet to be learnt."""
 
 _QUESTION, _NEXT = "Opening query", "Upcoming words"
 _WORDS = re.compile("|".join([TEXT, THOUGHT, NAMES[0], IDS[0], KEYS[0]]))
 _SOME_DAY = datetime(2025, 3, 4)
 _IN_PARTS = "thinking part"
 _PRINTED_PARTS = re.compile(rf"""thinking['"]: ?['"]{THOUGHT}""")
-_ANY_FORMAT = {"version": 1, "name": "any", "call": "<call>{object}</call>"}
+_ANY_FORMAT = compile_format(ANY_CALL)
 
 
 def said(text: str = "", thought: str = "", calls: Sequence[PastCall] = ()) -> Message:
@@ -49,7 +51,7 @@ class Stage:
         self._template, self.markers, self._options = template, markers, dict(options)
         if "strftime_now" in template.source:
             self._options["strftime_now"] = _SOME_DAY.strftime
-        self._format = compile_format(_ANY_FORMAT)
+        self._format = _ANY_FORMAT
         self._rendered: dict[str, str] = {}
         abilities = ["several_calls", "text_with_calls", "results", "needs_result_name"]
         abilities += ["repeated_roles", "user_after_result", "empty_assistant"]
@@ -111,15 +113,20 @@ class Stage:
             if shown:
                 # An object that is printed as Python would print it was meant to be JSON text.
                 self._can = min(shown, key=lambda way: way[0])[1]
-                whole = self.showing(calling, *VALUES)
-                if IDS[0] in whole and NAMES[0] not in whole.partition(VALUES[1])[0]:
+                if self._names_by_id(calling):
                     self._format = replace(self._format, call_id=NAME_IN_ID)
                 return True
         return False
 
+    def _names_by_id(self, calling: Message) -> bool:
+        turn = self.whole(calling)
+        if VALUES[1] not in turn:  # What follows an earlier turn may name the tool too.
+            turn = self.whole(calling, "earlier").partition(VALUES[1])[0]
+        return IDS[0] in turn and NAMES[0] not in turn
+
     def _learn_reasoning_key(self) -> bool:
         before = self._can
-        for key in *REASONING_KEYS, _IN_PARTS:
+        for key in *reasoning_keys(self._template), _IN_PARTS:
             if key != _IN_PARTS and key not in self._template.source and self._is_jinja:
                 continue
             self._can = replace(before, reasoning_key=key)
@@ -127,8 +134,18 @@ class Stage:
             wholes = map(self._with_thought, (said(TEXT, THOUGHT), said("", THOUGHT, CALLS[:1])))
             if any(whole and not _PRINTED_PARTS.search(whole) for whole in wholes):
                 return True
+        for key in message_fields(self._template):
+            self._can = replace(before, reasoning_key=key)
+            if self._is_set_apart(self.showing(said(TEXT, THOUGHT), THOUGHT, TEXT)):
+                return True
         self._can = before
         return False
+
+    def _is_set_apart(self, whole: str) -> bool:
+        """Whatever its field is called, text in tags before the answer is no part of that."""
+        before, _, after = whole.partition(THOUGHT)
+        closer = mirrored("".join(self.markers.units(before)[-1:]))
+        return bool(closer) and after.lstrip().startswith(closer) and TEXT in after
 
     @property
     def _is_jinja(self) -> bool:

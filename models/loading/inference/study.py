@@ -9,15 +9,13 @@ from toolwire.models.loading.inference.calls import call_keys
 from toolwire.models.loading.inference.markup import is_telling
 from toolwire.models.loading.inference.proof import SAMPLE_CALL, Proof, Verdict
 from toolwire.models.loading.inference.prose import Pair, ProseLearner
+from toolwire.models.loading.inference.stage import ANY_CALL
 from toolwire.models.loading.inference.turns import KnownTokens, Turns
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.template import Template
 from toolwire.parsers import Call, Format, FormatError, build_format, write_calls
 from toolwire.parsers.format_file import compile_format
 from toolwire.parsers.patterns import Markup
-
-INFERRED = "inferred"
-_NO_CALLS = {"version": 1, "name": INFERRED, "call": "<call>{object}</call>"}
 
 
 @dataclass(frozen=True)
@@ -43,17 +41,16 @@ class Study:
         self.rejections: list[str] = []
         """Why what was learnt makes no format."""
         try:
-            self._prose_format = compile_format(_NO_CALLS | self.prose.keys())
+            self._prose_format = compile_format(ANY_CALL | self.prose.keys())
         except FormatError as error:
             self.rejections.append(f"its markup around text fits no format ({error})")
             self.prose = replace(self.prose, reasoning=(), answer=None, ignore=())
-            self._prose_format = compile_format(_NO_CALLS | self.prose.keys())
+            self._prose_format = compile_format(ANY_CALL | self.prose.keys())
         self.proof = Proof(self.turns, self.prose)
 
-    def known(self, formats: Sequence[Format]) -> list[Fit]:
-        """The formats that read a call at all, the best first."""
-        fits = [self.fit(format) for format in formats if self._may_fit(format)]
-        return sorted(fits, key=self._rank)
+    def known(self, formats: Sequence[Format]) -> Fit | None:
+        """The best of the formats that read a call at all."""
+        return min(map(self.fit, filter(self._may_fit, formats)), key=self._rank, default=None)
 
     def fit(self, format: Format, calls: bool = True) -> Fit:
         """A format, with the template's own markup around text wherever its own does not do."""
@@ -135,9 +132,9 @@ class Study:
         return (*flaws, not is_named, -exact * (not is_named), format.priority)
 
     def _inferred(self) -> Iterator[Fit]:
-        common = _NO_CALLS | self.prose.keys()
+        common = ANY_CALL | self.prose.keys()
         common["stops"] = [s for s in self.turns.stops if s in self.turns.tokens.stops]
-        if not self.prose.reasoning and self._names("</think>"):
+        if not self.prose.reasoning and self.turns.knows("</think>"):
             del common["reasoning"]  # The usual markers are the default.
         for keys in call_keys(self.turns, self._learner):
             try:
@@ -149,9 +146,6 @@ class Study:
             if not verdict.faults:
                 verdict = replace(verdict, faults=tuple(self.proof.weaknesses(format)))
             yield Fit(format, verdict)
-
-    def _names(self, marker: str) -> bool:
-        return marker in self.turns.source or marker in self.turns.tokens.control
 
 
 def _shown(pair: Pair) -> str:

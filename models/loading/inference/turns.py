@@ -54,6 +54,7 @@ class Turns:
         both = self.main.after_header(self.main.showing(said(calls=CALLS), VALUES[1]))
         between = both.split(VALUES[1])[1:-1]
         self.shows_several = bool(between) and not any(s in between[0] for s in tokens.stops)
+        self.most_calls = CALLS if self.shows_several else CALLS[:1]
         self._inside = self._inner_markup()
         self.stops = self._learn_stops()
         """The markers that end a turn. None of them stands inside one."""
@@ -77,6 +78,9 @@ class Turns:
         """The turn, from a place in which the template shows all these words."""
         turns = (self.turn(message, stage, place) for place in ("last", "earlier"))
         return next((turn for turn in turns if all(word in turn for word in words)), "")
+
+    def knows(self, marker: str) -> bool:
+        return marker in self.source or marker in self.tokens.control
 
     def shows_three(self) -> bool:
         """Whether a third call is joined as the second is. Some templates close the run early."""
@@ -116,7 +120,7 @@ class Turns:
         return self._without_trailer(last.partition(word)[2]), earlier.partition(word)[2]
 
     def _inner_markup(self) -> str:
-        calls = CALLS if self.shows_several else CALLS[:1]
+        calls = self.most_calls
         samples = [(self.main, said(calls=calls), VALUES[1])]
         samples += [(self.main, said(TEXT, calls=calls), VALUES[1])]
         for stage in self.stages:
@@ -166,8 +170,7 @@ class Turns:
 
     def _is_closer(self, ending: Sequence[str]) -> bool:
         """Whether the only marker after calls matches the opener of their section."""
-        calls = CALLS if self.shows_several else CALLS[:1]
-        turn = self.main.after_header(self.main.showing(said(calls=calls), *VALUES))
+        turn = self.main.after_header(self.main.showing(said(calls=self.most_calls), *VALUES))
         before, _, later = turn.partition(VALUES[0])
         elsewhere = later + self.main.prompt + self.main.whole(said(TEXT, THOUGHT))
         openers = [opener for opener in self.markers.all_in(before) if opener not in elsewhere]

@@ -112,10 +112,10 @@ def judge(source, seed=None, tokens=True, formats=None, stops=()):
         stops, unless_inside = (
             [*s, *(_rename(x, seed) for x in s)] for s in (stops, unless_inside)
         )
-    checkpoint = byte_checkpoint(source, bare=not tokens)
+    writer = Writer(source, stops, unless_inside)
+    checkpoint = byte_checkpoint(source, writer.composed_tags() if tokens else (), bare=not tokens)
     detection = detect(checkpoint, {}, None, formats=formats)
     builder = prompt_builder(checkpoint, detection, {})
-    writer = Writer(source, stops, unless_inside)
     result = Result(detection, False, False, {})
     for name, (text, thought, calls) in PROBES.items():
         for options in [{}, THINKING] if thought else [{}]:
@@ -181,6 +181,11 @@ class Writer:
                 if prompt and all(word in turn for word in words):
                     return turn, follows_prompt
         return None
+
+    def composed_tags(self):
+        """The tags with a suffix, which a template puts together and so never spells."""
+        turn, _ = self.output("", "", [SIMPLE], {}) or ("", False)
+        return [tag for tag in re.findall(r"</?\w+:\w+>", turn) if tag not in self.source]
 
     def _messages(self, text, thought, calls):
         made = [

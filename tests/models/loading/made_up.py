@@ -109,6 +109,19 @@ ODD = {
     "own types": template("<use NAME>ARGUMENTS</use>", '<set k="KEY" as="TYPE">VALUE</set>'),
     "only openers": template("<|use|>NAME<|with|>ARGUMENTS<|go|>", "<|k|>KEY<|v|>VALUE"),
     "headings": template("\n### Tool: NAME\nARGUMENTS### End", "#### KEY\nVALUE\n"),
+    "words in braces": template("{use}NAME{with}JSON{/use}", reasoning=("{mull}", "{/mull}")),
+    "latex": template("\\use{NAME}ARGUMENTS\\end{use}", "\\begin{set}KEY=VALUE\\end{set}"),
+    "name last": template("<use><in>JSON</in><tool>NAME</tool></use>"),
+    "sorted, with an id": template('<use>{"arguments": JSON, "id": "ID", "name": "NAME"}</use>'),
+    "fenced arguments": template("\n## Use NAME\n```json\nJSON\n```"),
+    "indented": template("- use: NAME\nARGUMENTS", "  KEY: QUOTED\n", section=("<do>\n", "</do>")),
+    "trailing commas": template("<py>NAME(\nARGUMENTS)</py>", "    KEY=QUOTED,\n"),
+    "bars": template("<use>NAME|ARGUMENTS</use>", "KEY=QUOTED", "|"),
+    "digits in markers": template("<x10>NAME<x11>JSON<x12>"),
+    "lines in markers": template(
+        "<use>NAME JSON</use>", reasoning=("---\nmusing\n---\n", "\n---\nanswer\n---\n")
+    ),
+    "all in fences": template(f"\n```use\n{OBJECT}\n```", reasoning=("```musing\n", "\n```\n")),
 }
 
 _STYLES = [

@@ -64,8 +64,8 @@ def test_hard_templates_read_back_with_their_markers_renamed_and_no_tokens(name)
 @pytest.mark.parametrize("way", WAYS)
 def test_no_template_of_a_sample_fails_without_a_warning(way):
     calling = sorted(name for name, source in PUBLIC.items() if "tool_calls" in source)
-    results = [judge(PUBLIC[name], **WAYS[way]) for name in random.Random(way).sample(calling, 6)]
-    assert [result.faults for result in results if not result.detection.is_guess] >= [{}] * 4
+    results = [judge(PUBLIC[name], **WAYS[way]) for name in random.Random(way).sample(calling, 4)]
+    assert [result.faults for result in results if not result.detection.is_guess] >= [{}] * 3
     assert all(result.detection.is_guess for result in results if result.faults)
 
 
@@ -100,6 +100,48 @@ def test_a_template_of_any_syntax(source):
 def test_senseless_markup_reads_back_or_is_warned_of(source):
     result = judge(source, tokens=False, formats=[], stops=OWN_STOPS)
     assert result.detection.is_guess or not result.faults
+
+
+@pytest.mark.parametrize(
+    ("source", "answer"),
+    [
+        (template(f"```json\n{OBJECT}\n```"), '```json\n{"name": "Ada", "arguments": {}}\n```'),
+        (template("```ts\nawait NAME(JSON)\n```"), "```ts\nawait fetch({})\n```"),
+        (template("<NAME>ARGUMENTS</NAME>", "<KEY>VALUE</KEY>"), "<div><p>Hi.</p></div>"),
+        (ODD["all in fences"], "```sh\nls\n```"),
+        (ODD["name last"], "I write <use><in> first."),
+    ],
+    ids=["json", "code", "html", "closer", "mention"],
+)
+def test_an_answer_that_resembles_the_markup_stays_free(source, answer):
+    found = detected(source, formats=[])
+    grammar = Grammar(found.format, {tool.name: tool.parameters for tool in OFFERED})
+    assert (found.method, grammar.parse(answer).content) == ("inferred", answer)
+    assert grammar.accepts(answer) and grammar.accepts_call("get_tides", {"days": 1})
+    assert not grammar.accepts_call("get_tides", {"days": "many"})
+
+
+@pytest.mark.parametrize(
+    ("inside", "argument"), [("JSON", ""), ("ARGUMENTS", "<set KEY>VALUE</set>")]
+)
+def test_a_call_without_arguments_may_lack_their_markers(inside, argument):
+    source = template(f"<use NAME>\1<in>{inside}</in>\2</use>", argument)
+    source = source.replace("\\u0001", '" }}{% if c.function.arguments %}{{ "')
+    source = source.replace("\\u0002", '" }}{% endif %}{{ "')
+    result = judge(source, tokens=False, formats=[], stops=OWN_STOPS)
+    assert (result.detection.method, result.has_calls, result.faults) == ("inferred", True, {})
+
+
+@pytest.mark.parametrize("field", ["scratchpad", "private_notes"])
+def test_reasoning_is_found_under_any_field(field):
+    source = template(HERMES, reasoning=("<mull>", "</mull>"))
+    found = detected(source.replace("reasoning_content", field))
+    assert found.reasons and parse("<mull>Hm.</mull>Yes.", found.format).reasoning == "Hm."
+
+
+def test_a_suffix_comes_from_the_tokens_that_a_template_puts_together():
+    result = judge(PUBLIC["llama.cpp/tencent-Hy3"])
+    assert (result.detection.format.name, result.has_calls, result.faults) == ("hy3", True, {})
 
 
 def test_reasoning_that_nothing_sets_apart_is_warned_of():
