@@ -1,8 +1,9 @@
 import pytest
 
 from tests.kit import cases
+from tests.parsers.families import BUILT_IN
 from tests.parsers.helpers import events_of, summary
-from toolwire.parsers import fold, format_names, load_format
+from toolwire.parsers import fold, format_names
 
 CASES = cases.load(
     "well-formed", "from-reports", "from-reports-2", "further-reports", "admitted", "more-families"
@@ -10,18 +11,18 @@ CASES = cases.load(
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-@pytest.mark.parametrize("chunk", [1, 5, 10_000])
-def test_case(case, chunk):
+def test_case(case):
     text = case["output"]
-    events = events_of(
-        load_format(case["family"]),
-        [text[at : at + chunk] for at in range(0, len(text), chunk)],
-        case["tools"],
-        in_reasoning=case.get("prompt_opens_reasoning", False),
-        cut=case["finish"] == "length",
-    )
-    got = summary(fold(events))
-    assert cases.same_json(got, case["expect"]), got
+    for chunk in 1, 5, 10_000:
+        events = events_of(
+            BUILT_IN[case["family"]],
+            [text[at : at + chunk] for at in range(0, len(text), chunk)],
+            case["tools"],
+            in_reasoning=case.get("prompt_opens_reasoning", False),
+            cut=case["finish"] == "length",
+        )
+        got = summary(fold(events))
+        assert cases.same_json(got, case["expect"]), (chunk, got)
 
 
 def test_every_built_in_format_has_cases():

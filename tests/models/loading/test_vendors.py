@@ -44,10 +44,16 @@ FORMATS = dict.fromkeys(MISTRAL, "mistral") | dict.fromkeys(DEEPSEEK, "deepseek-
 FORMATS |= {"gpt-oss": "harmony", "own-code": "kimi-k3"}
 
 
-def write_tekken(folder, version):
-    """Nemo's file, cut short to load quickly. No package ships a later one, so it is relabelled."""
+@functools.cache
+def short_tekken():
+    """Nemo's file, cut short to load quickly."""
     tekken = json.loads((MISTRAL_FILES / "tekken_240718.json").read_bytes())
-    tekken["vocab"] = tekken["vocab"][:3000]
+    return json.dumps(tekken | {"vocab": tekken["vocab"][:3000]})
+
+
+def write_tekken(folder, version):
+    """No package ships a later file than Nemo's, so that is relabelled."""
+    tekken = json.loads(short_tekken())
     tekken["config"] |= {"version": version, "default_vocab_size": 4000, "num_vocab_tokens": 3000}
     if version != "v3":
         markers = [token["token_str"] for token in Tekkenizer.DEPRECATED_SPECIAL_TOKENS]

@@ -7,6 +7,7 @@ import functools
 import itertools
 import json
 import random
+import re
 
 import jsonschema
 import xgrammar
@@ -40,7 +41,7 @@ class Grammar:
     def accepts(self, text):
         """Whether a model may write this text, in its longest tokens, and then stop."""
         matchers = self._start()
-        for token in *self._encode(text), len(self.tokens):
+        for token in itertools.chain(self._encode(text), [len(self.tokens)]):
             # Masks are slow, and walks check them too.
             verdicts = (
                 {bool(self._allowed(matchers[0]) >> token & 1)} if families.THOROUGH else set()
@@ -63,10 +64,12 @@ class Grammar:
         None if it has not stopped within the limit.
         """
         chance, matchers = random.Random(seed), self._start()
-        wishes, written, end = self._encode(intended), [], len(self.tokens)
+        wishes, written, end = [*self._encode(intended)], [], len(self.tokens)
+        # xgrammar's masks take most of the time. Its verdict on each token is always asked.
+        compares = self.format.name in NOTATIONS and (families.THOROUGH or seed % 3 == 0)
         for _ in range(limit):
             allowed = self._allowed(matchers[0])
-            if self.format.name in NOTATIONS:
+            if compares:
                 assert self._allowed(matchers[-1]) == allowed, b"".join(written)
             assert allowed, f"no way on after {b''.join(written)}"
             if wishes and allowed >> wishes[0] & 1:
@@ -125,21 +128,9 @@ class Grammar:
 
         return [weight(number, token) for number, token in enumerate(self.tokens)]
 
-    @functools.cached_property
-    def _by_first_byte(self):
-        table = {}
-        for number, token in sorted(enumerate(self.tokens), key=lambda pair: -len(pair[1])):
-            table.setdefault(token[0], []).append((number, token))
-        return table
-
     def _encode(self, text):
-        data, at, numbers = text.encode(), 0, []
-        while at < len(data):
-            fitting = self._by_first_byte[data[at]]
-            number, token = next(pair for pair in fitting if data.startswith(pair[1], at))
-            numbers.append(number)
-            at += len(token)
-        return numbers
+        finder, numbers = _encoder(self.format)
+        return map(numbers.get, finder.findall(text.encode()))
 
     def _allowed(self, matcher):
         matcher.fill_next_token_bitmask(self._mask)
@@ -172,6 +163,14 @@ def thinking(format, text, opened=False):
 
 def arguments(required=(), **properties):
     return {"type": "object", "properties": properties, "required": list(required)}
+
+
+@functools.cache
+def _encoder(format):
+    """A pattern that takes the longest token, and each token's first number."""
+    numbers = {token: n for n, token in reversed([*enumerate(_vocabulary(format)[0])])}
+    longer = sorted((token for token in numbers if token[1:]), key=len, reverse=True)
+    return re.compile(b"|".join([*map(re.escape, longer), b"."]), re.DOTALL), numbers
 
 
 @functools.cache

@@ -1,9 +1,11 @@
 """Forced calls and answers in a given form, with and without reasoning before them."""
 
+import itertools
 import json
 
 import pytest
 
+from tests.parsers.families import THOROUGH
 from tests.parsers.grammar.kit import FORMATS, Grammar, arguments, fits, markers, thinking
 from tests.parsers.grammar.schemas import INTEGER, Drawing
 from tests.parsers.helpers import events_of
@@ -23,9 +25,14 @@ WRAPPERS = {
     "harmony": "<|channel|>final<|message|>{}",
     "kimi-k3": "<|open|>response<|sep|>{}<|close|>response<|sep|><|close|>message<|sep|>",
 }
-some_formats = pytest.mark.parametrize(
-    "family", ["hermes", "qwen-xml", "llama-json", "gemma", "harmony", "kimi-k3", "custom"]
-)
+SOME_FORMATS = ["hermes", "qwen-xml", "llama-json", "gemma", "harmony", "kimi-k3", "custom"]
+STATES = ["none", "possible", "open"]
+# Each two of a format, a kind of answer and a state still meet.
+MIXTURES = [
+    (family, kind, state)
+    for (n, family), (m, kind) in itertools.product(enumerate(SOME_FORMATS), enumerate(ANSWERS))
+    for state in (STATES if THOROUGH else [STATES[(n + m) % 3]])
+]
 
 
 def beginnings(format, state):
@@ -39,7 +46,7 @@ def beginnings(format, state):
 
 
 @pytest.mark.parametrize("family", FORMATS)
-@pytest.mark.parametrize("state", ["none", "possible", "open"])
+@pytest.mark.parametrize("state", STATES)
 def test_a_forced_call_follows_only_reasoning(family, state):
     one = Grammar(family, TOOLS, must_call=True, reasoning=state)
     allowed, refused = beginnings(one.format, state)
@@ -120,9 +127,7 @@ def test_whatever_is_admitted_around_an_exact_answer_is_not_delivered(family, an
         assert fold(events_of(one.format, admitted[0], [], exact_text=True)).content == text
 
 
-@some_formats
-@pytest.mark.parametrize("kind", ANSWERS)
-@pytest.mark.parametrize("state", ["none", "possible", "open"])
+@pytest.mark.parametrize(("family", "kind", "state"), MIXTURES)
 def test_an_answer_has_its_form_unless_it_is_a_call(family, kind, state):
     answer, right, wrong = ANSWERS[kind]
     wrap = WRAPPERS.get(family, "{}").format
@@ -140,7 +145,7 @@ def test_an_answer_has_its_form_unless_it_is_a_call(family, kind, state):
             assert not one.accepts(before + wrap(right))
 
 
-@some_formats
+@pytest.mark.parametrize("family", SOME_FORMATS)
 def test_random_walks_through_a_json_answer_fit_its_schema(family):
     schema = Drawing.model_json_schema()
     one = Grammar(family, answer=Answer("json", schema), reasoning="none")

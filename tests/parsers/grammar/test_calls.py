@@ -1,7 +1,7 @@
 """Each family's grammar admits its valid calls, and no others."""
 
 import functools
-import json
+import itertools
 import random
 
 import pytest
@@ -24,7 +24,9 @@ ROUNDS = settings().max_examples // 5
 WELL_FORMED = cases.load("well-formed", "admitted") + [
     case for case in cases.load("more-families") if case["kind"] not in ("cut", "format-drift")
 ]
+FORCED = {"must_call": True, "reasoning": "none"}
 ANYTHING = {"note": arguments(["text"], text=STRING, extra={"type": "object"}, more=STRING)}
+ONE_TOOL = {"f": arguments(["n"], n={"type": "integer"})}
 INVALID = [
     ("erase", {"path": "a"}),
     ("edit-files", {"path": "a", "edits": [{"old": ""}]}),
@@ -41,9 +43,17 @@ INVALID = [
 ]
 
 
-@functools.cache
 def grammar(family, **demands):
-    return Grammar(family, TOOLS | ANYTHING, **demands)
+    return _grammar(families.FORMATS[family], **demands)
+
+
+@functools.cache
+def _grammar(format, **demands):
+    return Grammar(format, TOOLS | ANYTHING, **demands)
+
+
+def forced(family):
+    return grammar(family, **FORCED)
 
 
 def writable(format):
@@ -60,23 +70,29 @@ def each_dialect(family):
     return [format.preferring(dialect) for dialect in written]
 
 
-@functools.lru_cache(maxsize=4)
-def grammar_for(family, tools):
-    functions = [tool["function"] for tool in json.loads(tools)]
-    return Grammar(family, {one["name"]: one.get("parameters", arguments()) for one in functions})
-
-
-@pytest.mark.parametrize("case", WELL_FORMED, ids=lambda case: case["id"])
-def test_a_well_formed_output_is_admitted(case):
-    assert grammar_for(case["family"], json.dumps(case["tools"])).accepts(case["output"])
+@pytest.mark.parametrize("family", sorted({case["family"] for case in WELL_FORMED}))
+def test_a_well_formed_output_is_admitted(family):
+    """Cases share a grammar unless they give one name different schemas."""
+    groups = []
+    for case in (case for case in WELL_FORMED if case["family"] == family):
+        functions = [tool["function"] for tool in case["tools"]]
+        own = {one["name"]: one.get("parameters", arguments()) for one in functions}
+        fitting = (group for group in groups if own | group[0] == group[0] | own)
+        if not (group := next(fitting, None)):
+            groups.append(group := ({}, []))
+        group[0].update(own)
+        group[1].append(case)
+    for schemas, members in groups:
+        one = Grammar(family, schemas)
+        assert [case["id"] for case in members if not one.accepts(case["output"])] == []
 
 
 @pytest.mark.parametrize(
-    ("family", "must_call"), [(family, bool(n)) for n, half in enumerate(HALVES) for family in half]
+    ("family", "must_call"), [(family, not n) for n, half in enumerate(HALVES) for family in half]
 )
 def test_valid_calls_are_admitted_in_each_dialect(family, must_call):
     for format in each_dialect(family):
-        one = Grammar(format, TOOLS, must_call=must_call)
+        one = _grammar(format, **FORCED if must_call else {})
         calls = writable(format)
         text = one.write(*calls)
         assert one.accepts(text), next(c for c in calls if not one.accepts_call(*c))
@@ -114,19 +130,18 @@ def test_whatever_the_writer_makes_of_a_valid_call_is_admitted(family):
 
 
 @every_format
-@pytest.mark.parametrize("call", INVALID, ids=range(len(INVALID)))
-def test_an_invalid_call_is_never_delivered(family, call):
-    for one in grammar(family), grammar(family, must_call=True):
+def test_an_invalid_call_is_never_delivered(family):
+    for one, call in itertools.product([grammar(family), forced(family)], INVALID):
         text = one.write(call)
         if one.format.dialects[0].has_bare_arguments and one.accepts(text):
             one.valid_calls(text)  # An undeclared key after a string is part of that string.
             continue
-        assert not one.accepts(text) or not (one.parse(text).calls or one.demands.must_call)
+        assert not one.accepts(text) or not (one.parse(text).calls or one.demands.must_call), call
 
 
 @pytest.mark.parametrize("family", HALVES[0])
 def test_random_walks_under_a_forced_choice_are_valid_calls(family):
-    one = grammar(family, must_call=True, reasoning="none")
+    one = forced(family)
     outputs = [text for seed in range(ROUNDS) if (text := one.walk(seed))]
     assert len(outputs) >= ROUNDS / (3 if family in families.BUILT_IN else 6)
     for text in outputs:
@@ -198,7 +213,7 @@ def test_a_value_ends_for_the_grammar_where_it_ends_for_the_parser():
 
 @pytest.mark.parametrize("family", families.FORMATS)
 def test_every_format_can_force_a_call(family):
-    one = Grammar(family, {"f": arguments(["n"], n={"type": "integer"})}, must_call=True)
+    one = Grammar(family, ONE_TOOL, must_call=True)
     assert one.accepts_call("f", {"n": 1})
     assert not any(one.accepts_call(*call) for call in [("f", {}), ("g", {"n": 1})])
 
@@ -222,9 +237,9 @@ def test_text_may_stand_around_calls(family):
 @every_format
 def test_one_call_only(family):
     for must_call in False, True:
-        one = grammar(family, several=False, must_call=must_call)
-        assert one.accepts(one.write(CALLS[3]))
-        for text in one.write(*CALLS[3:5]), one.write(CALLS[3]) * 2:
+        one, call = Grammar(family, ONE_TOOL, several=False, must_call=must_call), ("f", {"n": 1})
+        assert one.accepts_call(*call)
+        for text in one.write(call, call), one.write(call) * 2:
             assert len(one.valid_calls(one.walk(0, text) or "")) == 1
 
 
@@ -236,8 +251,10 @@ def test_an_empty_list_of_calls_cannot_pad_a_forced_call():
 
 @every_format
 def test_whitespace_in_a_call_is_bounded(family):
-    one = grammar(family, must_call=True, reasoning="none")
+    one = forced(family)
     text = one.write(("tree", {"size": 1, "children": [{"size": 2}]}))
     for at in range(len(text) + 1):
+        if at < len(text) and text[at - 1 : at + 1].isalpha() and not families.THOROUGH:
+            continue  # Inside a word.
         for padding in "\n" * 7, " " * (2 * MAX_WHITESPACE + 1):
             assert not one.accepts(text[:at] + padding + text[at:]), at
