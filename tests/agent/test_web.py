@@ -49,7 +49,8 @@ def site(monkeypatch):
         server.seen, server.looked_up = [], []
 
         def resolve(host, port, *_, **__):
-            server.looked_up.append(host)
+            if host != "127.0.0.1":  # Shared servers ask for that one in the background.
+                server.looked_up.append(host)
             return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port or 0))]
 
         def fetch(path, host="outer.test", tools=None):

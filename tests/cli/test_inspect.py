@@ -84,7 +84,7 @@ def test_a_mistake_gets_one_line(inspect, stand_in, words, cause):
 
 
 def test_a_folder_that_is_absent_or_empty(inspect, tmp_path):
-    assert "neither a folder nor a model" in inspect(tmp_path / "absent", status=2)
+    assert "absent does not exist" in inspect(tmp_path / "absent", status=2)
     assert "cannot load the tokenizer" in inspect(tmp_path, status=2)
 
 

@@ -23,6 +23,7 @@ ROUTES = [
 VALID = dict(GENERATING.values())
 GRAMMAR_FIELDS = ("response_format", "structured_outputs", "text", "output_config", "output_format")
 GRAMMAR_FIELDS += ("tool_choice", "function_call")
+GRAMMAR_FIELDS += ("guided_choice", "guided_grammar", "guided_json", "guided_regex")
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ Mask = NDArray[numpy.int32]
 class Matchers:
     def __init__(self, vocabulary: Any, limit: int = CACHE_BYTES) -> None:
         """`vocabulary` is xgrammar's `TokenizerInfo`, so that both read a token alike."""
-        self._stops = frozenset(vocabulary.stop_token_ids)
+        self._stops, self.count = frozenset(vocabulary.stop_token_ids), vocabulary.vocab_size
         tokens = vocabulary.decoded_vocab[: vocabulary.vocab_size]
         tokens += [b""] * (32 * -(-vocabulary.vocab_size // 32) - len(tokens))
         for stop in self._stops:
@@ -70,6 +70,8 @@ class _Grammar(Automaton):
     def new_mask(self, state: State, work: int) -> Mask:
         allowed, is_whole = self.owner.trie.allowed(self, state, work)
         allowed[[*self.stops]] = END in self.row(state)
+        # If a mask's first zero lies past the vocabulary, xgrammar's CPU kernel writes there.
+        allowed[self.owner.count :] = allowed[: self.owner.count].all()
         bits = numpy.packbits(allowed, bitorder="little").tobytes()
         mask: Mask = numpy.frombuffer(bits, numpy.int32)
         if is_whole:

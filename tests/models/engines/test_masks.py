@@ -7,6 +7,7 @@ import re
 import textwrap
 
 import pytest
+import torch
 import xgrammar
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -214,3 +215,11 @@ def test_drafts_are_taken_back_and_what_is_refused_changes_nothing(tokenizer, sh
 )
 def test_no_rule_that_a_client_wrote_comes_here(answer):
     assert not isinstance(tag(answer=answer), OwnTag)
+
+
+def test_a_mask_that_allows_all_makes_xgrammars_kernel_write_nothing():
+    vocabulary = xgrammar.TokenizerInfo([*"abcde", "<stop>"], stop_token_ids=[5])
+    mask, memory = xgrammar.allocate_token_bitmask(1, 6), torch.zeros(64)
+    Matchers(vocabulary).matcher(tag(schemas={"note": NOTE}), []).fill_next_token_bitmask(mask)
+    xgrammar.apply_token_bitmask_inplace(memory[:6], mask)
+    assert not memory.any()
