@@ -9,7 +9,7 @@ from typing import Any
 from toolwire.models.loading.inference.arguments import Notation, notations
 from toolwire.models.loading.inference.markup import Markers
 from toolwire.models.loading.inference.prose import ProseLearner
-from toolwire.models.loading.inference.stage import CALLS, IDS, NAMES, VALUES, said
+from toolwire.models.loading.inference.stage import CALLS, IDS, NAMES, TEXT, THOUGHT, VALUES, said
 from toolwire.models.loading.inference.turns import Turns
 from toolwire.parsers.patterns import escaped
 
@@ -128,7 +128,7 @@ def _parted(turns: Turns, layout: _CallMarkup) -> _CallMarkup:
 def _placings(turns: Turns, layout: _CallMarkup) -> Iterator[dict[str, Any]]:
     """A call with no marker before it could be prose, so it counts in as few places as will do."""
     markers, lead = turns.markers, layout.start + layout.head
-    if _AS_IN_PROSE.match(lead):
+    if _AS_IN_PROSE.match(lead) or _begins_prose(turns, lead.partition(_NAME)[0]):
         yield _keys(layout) | {"declared_only": True}
     if markers.begins(lead) and not lead.startswith(f"[{_NAME}"):
         yield _keys(layout)
@@ -143,6 +143,12 @@ def _placings(turns: Turns, layout: _CallMarkup) -> Iterator[dict[str, Any]]:
     at_start = _keys(layout) | {"at_start": True, "declared_only": True}
     yield at_start
     yield at_start | {"dialects": [{"at_start": False}]}
+
+
+def _begins_prose(turns: Turns, opener: str) -> bool:
+    """Whether text or reasoning begins as a call does, with `to=user` in place of `to=NAME`."""
+    others = (turns.showing(said(TEXT, thought), TEXT) for thought in ("", THOUGHT))
+    return bool(opener.strip()) and any(turn.lstrip().startswith(opener) for turn in others)
 
 
 def _keys(layout: _CallMarkup) -> dict[str, Any]:

@@ -188,7 +188,10 @@ class ProseLearner:
             closer = line[: line.index(unit, len(closer)) + len(unit)]
             if closer == opener or not opener.startswith(closer):
                 break
-        return closer
+        # A word that touches it may be the one with which a call begins.
+        word = re.search(r"(?<=\W)\w+\Z", closer)
+        is_calls = word and self._call_lead().lstrip().startswith(word[0])
+        return closer[: word.start()] if word and is_calls else closer
 
     def _opener_in_prompt(self, stage: Stage, closer: str) -> str:
         if stage.prefill and closer not in stage.prefill:

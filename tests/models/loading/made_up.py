@@ -121,6 +121,12 @@ ODD = {
     "lines in markers": template(
         "<use>NAME JSON</use>", reasoning=("---\nmusing\n---\n", "\n---\nanswer\n---\n")
     ),
+    "routed": template(
+        "to=NAME\nJSON",
+        separator="<|next|>",
+        reasoning=("to=self\n", "<|next|>"),
+        answer=("to=user\n", ""),
+    ),
     "all in fences": template(f"\n```use\n{OBJECT}\n```", reasoning=("```musing\n", "\n```\n")),
 }
 

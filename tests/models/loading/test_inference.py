@@ -139,6 +139,11 @@ def test_reasoning_is_found_under_any_field(field):
     assert found.reasons and parse("<mull>Hm.</mull>Yes.", found.format).reasoning == "Hm."
 
 
+def test_a_header_that_routes_text_is_no_undeclared_call():
+    grammar = Grammar(detected(ODD["routed"]).format, {"ping": {}})
+    assert grammar.accepts("to=self\nHm.<|next|>to=user\nYes.")
+
+
 def test_a_suffix_comes_from_the_tokens_that_a_template_puts_together():
     result = judge(PUBLIC["llama.cpp/tencent-Hy3"])
     assert (result.detection.format.name, result.has_calls, result.faults) == ("hy3", True, {})
