@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from fastapi import Request, Response
@@ -43,6 +44,7 @@ async def generate(
             rename_field(error, shape.FIELD_NAMES)
             exchange.error = error
             return Response(reading.overflow(error), media_type="text/event-stream")
+        jobs = jobs if body.stream else [replace(job, is_streamed=False) for job in jobs]
         parts = model.generate(*jobs), reading.writer(jobs)
         reply = StreamedReply(*parts, interval) if body.stream else WholeReply(*parts)
         reply.headers.update(report_left_out(reading.left_out, exchange.trace))

@@ -34,6 +34,8 @@ class Step:
     """After "stop", the last id is the stop token."""
     cached_tokens: int = 0
     logprobs: Sequence[Mapping[int, float]] | None = None
+    patience: int = 0
+    """Set by its reader: the engine may gather so many tokens for the next step."""
 
 
 @dataclass(frozen=True)

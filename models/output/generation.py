@@ -18,6 +18,8 @@ from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Arguments, CallEnd, CallStart, OutputParser, Reasoning, Text
 from toolwire.parsers import Event as ParserEvent
 
+_TOKENS_AT_ONCE = 32
+
 
 @dataclass(frozen=True)
 class Job:
@@ -37,6 +39,7 @@ class Job:
     token_bytes: Mapping[int, bytes] | None = None
     """The text of each token, if not the vocabulary's own."""
     budget: ThinkingBudget | None = None
+    is_streamed: bool = True
 
 
 def generate(jobs: Sequence[Job], engine: Engine, vocabulary: Vocabulary) -> AsyncGenerator[Batch]:
@@ -91,6 +94,9 @@ class _ChoiceReader:
         self._parser = job.new_parser()
         self._decoder = Decoder(shown, self._parser, sampling, job.content_stops, job.trims)
         self._wants_tokens = sampling.wants_tokens
+        # Where only the end is sent and nothing cuts it short, many tokens are read at once.
+        can_wait = not (job.is_streamed or sampling.stop) and job.several_calls
+        self._patience = _TOKENS_AT_ONCE if can_wait else 0
         self._usage = Usage(len(job.task.prompt))
         self._generated: list[int] = []
         self._tokens_accounted = 0
@@ -119,6 +125,8 @@ class _ChoiceReader:
                     if step.finish or decoder.stop_string or self._surplus_call or self._failure:
                         break
                     if events:
+                        if type(events[-1]) in (Arguments, Text):  # Reasoning's tokens are counted.
+                            step.patience = self._patience
                         yield number, events
         if self._failure:
             if events:

@@ -188,3 +188,15 @@ def test_the_engine_takes_one_of_50_000_labels_without_compiling_them(on_vllm):
 
     assert answer("label 49999").content == "label 49999"
     assert answer("label 50000").error["code"] == "engine_error"
+
+
+def test_a_whole_reply_is_the_streamed_one(on_vllm):
+    """Its call is read many tokens at a time."""
+    tools = [tool(f"note_{n}", text="string") for n in range(10)]
+    written = json.dumps({"name": "note_7", "arguments": {"text": "word " * 100}})
+    said = f"<think>\nNote it.\n</think>\n\nSure.\n<tool_call>\n{written}\n</tool_call>"
+    body = {"messages": [{"role": "user", "content": on_vllm.cue(said)}], "tools": tools}
+    whole, streamed = (on_vllm.chat(stream=stream, **body) for stream in (False, True))
+    assert whole.calls[0]["arguments"] == streamed.calls[0]["arguments"]
+    assert (whole.content, whole.reasoning) == (streamed.content, streamed.reasoning)
+    assert whole.usage["total_tokens"] == streamed.usage["total_tokens"]

@@ -101,11 +101,14 @@ class Matcher:
         """One for each accepted token. None follows the stop token."""
         self._work = MOST_WORK
 
-    def fill_next_token_bitmask(self, bitmask: Any, index: int = 0) -> None:
-        state, grammar = self._states[-1], self._grammar
+    def mask(self) -> Mask | int:
+        state = self._states[-1]
         assert state
-        mask = grammar.masks.get(state)
-        bitmask.numpy()[index] = self._new_mask(state) if mask is None else mask
+        mask = self._grammar.masks.get(state)
+        return self._new_mask(state) if mask is None else mask
+
+    def fill_next_token_bitmask(self, bitmask: Any, index: int = 0) -> None:
+        bitmask.numpy()[index] = self.mask()
 
     def accept_token(self, token: int) -> bool:
         state, grammar, tokens = self._states[-1], self._grammar, self._tokens

@@ -29,10 +29,20 @@ _REQUESTS, _PREFILLING_TOKENS = range(2)
 class _Running:
     """Collects a task's ids until its reader comes for them."""
 
-    __slots__ = ("cached", "failure", "is_over", "lacked_images", "step", "task", "waiter")
+    __slots__ = (
+        "cached",
+        "failure",
+        "is_over",
+        "lacked_images",
+        "patience",
+        "step",
+        "task",
+        "waiter",
+    )
 
     def __init__(self, task: Task) -> None:
         self.task, self.is_over, self.lacked_images = task, False, False
+        self.patience = 0
         self.cached: int | None = None
         self.step: Step | None = None
         self.failure: RequestError | None = None
@@ -88,6 +98,7 @@ class VllmEngine(LaunchedEngine):
                         yield step
                         if step.finish:
                             return
+                        running.patience = step.patience
                     elif running.failure:
                         raise running.failure
                     else:
@@ -195,7 +206,7 @@ class VllmEngine(LaunchedEngine):
                 step.logprobs = [*(step.logprobs or ()), *rows]
             if output.finish_reason is not None:
                 self._finish(running, step, output)
-            if is_first or running.is_over or len(step.ids) >= interval:
+            if is_first or running.is_over or interval <= len(step.ids) >= running.patience:
                 running.wake()
 
     def _finish(self, running: _Running, step: Step, output: Any) -> None:

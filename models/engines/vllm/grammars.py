@@ -9,7 +9,7 @@ from vllm.v1.structured_output import StructuredOutputManager
 from vllm.v1.structured_output.backend_xgrammar import XgrammarGrammar
 
 from toolwire.models.engines.client_grammars import ClientGrammars
-from toolwire.models.engines.masks.matchers import Matchers
+from toolwire.models.engines.masks.matchers import Matcher, Matchers
 from toolwire.models.engines.vllm.compiles import Compiles
 from toolwire.models.engines.vllm.plugin import OWN_TAG
 
@@ -49,3 +49,19 @@ class GrammarManager(StructuredOutputManager):  # type: ignore[misc]
         else:
             grammar = self._compiles.submit(make, request.cache_salt, request.is_finished)
         request.structured_output_request.grammar = grammar
+
+    def grammar_bitmask(self, requests: Any, request_ids: list[str], drafts: Any) -> Any:
+        """Without drafts, vLLM's general loop takes longer than the masks do."""
+        masks = self._grammar_bitmask
+        if masks is None or self.vllm_config.num_speculative_tokens:
+            return super().grammar_bitmask(requests, request_ids, drafts)
+        rows = masks.numpy()
+        for row, request_id in enumerate(request_ids):
+            grammar = requests[request_id].structured_output_request.grammar
+            if grammar.is_terminated():
+                rows[row] = -1
+            elif type(grammar.matcher) is Matcher:
+                rows[row] = grammar.matcher.mask()
+            else:
+                grammar.fill_bitmask(masks, row)
+        return rows[: len(request_ids)]
