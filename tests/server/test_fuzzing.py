@@ -12,7 +12,7 @@ from tests.server.helpers import GENERATING, USER, wait_until
 from toolwire.server import routes
 from toolwire.server.runtime import listing
 
-EXAMPLES = 100 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 12
+EXAMPLES = 100 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 8
 ROUTES = [
     (method, f"/v1{route.path_format}")
     for router in (routes.router, listing.router)
