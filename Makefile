@@ -12,7 +12,7 @@ serve: .venv/installed
 	$(BIN)/toolwire serve $(MODEL) $(ARGS)
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

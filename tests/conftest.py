@@ -10,6 +10,7 @@ from hypothesis import settings
 from tests.kit.server import SMOLLM2, running
 
 REAL_SERVERS = ("vllm", "transformers", "remote", "weights")
+START_SERVERS = ("test_configuration", "test_faults", "test_images", "test_packaging", "test_pages")
 RUNTIME_ADAPTERS = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -48,6 +49,8 @@ def pytest_collection_modifyitems(items):
         ]
         if shared or item.path.stem != "test_faults":  # Each of those spends a server of its own.
             item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
+    # Left to the end, one of these would keep a worker busy while the other has nothing to do.
+    items.sort(key=lambda item: item.path.stem not in START_SERVERS)
 
 
 @pytest.fixture(scope="session")
