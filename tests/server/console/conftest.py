@@ -22,9 +22,9 @@ def recording(stand_in):
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def guarded(stand_in):
-    """Keys, a root path, and little room for records."""
+    """Keys, a root path, and little room for records, which no other test has used."""
     flags = "--record-requests", 5, "--record-max-mb", 1, "--root-path", ROOT
     with serving(stand_in("hermes"), *flags, "--api-key", KEY, OTHER_KEY) as server:
         yield server
