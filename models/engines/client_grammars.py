@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 import xgrammar
 
+from toolwire.models.allocator import return_freed_memory
 from toolwire.models.bounded_cache import BoundedCache
 
 CACHE_BYTES = 128 << 20
@@ -34,6 +35,7 @@ class ClientGrammars:
                 self._characters += len(tag)
             compiler = self._compiler
         if compiled is None:
+            return_freed_memory()  # Not sooner: the process may be the one that runs the model.
             compiled = compiler.compile_structural_tag(_current_form(tag))
             with self._lock:
                 self._compiled[tag] = compiled

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from fastapi import Request
 
+from toolwire.models.allocator import return_freed_memory
 from toolwire.models.model import Model
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import Peers
@@ -110,6 +111,7 @@ class Service:
         # Left alone, the collector would walk the libraries' objects in mid-stream.
         gc.collect()
         gc.freeze()
+        return_freed_memory()
         loop.call_soon_threadsafe(self._begin_serving, model)
 
     def _begin_serving(self, model: Model) -> None:
