@@ -2,11 +2,13 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.prompt.plain import Piece, PlainTokenizer
+from toolwire.models.prompt.sections import USUAL_CHARACTERS, Sections
 from toolwire.models.request.errors import prompt_too_long
 from toolwire.models.request.request import Scope
 from toolwire.models.request.trace import Trace
@@ -17,8 +19,10 @@ _SLICE_CHARACTERS = 100_000
 
 
 class Encoder:
-    def __init__(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
-        self._plain = PlainTokenizer(vocabulary)
+    def __init__(
+        self, vocabulary: Vocabulary, cache_bytes: int, section_characters: int = USUAL_CHARACTERS
+    ) -> None:
+        self._plain, self._section_characters = PlainTokenizer(vocabulary), section_characters
         self._marker_ids = {marker: packed([each]) for marker, each in vocabulary.control.items()}
         self._cache: BoundedCache[tuple[Scope, Piece], tuple[Ids, int]] = BoundedCache(
             cache_bytes, getsizeof=lambda entry: entry[1]
@@ -43,23 +47,41 @@ class Encoder:
         return ids
 
     def _encoded(self, pieces: Iterable[Piece], scope: Scope, trace: Trace) -> dict[Piece, Ids]:
-        known: dict[Piece, Ids] = {}
-        cold = []
+        known, cold = self._look_up(scope, pieces)
+        hits = sum(map(bool, known.values()))
+        trace.looked_up("encoding", hits, of=hits + len(cold))
+        encode = partial(self._encode_whole, scope)
+        cut = {piece: Sections(piece, self._section_characters) for piece in cold}
+        sections = encode([each for one in cut.values() for each in one.needed])
+        made = {
+            piece: one.ids(sections, encode) for piece, one in cut.items() if piece not in sections
+        }
+        self._keep(scope, made)
+        return known | sections | made
+
+    def _encode_whole(self, scope: Scope, pieces: Iterable[Piece]) -> dict[Piece, Ids]:
+        known, cold = self._look_up(scope, dict.fromkeys(pieces))
+        made = dict(zip(cold, self._plain.encode(cold), strict=True))
+        self._keep(scope, made)
+        return known | made
+
+    def _look_up(
+        self, scope: Scope, pieces: Iterable[Piece]
+    ) -> tuple[dict[Piece, Ids], list[Piece]]:
+        known, cold = {}, []
         with self._lock:
             for piece in pieces:
                 try:
                     known[piece] = self._cache[scope, piece][0] if piece[1] else NO_IDS
                 except KeyError:
                     cold.append(piece)
-        hits = sum(map(bool, known.values()))
-        trace.looked_up("encoding", hits, of=hits + len(cold))
-        encoded = self._plain.encode(cold)
+        return known, cold
+
+    def _keep(self, scope: Scope, made: Mapping[Piece, Ids]) -> None:
         with self._lock:
-            for piece, ids in zip(cold, encoded, strict=True):
-                known[piece] = ids
+            for piece, ids in made.items():
                 size = sys.getsizeof(piece[1]) + sys.getsizeof(ids) + _ENTRY_OVERHEAD
                 self._cache[scope, piece] = ids, size
-        return known
 
 
 def refuse_huge(text: str, count_tokens: Callable[[str], int], max_length: int) -> None:
