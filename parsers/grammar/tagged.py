@@ -29,8 +29,19 @@ class TaggedArguments:
         tags = self.tags
         written = None if isinstance(key, list) else tag_key(key, self.dialect)
         name = tags.other_key(key) if isinstance(key, list) else literal(written or "")
-        shapes = self.values.shapes(schemas) or [Shape(())]
         any_text = tags.any_text(written, self._keys)
+
+        def value_with(values: Values) -> str:
+            return TaggedArguments(values, tags)._value(schemas, any_text)
+
+        if self.dialect.item_key:  # Its elements depend on the tool's keys.
+            value = self._value(schemas, any_text)
+        else:
+            value = self.values.shared(schemas, value_with, tags, any_text)
+        return f"{tags.before_key} {name} {value} {tags.closer(written)}"
+
+    def _value(self, schemas: Schemas, any_text: str) -> str:
+        tags, shapes = self.tags, self.values.shapes(schemas) or [Shape(())]
         texts = [text for shape in shapes for text in self._texts(shape, any_text)]
         if any_text in texts and not tags.states_type:
             texts, typed = [any_text], []
@@ -43,7 +54,7 @@ class TaggedArguments:
             branches.append(f"{tags.before_typed} {tags.typed(either(*typed))}")
         if nested := [rule for shape in shapes for rule in self._elements(shape)]:
             branches.append(f"{tags.before_typed} {self.rules.gap} {either(*nested)}")
-        return f"{tags.before_key} {name} {either(*branches)} {tags.closer(written)}"
+        return self.rules.add(either(*branches))
 
     def _texts(self, shape: Shape, any_text: str) -> list[str]:
         if "string" not in shape.types:

@@ -1,10 +1,11 @@
 """Rules for the literal values that fit a schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.embedded import TextGrammar
+from toolwire.parsers.grammar.likeness import likeness
 from toolwire.parsers.grammar.members import (
     MAX_TRACKED,
     MAX_TRACKED_IN_ANSWER,
@@ -44,6 +45,7 @@ class Values:
         self._unconstrained = any_value or self
         self._steps = budget.steps()
         self._known: dict[tuple[tuple[int, ...], Types], tuple[Shape, list[str]]] = {}
+        self._alike: dict[Hashable, str] = {}
         self.comma = self.rules.add(f'{self.rules.space} "," {self.rules.space}')
 
     def shapes(self, schemas: Schemas) -> list[Shape]:
@@ -54,6 +56,18 @@ class Values:
     def value(self, schemas: Schemas) -> str:
         branches = [branch for shape in self.shapes(schemas) for branch in self.branches(shape)]
         return self.rules.add(either(*branches or self.branches(Shape(()))))
+
+    def shared(self, schemas: Schemas, write: Callable[["Values"], str], *context: Hashable) -> str:
+        """What `write` makes of an argument's schemas, once for all tools that have the like."""
+        common, parts = self._unconstrained, likeness(schemas[0]) if len(schemas) == 1 else None
+        if parts is None or self.rules.depth >= MAX_DEPTH:
+            return write(self)
+        if (key := (parts, context)) not in common._alike:
+            if not self._steps.take(len(parts)):
+                return write(self)
+            # With steps of its own, so that a tool which has none left spoils it for no other.
+            common._alike[key] = write(Values(self.notation, {}, self.budget, common))
+        return common._alike[key]
 
     def branches(self, shape: Shape, types: Types = ANY) -> list[str]:
         if not shape.parts and self._unconstrained is not self:
@@ -95,7 +109,8 @@ class Values:
                 written = notation.other_key(key, is_arguments)
             else:
                 written = notation.key(key, is_arguments)
-            return f"{rules.add(written)} {assignment} {self.value(schemas)}"
+            value = self.shared(schemas, lambda values: values.value(schemas))
+            return f"{rules.add(written)} {assignment} {value}"
 
         members = self.members(shape, member, self.comma, is_arguments)
         return self._enclosed(brackets, members)
