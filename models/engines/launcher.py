@@ -29,13 +29,11 @@ logger = logging.getLogger(__name__)
 class Switchboard:
     """Each runs on a thread of its own. What this class lacks, the engine's backend has."""
 
-    shelf: AdapterShelf
-    """It is there once the engine has loaded."""
-
     def __init__(self) -> None:
         self.chosen: Future[tuple[Any, str]] = Future()
         self.loaded: Future[Any] = Future()
         self.may_load = threading.Event()
+        self.shelf: Future[AdapterShelf] = Future()
 
     def choice(self) -> tuple[str, str]:
         backend, reason = self.chosen.result()
@@ -57,13 +55,13 @@ class Switchboard:
         return to_ebnf(syntax, source)
 
     def adapters(self) -> Mapping[str, Adapter] | None:
-        return self.shelf.listed
+        return self.shelf.result().listed
 
     def load_adapter(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
-        self.shelf.load(name, path, replaces, is_3d)
+        self.shelf.result().load(name, path, replaces, is_3d)
 
     def unload_adapter(self, name: str) -> None:
-        self.shelf.unload(name)
+        self.shelf.result().unload(name)
 
     def answer(self, connection: Connection) -> None:
         with connection, suppress(EOFError, OSError):
@@ -97,9 +95,10 @@ def main() -> None:
         gc.enable()
         board.may_load.wait()
         backend = board.chosen.result()[0]
-        board.shelf, report = AdapterShelf(backend), backend.load()
+        shelf, report = AdapterShelf(backend), backend.load()
+        board.shelf.set_result(shelf)
         for name, path in order["adapters"]:
-            board.shelf.load(name, path)
+            shelf.load(name, path)
         board.loaded.set_result(report)
     except Exception as error:
         if not isinstance(error, LoadError | RequestError):
@@ -168,8 +167,8 @@ def _end(board: Switchboard) -> None:
             # Python's tracker frees the shared memory of the others, and then ends by itself.
             if "resource_tracker" not in " ".join(child.cmdline()):
                 child.kill()
-    with suppress(AttributeError):
-        board.shelf.close()
+    if board.shelf.done():
+        board.shelf.result().close()
     os._exit(0)  # Python would wait for the threads that still download or load.
 
 

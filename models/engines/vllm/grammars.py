@@ -25,6 +25,7 @@ class GrammarManager(StructuredOutputManager):  # type: ignore[misc]
         self.fill_bitmask_parallel_threshold = sys.maxsize  # Threads would queue for the GIL.
         compiler = self._get_backend("xgrammar").full_vocab_compiler
         vocabulary = compiler.compile_grammar('root ::= ""').tokenizer_info
+        self.backends.clear()  # Only it knows each kind of tokenizer, but the rest is not needed.
         self._size, self._compiles = vocabulary.vocab_size, Compiles()
         self._own, self._clients = Matchers(vocabulary), ClientGrammars(vocabulary)
 
