@@ -37,12 +37,14 @@ class Schema:
         self.schema, self._owner, self._param = schema, owner, param
 
     def check_limits(self) -> None:
-        if nests_deeper(self.schema, MAX_DEPTH):
+        """Its text spares most schemas the walks."""
+        text = json.dumps(self.schema, ensure_ascii=False)
+        if text.count("{") + text.count("[") > MAX_DEPTH and nests_deeper(self.schema, MAX_DEPTH):
             raise self._refusal(f"nests deeper than {MAX_DEPTH} levels")
-        if len(json.dumps(self.schema, ensure_ascii=False)) > MAX_SCHEMA_BYTES:
+        if len(text) > MAX_SCHEMA_BYTES:
             raise self._refusal(f"is larger than {MAX_SCHEMA_BYTES} characters")
         deadline = time.thread_time() + CHECK_SECONDS
-        for pattern in set(_patterns(self.schema)):
+        for pattern in set(_patterns(self.schema)) if '"pattern' in text else ():
             if is_too_slow(pattern) or time.thread_time() > deadline:
                 raise self._refusal(f"has a pattern that takes too long to check: {pattern[:80]!r}")
 
