@@ -18,6 +18,9 @@ class CachedModel:
         self._salt: str | None = None
         # Qwen-VL's kind places an image's tokens on a grid, and on its own only in a first step.
         self._rope_index: Any = getattr(model.base_model, "get_rope_index", None)
+        # transformers has renamed it. Older releases and models' own code have the former name.
+        is_renamed = "cache" in inspect.signature(model.forward).parameters
+        self._cache_name = "cache" if is_renamed else "past_key_values"
         self.clear()
 
     def clear(self) -> None:
@@ -98,7 +101,7 @@ class CachedModel:
         model = self._model
         given = BatchFeature({**inputs, "input_ids": torch.tensor([ids])})
         given = given.to(model.device, dtype=model.dtype)
-        output = model(**given, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
+        output = model(**given, **{self._cache_name: self._cache}, use_cache=True, logits_to_keep=1)
         self._ids += ids
         logits: torch.Tensor = output.logits[0, -1].float().cpu()
         return logits
