@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from toolwire.models.engines.masks import nodes
 from toolwire.models.engines.masks.nodes import Node, Part
@@ -29,7 +29,7 @@ def read_rule(body: str) -> Node:
         pattern = _unescaped(body[len('Regex("') : -len('")')]).removeprefix("^").removesuffix("$")
         part = _group(iter(_REGEX_TOKEN.findall(pattern)), _regex_atom)
     else:
-        part = _group(iter(_EBNF_TOKEN.findall(body)), _ebnf_atom)
+        part = _group(iter(_EBNF_TOKEN.findall(body)), cache(_ebnf_atom))
     return part(nodes.RETURN)
 
 
