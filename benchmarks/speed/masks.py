@@ -3,6 +3,7 @@
 It runs in this process, on one thread. A token's cost is that of filling its mask and accepting it.
 """
 
+import gc
 import inspect
 import json
 import statistics
@@ -66,6 +67,7 @@ class Trial(NamedTuple):
 def measure(servers: Sequence[str], family: str, repeats: int) -> dict[str, Figures]:
     """Each run has a tool set of its own. One more run comes first, to warm what sets share."""
     designs = Designs(family)
+    gc.freeze()  # As vLLM's cores do, so that no collection walks the libraries.
     figures: dict[str, Figures] = {}
     for label, design in designs.by_label().items():
         for place in PLACES:
