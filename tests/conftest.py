@@ -1,6 +1,7 @@
 import functools
 import gc
 import os
+import signal
 import tempfile
 from contextlib import ExitStack
 
@@ -30,6 +31,8 @@ os.environ.update(
 )
 # The libraries under test are millions of objects, which each full collection would walk.
 gc.set_threshold(50_000, 20, 100)
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
