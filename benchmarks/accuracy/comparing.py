@@ -25,7 +25,8 @@ def commands(parser: str, plain_parser: str, reasoning_parser: str | None) -> di
         vllm += "--reasoning-parser", reasoning_parser
     grammars = [*vllm, "--tool-call-parser", parser, "--tool-strict-level", "parameter"]
     plain = [*vllm, "--tool-call-parser", plain_parser, "--tool-strict-level", "auto"]
-    return dict(zip(SERVERS, (["toolwire"], grammars, plain), strict=True))
+    own = ["toolwire", "--engine-timeout", "0"]  # On a busy CPU, one step can take minutes.
+    return dict(zip(SERVERS, (own, grammars, plain), strict=True))
 
 
 def answer(
