@@ -159,10 +159,20 @@ class TaggedReader:
                 raise Mismatch(f"{CDATA_CLOSE!r}, {end}")
             if not (yield from source.accept(CDATA_CLOSE)):
                 add((yield from source.take(1)))
-            elif (yield from end.accept()):
+            elif (yield from self._ends_after_space(end)):
                 return
             elif not (yield from source.accept(CDATA_OPEN)):
                 add(CDATA_CLOSE)
+
+    def _ends_after_space(self, end: ValueEnd) -> Reading[bool]:
+        """CDATA may stand on a line of its own."""
+        if (yield from end.accept()):
+            return True
+        start = self.source.tell()
+        if (yield from self.source.run(SPACE)) and (yield from end.accept()):
+            return True
+        self.source.seek(start)
+        return False
 
     def _literal(self, end: ValueEnd, depth: int) -> Reading[bool]:
         """A quoted string, a list or an object, in which any marker is data."""

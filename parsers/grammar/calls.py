@@ -8,7 +8,7 @@ from functools import cached_property
 from toolwire.parsers.envelope import NAME, Envelope
 from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.envelope import envelope_members
-from toolwire.parsers.grammar.markup import exact, markup
+from toolwire.parsers.grammar.markup import exact, markup, markup_after_name
 from toolwire.parsers.grammar.notations import Gemma, Json, Python
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal, optional
 from toolwire.parsers.grammar.shapes import Shape
@@ -167,9 +167,8 @@ class Calls:
         key = is_tail, name if Slot("name") in pattern else ""
         if key not in self._markups:
             pattern = exact(pattern) if self._spacing_tells(pattern) else pattern
-            self._markups[key] = self.rules.add(
-                markup(self.rules, pattern, {"name": literal(name)})
-            )
+            write = markup if is_tail else markup_after_name
+            self._markups[key] = self.rules.add(write(self.rules, pattern, {"name": literal(name)}))
         return self._markups[key]
 
     def _spacing_tells(self, pattern: Pattern) -> bool:

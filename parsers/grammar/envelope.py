@@ -8,7 +8,7 @@ from toolwire.parsers.grammar.notations import Json
 from toolwire.parsers.grammar.rules import Rules, any_literal, either, literal, optional
 
 _WORD = '"\\"" [A-Za-z0-9_-]{1,40} "\\""'
-_COUNT = "[0-9]{1,5}"
+_COUNT = '("0" | [1-9] [0-9]{0,4})'
 
 
 def envelope_members(rules: Rules, envelope: Envelope, arguments: Mapping[str, str]) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, literal
-from toolwire.parsers.patterns import Gap, Markup, Pattern
+from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, either, literal
+from toolwire.parsers.patterns import NAME, Gap, Markup, Pattern
 
 _SLOTS = {
     "id": "[A-Za-z0-9_]{1,24}",
@@ -31,3 +31,15 @@ def markup(rules: Rules, pattern: Pattern, slots: Mapping[str, str] | None = Non
         else:
             expressions.append((slots or {}).get(part.name) or rules.add(_SLOTS[part.name]))
     return " ".join(expressions) or EMPTY
+
+
+def markup_after_name(rules: Rules, pattern: Pattern, slots: Mapping[str, str]) -> str:
+    """A spelling that would join the name, as `json` for `<|constrain|>json`, needs its gap."""
+    match pattern:
+        case (Gap(written, required=False) as gap, Markup(_, spellings), *rest) if written:
+            joining = tuple(s for s in spellings if s and NAME.fullmatch(s[0]))
+            if joining and (others := tuple(s for s in spellings if s not in joining)):
+                apart = Gap(written, required=True), Markup("", joining)
+                starts = either(markup(rules, (gap, Markup("", others))), markup(rules, apart))
+                return f"{starts} {markup(rules, tuple(rest), slots)}"
+    return markup(rules, pattern, slots)

@@ -258,3 +258,26 @@ def test_whitespace_in_a_call_is_bounded(family):
             continue  # Inside a word.
         for padding in "\n" * 7, " " * (2 * MAX_WHITESPACE + 1):
             assert not one.accepts(text[:at] + padding + text[at:]), at
+
+
+def test_no_marker_joins_a_name():
+    one = Grammar("harmony", {"tree": {"type": "object"}}, must_call=True)
+    call = "<|channel|>commentary to=functions.tree{}<|message|>{{}}".format
+    for header in "", " json", " code", "<|constrain|>json", " <|constrain|>json":
+        assert one.accepts(call(header)) and one.calls(call(header)) == [("tree", {})]
+    assert not one.accepts(call("json")) and not one.accepts(call("code"))
+
+
+def test_a_counter_in_the_object_is_a_json_number():
+    one = Grammar("sorted", {"f": {"type": "object"}}, must_call=True)
+    call = '<act>{{"input": {{}}, "kind": "tool", "n": {}, "tool": "f"}}</act id=a>'.format
+    assert [one.accepts(call(n)) for n in ("0", "10", "01")] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "value"), [("array", "[1]", [1]), ("string", "a]]> b", "a]]> b")]
+)
+def test_cdata_may_stand_on_a_line_of_its_own(kind, text, value):
+    one = Grammar("minicpm5", {"f": {"type": "object", "properties": {"x": {"type": kind}}}})
+    call = f'<function name="f"><param name="x">\n  <![CDATA[{text}]]>\n</param></function>'
+    assert one.calls(call) == [("f", {"x": value})]

@@ -1,6 +1,7 @@
 """The tools of the reference MCP servers, which are started only to list them."""
 
 import asyncio
+import itertools
 import os
 
 import pytest
@@ -67,6 +68,6 @@ def test_valid_calls_are_admitted_and_walks_are_valid(schemas, family):
     demanding = [name for name, schema in schemas.items() if schema.get("required")]
     assert len(demanding) > 20
     assert not [name for name in demanding if forced.accepts_call(name, {})]
-    outputs = [text for seed in range(10) if (text := forced.walk(seed))]
-    assert len(outputs) >= 5
+    outputs = list(itertools.islice(filter(None, map(forced.walk, range(60))), 10))
+    assert len(outputs) == 10
     assert all(forced.valid_calls(text) for text in outputs)
