@@ -69,7 +69,7 @@ class Grammar:
         compares = self.format.name in NOTATIONS and (families.THOROUGH or seed % 3 == 0)
         for _ in range(limit):
             allowed = self._allowed(matchers[0])
-            if compares:
+            if compares and written[-1:] != [b"\xed"]:  # xgrammar admits surrogates in UTF-8.
                 assert self._allowed(matchers[-1]) == allowed, b"".join(written)
             assert allowed, f"no way on after {b''.join(written)}"
             if wishes and allowed >> wishes[0] & 1:
