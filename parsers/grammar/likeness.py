@@ -8,7 +8,7 @@ _PLAIN = (str, int, float, bool, type(None))
 
 
 def likeness(schema: Any) -> tuple[object, ...] | None:
-    """Equal for schemas that admit the same. None if it is large, or has keys or references."""
+    """Equal for schemas that admit the same. None if it is large, or has properties or a $ref."""
     parts: list[object] = []
     waiting = [schema]
     while waiting:

@@ -66,7 +66,8 @@ class Values:
             if not self._steps.take(len(parts)):
                 return write(self)
             # With steps of its own, so that a tool which has none left spoils it for no other.
-            common._alike[key] = write(Values(self.notation, {}, self.budget, common))
+            apart = Values(self.notation, {}, self.budget, common, self._checked_later)
+            common._alike[key] = write(apart)
         return common._alike[key]
 
     def branches(self, shape: Shape, types: Types = ANY) -> list[str]:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.parsers.families import FORMATS
 from tests.parsers.grammar.kit import NOTATIONS, Grammar, fits
-from toolwire.parsers.grammar import Demands, structural_tag
+from toolwire.parsers.grammar import Answer, Demands, structural_tag
 
 INTEGER, NULL = {"type": "integer"}, {"type": "null"}
 NEARLY_ALIKE = [
@@ -49,3 +49,10 @@ def test_descriptions_make_no_rules(format):
 
     assert tag("one", "two", "three").count("::=") == tag("one", "one", "one").count("::=")
     assert tag("one", "two", "three").count("{0,}") == tag("one").count("{0,}") > 0
+
+
+def test_an_object_inside_an_answer_needs_each_of_its_keys():
+    inner = {"type": "object", "required": [*"abcde"]}
+    grammar = Grammar("hermes", answer=Answer("json", taking(inner)))
+    assert grammar.accepts('{"x": {"a": 1, "b": 1, "c": 1, "d": 1, "e": 1}}')
+    assert not grammar.accepts('{"x": {"a": 1, "b": 1, "c": 1, "d": 1, "d": 1}}')
