@@ -5,10 +5,11 @@ from collections.abc import Mapping
 
 from toolwire.parsers.envelope import ARGUMENTS, COUNTERS, ID, NAME, Envelope
 from toolwire.parsers.grammar.notations import Json
+from toolwire.parsers.grammar.numbers import integers
 from toolwire.parsers.grammar.rules import Rules, any_literal, either, literal, optional
 
 _WORD = '"\\"" [A-Za-z0-9_-]{1,40} "\\""'
-_COUNT = '("0" | [1-9] [0-9]{0,4})'
+_COUNT = integers(0, 99_999)
 
 
 def envelope_members(rules: Rules, envelope: Envelope, arguments: Mapping[str, str]) -> str:
