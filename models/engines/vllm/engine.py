@@ -180,7 +180,8 @@ class VllmEngine(LaunchedEngine):
             return
         self._records.append(("stepped", time.time(), frames))
         interval = self._report.stream_interval
-        for output in self._codec.decode(frames[0]).outputs or ():
+        outputs = self._codec.decode(frames[0])
+        for index, output in enumerate(outputs.outputs or ()):
             if (running := self._running.get(output.request_id)) is None:
                 # An abort is on its way, or this is the task of a front end that has died.
                 for replica in range(len(self._report.identities)):
@@ -199,10 +200,8 @@ class VllmEngine(LaunchedEngine):
                 running.step = step = Step(output.new_token_ids, None, running.cached or 0)
             else:
                 step.ids += output.new_token_ids
-            if output.new_logprobs:
-                rows = self._codec.logprobs(
-                    output.new_logprobs, frames, running.task.sampling.logprobs or 0
-                )
+            if outputs.packed_logprobs and (wanted := running.task.sampling.logprobs) is not None:
+                rows = self._codec.logprobs(outputs.packed_logprobs, frames, index, wanted)
                 step.logprobs = [*(step.logprobs or ()), *rows]
             if output.finish_reason is not None:
                 self._finish(running, step, output)

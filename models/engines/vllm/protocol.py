@@ -81,12 +81,13 @@ class Codec:
         return [self._layout.abort, msgspec.msgpack.encode(request_ids)]
 
     def logprobs(
-        self, given: Sequence[Any], frames: Sequence[bytes], wanted: int
+        self, given: Sequence[Any], frames: Sequence[bytes], output: int, wanted: int
     ) -> list[dict[int, float]]:
         """A row for each token, whose first column is that token. Rows may be wider than asked."""
         arrays = dict(zip(self._layout.logprobs, given, strict=False))
+        first, end = [*arrays["cu_num_generated_tokens"][output : output + 2], None][:2]
         ids, values = (
-            _array(arrays[name], frames)[:, : wanted + 1].tolist()
+            _array(arrays[name], frames)[first:end, : wanted + 1].tolist()
             for name in ("logprob_token_ids", "logprobs")
         )
         return [dict(zip(*row, strict=True)) for row in zip(ids, values, strict=True)]
