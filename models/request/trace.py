@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from toolwire.models.ids import Ids
+from toolwire.models.request.departures import Departure, Kind
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Sampling
 from toolwire.parsers.faults import Fault
@@ -79,6 +80,7 @@ class Details:
 class Trace:
     hits: Counter[Cache] = field(default_factory=Counter)
     misses: Counter[Cache] = field(default_factory=Counter)
+    departures: list[Departure] = field(default_factory=list)
     adaptations: list[str] = field(default_factory=list)
     """Why the template could not take the conversation as it came."""
     images: int = 0
@@ -110,6 +112,9 @@ class Trace:
         """Between the stages of work that cannot be interrupted."""
         if self.is_abandoned:
             raise RequestError("the client has left")
+
+    def depart(self, kind: Kind, subject: str, reason: str) -> None:
+        self.departures.append(Departure(kind, subject, reason))
 
     def looked_up(self, cache: Cache, hits: int, of: int = 1) -> None:
         self.hits[cache] += hits
