@@ -6,7 +6,8 @@ from tests.parsers.helpers import events_of, summary
 from toolwire.parsers import fold, format_names
 
 CASES = cases.load(
-    "well-formed", "from-reports", "from-reports-2", "further-reports", "admitted", "more-families"
+    *("well-formed", "from-reports", "from-reports-2", "from-reports-3", "further-reports"),
+    *("admitted", "admitted-3", "more-families"),
 )
 
 

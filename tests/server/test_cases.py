@@ -18,9 +18,9 @@ def served(request, shared_server):
     return request.param, shared_server(request.param)
 
 
-def outputs(family, name):
+def outputs(family, *names):
     # FunctionGemma's markers are not in the Gemma stand-in's template.
-    listed = cases.load(name)
+    listed = cases.load(*names)
     return [c for c in listed if c["family"] == family and not c["id"].endswith("/functiongemma")]
 
 
@@ -68,7 +68,7 @@ def test_well_formed_outputs_pass_the_grammar_and_the_parser(served):
 
 
 def test_outputs_that_a_grammar_must_admit(shared_server):
-    listed = [case for family in FAMILIES for case in outputs(family, "admitted")]
+    listed = [case for family in FAMILIES for case in outputs(family, "admitted", "admitted-3")]
     assert len(listed) >= 10
     for case in listed:
         check_output(shared_server(case["family"]), case)
@@ -76,7 +76,7 @@ def test_outputs_that_a_grammar_must_admit(shared_server):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_outputs_from_bug_reports_are_read(stand_in, family):
-    listed = outputs(family, "from-reports") + outputs(family, "from-reports-2")
+    listed = outputs(family, "from-reports", "from-reports-2", "from-reports-3")
     assert listed
     with serving(stand_in(family), "--tool-strict-level", "auto") as server:
         for case in listed:
@@ -114,7 +114,7 @@ def engine(request, stand_in, tmp_path):
 
 @pytest.mark.parametrize("engine", ["vllm", "remote", "transformers"], indirect=True)
 def test_outputs_pass_through_each_real_engine(engine):
-    listed = outputs("hermes", "well-formed") + outputs("hermes", "admitted")
+    listed = outputs("hermes", "well-formed", "admitted", "admitted-3")
     assert len(listed) >= 16
     for case in listed:
         check_output(engine, case)

@@ -21,7 +21,7 @@ every_format = pytest.mark.parametrize("family", FORMATS)
 HALVES = [list(FORMATS) if families.THOROUGH else list(FORMATS)[n::2] for n in (0, 1)]
 ROUNDS = settings().max_examples // 5
 
-WELL_FORMED = cases.load("well-formed", "admitted") + [
+WELL_FORMED = cases.load("well-formed", "admitted", "admitted-3") + [
     case for case in cases.load("more-families") if case["kind"] not in ("cut", "format-drift")
 ]
 FORCED = {"must_call": True, "reasoning": "none"}
