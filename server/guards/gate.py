@@ -9,6 +9,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from toolwire.models.keyed_threads import current_key
 from toolwire.models.request.errors import RequestError
 from toolwire.server.errors import as_request_error, error_response
 from toolwire.server.exchange import Exchange
@@ -44,6 +45,7 @@ class Gate:
         exchange.trace.details = state.get("details")  # The console asks for them.
         try:
             exchange.key = self._access.admit(headers)
+            current_key.set(exchange.key)
             if (length := headers.get("content-length", "")).isdecimal():
                 check_body_size(int(length), self._settings)
             with self._requests.holding(exchange):

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fastapi import Request
 
 from toolwire.models.allocator import return_freed_memory
+from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.models.model import Model
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import Peers
@@ -35,6 +36,7 @@ class Service:
         self.requests, self.responses = OpenRequests(settings, peers), open_store(settings)
         self.histories = HistoryCache(settings, options.history_cache_bytes)
         self.threads = ThreadPoolExecutor(_PREPARING_THREADS, "prepare")
+        self.preparing = KeyedThreads(_PREPARING_THREADS, "prepare")
         self.started = peers.started or int(time.time())
         self.model: Model | None = None
         self.loaded = False
