@@ -1,6 +1,6 @@
 """What toolwire needs of an engine: ids, sampling and a grammar in; ids out."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -9,6 +9,7 @@ from toolwire.models.ids import Ids
 from toolwire.models.images.expansion import TEXT_ONLY, Placed, Processor
 from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.request.request import Adapter, Sampling
+from toolwire.parsers.grammar import ReasoningState
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,11 @@ class Task:
     trace_headers: Mapping[str, str] | None = None
     adapter: Adapter | None = None
     images: Sequence[Placed] = ()
+    reasoning: ReasoningState = "none"
+    grammar_after_reasoning: Callable[[], str | None] | None = None
+    """For an engine that holds no output before reasoning has ended. This blocks."""
+    is_checked: bool = True
+    """Whether the front end would notice an output that breaks the grammar."""
 
 
 @dataclass(slots=True)
@@ -36,6 +42,8 @@ class Step:
     logprobs: Sequence[Mapping[int, float]] | None = None
     patience: int = 0
     """Set by its reader: the engine may gather so many tokens for the next step."""
+    is_free: bool = False
+    """Whether the engine let these tokens past the task's grammar."""
 
 
 @dataclass(frozen=True)

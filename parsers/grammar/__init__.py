@@ -23,6 +23,9 @@ class Answer:
     kind: Literal["json", "choice", "regex", "grammar", "structural_tag"]
     value: Any
     """A JSON Schema, a list of strings, a regular expression, EBNF, or a whole tag as JSON text."""
+    name: str | None = None
+    description: str | None = None
+    """These two are only shown to the model."""
 
 
 @dataclass(frozen=True)
