@@ -13,7 +13,7 @@ from toolwire.models.request.request import Request, Sampling
 from toolwire.parsers.faults import Fault
 
 Cache = Literal["message", "encoding", "prompt", "block", "turn", "grammar", "replica", "image"]
-CallOutcome = Literal["valid", "invalid", "cut"]
+CallOutcome = Literal["valid", "invalid", "unchecked", "cut"]
 Stage = Literal["receive", "read", "prepare", "wait"]
 CACHES, CALL_OUTCOMES = get_args(Cache), get_args(CallOutcome)
 
@@ -39,7 +39,7 @@ class Attempt:
 
     name: str
     arguments: list[str]
-    verdict: CallOutcome | Literal["open", "unchecked", "dropped"] = "open"
+    verdict: CallOutcome | Literal["open", "dropped"] = "open"
     fault: str | None = None
     raw: str = ""
 

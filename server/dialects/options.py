@@ -119,9 +119,12 @@ class StreamOptions(Body):
 
 class NamedSchema(Body):
     schema_: Json | None = Field(None, alias="schema")
+    name: str | None = None
+    description: str | None = None
 
     def answer(self) -> Answer | None:
-        return ANY_OBJECT if self.schema_ is None else Answer("json", self.schema_)
+        schema = ANY_OBJECT.value if self.schema_ is None else self.schema_
+        return Answer("json", schema, self.name, self.description)
 
 
 class ResponseFormat(Body, extra="allow"):

@@ -32,15 +32,15 @@ _SETTINGS = ("additional_tools", "configuration_update")
 
 class TextFormat(NamedSchema):
     type: Literal["text", "json_object", "json_schema"] = "text"
-    name: str = "response"
-    description: str | None = None
     strict: bool = False
 
     def answer(self) -> Answer | None:
         return None if self.type == "text" else super().answer()
 
     def echo(self) -> Json:
-        return self.model_dump(by_alias=True) if self.type == "json_schema" else {"type": self.type}
+        if self.type != "json_schema":
+            return {"type": self.type}
+        return self.model_dump(by_alias=True) | {"name": self.name or "response"}
 
 
 class TextOptions(Body):
