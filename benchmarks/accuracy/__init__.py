@@ -1,1 +1,1 @@
-"""How many of BFCL's questions a server answers with valid calls, and with the right ones."""
+"""How many questions a server answers with valid calls or typed answers, and with right ones."""

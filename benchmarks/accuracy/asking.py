@@ -3,21 +3,25 @@
 import asyncio
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import openai
+from openai.types.chat import ChatCompletion
 
 from benchmarks.accuracy.questions import Question
-from benchmarks.accuracy.results import Reply, Results, Settings
+from benchmarks.accuracy.results import REFUSED, Reply, Results, Settings
+from benchmarks.accuracy.typed_questions import TypedQuestion
 
 # A wrong key, model or address fails every question alike, so these end the run.
 WRONG_SETUP = (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError)
+BUSY = (408, 429, 503, 504)
 
 Decode = Callable[[list[int]], str]
 
 
 async def ask_all(
     client: openai.AsyncOpenAI,
-    questions: list[Question],
+    questions: list[Question | TypedQuestion],
     results: Results,
     concurrency: int,
     decode: Decode | None = None,
@@ -39,14 +43,17 @@ async def ask_all(
 
 
 async def ask(
-    client: openai.AsyncOpenAI, question: Question, settings: Settings, decode: Decode | None
+    client: openai.AsyncOpenAI,
+    question: Question | TypedQuestion,
+    settings: Settings,
+    decode: Decode | None,
 ) -> Reply:
     extras = {"chat_template_kwargs": {"enable_thinking": settings.thinking}}
     try:
-        completion = await client.chat.completions.create(
+        completion = await _send(
+            client,
+            question,
             model=settings.model,
-            messages=question.messages,
-            tools=[{"type": "function", "function": f} for f in question.functions.values()],
             temperature=0,
             max_completion_tokens=settings.max_tokens,
             extra_body=extras | ({"return_token_ids": True} if decode else {}),
@@ -54,6 +61,8 @@ async def ask(
     except WRONG_SETUP:
         raise
     except openai.APIStatusError as error:
+        if isinstance(question, TypedQuestion) and error.status_code not in BUSY:
+            return Reply(question.id, content=str(error), finish=REFUSED)
         return Reply(question.id, error=str(error))
     choice, usage = completion.choices[0], completion.usage
     return Reply(
@@ -68,3 +77,20 @@ async def ask(
         prompt=decode(completion.prompt_token_ids) if decode else "",
         output=decode(choice.token_ids) if decode else "",
     )
+
+
+async def _send(
+    client: openai.AsyncOpenAI, question: Question | TypedQuestion, **options: Any
+) -> ChatCompletion:
+    if isinstance(question, Question):
+        tools = [{"type": "function", "function": f} for f in question.functions.values()]
+        return await client.chat.completions.create(
+            messages=question.messages, tools=tools, **options
+        )
+    # Raw, because the SDK would raise on the very answers that are to be counted.
+    raw = await client.chat.completions.with_raw_response.parse(
+        messages=[{"role": "user", "content": question.prompt}],
+        response_format=question.model,
+        **options,
+    )
+    return ChatCompletion.construct(**raw.http_response.json())

@@ -11,6 +11,7 @@ from transformers import AutoTokenizer
 from benchmarks.accuracy.asking import ask_all
 from benchmarks.accuracy.questions import Question
 from benchmarks.accuracy.results import Results, Settings
+from benchmarks.accuracy.typed_questions import TypedQuestion
 from tests.kit.server import running
 
 SERVERS = ("toolwire", "vllm-grammars", "vllm-plain")
@@ -30,7 +31,11 @@ def commands(parser: str, plain_parser: str, reasoning_parser: str | None) -> di
 
 
 def answer(
-    path: Path, command: list[str], questions: list[Question], settings: Settings, concurrency: int
+    path: Path,
+    command: list[str],
+    questions: list[Question | TypedQuestion],
+    settings: Settings,
+    concurrency: int,
 ) -> Results:
     """Start the server only if its file lacks an answer. Files in one folder share their logits."""
     # The port changes with every start, so the command stands for the address.

@@ -2,14 +2,17 @@
 
 from collections import Counter
 
+from benchmarks.accuracy import scoring, typed_scoring
 from benchmarks.accuracy.questions import BFCL_VERSION, CATEGORIES, Question
 from benchmarks.accuracy.results import Reply, Results
-from benchmarks.accuracy.scoring import FAULTS, score
+from benchmarks.accuracy.typed_questions import KINDS, TypedQuestion
 
+Asked = Question | TypedQuestion
 Scores = dict[str, Counter[str]]
+FAULTS = scoring.FAULTS + typed_scoring.FAULTS
 
 
-def report(questions: list[Question], runs: list[Results]) -> str:
+def report(questions: list[Asked], runs: list[Results]) -> str:
     """Only the questions that every run was asked are counted, so that the columns compare."""
     known = {question.id for question in questions}
     for run in runs:
@@ -18,7 +21,7 @@ def report(questions: list[Question], runs: list[Results]) -> str:
     shared = [q for q in questions if all(q.id in run.replies for run in runs)]
     if not shared:
         raise ValueError("no question has a reply in every file")
-    scores = [{q.id: score(q, run.replies[q.id]) for q in shared} for run in runs]
+    scores = [{q.id: _score(q, run.replies[q.id]) for q in shared} for run in runs]
 
     lines = [
         f"{run.path}: {run.settings.model} at {run.settings.base_url}, "
@@ -37,23 +40,36 @@ def report(questions: list[Question], runs: list[Results]) -> str:
     return "\n".join(lines)
 
 
+def _score(question: Asked, reply: Reply) -> Counter[str]:
+    return (scoring if isinstance(question, Question) else typed_scoring).score(question, reply)
+
+
 def _labels(runs: list[Results]) -> list[str]:
     stems = [run.path.stem for run in runs]
     return stems if len(set(stems)) == len(runs) else [str(run.path) for run in runs]
 
 
-def _rows(questions: list[Question], scores: list[Scores]) -> list[list[str]]:
-    groups = {name: [q for q in questions if q.category == name] for name in CATEGORIES}
-    totals = {
-        name: [sum((run[q.id] for q in group), Counter()) for run in scores]
-        for name, group in (groups | {"all": questions}).items()
-    }
-    shares = [
-        [f"{part}: {name}", *(f"{total[part]}/{total[whole]}" for total in per_run)]
-        for part, whole in (("correct", "questions"), ("valid", "calls"))
-        for name, per_run in totals.items()
-    ]
-    return shares + [[fault, *(str(total[fault]) for total in totals["all"])] for fault in FAULTS]
+def _rows(questions: list[Asked], scores: list[Scores]) -> list[list[str]]:
+    right, valid = ("correct", "questions"), ("valid", "calls")
+    rows = []
+    for categories, sum_name, shares, faults in (
+        (CATEGORIES, "all", (right, valid), scoring.FAULTS),
+        (KINDS, "all typed", (right,), typed_scoring.FAULTS),
+    ):
+        if not (asked := [q for q in questions if q.category in categories]):
+            continue
+        groups = {name: [q for q in asked if q.category == name] for name in categories}
+        totals = {
+            name: [sum((run[q.id] for q in group), Counter()) for run in scores]
+            for name, group in (groups | {sum_name: asked}).items()
+        }
+        rows += [
+            [f"{part}: {name}", *(f"{total[part]}/{total[whole]}" for total in per_run)]
+            for part, whole in shares
+            for name, per_run in totals.items()
+        ]
+        rows += [[fault, *(str(total[fault]) for total in totals[sum_name])] for fault in faults]
+    return rows
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
@@ -62,7 +78,7 @@ def _table(header: list[str], rows: list[list[str]]) -> list[str]:
     return [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in (header, rule, *rows)]
 
 
-def _pairs(questions: list[Question], runs: list[Results], scores: list[Scores]) -> list[str]:
+def _pairs(questions: list[Asked], runs: list[Results], scores: list[Scores]) -> list[str]:
     """Equal totals can hide that each run gets other questions right."""
     (first, *others), lines = _labels(runs), []
     for label, run, theirs in zip(others, runs[1:], scores[1:], strict=True):
@@ -81,7 +97,7 @@ def _pairs(questions: list[Question], runs: list[Results], scores: list[Scores])
     return lines
 
 
-def _differences(questions: list[Question], runs: list[Results], scores: list[Scores]) -> list[str]:
+def _differences(questions: list[Asked], runs: list[Results], scores: list[Scores]) -> list[str]:
     differing = [q for q in questions if any(run[q.id] != scores[0][q.id] for run in scores)]
     lines = [f"Questions scored differently: {len(differing)}"]
     for question in differing:

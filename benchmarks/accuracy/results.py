@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 VERSION = 1
+REFUSED = "refused"
+"""The `finish` of a typed question that got an error for an answer; `content` has the error."""
 
 
 @dataclass(frozen=True)

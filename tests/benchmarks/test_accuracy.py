@@ -1,4 +1,5 @@
 import asyncio
+import datetime
 import json
 import threading
 from collections import Counter
@@ -10,7 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
+from benchmarks.accuracy import typed_questions, typed_scoring
 from benchmarks.accuracy.asking import ask_all
 from benchmarks.accuracy.comparing import answer
 from benchmarks.accuracy.questions import BFCL_VERSION, CATEGORIES, convert, sample, schema
@@ -165,6 +169,8 @@ class Endpoint(BaseHTTPRequestHandler):
         self.server.bodies.append(body)
         call = {"type": "function", "function": {"name": "lamp_dim", "arguments": '{"x": 1}'}}
         choice = {"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}
+        if "response_format" in body:
+            choice = {"message": {"content": '{"day": "4 March"}'}, "finish_reason": "stop"}
         self.send_response(self.server.failing.get(body["messages"][0]["content"], 200))
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -181,7 +187,7 @@ def run():
             server.bodies, server.failing = [], failing
             url = f"http://127.0.0.1:{server.server_port}/v1"
             client = openai.AsyncOpenAI(base_url=url, api_key="dummy", max_retries=0)
-            questions = [question(name=name) for name in names]
+            questions = [question(name=each) if isinstance(each, str) else each for each in names]
             asyncio.run(ask_all(client, questions, Results.resume(path, SETTINGS), 1))
             return server.bodies
 
@@ -272,3 +278,61 @@ def test_a_comparison_starts_no_server_whose_answers_it_has(path):
     assert answer(path, ["absent", "--flag"], [question()], SETTINGS, 1).answered("q")
     with pytest.raises(ValueError, match="other settings"):
         answer(path, ["absent", "--other-flag"], [question()], SETTINGS, 1)
+
+
+TYPED = typed_questions.generate(120, 0)
+
+
+def test_every_typed_question_is_new_and_its_own_answer_is_right():
+    assert len({q.prompt for q in TYPED}) == len({q.id for q in TYPED}) == 120
+    for asked in TYPED:
+        text = to_json({key: asked.expected.get(key, "So.") for key in asked.model.model_fields})
+        counts = typed_scoring.score(asked, Reply(asked.id, text.decode(), finish="stop"))
+        assert counts == {"questions": 1, "correct": 1}, asked
+
+
+def test_the_seed_makes_the_typed_questions():
+    def prompts(seed):
+        return [q.prompt for q in typed_questions.generate(12, seed)]
+
+    assert prompts(0) == [q.prompt for q in TYPED[:12]] != prompts(1)
+
+
+class Visit(BaseModel):
+    day: datetime.date
+    rooms: set[int] = Field(max_length=2)
+
+
+VISIT = typed_questions.TypedQuestion(
+    "visit", "dates", "When?", Visit, {"day": datetime.date(1988, 3, 4)}
+)
+
+
+@pytest.mark.parametrize(
+    ("content", "finish", "verdict"),
+    [
+        ('{"day": "1988-03-04", "rooms": [1]}', "stop", "correct"),
+        ('{"day": "1501-07-22", "rooms": [1]}', "stop", None),
+        ('{"day": "1988-02-30", "rooms": [1]}', "stop", "invalid answer"),
+        ('{"day": "1988-03-04", "rooms": [1, 1]}', "stop", "invalid answer"),
+        ('{"day": "1988-03-04", "rooms": [], "rooms": []}', "stop", "invalid answer"),
+        ('{"day": "1988-03-04"', "stop", "invalid answer"),
+        ('{"day": "1988-03-04"', "length", "answer cut short"),
+        ("Error code: 400", "refused", "answer refused"),
+    ],
+)
+def test_each_typed_answer_gets_one_verdict(content, finish, verdict):
+    counts = typed_scoring.score(VISIT, Reply("visit", content, finish=finish))
+    assert set(counts) - {"questions"} == {verdict} - {None}
+
+
+@pytest.mark.parametrize(
+    ("status", "fault", "asked_again"),
+    [(200, "invalid answer", 0), (400, "answer refused", 0), (503, "answer's request failed", 1)],
+)
+def test_a_bad_typed_answer_is_kept_and_reported(run, path, status, fault, asked_again):
+    (body,) = run(path, [VISIT], **{"When?": status})
+    assert body["response_format"]["json_schema"]["strict"] is True
+    lines = [" ".join(line.split()) for line in report([VISIT], [Results.read(path)]).splitlines()]
+    assert {"| correct: dates | 0/1 |", f"| {fault} | 1 |"} <= set(lines)
+    assert len(run(path, [VISIT])) == asked_again
