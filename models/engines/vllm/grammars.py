@@ -11,7 +11,7 @@ from vllm.v1.structured_output.backend_xgrammar import XgrammarGrammar
 from toolwire.models.engines.client_grammars import ClientGrammars
 from toolwire.models.engines.masks.matchers import Matcher, Matchers
 from toolwire.models.engines.vllm.compiles import Compiles
-from toolwire.models.engines.vllm.plugin import OWN_TAG
+from toolwire.models.engines.vllm.extra_args import OWN_TAG
 
 
 def install() -> None:
