@@ -47,6 +47,9 @@ class Tally:
     def add(self, place: int, amount: int) -> None:
         self._own[place] += amount
 
+    def total(self, place: int) -> int:
+        return sum(self._all[:, place].tolist())
+
     def totals(self) -> list[int]:
         totals: list[int] = self._all.sum(0).tolist()
         return totals

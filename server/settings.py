@@ -1,9 +1,12 @@
 """How the routes are guarded. Each field is a keyword of `create_app`, and a flag."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
+
+HOST_NAME = re.compile(r"\*|[\w.-]+")
 
 
 def _limit(default: int, counts: str) -> Any:
@@ -36,6 +39,7 @@ class Limits:
 @dataclass(frozen=True, kw_only=True)
 class Settings(Limits):
     api_keys: Sequence[str] = field(default_factory=_keys_in_environment, repr=False)
+    allowed_hosts: Sequence[str] = ()
     allowed_origins: Sequence[str] = ()
     allowed_methods: Sequence[str] = ("*",)
     allowed_headers: Sequence[str] = ("*",)
@@ -50,6 +54,7 @@ class Settings(Limits):
     max_log_len: int | None = None
     store: str | None = field(default=None, repr=False)
     store_expiry: int = 30 * 24 * 3600
+    store_max_mb: int = 256
     record_requests: int = 0
     record_max_mb: int = 256
     disable_console: bool = False
@@ -57,18 +62,20 @@ class Settings(Limits):
     """Whether clients may load and unload adapters. As in vLLM, it has a variable and no flag."""
 
     def __post_init__(self) -> None:
-        for name in "api_keys", "allowed_origins", "allowed_methods", "allowed_headers":
-            if isinstance(getattr(self, name), str):
-                raise ValueError(f"{name} takes a list of strings")
+        for each in fields(self):
+            if each.type == Sequence[str] and isinstance(getattr(self, each.name), str):
+                raise ValueError(f"{each.name} takes a list of strings")
+        if wrong := [name for name in self.allowed_hosts if not HOST_NAME.fullmatch(name)]:
+            raise ValueError(f"allowed_hosts takes whole host names or *, not {wrong[0]!r}")
         if not all(key and key == key.strip() for key in self.api_keys):
             raise ValueError("an API key must not be empty, nor begin or end with a space")
         if self.record_requests < 0 or self.record_max_mb < 1:
             raise ValueError("record_requests must be at least 0, and record_max_mb at least 1")
         if self.record_requests and self.disable_console:
             raise ValueError("--record-requests needs the console; leave out --disable-console")
-        for limit in fields(Limits):
-            if getattr(self, limit.name) < 1:
-                raise ValueError(f"{limit.name} must be at least 1")
+        for name in ("store_max_mb", *(limit.name for limit in fields(Limits))):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1")
 
 
 def flag_of(name: str) -> str:

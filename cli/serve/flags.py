@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from toolwire.cli import UsageError, values
 from toolwire.cli.serve.config import read_config
+from toolwire.cli.serve.listener import allowed_hosts
 from toolwire.cli.serve.mistakes import check_engine_flags
 from toolwire.cli.serve.vllm_flags import (
     Switch,
@@ -58,6 +59,7 @@ def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     flags.model = flags.model or (unchecked.pop() if is_last else _take_model(others))
     if others and not others[0].startswith("-"):
         raise UsageError(f"{others[0]!r} follows no flag, and the model is {flags.model!r}")
+    flags.allowed_hosts = allowed_hosts(flags)
     return flags, [*others, *unchecked]
 
 
@@ -144,6 +146,9 @@ def _add_access(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     keys = "default: $TOOLWIRE_API_KEY or $VLLM_API_KEY"
     add("--api-key", dest="api_keys", action="extend", nargs="+", metavar="KEY", help=keys)
+    add("--no-api-key", action="store_true", help="serve without one beyond loopback too")
+    hosts = "names by which clients may call a server without a key; * for all"
+    add("--allowed-hosts", action=_Strings, nargs="+", metavar="NAME", help=hosts)
     for kind, default in ("origin", "none"), ("method", "all"), ("header", "all"):
         allowed = f"for web pages; default: {default}"
         add(f"--allowed-{kind}s", action=_Strings, nargs="+", metavar=kind.upper(), help=allowed)
@@ -189,6 +194,13 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         default=Settings.store_expiry,
         metavar="SECONDS",
         help=f"for which it keeps them{_DEFAULT}",
+    )
+    add(
+        "--store-max-mb",
+        type=values.positive,
+        default=Settings.store_max_mb,
+        metavar="N",
+        help=f"for the responses that are kept without --store{_DEFAULT}",
     )
     add(
         "--api-server-count",

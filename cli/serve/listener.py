@@ -4,13 +4,15 @@ import argparse
 import ipaddress
 import os
 import socket
+import ssl
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from toolwire.cli import UsageError
 from toolwire.server.runtime.tls import Tls
+from toolwire.server.settings import HOST_NAME, Settings
 
 _BACKLOG = 2048
 _OPEN_FILES = 65535
@@ -20,6 +22,7 @@ _OPEN_FILES = 65535
 def listening(flags: argparse.Namespace) -> Iterator[socket.socket]:
     _allow_many_connections()
     try:
+        check_guarded(flags)
         listener = _on_path(flags.uds) if flags.uds else _on_port(flags.host, flags.port)
     except (OSError, OverflowError, TypeError) as error:
         number = getattr(error, "errno", None) or 0
@@ -33,6 +36,28 @@ def listening(flags: argparse.Namespace) -> Iterator[socket.socket]:
     finally:
         if flags.uds:
             flags.uds.unlink(missing_ok=True)
+
+
+def check_guarded(flags: argparse.Namespace) -> None:
+    has_keys = bool(flags.api_keys or Settings().api_keys)
+    if flags.no_api_key and has_keys:
+        raise UsageError("--no-api-key contradicts --api-key, $TOOLWIRE_API_KEY or $VLLM_API_KEY")
+    is_guarded = has_keys or flags.ssl_cert_reqs == ssl.CERT_REQUIRED
+    if not (is_guarded or flags.no_api_key or flags.uds or _is_local(flags.host)):
+        raise UsageError(
+            f"on --host {flags.host!r}, all who reach this machine could use the server; "
+            "set $TOOLWIRE_API_KEY or --api-key, or give --no-api-key to allow that"
+        )
+
+
+def allowed_hosts(flags: argparse.Namespace) -> list[str]:
+    """Other machines have their own names for this one, and with TLS a browser checks the name."""
+    if flags.allowed_hosts:
+        return list(flags.allowed_hosts)
+    with suppress(OSError):  # Listening will fail, and say why.
+        if flags.uds or flags.ssl_certfile or not _is_local(flags.host):
+            return ["*"]
+    return [flags.host] if HOST_NAME.fullmatch(flags.host) else []
 
 
 def exposure(address: tuple[str, int] | str, is_guarded: bool) -> str | None:
@@ -74,6 +99,16 @@ def tls_of(flags: argparse.Namespace) -> Tls | None:
         ) from None
 
 
+def _is_local(host: str) -> bool:
+    """Raises OSError for a name that is not known."""
+    found = socket.getaddrinfo(host.encode() or "0.0.0.0", None, _family(host))
+    return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
+
+
+def _family(host: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in host else socket.AF_INET
+
+
 def _scheme(is_encrypted: bool) -> str:
     return "https" if is_encrypted else "http"
 
@@ -83,9 +118,8 @@ def _in_url(host: str) -> str:
 
 
 def _on_port(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.create_server(
-        (host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::"
+        (host, port), family=_family(host), backlog=_BACKLOG, dualstack_ipv6=host == "::"
     )
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener

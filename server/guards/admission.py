@@ -1,5 +1,6 @@
 """The open requests, and whether there is room for another."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +9,8 @@ from prometheus_client import Gauge
 from toolwire.models.peers import Peers, Tally
 from toolwire.models.request.errors import RequestError, UnavailableError
 from toolwire.server.exchange import Exchange
-from toolwire.server.settings import Limits
+from toolwire.server.guards.access import key_digests
+from toolwire.server.settings import Settings
 
 OPEN_REQUESTS = Gauge(
     "toolwire_open_requests", "Requests that run or wait.", multiprocess_mode="livesum"
@@ -17,10 +19,14 @@ _REQUESTS, _BODY_BYTES = range(2)
 
 
 class OpenRequests:
-    def __init__(self, limits: Limits, peers: Peers) -> None:
-        self._limits = limits
+    """A full server still admits a key that holds less than an equal share of the limit."""
+
+    def __init__(self, settings: Settings, peers: Peers) -> None:
+        self._limits = settings.max_open_requests, settings.max_open_body_mb << 20
         self._open: set[Exchange] = set()
-        self._in_all = Tally(peers, "admitted", 2)
+        keys = key_digests(settings) or [""]
+        self._places = {key: 2 * at for at, key in enumerate(keys, 1)}
+        self._held = Tally(peers, "admitted", 2 + 2 * len(keys))
         self.closed = False
 
     def __len__(self) -> int:
@@ -31,7 +37,7 @@ class OpenRequests:
 
     @property
     def in_all(self) -> int:
-        return self._in_all.totals()[_REQUESTS]
+        return self._held.total(_REQUESTS)
 
     def check_open(self) -> None:
         if self.closed:
@@ -40,30 +46,42 @@ class OpenRequests:
     @contextmanager
     def holding(self, exchange: Exchange) -> Iterator[None]:
         self.check_open()
-        if self._in_all.totals()[_REQUESTS] >= self._limits.max_open_requests:
+        if self._lacks_room(exchange, _REQUESTS, 1):
             raise _overloaded("too many requests are open (--max-open-requests)")
         self._open.add(exchange)
-        self._in_all.add(_REQUESTS, 1)
+        self._add(exchange, _REQUESTS, 1)
         OPEN_REQUESTS.inc()
         try:
             yield
         finally:
             self._open.remove(exchange)
-            self._in_all.add(_REQUESTS, -1)
-            self._in_all.add(_BODY_BYTES, -exchange.body_size)
+            self._add(exchange, _REQUESTS, -1)
+            self._add(exchange, _BODY_BYTES, -exchange.body_size)
             OPEN_REQUESTS.dec()
 
     def add_body(self, exchange: Exchange, size: int) -> None:
         """A request keeps its body, in one form or another, until it ends."""
-        exchange.body_size += size
-        self._in_all.add(_BODY_BYTES, size)
-        held = self._in_all.totals()[_BODY_BYTES]
-        if held > max(exchange.body_size, self._limits.max_open_body_mb << 20):
+        is_alone = self._held.total(_BODY_BYTES) == exchange.body_size
+        if not is_alone and self._lacks_room(exchange, _BODY_BYTES, size):
             raise _overloaded("the open requests are too large (--max-open-body-mb)")
+        exchange.body_size += size
+        self._add(exchange, _BODY_BYTES, size)
 
     def interrupt_all(self, error: RequestError) -> None:
         for exchange in self._open:
             exchange.interrupt(error)
+
+    def _add(self, exchange: Exchange, kind: int, amount: int) -> None:
+        self._held.add(kind, amount)
+        self._held.add(self._places[exchange.key] + kind, amount)
+
+    def _lacks_room(self, exchange: Exchange, kind: int, amount: int) -> bool:
+        limit, total = self._limits[kind], self._held.total
+        share = math.ceil(limit / len(self._places))
+        return (
+            total(kind) + amount > limit
+            and total(self._places[exchange.key] + kind) + amount > share
+        )
 
 
 def shutting_down() -> RequestError:

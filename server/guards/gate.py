@@ -35,15 +35,19 @@ class Gate:
         self._requests, self._report = requests, report
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or (route := route_of(scope)) in OPEN_ROUTES:
-            await self._app(scope, receive, send)
-            return
-        headers = Headers(scope=scope)
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers, route = Headers(scope=scope), route_of(scope)
+        refusal = self._access.host_refusal(headers, scope.get("server"))
+        if route in OPEN_ROUTES and not refusal:
+            return await self._app(scope, receive, send)
         exchange = Exchange(scope, route, headers, send, self._report)
         state = scope.setdefault("state", {})
         state.update(exchange=exchange, request_id=exchange.id)
         exchange.trace.details = state.get("details")  # The console asks for them.
         try:
+            if refusal:
+                raise refusal
             exchange.key = self._access.admit(headers)
             current_key.set(exchange.key)
             if (length := headers.get("content-length", "")).isdecimal():

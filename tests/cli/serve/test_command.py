@@ -20,7 +20,7 @@ from toolwire.cli import UsageError
 from toolwire.cli.serve import flags as serve_flags
 from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS
 from toolwire.cli.serve.flags import read_flags
-from toolwire.cli.serve.listener import exposure, listening
+from toolwire.cli.serve.listener import listening
 from toolwire.cli.serve.vllm_flags import takes_list, takes_value
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError
@@ -225,15 +225,8 @@ def test_a_unix_socket_is_taken_over_only_from_a_dead_server(tmp_path):
     assert not flags.uds.exists()
 
 
-@pytest.mark.parametrize("address", [("0.0.0.0", 1), ("::", 1, 0, 0), ("192.0.2.1", 1)])
-def test_listening_beyond_loopback_without_a_key_gives_a_warning(address):
-    assert "--api-key" in exposure(address, is_guarded=False)
-    assert not exposure(address, is_guarded=True)
-
-
-@pytest.mark.parametrize("address", [("127.0.0.1", 1), ("::1", 1, 0, 0), "/run/toolwire.sock"])
-def test_listening_locally_gives_none(address):
-    assert not exposure(address, is_guarded=False)
+def test_beyond_loopback_the_command_ends_without_a_key_before_it_looks_for_the_model():
+    assert "--no-api-key" in complaint("/missing", "--host", "0.0.0.0", "--port", 0)
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,19 @@ def test_only_an_address_counts_as_the_servers_own_origin(hermes):
     assert hermes.send("POST", CHAT, BODY, renamed).status == 403
 
 
+@pytest.mark.parametrize("host", ["page.test:8000", "127.0.0.1.page.test", "localhost.test", "["])
+def test_a_foreign_name_for_this_machine_is_refused_on_every_route(hermes, host):
+    paths = "/v1/models /v1/responses/resp_1 /metrics /health /openapi.json /version".split()
+    for method, path, body in [("POST", CHAT, BODY), *(("GET", path, None) for path in paths)]:
+        response = hermes.send(method, path, body, {"Host": host})
+        assert (response.status, error_of(response)) == (403, ("openai", "host_not_allowed"))
+
+
+@pytest.mark.parametrize("host", ["LocalHost:1", "[::1]:1", "a.localhost", "host.docker.internal"])
+def test_the_machines_own_names_are_served(hermes, host):
+    assert hermes.send("GET", "/v1/models", None, {"Host": host}).status == 200
+
+
 def test_a_form_from_curl_is_served(hermes):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     assert hermes.send("POST", CHAT, BODY, form).status == 200
@@ -53,7 +66,7 @@ def test_a_client_that_offers_http2_is_served(hermes):
 
 
 def test_a_large_body_is_refused_before_it_is_sent(hermes):
-    head = b"POST /v1/messages HTTP/1.1\r\nHost: x\r\nContent-Length: 99000000000\r\n"
+    head = b"POST /v1/messages HTTP/1.1\r\nHost: [::1]\r\nContent-Length: 99000000000\r\n"
     assert raw_exchange(hermes, head + b"Expect: 100-continue\r\n\r\n").startswith(b"HTTP/1.1 413")
 
 

@@ -177,6 +177,8 @@ def test_a_full_queue_says_when_to_come_back(server, count, padding):
         assert (response.status, error_of(response)) == (503, ("openai", "overloaded"))
         assert int(response.headers["Retry-After"]) > 0
         assert server.send("GET", "/health").status == 200
+        other = BODY | {"x": " " * (padding * 5 // 6)}  # With it, the bodies pass the limit.
+        assert server.send("POST", CHAT, other, OTHER_KEY).status == 200
     wait_until(lambda: not server.metric("toolwire_open_requests"))
     wait_until(lambda: not server.running_requests())
     assert server.metric("toolwire_requests_total", outcome="overloaded") == before + 1
