@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from vllm_replay.masks import Mask, allows, at_random
 from vllm_replay.scripts import Playback
-
-Masks = Sequence[Sequence[int]]
-"""A bitmask for each drafted token, and one for the token that follows them."""
 
 
 def propose(playback: Playback, count: int) -> list[int]:
@@ -14,6 +12,8 @@ def propose(playback: Playback, count: int) -> list[int]:
 
     A wrong one comes from elsewhere in the script, so a grammar allows some and refuses others.
     """
+    if playback.chance:
+        return playback.chance.choices(playback.tokens, k=count)
     tokens, every = playback.tokens, playback.wrong_every
     places = range(playback.position, min(playback.position + count, len(tokens)))
     return [
@@ -22,7 +22,9 @@ def propose(playback: Playback, count: int) -> list[int]:
     ]
 
 
-def verify(playback: Playback, drafts: Sequence[int], masks: Masks | None) -> list[int]:
+def verify(
+    playback: Playback, drafts: Sequence[int], masks: Sequence[Mask] | None, size: int
+) -> list[int]:
     """The drafts that the model agrees with, and then one token of its own.
 
     The model prefers the script's `tempted` tokens wherever the mask allows one. Where the mask
@@ -32,14 +34,12 @@ def verify(playback: Playback, drafts: Sequence[int], masks: Masks | None) -> li
     for row, draft in enumerate([*drafts, None]):
         token = playback.tokens[min(playback.position, len(playback.tokens) - 1)]
         playback.position += 1
-        if masks is not None:
+        if playback.chance:
+            token = at_random(playback, None if masks is None else masks[row], size)
+        elif masks is not None:
             liked = chain(playback.tempted, [token], range(32 * len(masks[row])))
-            token = next((each for each in liked if _allows(masks[row], each)), token)
+            token = next((each for each in liked if allows(masks[row], each)), token)
         sampled.append(token)
         if token != draft:
             break
     return sampled
-
-
-def _allows(mask: Sequence[int], token: int) -> bool:
-    return bool(int(mask[token // 32]) >> token % 32 & 1)

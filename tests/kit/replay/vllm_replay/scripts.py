@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from random import Random
 from typing import Any
 
 CUE = re.compile(r"replay#([\w-]+)#")
@@ -17,8 +18,9 @@ CUE_WINDOW = 2048  # Tokens at the end of the prompt that are searched for a cue
 class Playback:
     tokens: tuple[int, ...]
     per_step: int
-    prompt_length: int
     position: int = 0
+    chance: Random | None = None
+    """With this, it samples at random under its masks; see `masks`."""
     wrong_every: int = 0
     tempted: Sequence[int] = ()
     """These two are for speculative decoding; see `drafts`."""
@@ -40,7 +42,7 @@ class Scripts:
         cues = CUE.findall(self._tokenizer.decode(list(prompt[-CUE_WINDOW:])))
         path = self._folder / f"{cues[-1]}.json" if cues else None
         if path is None or not path.exists():
-            return Playback(self._encode("No script."), 1, len(prompt))
+            return Playback(self._encode("No script."), 1)
         script = json.loads(path.read_text())
         if "turns" in script:  # Each request plays the next one, and the last repeats.
             turns = script["turns"]
@@ -50,7 +52,8 @@ class Scripts:
             path.with_suffix(".prompt").write_text(json.dumps(list(prompt)))
         tokens = tuple(script["tokens"]) if "tokens" in script else self._encode(script["text"])
         drafting = {name: script[name] for name in ("wrong_every", "tempted") if name in script}
-        return Playback(tokens, script.get("per_step", 1), len(prompt), **drafting)
+        chance = Random(script["random"]) if "random" in script else None
+        return Playback(tokens, script.get("per_step", 1), chance=chance, **drafting)
 
     def _ids_of(self, text: str) -> tuple[int, ...]:
         ids = self._tokenizer.encode(text, add_special_tokens=False)

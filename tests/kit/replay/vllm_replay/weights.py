@@ -6,16 +6,17 @@ second server that is asked the same questions computes only from where its toke
 
 import hashlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 import xgrammar
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoModelForImageTextToText
 from vllm.lora.request import LoRARequest
 from vllm.multimodal.inputs import MultiModalFeatureSpec
-from vllm.v1.core.sched.output import GrammarOutput, NewRequestData
-from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.core.sched.output import NewRequestData
 
 from vllm_replay.worker import ReplayWorker
 
@@ -93,19 +94,14 @@ class WeightsWorker(ReplayWorker):
         return super().add_lora(lora_request)
 
     @torch.inference_mode()
-    def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
-        masked = grammar_output.structured_output_request_ids if grammar_output else []
-        places = zip(self.output.req_ids, self.output.sampled_token_ids, strict=True)
-        due = {request_id: sampled for request_id, sampled in places if sampled}
-        rows = self._kept_logits([self.playing[request_id] for request_id in due])
-        for (request_id, sampled), row in zip(due.items(), rows, strict=True):
+    def _sample(self, masks: Mapping[str, Any]) -> list[list[int]]:
+        batch = [self.running[request_id].state for request_id in self.due]
+        for request_id, state, row in zip(self.due, batch, self._kept_logits(batch), strict=True):
             logits = row[None].float()
-            if request_id in masked:
-                mask = grammar_output.grammar_bitmask[masked.index(request_id)]
-                xgrammar.apply_token_bitmask_inplace(logits, torch.tensor(mask)[None])
-            sampled[0] = int(logits.argmax())
-            self.playing[request_id].tokens += sampled
-        return self.output
+            if request_id in masks:
+                xgrammar.apply_token_bitmask_inplace(logits, torch.tensor(masks[request_id]))
+            state.tokens.append(int(logits.argmax()))
+        return [state.tokens[-1:] for state in batch]
 
     def _kept_logits(self, batch: list[Decoding]) -> list[torch.Tensor]:
         if not (folder := os.environ.get("REPLAY_LOGITS")) or self.adapters or self.seen:
@@ -173,8 +169,3 @@ class WeightsWorker(ReplayWorker):
             self._look(image)
         adapter = request.lora_request.lora_int_id if request.lora_request else 0
         return Decoding(list(request.prompt_token_ids or []), adapter, request.mm_features)
-
-    @staticmethod
-    def _advance(playback: Decoding, computed: int) -> list[int]:
-        """Once prefill is over, a place for `sample_tokens` to fill."""
-        return [0] if computed >= len(playback.tokens) else []

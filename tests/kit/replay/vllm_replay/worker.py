@@ -2,27 +2,58 @@
 
 import os
 import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
 from pathlib import Path
+from typing import Any
 
+import numpy
 import torch
 from transformers import AutoTokenizer
 from vllm.lora.request import LoRARequest
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager, SlidingWindowManager
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayerConfig, ManagerConfig
-from vllm.v1.outputs import DraftTokenIds, ModelRunnerOutput
+from vllm.v1.outputs import AsyncModelRunnerOutput, DraftTokenIds, LogprobsLists, ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
 from vllm_replay import drafts
-from vllm_replay.scripts import Playback, Scripts
+from vllm_replay.masks import at_random, obeying
+from vllm_replay.scripts import Scripts
 
 CACHE_TOKENS = 4_000_000
+
+
+@dataclass
+class Running:
+    state: Any
+    prompt_length: int
+    logprobs: int | None
+    drafts: Sequence[int] = ()
+
+
+@dataclass
+class Computing(AsyncModelRunnerOutput):
+    """As on a GPU, the engine goes on while a step runs, until it needs the step's tokens."""
+
+    output: ModelRunnerOutput
+    ready_at: float
+
+    def get_output(self) -> ModelRunnerOutput:
+        if (left := self.ready_at - time.monotonic()) > 0:
+            time.sleep(left)
+        return self.output
+
+    def get_kv_connector_output(self) -> None:
+        pass
 
 
 class ReplayWorker(WorkerBase):
     def init_device(self) -> None:
         self.step_seconds = float(os.environ.get("REPLAY_STEP_MS", "0")) / 1000
-        self.playing: dict[str, Playback] = {}
+        self.running: dict[str, Running] = {}
+        self.size, self.busy_until = self.model_config.get_vocab_size(), 0.0
         self.adapters: set[int] = set()
         self.draft_length = self.vllm_config.num_speculative_tokens
 
@@ -80,52 +111,73 @@ class ReplayWorker(WorkerBase):
 
     def execute_model(self, scheduler_output: SchedulerOutput) -> ModelRunnerOutput | None:
         for request_id in scheduler_output.finished_req_ids:
-            self.playing.pop(request_id, None)
-        cached = scheduler_output.scheduled_cached_reqs
-        computed = dict(zip(cached.req_ids, cached.num_computed_tokens, strict=True))
-        for request in scheduler_output.scheduled_new_reqs:
-            if request.req_id not in self.playing:
-                self.playing[request.req_id] = self._start(request)
-            computed[request.req_id] = request.num_computed_tokens
-        scheduled = scheduler_output.num_scheduled_tokens
-        self.drafted = scheduler_output.scheduled_spec_decode_tokens
-        self.output = ModelRunnerOutput(
-            req_ids=list(scheduled),
-            sampled_token_ids=[
-                self._advance(self.playing[request_id], computed[request_id] + count)
-                for request_id, count in scheduled.items()
-            ],
-        )
+            self.running.pop(request_id, None)
+        cached, lacking = scheduler_output.scheduled_cached_reqs, {}
+        for request_id, computed, generated in zip(
+            cached.req_ids, cached.num_computed_tokens, cached.num_output_tokens, strict=True
+        ):
+            lacking[request_id] = self.running[request_id].prompt_length + generated - computed
+        for new in scheduler_output.scheduled_new_reqs:
+            if new.req_id not in self.running:  # Otherwise it was preempted.
+                self.running[new.req_id] = Running(
+                    self._start(new), len(new.prompt_token_ids), new.sampling_params.logprobs
+                )
+            lacking[new.req_id] = len(new.prefill_token_ids) - new.num_computed_tokens
+        self.scheduled = scheduled = scheduler_output.num_scheduled_tokens
         if not scheduled:
-            return self.output
-        time.sleep(self.step_seconds)
+            return ModelRunnerOutput(req_ids=[], sampled_token_ids=[])
+        self.due = [each for each, count in scheduled.items() if count >= lacking[each]]
+        self.drafted = scheduler_output.scheduled_spec_decode_tokens
+        self.busy_until = max(self.busy_until, time.monotonic()) + self.step_seconds
         return None
 
-    def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
-        """Only speculation reads the masks. Otherwise a script that its grammar refuses fails."""
-        if self.draft_length:
-            self._verify(grammar_output)
-        return self.output
+    def sample_tokens(self, grammar_output: GrammarOutput | None) -> AsyncModelRunnerOutput:
+        masked = grammar_output.structured_output_request_ids if grammar_output else []
+        rows = self.draft_length + 1
+        masks = {
+            request_id: grammar_output.grammar_bitmask[at * rows : (at + 1) * rows]
+            for at, request_id in enumerate(masked)
+        }
+        by_request = dict(zip(self.due, self._sample(masks), strict=True))
+        sampled = [by_request.get(request_id, []) for request_id in self.scheduled]
+        output = ModelRunnerOutput(
+            req_ids=list(self.scheduled),
+            sampled_token_ids=sampled,
+            logprobs=self._logprobs(sampled),
+        )
+        return Computing(output, self.busy_until)
 
     def take_draft_token_ids(self) -> DraftTokenIds:
-        ids = self.output.req_ids
-        return DraftTokenIds(ids, [drafts.propose(self.playing[i], self.draft_length) for i in ids])
+        return DraftTokenIds([*self.running], [[*each.drafts] for each in self.running.values()])
 
-    def _verify(self, grammar_output: GrammarOutput | None) -> None:
-        masks, rows = {}, self.draft_length + 1
-        if grammar_output:
-            for at, request_id in enumerate(grammar_output.structured_output_request_ids):
-                masks[request_id] = grammar_output.grammar_bitmask[at * rows : (at + 1) * rows]
-        places = zip(self.output.req_ids, self.output.sampled_token_ids, strict=True)
-        for request_id, sampled in places:
-            if sampled:
-                playback, drafted = self.playing[request_id], self.drafted.get(request_id, ())
-                sampled[:] = drafts.verify(playback, drafted, masks.get(request_id))
-
-    def _start(self, request: NewRequestData) -> Playback:
+    def _start(self, request: NewRequestData) -> Any:
         return self.scripts.start(list(request.prompt_token_ids))
 
-    def _advance(self, playback: Playback, computed: int) -> list[int]:
-        if computed < playback.prompt_length + playback.position:
-            return []  # Still in prefill.
-        return [0] if self.draft_length else playback.advance()  # `_verify` fills that place.
+    def _sample(self, masks: Mapping[str, Any]) -> list[list[int]]:
+        """For each request whose prefill is over."""
+        return [self._play(request_id, masks.get(request_id)) for request_id in self.due]
+
+    def _play(self, request_id: str, masks: Any) -> list[int]:
+        running = self.running[request_id]
+        playback, mask = running.state, None if masks is None else masks[0]
+        if self.draft_length:
+            # With async scheduling, the scheduler only says how many there are.
+            drafted = running.drafts[: len(self.drafted.get(request_id, ()))]
+            tokens = drafts.verify(playback, drafted, masks, self.size)
+            running.drafts = drafts.propose(playback, self.draft_length)
+            return tokens
+        if playback.chance:
+            return [at_random(playback, mask, self.size)]
+        first, *rest = playback.advance()
+        return [obeying(first, mask, self.size), *rest]
+
+    def _logprobs(self, sampled: list[list[int]]) -> LogprobsLists | None:
+        """A token's rivals are the ids after it. The logprob of each is its id over -2 ** 20."""
+        wanted = [self.running[request_id].logprobs for request_id in self.scheduled]
+        if all(count is None for count in wanted):
+            return None
+        tokens = numpy.array([*chain.from_iterable(sampled)], numpy.int32)
+        offsets = numpy.array([0, *range(max(count or 0 for count in wanted))], numpy.int32)
+        ids = (tokens[:, None] + offsets) % self.size
+        starts = [*accumulate(map(len, sampled), initial=0)]
+        return LogprobsLists(ids, ids.astype("float32") / -(2**20), numpy.ones_like(tokens), starts)

@@ -1,5 +1,6 @@
 """One real engine with all that vLLM's configuration decides: a speculators checkpoint whose
-verifier is on a hub, and so draft tokens, with sliding windows and a cap on new tokens."""
+verifier is on a hub, and so draft tokens, with sliding windows, a small cache and a cap on new
+tokens."""
 
 import json
 import re
@@ -7,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import jsonschema
 import pytest
 from tokenizers import Tokenizer
 
@@ -14,6 +16,7 @@ from tests.agent.scripts import says_call
 from tests.kit.client import tool
 from tests.kit.hubs import NAME, hub
 from tests.kit.server import running
+from tests.server.dialects.kit import post
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="vLLM is installed only on Linux")
 
@@ -37,6 +40,7 @@ def server(stand_in, tmp_path_factory):
     (folder / "config.json").write_text(json.dumps(config))
     flags = ["--hf-overrides", '{"sliding_window": 128}']
     flags += ["--override-generation-config.max_new_tokens", str(CAP)]
+    flags += ["--max-model-len", "2000", "--num-gpu-blocks-override", "80"]
     with (
         hub("huggingface", verifier, tmp_path_factory.mktemp("cache")) as env,
         running(folder, *flags, env=env) as server,
@@ -107,6 +111,45 @@ def test_a_script_that_breaks_the_grammar_is_bent_to_it(server, wrong_every):
     schema = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"]}
     answer = ask('{"a": 7}', structured_outputs={"json": schema | {"additionalProperties": False}})
     assert json.loads(answer.content) in ({"a": 1}, {"a": 2})
+
+
+def test_a_model_that_samples_at_random_makes_valid_calls_while_it_is_preempted(server):
+    def ask(seed):
+        cue = server.cue(f'{says_call("seek", **ARGUMENTS)}"', random=seed)
+        forced = {"tools": [SEEK], "tool_choice": "required", "parallel_tool_calls": False}
+        messages = [user(f"{seed} " * 90 + cue)]
+        return server.chat(messages=messages, reasoning_effort="none", **forced)
+
+    with ThreadPoolExecutor(24) as threads:
+        replies = list(threads.map(ask, range(48)))
+    assert [reply.finish for reply in replies] == ["tool_calls"] * 48
+    calls = [json.loads(call["arguments"]) for reply in replies for call in reply.calls]
+    for call in calls:
+        jsonschema.validate(call, SEEK["function"]["parameters"])
+    assert len({call["path"] for call in calls}) > 24
+    assert server.metric("vllm:num_preemptions_total") > 0
+
+
+def test_each_token_has_its_own_logprobs_among_several_requests_in_a_step(server):
+    """The scripted model's logprob is the token's id over -2 ** 20."""
+
+    def ask(rivals):
+        text = " ".join(f"w{rivals}{number}" for number in range(20))
+        body = {"prompt": server.cue(text, wrong_every=3), "max_tokens": 200, "logprobs": rivals}
+        body |= {"return_token_ids": True, "return_tokens_as_token_ids": True}
+        return post(server, "/v1/completions", body)["choices"][0]
+
+    wanted = [2, None, 1, 3, None, 2]
+    with ThreadPoolExecutor(6) as threads:
+        for rivals, choice in zip(wanted, threads.map(ask, wanted), strict=True):
+            if rivals is None:
+                assert choice["logprobs"] is None
+                continue
+            rows = [
+                {f"token_id:{token + n}": (token + n) / -(2**20) for n in range(rivals)}
+                for token in choice["token_ids"]
+            ]
+            assert choice["logprobs"]["top_logprobs"] in (rows, rows[:-1]) and len(rows) > 40
 
 
 @pytest.mark.parametrize(

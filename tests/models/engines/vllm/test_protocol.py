@@ -69,19 +69,23 @@ def test_a_core_can_decode_whatever_passes_our_checks(layout, sampling, prompt, 
     assert (params.structured_outputs and params.structured_outputs.structural_tag) == grammar
 
 
-@pytest.mark.parametrize("tokens", [1, 40], ids=["inline", "in frames of their own"])
-def test_logprobs_are_read_and_cut_to_what_was_asked_for(layout, tokens):
-    from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs
+@given(st.lists(st.sampled_from([0, 1, 3, 40]), min_size=1, max_size=5).filter(any))
+def test_each_output_gets_its_own_logprobs_cut_to_what_was_asked_for(layout, counts):
+    """Those of 40 tokens travel in frames of their own, and an output may have none."""
+    from vllm.v1.engine import EngineCoreOutputs
     from vllm.v1.outputs import LogprobsLists
     from vllm.v1.serial_utils import MsgpackEncoder
 
-    ids = numpy.arange(4 * tokens, dtype=numpy.int32).reshape(tokens, 4)
-    known = LogprobsLists(ids, -ids.astype(numpy.float32), numpy.ones(tokens, numpy.int64))
-    step = EngineCoreOutputs(outputs=[EngineCoreOutput("id", ids[:, 0].tolist(), known)])
+    starts = [0, *numpy.cumsum(counts).tolist()]
+    ids = numpy.arange(4 * starts[-1], dtype=numpy.int32).reshape(-1, 4)
+    known = LogprobsLists(ids, -ids.astype(numpy.float32), ids[:, 0], starts)
+    asking = [(at, at, count) for at, count in enumerate(counts) if count]
+    step = EngineCoreOutputs(packed_logprobs=known.gather_requests(asking, len(counts)))
     codec, frames = Codec(layout, 0, EOS), list(map(bytes, MsgpackEncoder().encode(step)))
-    (output,) = codec.decode(frames[0]).outputs
-    rows = codec.logprobs(output.new_logprobs, frames, 1)
-    assert rows == [{first: -first, first + 1: -first - 1} for first in output.new_token_ids]
+    for at in range(len(counts)):
+        rows = codec.logprobs(codec.decode(frames[0]).packed_logprobs, frames, at, 1)
+        tokens = ids[starts[at] : starts[at + 1], 0].tolist()
+        assert rows == [{first: -first, first + 1: -first - 1} for first in tokens]
 
 
 def test_fields_are_found_by_name_in_any_order(layout):

@@ -1,0 +1,13 @@
+"""Let a script's `per_step` tokens pass vLLM's async scheduler, which expects one a step."""
+
+from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+from vllm.v1.request import Request
+
+
+class Scheduler(AsyncScheduler):
+    def _update_request_with_output(
+        self, request: Request, new_token_ids: list[int], is_stale: bool = False
+    ) -> tuple[list[int], bool]:
+        if request.num_output_placeholders and not is_stale:
+            request.num_output_placeholders += len(new_token_ids) - 1
+        return super()._update_request_with_output(request, new_token_ids, is_stale)
