@@ -1,6 +1,6 @@
 # docker build -t toolwire .
 # docker run --gpus all --shm-size 16g -p 127.0.0.1:8000:8000 -v models:/home/vllm/.cache toolwire MODEL
-FROM vllm/vllm-openai:v0.35.0
+FROM vllm/vllm-openai:v0.36.0
 
 # Further Python packages, such as "ray" for several nodes.
 ARG EXTRA_PACKAGES=""

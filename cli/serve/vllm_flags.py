@@ -19,8 +19,10 @@ NEEDLESS = {
     "enable-flash-late-interaction": "scoring models are not served",
     "enable-log-deltas": "outputs are not logged",
     "enable-offline-docs": "there is no documentation page, only /openapi.json",
+    "endpoint-plugin-stop-timeout": "vLLM's endpoint plugins are not loaded",
     "log-error-stack": "the server's own faults are always logged with their stack",
 }
+_NEEDLESS_VALUES = "chat-template-content-format", "endpoint-plugin-stop-timeout"
 
 _TOKEN_ROUTES = "send token ids to /v1/completions, or keep `vllm serve` behind --engine-url"
 _NO_GRPC = "only HTTP is served; use --port"
@@ -33,6 +35,7 @@ REFUSED_SWITCHES = {
     "data-parallel-multi-port-external-lb": _NO_SUPERVISOR,
     "enable-log-outputs": "outputs are not logged; --record-requests N shows them in the console",
     "enable-per-request-metrics": "timings are in the log and in /metrics",
+    "enable-prompt-token-ids": _TOKEN_ROUTES,
     "enable-scale-out": _TOKEN_ROUTES,
     "grpc": _NO_GRPC,
     "headless": _HEADLESS,
@@ -72,6 +75,7 @@ _ENGINE_SWITCHES = re.compile(
     | enforce-eager | fail-on-environ-validation | fully-sharded-loras | interleave-mm-strings
     | jit-monitor-verbose | kv-cache-metrics | kv-sharing-fast-prefill | language-model-only
     | long-prefill-token-threshold-adaptive | mm-device-do-normalize | mm-encoder-only | monokernel
+    | mm-encoder-fp8-scale-save-every-wrap | release-weight-page-cache
     | numa-bind | ray-workers-use-nsight | return-sampling-mask | scheduler-reserve-full-isl
     | shuffle-safetensors-files | skip-mm-profiling | skip-tokenizer-init
     | sleep-mode-offload-cudagraph | specialize-active-lora | swa-bounded-replay | trust-remote-code
@@ -111,7 +115,7 @@ class Switch(argparse.Action):
 
 def add_vllm_flags(parser: argparse.ArgumentParser) -> None:
     for name in [*ALWAYS_TRUE, *NEEDLESS, *REFUSED_SWITCHES, *REFUSED_VALUES]:
-        if name in REFUSED_VALUES or name == "chat-template-content-format":
+        if name in REFUSED_VALUES or name in _NEEDLESS_VALUES:
             parser.add_argument(f"--{name}", dest=name, help=argparse.SUPPRESS)
         else:
             parser.add_argument(f"--{name}", dest=name, action=Switch, help=argparse.SUPPRESS)

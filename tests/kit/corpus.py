@@ -20,8 +20,8 @@ RELEASES = {
     ),
     "vllm": (
         "vllm",
-        "vllm-0.35.0.tar.gz",
-        "758a8282ddf63ef398bed8a94f4721f7030c97b87a9224ff3fae7039d83a538a",
+        "vllm-0.36.0.tar.gz",
+        "bed160ade6d9683b1001be352e5c8f23a32173185044aca96a8d0f23223f369a",
         r"^[^/]+/(examples|rust/.*)/[^/]+\.jinja$",
     ),
     "axolotl": (

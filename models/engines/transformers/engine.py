@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from dataclasses import replace
 
 from toolwire.models.engines.base import EngineFacts, Step, Task
 from toolwire.models.engines.link import LaunchedEngine, received, while_loading
@@ -26,6 +27,7 @@ class TransformersEngine(LaunchedEngine):
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         self.check_running()
+        task = replace(task, grammar_after_reasoning=None)  # It cannot be sent.
         try:
             with await asyncio.to_thread(self._link.open, "generate", task) as connection:
                 while True:
