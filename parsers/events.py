@@ -20,6 +20,8 @@ class CallStart:
     name: str
     model_id: str | None = None
     """The id that the model wrote, in the families that write one."""
+    in_code: bool = field(default=False, compare=False, repr=False)
+    """It, or an earlier call, began in Markdown code that never closed, where grammars are off."""
 
 
 @dataclass(slots=True)

@@ -60,7 +60,7 @@ class Parser:
         schemas = None if tools is None else dict(map(_name_and_schema, tools))
         self._runs = RunReader(self._source, format, schemas, self._call_event, self._prose.say)
         self._quotations = Quotations(self._source, format, schemas)
-        self._in_answer_block = self._has_called = False
+        self._in_answer_block = self._has_called = self._called_in_code = False
         self._reading = self._read()
 
     def feed(self, text: str) -> list[Event]:
@@ -196,6 +196,8 @@ class Parser:
     def _call_event(self, event: Event) -> None:
         if type(event) is CallStart:
             self._prose.open_blocks = ()
+            self._called_in_code |= bool(self._prose.code.spans)
+            event = CallStart(event.name, event.model_id, self._called_in_code)
         elif type(event) is CallEnd and event.status != "broken":
             self._has_called = True
             self._prose.code.spans.clear()  # None of them closes, or the call would be text.

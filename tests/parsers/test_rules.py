@@ -9,6 +9,7 @@ from tests.parsers.helpers import events_of, summary
 from toolwire.parsers import (
     Arguments,
     Call,
+    CallStart,
     Parser,
     fold,
     format_names,
@@ -204,3 +205,12 @@ def test_a_declared_gemma_key_may_hold_punctuation_at_any_depth():
     text = "<|tool_call>call:f{x:[{a:1,a:b:2,c[0]=3}]}<tool_call|>"
     [call] = fold(events_of(load_format("gemma"), text, tools)).calls
     assert json.loads(call.arguments) == {"x": [{"a": 1, "a:b": 2, "c[0]": 3}]}
+
+
+@pytest.mark.parametrize(
+    ("before", "in_code"), [("```py\n", True), ("A ` mark ", True), ("`a`\n", False)]
+)
+def test_a_call_says_whether_code_was_left_open_before_it(before, in_code):
+    format = load_format("hermes")
+    events = events_of(format, before + write_calls(format, [CALL]) * 2, TOOLS)
+    assert [e.in_code for e in events if isinstance(e, CallStart)] == [in_code] * 2

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 
 from tests.kit.corpus import public_templates
 from tests.models.loading.judge import judge
@@ -68,9 +69,12 @@ if __name__ == "__main__":
     parser.add_argument("pattern", nargs="?", default="", help="of the names, as in llama.cpp/Qwen")
     parser.add_argument("--way", choices=WAYS, action="append")
     parser.add_argument("--time", action="store_true", help="measure detection instead")
+    parser.add_argument("--folder", type=Path, help="judge its .jinja files instead")
     flags = parser.parse_args()
     logging.disable()
-    chosen = {n: text for n, text in public_templates().items() if re.search(flags.pattern, n)}
+    files = sorted(flags.folder.glob("*.jinja")) if flags.folder else ()
+    found = {file.stem: file.read_text("utf-8") for file in files} if files else public_templates()
+    chosen = {name: text for name, text in found.items() if re.search(flags.pattern, name)}
     if flags.time:
         timing(chosen)
     else:
