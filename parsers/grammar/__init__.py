@@ -1,13 +1,14 @@
 """Grammars in xgrammar's notation, derived from the same format as the parser."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from toolwire.parsers.grammar.notations import Json
 from toolwire.parsers.grammar.output import Output, ReasoningState
 from toolwire.parsers.grammar.padding import may_hold_newline
+from toolwire.parsers.grammar.prose import prose
 from toolwire.parsers.grammar.rules import either
 from toolwire.parsers.grammar.values import Values
 from toolwire.parsers.schema import Schema
@@ -37,6 +38,9 @@ class Demands:
     answer: Answer | None = None
     reasoning: ReasoningState = "possible"
     """Whether the prompt opened reasoning, the model may yet, or it does not reason at all."""
+    strict: Collection[str] = ()
+    may_call: bool = True
+    """If not, the model is kept from beginning a call to the tools that it has been shown."""
 
 
 class OwnTag(str):
@@ -50,7 +54,7 @@ def structural_tag(format: Format, demands: Demands) -> str:
     """
     if demands.must_call and not demands.schemas:
         raise ValueError("a call is required, but there is no tool to call")
-    output = Output(format, demands.schemas, demands.several)
+    output = Output(format, demands.schemas, demands.strict, demands.several)
     rules, padding = output.rules, output.padding
     answer = None if demands.must_call else demands.answer
 
@@ -66,11 +70,11 @@ def structural_tag(format: Format, demands: Demands) -> str:
     if answer and answer.kind == "structural_tag":
         return str(answer.value)
     if not answer and not demands.must_call:
-        return only(node(output.free()))
-    padded = [output.only_calls()] if demands.schemas else []
+        return only(node(output.free() if demands.may_call else prose(output)))
+    padded = [output.only_calls()] if demands.schemas and demands.may_call else []
     if answer and answer.kind == "json":
         notation = Json(rules, raw_newlines=False)
-        values = Values(notation, answer.value, output.budget, None, checked_later=False)
+        values = Values(notation, answer.value, output.budget, None, "answer")
         padded.append(f"{padding.before} {values.value((answer.value,))} {padding.after}")
     # MiniMax's template puts three newlines between reasoning and calls.
     options, after_reasoning = padded.copy(), [f'"\\n"? {option}' for option in padded]

@@ -32,8 +32,8 @@ class Budget:
         """Characters in the keys of objects, and items in counted arrays."""
         self.constants = Allowance(60_000)
         """Characters in enums, and in the rules for ranges."""
-        self.subsets = Allowance(1024)
-        """Sets of keys still to come, in the objects of an answer that require many."""
+        self.strict = Allowance(4000)
+        """Further states, for the patterns and sets of answers and strict calls."""
         self._steps = Allowance(100_000)
 
     def steps(self) -> Allowance:

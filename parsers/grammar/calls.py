@@ -1,9 +1,9 @@
 """Rules for the calls of one dialect."""
 
+import functools
 import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
 
 from toolwire.parsers.envelope import NAME, Envelope
 from toolwire.parsers.grammar.budget import Budget
@@ -14,7 +14,7 @@ from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal, option
 from toolwire.parsers.grammar.shapes import Shape
 from toolwire.parsers.grammar.tagged import TaggedArguments
 from toolwire.parsers.grammar.tags import Tags
-from toolwire.parsers.grammar.values import Values
+from toolwire.parsers.grammar.values import Use, Values
 from toolwire.parsers.patterns import Pattern, Slot, opener, solid, write_pattern
 from toolwire.parsers.schema import Schema
 from toolwire.parsers.spec import Dialect
@@ -27,8 +27,11 @@ NAME_PREFIX = 12
 class ToolArguments:
     """Builds each tool's arguments once, however many dialects share their notation."""
 
-    def __init__(self, rules: Rules, schemas: Mapping[str, Schema], budget: Budget) -> None:
+    def __init__(
+        self, rules: Rules, schemas: Mapping[str, Schema], strict: Collection[str], budget: Budget
+    ) -> None:
         self.rules, self.schemas, self.budget = rules, schemas, budget
+        self._uses: dict[str, Use] = dict.fromkeys(strict, "strict call")
         self._known: dict[Dialect, dict[str, str]] = {}
 
     def of(self, dialect: Dialect) -> dict[str, str]:
@@ -38,11 +41,13 @@ class ToolArguments:
             closer = dialect.tail if dialect.values == "tags" else ()
             key = replace(key, head=(), separator=(), end=(), tail=closer)
         if key not in self._known:
-            any_value = Values(self._notation(dialect), {}, self.budget, None)
+            notation = self._notation(dialect)
+            any_value = functools.cache(functools.partial(Values, notation, {}, self.budget, None))
             shared = Tags(self.rules, dialect) if dialect.parameters else None
             self._known[key] = {}
             for name, root in self.schemas.items():
-                values = Values(any_value.notation, root, self.budget, any_value)
+                use = self._uses.get(name, "call")
+                values = Values(notation, root, self.budget, any_value(use), use)
                 named = dialect.named(name)
                 own = shared if named is dialect or not shared else Tags(self.rules, named)
                 self._known[key][name] = self._build(dialect, values, own)
@@ -94,12 +99,12 @@ class Calls:
             return f'{head} "{{" {self._object([name])}'
         return f"{head} {self.arguments[name]} {self._markup(name, is_tail=True)}"
 
-    @cached_property
+    @functools.cached_property
     def inside_object(self) -> str:
         """What follows the opening brace of an object that holds the name and the arguments."""
         return self._object(self.arguments)
 
-    @cached_property
+    @functools.cached_property
     def _from_name(self) -> str:
         return self.rules.add(either(*(self.named(name, 0) for name in self.arguments)))
 

@@ -5,18 +5,17 @@ from collections.abc import Callable
 from functools import partial
 
 from toolwire.parsers.grammar.budget import Budget
-from toolwire.parsers.grammar.notations import Gemma, Json, Python
-from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, either, literal
+from toolwire.parsers.grammar.characters import Ranges, escaped, others, written
+from toolwire.parsers.grammar.notations import Gemma, Json
+from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal
 from toolwire.parsers.grammar.shapes import Shape
 
 KEYWORD = "textGrammar"
 """Holds a `TextGrammar` in a string's schema. JSON cannot, so no client's schema does."""
 
-Ranges = list[tuple[int, int]]
 Alternatives = dict[str, list[list[re.Match[str]]]]
 Spell = Callable[[Ranges], list[str]]
 
-_LAST = 0x10FFFF
 _MAX_COPIES = 200
 _MAX_UNROLLED = 16
 _ITEM = re.compile(
@@ -28,17 +27,11 @@ _ONE_OR_MORE = re.compile(
 )
 _CHARACTER = re.compile(r"\\x..|\\u....|\\U.{8}|\\.|.", re.DOTALL)
 _CONTROLS = dict(zip("0abefnrtv", "\0\a\b\x1b\f\n\r\t\v", strict=True))
-_SHORT_ESCAPES = dict(zip("\b\f\n\r\t\\\"'", "bfnrt\\\"'", strict=True))
-_HEX = "[0-9a-fA-F]"
-_BEYOND_ASCII = (
-    rf'"\\u" ("00" [89a-fA-F] | "0" [1-9a-fA-F] {_HEX} | [1-9a-fA-F] {_HEX} {_HEX}) {_HEX}'
-)
 
 
 class TextGrammar:
     def __init__(self, ebnf: str) -> None:
         """Takes EBNF as xgrammar prints it. Raises ValueError for what is not plain rules."""
-        self._ebnf, self._wide = ebnf, 0
         ebnf = _ONE_OR_MORE.sub(r"\1 ::= \2 \2*", ebnf)  # One way to read each character, not two.
         heads = (line.partition(" ::= ") for line in ebnf.split("\n") if line)
         bodies = {name: body for name, _, body in heads}
@@ -48,7 +41,7 @@ class TextGrammar:
                 if not name.isidentifier() or (item["name"] and item["name"] not in bodies):
                     raise ValueError(f"its rule {name} is not a plain one")
                 if item["set"] is not None:
-                    self._wide += sum(high - low for low, high in _ranges(item["set"])) > 20
+                    _ranges(item["set"])
                 if item["bar"]:
                     self._rules[name].append([])
                 elif not item["lookahead"]:
@@ -56,14 +49,11 @@ class TextGrammar:
 
     @staticmethod
     def of(shape: Shape, budget: Budget) -> "TextGrammar | None":
-        given: list[TextGrammar] = shape.all(KEYWORD, TextGrammar)
-        for found in given:
-            if budget.wide.take_once(found._wide, found._ebnf):
-                return found
-        return None
+        """Nothing checks such a text later, so no budget may leave it out."""
+        return next(iter(shape.all(KEYWORD, TextGrammar)), None)
 
     def bare(self, rules: Rules, before: str, after: str) -> str:
-        copier = _Copier(self._rules, rules, lambda ranges: [_written(ranges)])
+        copier = _Copier(self._rules, rules, lambda ranges: [written(ranges)])
         return f"{literal(before)} {copier.rule('root', literal(after), frozenset())}"
 
     def quoted(self, notation: Json) -> str:
@@ -72,7 +62,7 @@ class TextGrammar:
         options, lookahead = [], f" (={notation.after_string})"
         for quote in notation.quotes:
             copier = _Copier(
-                self._rules, notation.rules, partial(_escaped, notation, quote), lookahead
+                self._rules, notation.rules, partial(escaped, notation, quote), lookahead
             )
             options.append(f"{literal(quote)} {copier.rule('root', literal(quote), frozenset())}")
         return either(*options)
@@ -147,58 +137,22 @@ class _Copier:
         return self._rules.define(name, body + self._lookahead)
 
 
-def _escaped(notation: Json, quote: str, ranges: Ranges) -> list[str]:
-    """The ways to write one of these characters between quotes."""
-    forbidden, is_python = notation.forbidden + quote, isinstance(notation, Python)
-
-    def has(character: str) -> bool:
-        return any(low <= ord(character) <= high for low, high in ranges)
-
-    barred = [(ord(character), ord(character)) for character in forbidden]
-    plain = _others(_others(ranges) + barred)
-    options = [_written(plain)] if plain else []
-    escapable = (c for c in _SHORT_ESCAPES if c != "'" or is_python)
-    if letters := [ord(_SHORT_ESCAPES[c]) for c in escapable if has(c)]:
-        options.append(f'"\\\\" {_written([(code, code) for code in letters])}')
-    if controls := [c for c in forbidden if c not in _SHORT_ESCAPES and has(c)]:
-        digits = any_literal(f"{ord(character):02x}" for character in controls)
-        options += [f"{literal(start)} {digits}" for start in ["\\u00", "\\x"][: 1 + is_python]]
-    if any(low <= 0x80 and high == _LAST for low, high in ranges):
-        options.append(_BEYOND_ASCII)
-    return options
+def _code(text: str) -> int:
+    if len(text) > 2:
+        return int(text[2:], 16)
+    return ord(text if len(text) == 1 else _CONTROLS.get(text[1], text[1]))
 
 
-def _code(written: str) -> int:
-    if len(written) > 2:
-        return int(written[2:], 16)
-    return ord(written if len(written) == 1 else _CONTROLS.get(written[1], written[1]))
-
-
-def _ranges(written: str) -> Ranges:
+def _ranges(text: str) -> Ranges:
     """The characters of a class, given without its brackets."""
     ranges: Ranges = []
-    characters = iter(_CHARACTER.findall(written.removeprefix("^")))
+    characters = iter(_CHARACTER.findall(text.removeprefix("^")))
     for character in characters:
         if character == "-":
             ranges[-1] = ranges[-1][0], _code(next(characters))
         else:
             ranges.append((_code(character), _code(character)))
-    ranges = _others(ranges) if written.startswith("^") else _others(_others(ranges))
+    ranges = others(ranges) if text.startswith("^") else others(others(ranges))
     if not ranges:
         raise ValueError("one of its classes has no character")
     return ranges
-
-
-def _others(ranges: Ranges) -> Ranges:
-    others, start = [], 0
-    for low, high in sorted(ranges):
-        if start < low:
-            others.append((start, low - 1))
-        start = max(start, high + 1)
-    return others + [(start, _LAST)] * (start <= _LAST)
-
-
-def _written(ranges: Ranges) -> str:
-    if len(ranges) == 1 and ranges[0][0] == ranges[0][1] > 0:
-        return literal(chr(ranges[0][0]))
-    return "[" + "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in ranges) + "]"

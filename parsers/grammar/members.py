@@ -1,4 +1,4 @@
-"""The order of an object's members: required keys once each, optional keys anywhere."""
+"""The order of an object's members: free in a call, and as declared in an answer."""
 
 import functools
 from collections.abc import Sequence
@@ -8,10 +8,35 @@ from toolwire.parsers.grammar.rules import EMPTY, Rules, either
 
 MAX_TRACKED = 4
 """Up to this many keys are tracked one by one. Each one more doubles the rules."""
-MAX_TRACKED_IN_ANSWER = 8
 
-Tracking = Literal["each", "count", "order"]
+Tracking = Literal["each", "count"]
 """How required keys are made sure of. Counted, one may stand twice in place of another."""
+
+
+def ordered_members(
+    rules: Rules, members: Sequence[tuple[str, bool]], other: str | None, comma: str
+) -> str:
+    """`members` has each one's rule, and whether it is required. `other` may stand anywhere."""
+    loop = rules.add(f"({comma} {other})*") if other else ""
+    first, later = EMPTY, EMPTY  # What is left if no member has been written yet, and if one has.
+    for member, is_required in reversed(members):
+        rest = rules.add(f"{member} {loop} {later}")
+        first = rest if is_required else rules.add(either(rest, first))
+        later = rules.add(either(f"{comma} {rest}", *[later] * (not is_required)))
+    return either(first, *([f"{other} {loop} {later}"] if other else []))
+
+
+def distinct_items(rules: Rules, items: Sequence[str], least: int, most: int, comma: str) -> str:
+    """Each of a few items at most once, in any order."""
+
+    @functools.cache
+    def after(left: tuple[str, ...]) -> str:
+        count = len(items) - len(left)
+        lead, more = comma if count else "", left if count < most else ()
+        ways = [f"{lead} {one} {after(tuple(m for m in left if m != one))}" for one in more]
+        return rules.add(either(*ways, *[EMPTY] * (count >= least or not ways)))
+
+    return after(tuple(items))
 
 
 def member_list(
@@ -40,8 +65,7 @@ def member_list(
         counted = (*required, *optional) if few else tuple(required)
         firsts, after_free = in_any_order(counted, ""), after(counted)
     else:
-        if tracking == "count":
-            required = [rules.add(either(*required))] * len(required)
+        required = [rules.add(either(*required))] * len(required)
         rest = after(())
         for member in reversed(required[1:]):
             rest = rules.add(f"{loop} {comma} {member} {rest}")

@@ -60,6 +60,15 @@ class Json:
             self._sized[least, most] = self.rules.add(either(*map(quoted, self.quotes)))
         return self._sized[least, most]
 
+    def long_string(self, least: int, most: int | None) -> str:
+        """Counted by a repeat, where `sized_string` would need too many rules."""
+
+        def quoted(quote: str) -> str:
+            one = self.rules.add(either(none_of(self.forbidden + quote), self.escape))
+            return f"{literal(quote)} {one}{{{least},{most or ''}}} {literal(quote)}"
+
+        return self.rules.add(either(*map(quoted, self.quotes)))
+
     def quoted(self, plain_text: str) -> str:
         """A string of characters that need no escapes."""
         return either(*(f"{literal(quote)} {plain_text} {literal(quote)}" for quote in self.quotes))

@@ -1,6 +1,6 @@
 """The rules for a whole output: reasoning, prose, calls and formatted answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from toolwire.parsers.grammar.budget import Budget
@@ -23,10 +23,12 @@ ReasoningState = Literal["open", "possible", "none"]
 
 
 class Output:
-    def __init__(self, format: Format, schemas: Mapping[str, Schema], several: bool) -> None:
+    def __init__(
+        self, format: Format, schemas: Mapping[str, Schema], strict: Collection[str], several: bool
+    ) -> None:
         self.format, self.several = format, several
         self.rules, self.budget = Rules(), Budget()
-        arguments = ToolArguments(self.rules, schemas, self.budget)
+        arguments = ToolArguments(self.rules, schemas, strict, self.budget)
         dialects = _distinct(format.dialects) if schemas else []
         self.calls = [Calls(self.rules, dialect, arguments.of(dialect)) for dialect in dialects]
         self._openers = format.call_openers if schemas else ()
@@ -37,7 +39,7 @@ class Output:
         """Any text, in which whatever the parser would take for a call is a valid one."""
         rules = self.rules
         text, beginning = rules.reserve(), rules.reserve()
-        triggers = self._triggers(text, may_end=True)
+        triggers = self.triggers(text, may_end=True)
         first_calls = []
         for calls in self.calls:
             then = rules.add(f"{calls.rest_of_run(self.several)} {self._after_run(calls, text)}")
@@ -48,7 +50,7 @@ class Output:
         call_triggers = triggers.watched(rules)
         # Reasoning takes an open fence along when it ends. In content, the fence goes on.
         closed = [f"{literal(closer)} {beginning}" for closer in self.closers]
-        others = self._code(CodeRules(rules, text, self._by_opener(call_triggers), (), closed))
+        others = self.code(CodeRules(rules, text, self._by_opener(call_triggers), (), closed))
         others |= dict.fromkeys(self.closers if first_calls else [], beginning)
         watched = call_triggers | others
         rules.define(text, rules.text(watched, triggers.impossible))
@@ -106,19 +108,19 @@ class Output:
     def _reasoning(self, blocks: Sequence[Enclosure], then: str) -> str:
         rules = self.rules
         thought, reasoning = rules.reserve(), rules.reserve()
-        triggers = self._triggers(reasoning, may_end=False)
+        triggers = self.triggers(reasoning, may_end=False)
         for one in self.calls:
             if not one.dialect.at_start:
                 triggers.add(one, EMPTY)
         closers = [spelling for block in blocks for spelling in opener(block.close)]
-        code = self._code(CodeRules(rules, thought, {}, closers))
+        code = self.code(CodeRules(rules, thought, {}, closers))
         rules.define(thought, rules.text(code, [*closers, *triggers.found, *triggers.impossible]))
         ends = [f"{markup(rules, block.close)} {then}" for block in blocks]
         ends += filter(None, [self.only_calls(at_start=False)])
         ends += [f"{literal(seen)} {prose}" for seen, prose in triggers.mentions.items()]
         return rules.define(reasoning, f"{thought} {either(*ends)}")
 
-    def _triggers(self, text: str, may_end: bool) -> Triggers:
+    def triggers(self, text: str, may_end: bool) -> Triggers:
         triggers = Triggers(text, may_end)
         for dialect in self.format.dialects if self.calls else ():
             if dialect.read_only and not dialect.at_start:
@@ -136,7 +138,7 @@ class Output:
         prose = self.rules.spaced_text(["{", *write_pattern(dialect.separator), *openers], text)
         return either(prose, self.only_calls())
 
-    def _code(self, code: CodeRules) -> dict[str, str]:
+    def code(self, code: CodeRules) -> dict[str, str]:
         """The marks that open code, unless calls begin with them, and the rule after each."""
         taken = {opener[0] for opener in self._openers}
         makers = {"`": code.after_backtick, "~~~": code.after_tildes}

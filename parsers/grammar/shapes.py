@@ -6,7 +6,8 @@ narrower. The check on the finished call catches the rest.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,9 @@ from toolwire.parsers.grammar.numbers import Bound
 from toolwire.parsers.schema import ANY, Schema, Types, admits_nothing, own_types, resolve, type_of
 
 MAX_SHAPES = 256
-_OPENS_OBJECT = ("patternProperties", "if", "dependentSchemas", "dependencies", "$dynamicRef")
+_BOUND_PLACES = 12
+_OPENS_OBJECT = {"if", "dependentRequired", "dependentSchemas", "dependencies", "$dynamicRef"}
+_OPENS_OBJECT |= {"propertyNames", "minProperties"}
 _POINTS_OR_DESCRIBES = {"$ref", "allOf", "anyOf", "oneOf", "title", "description", "default"}
 _COMBINES = {"$ref", "allOf", "anyOf", "oneOf", "not"}
 _LISTS = ("enum", "type", "properties", "required", "prefixItems", "items")
@@ -31,11 +34,14 @@ class Shape:
     """Schemas that all apply, with no references or unions left to follow."""
 
     parts: tuple[Schema, ...]
+    siblings: tuple["Shape", ...] = ()
+    """Other branches of its union, whose keys an object may have too."""
 
     @property
     def identity(self) -> tuple[int, ...]:
         """The same for all references to one definition, as long as its schemas stay alive."""
-        return tuple(map(id, self.parts))
+        others = (each for shape in self.siblings for each in (0, *shape.identity))
+        return (*map(id, self.parts), *others)
 
     def all(self, keyword: str, *kinds: type) -> list[Any]:
         return [part[keyword] for part in self.parts if type(part.get(keyword)) in kinds]
@@ -65,7 +71,7 @@ class Shape:
         return max(lows, default=None), min(highs, default=None)
 
     def number_range(self) -> tuple[Bound | None, Bound | None]:
-        """The bounds, moved outwards to whole numbers."""
+        """A bound with very many digits is moved outwards."""
 
         def tightest(keyword: str, sign: int) -> Bound | None:
             limits = [(sign * x, False) for x in self._bounds(keyword)]
@@ -73,9 +79,27 @@ class Shape:
             if not limits:
                 return None
             limit, exclusive = max(limits)
-            return Bound(sign * math.floor(limit), exclusive or limit != math.floor(limit))
+            scaled = Decimal(str(limit)).scaleb(_BOUND_PLACES)
+            whole = math.floor(scaled)
+            return Bound(Decimal(f"{sign * whole}e-{_BOUND_PLACES}"), exclusive or whole != scaled)
 
         return tightest("minimum", 1), tightest("maximum", -1)
+
+    @property
+    def step(self) -> Decimal | None:
+        return next((Decimal(str(x)) for x in self._bounds("multipleOf") if x > 0), None)
+
+    def multiples(self, most: int) -> list[float]:
+        """All the numbers that fit, unless there are more than `most`."""
+        step, (low, high) = self.step, self.number_range()
+        if not (step and low and high) or (high.value - low.value) / step > most:
+            return []
+        counts = range(math.ceil(low.value / step), math.floor(high.value / step) + 1)
+        ends = [bound.value for bound in (low, high) if bound.exclusive]
+        found = (count * step for count in counts if count * step not in ends)
+        if "number" in self.types:
+            return [*map(float, found)]
+        return [int(number) for number in found if number == int(number)]
 
     @property
     def properties(self) -> dict[str, Schemas]:
@@ -83,7 +107,12 @@ class Shape:
         for properties in self.all("properties", dict):
             for key, schema in properties.items():
                 found[key] = (*found.get(key, ()), schema)
-        return found | {key: () for key in self.required if key not in found}
+        found |= {key: () for key in self.required if key not in found}
+        borrowed: dict[str, Schemas] = {}
+        for sibling in self.siblings:
+            for key, schemas in sibling.properties.items():
+                borrowed[key] = schemas if borrowed.get(key, schemas) == schemas else ()
+        return found | {key: schemas for key, schemas in borrowed.items() if key not in found}
 
     @property
     def required(self) -> list[str]:
@@ -95,11 +124,13 @@ class Shape:
         A schema that lists its properties and is silent on others counts as closed, so that a
         misspelt key is steered to the declared one.
         """
-        if any(keyword in part for part in self.parts for keyword in _OPENS_OBJECT):
-            return ()
-        stated = self.all("additionalProperties", bool, dict)
-        stated = stated or self.all("unevaluatedProperties", bool, dict)
+        plain = [part for part in self.parts if "patternProperties" not in part]
+        stated = Shape(tuple(plain)).all("additionalProperties", bool, dict)
         if stated:
+            return None if False in stated else tuple(stated)
+        if len(plain) < len(self.parts) or not all(map(_OPENS_OBJECT.isdisjoint, plain)):
+            return ()
+        if stated := self.all("unevaluatedProperties", bool, dict):
             return None if False in stated else tuple(stated)
         listed = self.all("properties", dict)
         return None if any(listed) or (listed and is_arguments) else ()
@@ -137,7 +168,34 @@ def shapes_of(root: Schema, schemas: Schemas, steps: Allowance) -> list[Shape]:
             shapes.append(Shape(tuple(telling)))
         elif not admits_nothing(pending[0]):
             work += reversed(list(_expand(root, parts, pending[0], pending[1:])))
-    return shapes
+    return _with_siblings(shapes, steps)
+
+
+def _with_siblings(shapes: list[Shape], steps: Allowance) -> list[Shape]:
+    """An object may fit several branches at once, unless a key's constant tells them apart."""
+    objects = [shape for shape in shapes if "object" in shape.types and shape.properties]
+    if len(objects) < 2 or any(_tells_apart(key, objects) for key in objects[0].properties):
+        return shapes
+    if not steps.take(len(objects) * sum(len(shape.properties) for shape in objects) // 4):
+        return [Shape(())]
+
+    def widened(shape: Shape) -> Shape:
+        if shape.all("additionalProperties", bool, dict) or not any(shape is o for o in objects):
+            return shape
+        return replace(shape, siblings=tuple(other for other in objects if other is not shape))
+
+    return [*map(widened, shapes)]
+
+
+def _tells_apart(key: str, shapes: Sequence[Shape]) -> bool:
+    seen: set[str] = set()
+    for shape in shapes:
+        declared = (one.get(key) for one in shape.all("properties", dict))
+        choices = Shape(tuple(one for one in declared if type(one) is dict)).choices
+        if choices is None or not seen.isdisjoint(map(repr, choices)):
+            return False
+        seen.update(map(repr, choices))
+    return True
 
 
 def _expand(

@@ -1,31 +1,37 @@
 """Rules for the literal values that fit a schema."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, Literal
 
 from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.embedded import TextGrammar
 from toolwire.parsers.grammar.likeness import likeness
 from toolwire.parsers.grammar.members import (
     MAX_TRACKED,
-    MAX_TRACKED_IN_ANSWER,
     Tracking,
+    distinct_items,
     member_list,
+    ordered_members,
 )
-from toolwire.parsers.grammar.notations import Json
-from toolwire.parsers.grammar.numbers import integers, numbers
+from toolwire.parsers.grammar.notations import Gemma, Json
+from toolwire.parsers.grammar.numbers import ANY_DIGITS, Digits, integers, numbers
+from toolwire.parsers.grammar.regexes import matching_text
 from toolwire.parsers.grammar.rules import EMPTY, either, literal, optional
 from toolwire.parsers.grammar.shapes import Schemas, Shape, shapes_of
-from toolwire.parsers.grammar.string_patterns import pattern_size
+from toolwire.parsers.grammar.string_patterns import FORMATS, pattern_size
 from toolwire.parsers.literals import MAX_DEPTH
 from toolwire.parsers.schema import ANY, Schema, Types
 
-MAX_COUNT = 64
-"""Larger bounds on items and characters are left to the check on the finished call."""
+MAX_COUNT, MAX_STRICT_COUNT = 64, 4096
+"""Larger bounds on items and characters are left to the check."""
 MAX_KEYS = 1000
 """An object with more keys than this admits any."""
+STRICT_DIGITS = Digits(40, 30)
+_MAX_MULTIPLES, _MAX_DISTINCT = 256, 8
 _OVERHEAD = 8
 """What a key or a constant costs besides its characters."""
+
+Use = Literal["call", "strict call", "answer"]
 
 
 class Values:
@@ -37,10 +43,10 @@ class Values:
         root: Schema,
         budget: Budget,
         any_value: "Values | None",
-        checked_later: bool = True,
+        use: Use = "call",
     ) -> None:
-        """Calls are `checked_later` against their schemas. Answers have only the grammar."""
-        self._checked_later = checked_later
+        """What fails the check is delivered only in a plain call, so other uses hold more here."""
+        self._use, self._is_strict = use, use != "call"
         self.notation, self.rules, self.root, self.budget = notation, notation.rules, root, budget
         self._unconstrained = any_value or self
         self._steps = budget.steps()
@@ -66,7 +72,7 @@ class Values:
             if not self._steps.take(len(parts)):
                 return write(self)
             # With steps of its own, so that a tool which has none left spoils it for no other.
-            apart = Values(self.notation, {}, self.budget, common, self._checked_later)
+            apart = Values(self.notation, {}, self.budget, common, self._use)
             common._alike[key] = write(apart)
         return common._alike[key]
 
@@ -90,8 +96,8 @@ class Values:
                 return [rules.add(either(*map(self._constant, wanted)))] if wanted else []
         makers: dict[str, Callable[[], str]] = {
             "string": lambda: self._string(shape),
-            "number": lambda: self._ranged(numbers, *shape.number_range()),
-            "integer": lambda: self._ranged(integers, *shape.integer_range()),
+            "number": lambda: self._number(shape, numbers, shape.number_range()),
+            "integer": lambda: self._number(shape, integers, shape.integer_range()),
             "boolean": lambda: rules.add(either(*map(self.notation.constant, (True, False)))),
             "null": lambda: self.notation.constant(None),
             "array": lambda: rules.later(lambda: self._array(shape)),
@@ -137,46 +143,90 @@ class Values:
         if (schemas := shape.other_keys(is_arguments)) is not None:
             told_apart = keys if self.budget.wide.take(length) else []
             other, is_ambiguous = member(told_apart, schemas), told_apart != keys
-        tracking = self._tracking(len(required))
+        if self._use == "answer":
+            listed = [(rule, key in required) for key, rule in written.items()]
+            return ordered_members(self.rules, listed, other, comma)
+        tracking: Tracking = "each" if len(required) <= MAX_TRACKED else "count"
         if tracking == "count" and is_ambiguous:  # Every count would stay possible, at each token.
             required, tracking = set(), "each"
         needed = [rule for key, rule in written.items() if key in required]
         wished = [rule for key, rule in written.items() if key not in required]
         return member_list(self.rules, needed, wished, other, comma, tracking)
 
-    def _tracking(self, required: int) -> Tracking:
-        if required <= MAX_TRACKED:
-            return "each"
-        if self._checked_later:
-            return "count"
-        affordable = required <= MAX_TRACKED_IN_ANSWER and self.budget.subsets.take(2**required)
-        return "each" if affordable else "order"
-
     def plain_pattern(self, shape: Shape) -> str | None:
+        """For text that needs no escapes. `format` only describes a plain call's value."""
         for pattern in shape.all("pattern", str)[:1]:
             size = pattern_size(pattern)
             if size is not None and self.budget.wide.take_once(1 + size // 4, pattern):
                 return self.rules.regex(pattern)
-        return None
+        named = [FORMATS[name] for name in shape.all("format", str) if name in FORMATS]
+        return self.rules.regex(named[0]) if named and self._is_strict else None
 
     def _string(self, shape: Shape) -> str:
         if grammar := TextGrammar.of(shape, self.budget):
             return grammar.quoted(self.notation)
-        if pattern := self.plain_pattern(shape):
-            return self.notation.quoted(pattern)
+        holds_more = self._is_strict and not isinstance(self.notation, Gemma)
+        for pattern in shape.all("pattern", str)[:holds_more]:
+            if matching := self._matching(pattern):
+                return matching
+        if plain := self.plain_pattern(shape):
+            return self.notation.quoted(plain)
         least, most = shape.counts("Length")
-        most = None if most is None or most > MAX_COUNT else most
+        most = None if most is None or most > self._max_count else most
         states = most or least
-        if 0 < states <= MAX_COUNT and self.budget.wide.take_once(states, (least, most)):
+        if most == 0 or (
+            0 < states <= MAX_COUNT and self.budget.wide.take_once(states, (least, most))
+        ):
             return self.notation.sized_string(least, most)
+        if holds_more and 0 < states <= MAX_STRICT_COUNT:
+            return self.notation.long_string(least, most)
         return self.notation.string()
 
-    def _ranged(self, spell: Callable[[Any, Any], str], low: Any, high: Any) -> str:
-        body = spell(low, high)
+    @property
+    def _max_count(self) -> int:
+        return MAX_STRICT_COUNT if self._is_strict else MAX_COUNT
+
+    def _matching(self, pattern: str) -> str | None:
+        options = []
+        for quote in self.notation.quotes:
+            found = matching_text(self.notation, quote, pattern)
+            if not found or not self.budget.strict.take_once(found[1], pattern):
+                return None
+            options.append(f"{literal(quote)} {found[0]} {literal(quote)}")
+        return either(*options)
+
+    def _number(
+        self, shape: Shape, spell: Callable[[Any, Any, Digits], str], bounds: tuple[Any, Any]
+    ) -> str:
+        digits, step = (STRICT_DIGITS, shape.step) if self._is_strict else (ANY_DIGITS, None)
+        # Multiples are held only within a range: made to go on to one, 37 would become 375.
+        if step and (multiples := shape.multiples(_MAX_MULTIPLES)) and self.can_spell(multiples):
+            return self.rules.add(either(*map(self._constant, multiples)))
+        if step and step < 1:
+            digits = digits._replace(places=-int(step.normalize().as_tuple().exponent))
+        body = spell(*bounds, digits)
         affordable = self.budget.constants.take_once(len(body) // 4, body)
-        return self.rules.add(body if affordable else spell(None, None))
+        return self.rules.add(body if affordable else spell(None, None, digits))
+
+    def _set(self, shape: Shape) -> str | None:
+        """A list of distinct constants."""
+        (firsts, others), (least, most) = shape.items, shape.counts("Items")
+        kinds = [] if firsts else [item.choices for item in self.shapes(others)]
+        if not kinds or None in kinds:
+            return None
+        choices = [choice for kind in kinds for choice in kind or ()]
+        if len(choices) > _MAX_DISTINCT or not self.budget.strict.take(2 ** len(choices)):
+            return None
+        items = [*dict.fromkeys(self.rules.add(self._constant(choice)) for choice in choices)]
+        most = len(items) if most is None else most
+        return distinct_items(self.rules, items, least, most, self.comma)
 
     def _array(self, shape: Shape) -> str:
+        is_set = self._is_strict and True in shape.all("uniqueItems", bool)
+        body = (is_set and self._set(shape)) or self._items(shape)
+        return either(*(self._enclosed(brackets, body) for brackets in self.notation.arrays))
+
+    def _items(self, shape: Shape) -> str:
         firsts, others = shape.items
         least, most = shape.counts("Items")
         counted = len(firsts) + min(max(least, most or 0), MAX_COUNT)
@@ -184,8 +234,8 @@ class Values:
             firsts, others, least, most = [], () if firsts else others, 0, None
         if False in others:
             most = min(len(firsts), len(firsts) if most is None else most)
-        most = None if most is None or most > MAX_COUNT else most
-        least = min(least, MAX_COUNT if most is None else most)
+        most = None if most is None or most > self._max_count else most
+        least = min(least, self._max_count if most is None else most)
         items = [*map(self.value, firsts or [others])][:most]
         more = self.rules.add(f"{self.comma} {self.value(others)}")
         limit = "" if most is None else most - len(items)
@@ -193,7 +243,7 @@ class Values:
         for position, item in reversed(list(enumerate(items))):
             body = f"{self.comma if position else ''} {item} {body}"
             body = self.rules.add(body if position < least else optional(body))
-        return either(*(self._enclosed(brackets, body) for brackets in self.notation.arrays))
+        return body
 
     def _constant(self, value: Any) -> str:
         schema: dict[str, Any]

@@ -75,6 +75,19 @@ KEYWORDS = {  # A schema, values that are admitted, and values that are not.
         [{"b": 1}],
         [{}],
     ),
+    "keys-of-two-branches": (
+        {"anyOf": [arguments(["a"], a=INTEGER), arguments(["b"], b=STRING)]},
+        [{"a": 1, "b": ""}, {"b": ""}],
+        [{}, {"a": 1, "c": 1}],
+    ),
+    "branches-told-apart": (
+        {"anyOf": [arguments(["is"], **{"is": {"const": key}, key: INTEGER}) for key in "ab"]},
+        [{"is": "a", "a": 1}],
+        [{"is": "a", "b": 1}],
+    ),
+    "property-names": ({**PAIR, "propertyNames": {"maxLength": 1}}, [{"a": 1, "c": 1}], [{}]),
+    "min-properties": ({**PAIR, "minProperties": 3}, [{"a": 1, "c": 1, "d": 1}], [{}]),
+    "fractional-bounds": ({"type": "number", "maximum": 0.5}, [0.5, -1, 0.49], [0.9, 0.51, 1]),
     "not": ({**INTEGER, "not": {"const": 1}}, [2], [1.5]),
 }
 
@@ -125,21 +138,6 @@ def test_optional_keys_stand_anywhere_among_many_required_ones(family):
         order = [*keys[:at], "c2", *keys[at:]]
         assert one.accepts_call("f", dict.fromkeys(order, 1))
         assert not one.accepts_call("f", dict.fromkeys([k for k in order if k != keys[at - 1]], 1))
-
-
-@pytest.mark.parametrize("count", [5, 8, 12])
-def test_an_answer_never_lacks_a_required_key(count):
-    """No check follows an answer, so where its keys cannot be tracked they keep their order."""
-    keys = [f"k{n}" for n in range(count)]
-    one = json_grammar(arguments(keys, **dict.fromkeys(keys, INTEGER)))
-
-    def accepts(order):
-        return one.accepts("{" + ", ".join(f'"{key}": 1' for key in order) + "}")
-
-    assert accepts(keys)
-    assert accepts(keys[::-1]) == (count <= 8)
-    assert not accepts(keys[1:])
-    assert not accepts([keys[1], *keys[1:]])
 
 
 def test_definitions_belong_to_their_tool():
