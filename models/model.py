@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from toolwire.models.constraints.cache import ConstraintCache, Constraints
 from toolwire.models.engines.base import Engine, EngineFacts, Task
 from toolwire.models.engines.choice import choose_engine
+from toolwire.models.engines.fitting import fitted
 from toolwire.models.engines.link import Launcher, Link
 from toolwire.models.engines.sources import tokenizer_source
 from toolwire.models.ids import Ids
@@ -94,7 +95,9 @@ class Model:
         self._stop_ids = facts.stop_ids | self.vocabulary.ids_of(self.format.stops)
         self._prompts.end_turns_at(self._stop_ids)
         self._prompts.learn_sight(facts.max_images, facts.blindness)
-        self._replicas = Replicas(self._index, facts.replicas, facts.batch_size, self._peers)
+        self._replicas = Replicas(
+            self._index, facts.replicas, facts.batch_size, self._peers, facts.silent_replicas
+        )
         self.vocabulary.decode([0])  # Builds the table now, and not during the first reply.
 
     @property
@@ -128,6 +131,7 @@ class Model:
         task = replace(
             task, grammar=self._constraints.grammar(constraints, prompt.reasoning, trace)
         )
+        task = fitted(task, request, self.facts, trace)
         place = partial(self._place, prompt.prefix, trace)
         budget = self._thinking_budget(request, task, prompt, constraints, trace)
         if plain := request.plain:
@@ -205,6 +209,7 @@ class Model:
             trace.propagated,
             self.adapter,
             prompt.images,
+            key=scope.key,
         )
 
     def _thinking_budget(
@@ -229,6 +234,7 @@ class Model:
         tools = [tool.definition() for tool in request.conversation.tools]
         new_parser = partial(Parser, self._own_format, tools, is_open, calls=_may_call(request))
         grammar = self._constraints.grammar(constraints, "none", trace)
+        grammar = grammar if self.facts.takes_grammars else None
         return ThinkingBudget(tokens, new_parser, closing, grammar)
 
     def _place(self, prefix: Prefix, trace: Trace) -> AbstractContextManager[int | None]:

@@ -24,7 +24,7 @@ class ModelOptions:
     engine_urls: Sequence[str] = ()
     """vLLM servers that already run. With any, no engine is started."""
     engine_api_key: str | None = field(default=None, repr=False)
-    engine_timeout: float = 60
+    engine_timeout: float = 300
     """Seconds of silence after which an engine counts as frozen. 0 waits for ever."""
     served_model_names: Sequence[str] = ()
     adapters: tuple[tuple[str, str], ...] = ()

@@ -1,6 +1,6 @@
 """What toolwire needs of an engine: ids, sampling and a grammar in; ids out."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -31,6 +31,8 @@ class Task:
     """For an engine that holds no output before reasoning has ended. This blocks."""
     is_checked: bool = True
     """Whether the front end would notice an output that breaks the grammar."""
+    key: str = ""
+    """Stands for the API key."""
 
 
 @dataclass(slots=True)
@@ -64,6 +66,11 @@ class EngineFacts:
     """In one prompt. None if only a try can tell whether it takes any."""
     blindness: str = TEXT_ONLY
     """What to say if it takes none."""
+    embedded_ids: int | None = None
+    """How many ids the model has, which may be fewer than the tokenizer's. None if it checks."""
+    takes_grammars: bool = True
+    silent_replicas: Callable[[], Collection[int]] = frozenset
+    """Gives those that do not answer now."""
 
 
 class Engine(GrammarReader, Processor, Protocol):

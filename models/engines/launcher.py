@@ -14,12 +14,13 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import compress
 from multiprocessing.connection import Connection
 from typing import Any
 
-import psutil
-
 from toolwire.models.engines.adapters import AdapterShelf
+from toolwire.models.keyed_threads import current_key
+from toolwire.models.processes import kill_children
 from toolwire.models.request.errors import LoadError, RequestError, first_line
 from toolwire.models.request.request import Adapter
 
@@ -43,11 +44,15 @@ class Switchboard:
         self.may_load.set()
         return self.loaded.result()
 
-    def beats(self, interval: float) -> Iterator[None]:
+    def beats(self, interval: float) -> Iterator[list[bool]]:
+        """Whether each replica has answered. Each is asked by itself, and once at a time."""
+        backend = self.chosen.result()[0]
+        asked = [backend.ask_for_answer(rank) for rank in range(backend.replicas)]
         while True:
-            self.chosen.result()[0].await_answer()
-            yield None
             time.sleep(interval)
+            yield (answered := [each.done() and not each.exception() for each in asked])
+            for rank in compress(range(len(asked)), answered):
+                asked[rank] = backend.ask_for_answer(rank)
 
     def to_ebnf(self, syntax: Any, source: str) -> str:
         from toolwire.models.engines.reading_grammars import to_ebnf
@@ -65,7 +70,8 @@ class Switchboard:
 
     def answer(self, connection: Connection) -> None:
         with connection, suppress(EOFError, OSError):
-            name, arguments = connection.recv()
+            name, arguments, key = connection.recv()
+            current_key.set(key)
             try:
                 method = getattr(self, name, None) or getattr(self.chosen.result()[0], name)
                 # A method that streams, or that hands over sockets, may ask for the connection.
@@ -143,6 +149,10 @@ def _find_vllm() -> tuple[bool, str]:
 
     if current_platform.is_unspecified():
         return False, "vLLM finds no GPU or other platform"
+    if current_platform.is_cuda():
+        from toolwire.models.engines.vllm.driver import check_driver
+
+        check_driver()
     return True, f"vLLM finds the platform {current_platform.device_name}"
 
 
@@ -162,11 +172,7 @@ def _end_with_the_server(board: Switchboard) -> None:
 
 
 def _end(board: Switchboard) -> None:
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            # Python's tracker frees the shared memory of the others, and then ends by itself.
-            if "resource_tracker" not in " ".join(child.cmdline()):
-                child.kill()
+    kill_children()
     if board.shelf.done():
         board.shelf.result().close()
     os._exit(0)  # Python would wait for the threads that still download or load.

@@ -1,10 +1,11 @@
 """The front end's side of the line: start the launcher, and call on it.
 
 All that needs torch runs in the launcher or below it. Calls go through a socket in a folder that
-only this user can enter, one connection each.
+only this user can enter. Each has a connection and a thread of its own there, so none queues.
 """
 
 import json
+import logging
 import os
 import signal
 import socket
@@ -19,14 +20,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 from toolwire.models.images.expansion import Expansion, Picture
+from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import EngineUnavailableError, LoadError
 from toolwire.models.request.request import Adapter
 from toolwire.parsers.grammar import OwnTag
 
+logger = logging.getLogger(__name__)
+
 SOCKET_NAME = "launcher"
-_STOP_SECONDS, _METRICS_SECONDS, _BEATS_PER_TIMEOUT = 8, 5, 10
+_STOP_SECONDS, _METRICS_SECONDS = 8, 5
+_BEAT_SECONDS, _SILENT_SECONDS = 1.0, 10
 
 
 class Link:
@@ -37,7 +42,7 @@ class Link:
         with socket.socket(socket.AF_UNIX) as line:
             line.connect(self._path)
             connection = Connection(line.detach())
-        connection.send((method, arguments))
+        connection.send((method, arguments, current_key.get()))
         return connection
 
     def call(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
@@ -120,7 +125,17 @@ class LaunchedEngine:
 
     def __init__(self, link: Link, timeout: float) -> None:
         self._link, self._timeout = link, timeout or None
-        self.dead = self.frozen = self._closed = False
+        self.dead = self._closed = False
+        self._threads = KeyedThreads(per_key=4, name="link")
+        self._silences = [0.0]  # For each replica, the seconds for which it has not answered.
+
+    @property
+    def frozen(self) -> bool:
+        return self._is_frozen(min(self._silences))
+
+    def silent_replicas(self) -> list[int]:
+        limit = min(self._timeout or _SILENT_SECONDS, _SILENT_SECONDS)
+        return [rank for rank, seconds in enumerate(self._silences) if seconds >= limit]
 
     def check_grammar(self, grammar: str) -> None:
         if not isinstance(grammar, OwnTag):
@@ -155,24 +170,45 @@ class LaunchedEngine:
         self._closed = True
         self._link.close()
 
-    def check_running(self) -> None:
-        if self.dead or self.frozen:
-            raise self.trouble()
+    def trouble(self, replica: int | None = None) -> EngineUnavailableError | None:
+        if self.dead or self._closed:
+            return EngineUnavailableError("it has stopped")
+        if self._is_frozen(self._silences[replica or 0]):
+            silence = f"it has not answered for {self._timeout:g} s (--engine-timeout)"
+            return EngineUnavailableError(silence)
+        return None
 
-    def trouble(self) -> EngineUnavailableError:
-        silence = f"it has not answered for {self._timeout or 0:g} s (--engine-timeout)"
-        return EngineUnavailableError("it has stopped" if self.dead else silence)
+    def check_running(self, replica: int | None = None) -> None:
+        if trouble := self.trouble(replica):
+            raise trouble
 
-    def watch(self, fail_tasks: Callable[[], None]) -> None:
-        """The launcher beats only while the engine answers it, which it does between two steps."""
+    def watch(self, replicas: int, fail_tasks: Callable[[], None]) -> None:
+        """`fail_tasks` is called, on another thread, while any replica is in trouble."""
+        self._silences = [0.0] * replicas
+        threading.Thread(target=self._listen, args=(fail_tasks,), name="watch", daemon=True).start()
 
-        def listen() -> None:
-            with suppress(EOFError, OSError), self._link.open("beats", interval) as beats:
-                while True:
-                    self.frozen = not beats.poll(self._timeout)
-                    fail_tasks() if self.frozen else beats.recv()
-            self.dead = not self._closed
-            fail_tasks()
+    def _listen(self, fail_tasks: Callable[[], None]) -> None:
+        """Beats are counted, and no clock is read, so a container that was paused is not frozen."""
+        interval = min(_BEAT_SECONDS, (self._timeout or _SILENT_SECONDS) / 10)
+        with suppress(EOFError, OSError), self._link.open("beats", interval) as beats:
+            while not self._is_frozen(min(self._silences) / 2):
+                if beats.poll(2 * interval):
+                    self._note_answers(beats.recv(), interval)
+                else:
+                    self._note_answers([False] * len(self._silences), 2 * interval)
+                if self._is_frozen(max(self._silences)):
+                    fail_tasks()
+            logger.error("The engine has stayed frozen for twice --engine-timeout")
+        self.dead = self.dead or not self._closed
+        fail_tasks()
 
-        interval = (self._timeout or 60) / _BEATS_PER_TIMEOUT
-        threading.Thread(target=listen, name="watch", daemon=True).start()
+    def _note_answers(self, answers: list[bool], seconds: float) -> None:
+        before = self.silent_replicas()
+        pairs = zip(answers, self._silences, strict=True)
+        self._silences = [0 if answered else silence + seconds for answered, silence in pairs]
+        for rank in {*before} ^ {*self.silent_replicas()}:
+            news = "answers again" if rank in before else "does not answer"
+            logger.warning("Replica %d of the engine %s", rank, news)
+
+    def _is_frozen(self, silence: float) -> bool:
+        return self._timeout is not None and silence >= self._timeout

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from cachetools import LRUCache
-
+from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.images.expansion import Picture, Placed
 
 _REMEMBERED = 100_000
@@ -13,7 +12,7 @@ class SentImages:
     """Only a guess: a replica drops images as it likes, and then says so."""
 
     def __init__(self) -> None:
-        self._sent: LRUCache[tuple[object, str], bool] = LRUCache(_REMEMBERED)
+        self._sent: BoundedCache[tuple[object, str], bool] = BoundedCache(_REMEMBERED, int)
 
     def lacking(self, replica: object, images: Sequence[Placed], or_all: bool) -> list[Picture]:
         distinct = {placed.picture.id: placed.picture for placed in images}

@@ -7,10 +7,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
+
+from toolwire.models.processes import kill, kill_children
 
 _LOOK_SECONDS = 0.5
 
@@ -27,16 +29,8 @@ def leaving_no_children() -> Iterator[None]:
     try:
         yield
     finally:
-        _kill(psutil.Process().children(recursive=True))
+        kill_children()
         reaper.wait()
-
-
-def _kill(processes: Iterable[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            # Python's tracker frees the shared memory of the others, and then ends by itself.
-            if "resource_tracker" not in " ".join(process.cmdline()):
-                process.kill()
 
 
 def _reap_after(server: int) -> None:
@@ -50,7 +44,7 @@ def _reap_after(server: int) -> None:
     for process in list(known):
         with suppress(psutil.Error):
             known.update(process.children(recursive=True))
-    _kill(known - {me})
+    kill(known - {me})
 
 
 if __name__ == "__main__":

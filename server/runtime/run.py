@@ -1,11 +1,16 @@
 """Run the app under uvicorn until it is told to stop or cannot go on."""
 
 import asyncio
+import faulthandler
 import logging
+import os
 import signal
 import socket
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from types import FrameType
@@ -17,12 +22,13 @@ from fastapi import FastAPI
 from toolwire.models.request.errors import LoadError, UnavailableError
 from toolwire.server.guards.admission import shutting_down
 from toolwire.server.guards.connection import BoundedProtocol
+from toolwire.server.runtime import watchdog
 from toolwire.server.runtime.service import Service
 from toolwire.server.runtime.tls import Tls
 
 logger = logging.getLogger(__name__)
 
-_LAST_WORDS_SECONDS = 2.0
+_LAST_WORDS_SECONDS, _HANG_SECONDS = 2.0, 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,11 +37,13 @@ class RunOptions:
     client_timeout: float
     max_header_bytes: int
     max_headers: int
+    engine_timeout: float
 
 
 def run(app: FastAPI, listener: socket.socket, tls: Tls | None, options: RunOptions) -> int | None:
     """The exit status, or None if it was stopped while it loaded. Raises LoadError."""
     server = HttpServer(app, tls, options)
+    server.hang_seconds = min(options.engine_timeout, _HANG_SECONDS)
     server.run([listener])
     if app.state.service.loaded:
         return 1 if server.failure else 0
@@ -46,6 +54,9 @@ def run(app: FastAPI, listener: socket.socket, tls: Tls | None, options: RunOpti
 
 class HttpServer(uvicorn.Server):
     """It listens until the last request has ended, so that probes and newcomers get an answer."""
+
+    hang_seconds = 0.0
+    """After which the whole process is ended. 0 is never."""
 
     def __init__(self, app: FastAPI, tls: Tls | None, options: RunOptions) -> None:
         self._service: Service = app.state.service
@@ -95,6 +106,7 @@ class HttpServer(uvicorn.Server):
     async def main_loop(self) -> None:
         ticking = asyncio.create_task(super().main_loop())
         service, requests = self._service, self._service.requests
+        pulsing = asyncio.create_task(self._keep_pulsing())
         await _until(lambda: self._signals or service.failure or ticking.done())
         requests.closed = True
         if self._signals:
@@ -108,11 +120,31 @@ class HttpServer(uvicorn.Server):
                 logger.error("Stopping: %s", self.failure)
         requests.interrupt_all(error)
         ticking.cancel()
+        pulsing.cancel()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # uvicorn would wait for ever for a client that no longer reads.
         asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._drop_connections)
         await super().shutdown(sockets)
+
+    async def _keep_pulsing(self) -> None:
+        await _until(lambda: self._service.loaded)
+        if not self.hang_seconds:
+            return
+        faulthandler.register(signal.SIGUSR2)
+        command = [
+            sys.executable,
+            "-IS",
+            watchdog.__file__,
+            str(os.getpid()),
+            f"{self.hang_seconds}",
+        ]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as dog, suppress(OSError):
+            assert dog.stdin
+            os.set_blocking(dog.stdin.fileno(), False)
+            while True:
+                dog.stdin.write(b".")
+                await asyncio.sleep(0.5)
 
     def _drop_connections(self) -> None:
         for connection in self._connections():

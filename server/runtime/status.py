@@ -20,8 +20,10 @@ router = APIRouter()
 @router.head("/health", include_in_schema=False)
 async def health(http: Request) -> Response:
     """Readiness: the server can generate, and takes new requests."""
-    service_of(http).check_ready()
-    return json_response({"status": "ready"})
+    service = service_of(http)
+    service.check_ready()
+    silent = sorted(service.loaded_model().facts.silent_replicas())
+    return json_response({"status": "ready"} | ({"silent_replicas": silent} if silent else {}))
 
 
 @router.get("/health/live")

@@ -47,7 +47,10 @@ def check_turns(server, colours):
 
 def test_vllm_keeps_the_cache_of_images_that_it_has_had_to_drop():
     """Its cache and the launcher's have room for two images here, so later turns need repairs."""
-    with running(SMOLVLM, *UNSPLIT, "--mm-processor-cache-gb", "0.008") as server:
+    flags = "--mm-processor-cache-gb", "0.008", "--mm-processor-cache-type", "shm"
+    with running(SMOLVLM, *UNSPLIT, *flags) as server:
+        choices = post(server, "/v1/chat/completions", {"messages": [asking(plain("tan"))], "n": 4})
+        assert len(choices["choices"]) == 4 and "cache miss" not in server.log()
         check_turns(server, ["red", "green", "blue", "white"])
         assert "Multi-modal cache miss" in server.log()
         assert server.metric("vllm:request_success_total", finished_reason="error") == 0

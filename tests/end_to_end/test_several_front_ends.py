@@ -46,7 +46,7 @@ def pair(stand_in, tmp_path_factory):
     flags = ["--data-parallel-size", "2", "--distributed-executor-backend", "uni"]
     flags += "--max_model_len", "64K", "--max-num-seqs=8", "-asc", "2", "--max-open-requests", "2"
     flags += "--enable-lora", "--lora-modules", f"first={tmp_path_factory.mktemp('adapter')}"
-    flags += "--record-requests", "50"
+    flags += "--record-requests", "50", "--engine-timeout", "8"
     env = {"VLLM_HOST_IP": "127.0.0.1", "REPLAY_STEP_MS": "1", "OTEL_BSP_SCHEDULE_DELAY": "100"}
     env["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
     env["VLLM_ALLOW_RUNTIME_LORA_UPDATING"] = "1"
@@ -182,6 +182,12 @@ def test_limits_and_metrics_count_over_both(pair):
     wait_until(lambda: pair.metric("toolwire_requests_total", outcome="disconnected") == before + 2)
 
 
+def test_routers_are_told_which_adapters_run(pair):
+    with closing(started(pair, CHAT, ENDLESS | {"model": "first"})):
+        wait_until(lambda: pair.metric("vllm:lora_requests_info", running_lora_adapters="first"))
+    wait_until(lambda: not pair.metric("toolwire_open_requests"))
+
+
 def test_a_request_has_a_span_under_its_traceparent(pair):
     trace = "0af7651916cd43dd8448eb211c80319c"
     post(pair, CHAT, BODY, headers={"traceparent": f"00-{trace}-b7ad6b7169203331-01"})
@@ -189,20 +195,39 @@ def test_a_request_has_a_span_under_its_traceparent(pair):
     assert (span.name, span.parent_span_id.hex()) == ("llm_request", "b7ad6b7169203331")
 
 
-def test_a_front_end_that_dies_is_replaced_and_leaves_no_work(pair):
+def test_a_front_end_that_hangs_is_replaced_and_leaves_no_work(pair):
     with through(pair, 0), closing(started(pair, CHAT, ENDLESS)):
         wait_until(pair.running_requests)
-        front_ends(pair)[0].kill()
+        (hung := front_ends(pair)[0]).suspend()
     assert [pair.chat(**BODY).finish for _ in range(5)] == ["stop"] * 5
-    wait_until(lambda: pair.log().count("Ready to serve") == 3)
+    wait_until(lambda: is_gone(hung) and pair.log().count("Ready to serve") == 3)
     wait_until(lambda: not pair.running_requests() and not pair.metric("toolwire_open_requests"))
     for index in 0, 1:
         with through(pair, index):
             assert pair.chat(**BODY).finish == "stop"
 
 
-def test_when_a_replica_dies_so_does_the_server(pair):
+def test_a_frozen_replica_is_passed_over_and_a_server_that_stays_frozen_ends(pair):
+    def health():
+        response = pair.send("GET", "/health")
+        return response.status, json.load(response).get("silent_replicas")
+
+    def asking(number):
+        return {"messages": [{"role": "user", "content": f"Question {number}"}]}
+
     family = family_of(pair)
-    next(process for process in family if "EngineCor" in process.name()).kill()
+    first, second = sorted((p for p in family if "EngineCor" in p.name()), key=psutil.Process.name)
+    assert [pair.chat(**asking(number)).finish for number in range(4)] == ["stop"] * 4
+    with through(pair, 0):  # Equally loaded replicas take turns, so each gets one of these.
+        second.suspend()
+        sent = [started(pair, CHAT, asking(number)) for number in (4, 5)]
+        wait_until(lambda: pair.metric("toolwire_open_requests") == 1)
+    assert sorted(each.getresponse().status for each in sent) == [200, 503]
+    wait_until(lambda: pair.log().count("Replica 1 of the engine does not answer") == 2)
+    assert health() == (200, [1])
+    assert [pair.chat(**asking(number)).finish for number in range(4)] == ["stop"] * 4
+    first.suspend()
+    wait_until(lambda: health()[0] == 503)
     assert pair.process.wait(120) == 1
+    assert "has stayed frozen" in pair.log()
     wait_until(lambda: all(map(is_gone, family)))

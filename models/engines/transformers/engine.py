@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from toolwire.models.engines.base import EngineFacts, Step, Task
 from toolwire.models.engines.link import LaunchedEngine, received, while_loading
@@ -22,14 +23,15 @@ class TransformersEngine(LaunchedEngine):
         loaded: tuple[EngineFacts, str] = while_loading(self._link, "load")
         facts, news = loaded
         logger.info(news)
-        self.watch(lambda: None)  # Each task looks for itself.
+        self.watch(1, lambda: None)  # Each task looks for itself.
         return facts
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         self.check_running()
         task = replace(task, grammar_after_reasoning=None)  # It cannot be sent.
         try:
-            with await asyncio.to_thread(self._link.open, "generate", task) as connection:
+            sending = partial(self._link.open, "generate", task)
+            with await self._threads.run(task.key, sending) as connection:
                 while True:
                     await self._readable(connection.fileno())
                     step: Step = received(connection)

@@ -5,6 +5,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from multiprocessing.connection import Connection
 from typing import Any
@@ -50,11 +51,11 @@ _DTYPES = {"half": "float16", "float": "float32"} | {
 
 class Worker:
     name = "transformers"
-    is_local = True
+    is_local, replicas = True, 1
 
     def __init__(self, model: str, flags: Sequence[str], reason: str) -> None:
         self._name, self._words, self._flags = model, flags, _read_flags(flags, reason)
-        self._rota, self._places = Rota(), threading.Semaphore(self._flags.max_num_seqs)
+        self._rota = Rota(self._flags.max_num_seqs)
         self._processor: HfProcessor | None = None
         self.takes_adapters: bool = self._flags.enable_lora
 
@@ -93,6 +94,7 @@ class Worker:
             takes_adapters=self.takes_adapters,
             max_images=flags.max_images if self._processor else 0,
             blindness=blindness,
+            embedded_ids=config.vocab_size,
         )
         return facts, f"Loaded the weights on {device} as {model.dtype}"
 
@@ -106,10 +108,8 @@ class Worker:
     def generate(self, task: Task, connection: Connection) -> Iterator[Step]:
         """The front end aborts by closing the connection, which makes that readable."""
         sampler = Sampler(task, self._matcher(task))
-        with self._places:
-            yield from self._rota.run(
-                self._run(task, sampler, lambda: connection.closed or connection.poll())
-            )
+        steps = self._run(task, sampler, lambda: connection.closed or connection.poll())
+        yield from self._rota.run(steps, task.key)
 
     def add_adapter(self, adapter: Adapter) -> None:
         self._rota.call(lambda: self._adapters.add(adapter))
@@ -117,8 +117,11 @@ class Worker:
     def remove_adapter(self, adapter: Adapter) -> None:
         self._rota.call(lambda: self._adapters.remove(adapter))
 
-    def await_answer(self) -> None:
+    def ask_for_answer(self, replica: int) -> Future[None]:
         """A step on a CPU may take minutes, so only this process as a whole can freeze."""
+        answer: Future[None] = Future()
+        answer.set_result(None)
+        return answer
 
     def run_until_dead(self) -> None:
         threading.Event().wait()

@@ -1,12 +1,35 @@
 """vLLM's configuration of a model: where its files are, and the defaults that differ here."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 from vllm.tokenizers.registry import tokenizer_args_from_config
 from vllm.usage.usage_lib import UsageContext
 
+from toolwire.models.request.errors import LoadError
+
+logger = logging.getLogger("vllm.toolwire")  # The launcher's log is vLLM's.
+
 _RETENTION = "--prefix-cache-retention-interval"
+_CORPUS_OPTIONS = "suffix_decoding_corpus_tokens", "suffix_decoding_max_cached_requests"
+
+
+def adjust(arguments: Any) -> None:
+    """What the flags alone decide."""
+    structured = arguments.structured_outputs_config
+    if structured.backend not in ("auto", "xgrammar"):
+        raise LoadError("--structured-outputs-config: only the xgrammar backend can be used")
+    structured.backend = "xgrammar"
+    if arguments.mm_processor_cache_type == "shm":  # vLLM's own front end would make the segment.
+        logger.info("--mm-processor-cache-type shm is served as lru: the launcher sends the images")
+        arguments.mm_processor_cache_type = "lru"
+    given = {name.replace("-", "_"): v for name, v in (arguments.speculative_config or {}).items()}
+    is_suffix = "suffix" in (arguments.spec_method, given.get("method"))
+    if is_suffix and given.keys().isdisjoint(_CORPUS_OPTIONS):
+        # The corpus ignores keys and salts, and any request may bring a salt.
+        logger.info("Suffix decoding drafts from no other request (%s)", _CORPUS_OPTIONS[0])
+        arguments.speculative_config = given | {_CORPUS_OPTIONS[0]: 0}
 
 
 def configure(arguments: Any, flags: Sequence[str]) -> Any:

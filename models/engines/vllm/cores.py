@@ -8,6 +8,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
@@ -16,6 +17,7 @@ import msgspec
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.exceptions import VLLMClientError
 from vllm.logger import configure_logging_if_needed
+from vllm.lora.dp_manager import resolve_dp_lora_mode
 from vllm.lora.request import LoRARequest
 from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 from vllm.tokenizers import cached_tokenizer_from_config
@@ -29,8 +31,8 @@ from vllm.v1.engine.utils import bind_engine_zmq_listeners, launch_core_engines
 from vllm.v1.executor import Executor
 from vllm.v1.outputs import LogprobsLists
 
-from toolwire.models.engines.base import eos_ids
-from toolwire.models.engines.vllm import configuration, plugin
+from toolwire.models.engines.base import EngineFacts, eos_ids
+from toolwire.models.engines.vllm import borrowed, configuration, plugin
 from toolwire.models.engines.vllm.processor import VllmProcessor
 from toolwire.models.engines.vllm.protocol import Layout
 from toolwire.models.engines.vllm.report import CoreLimits, Report
@@ -48,6 +50,7 @@ class Cores:
         self, model: str, flags: Sequence[str], names: Sequence[str], front_ends: int
     ) -> None:
         plugin.enable()
+        borrowed.check_names()
         self._arguments, self._front_ends = _read_flags(model, flags, names), front_ends
         try:
             self._config = configuration.configure(self._arguments, flags)
@@ -69,7 +72,7 @@ class Cores:
         except Exception as error:
             raise LoadError(f"vLLM did not start: {_cause(error)}") from error
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        if "generate" not in self.await_answer():
+        if "generate" not in self.ask_for_answer(0).result():
             raise LoadError("this model does not generate text")
         ranks = self._client.engine_ranks_managed
         self._statistics = Statistics(self._config, ranks, self._arguments)
@@ -96,9 +99,13 @@ class Cores:
         assert self._processor
         return {one.id: self._processor.images.get(one).tensors for one in pictures}
 
-    def await_answer(self) -> Any:
-        """This passes through each core's input thread and its step loop, but runs no model."""
-        return self._ask_all("get_supported_tasks")
+    def ask_for_answer(self, replica: int) -> Future[Any]:
+        """This passes through the core's input thread and its step loop, but runs no model."""
+        return self._ask(replica, "get_supported_tasks")
+
+    @property
+    def replicas(self) -> int:
+        return len(self._client.core_engines)
 
     @property
     def takes_adapters(self) -> bool:
@@ -113,6 +120,9 @@ class Cores:
 
     def add_adapter(self, adapter: Adapter) -> None:
         """Here a bad one is only an error. In the step that first needs it, it would be fatal."""
+        lora = self._config.lora_config
+        if resolve_dp_lora_mode(lora, self._config.parallel_config) and adapter.id > lora.max_loras:
+            raise ValueError("replicas that step together hold only --max-loras adapters")
         fields = adapter.name, adapter.id, adapter.path
         self._ask_all("add_lora", LoRARequest(*fields, is_3d_lora_weight=adapter.is_3d))
 
@@ -139,11 +149,14 @@ class Cores:
         for listener in [*self._listeners.inputs, *self._listeners.outputs]:
             listener.cleanup()
 
-    def _ask_all(self, utility: str, *arguments: object) -> Any:
-        for identity in self._client.core_engines:
-            asking = self._client._call_utility_async(utility, *arguments, engine=identity)
-            answer = asyncio.run_coroutine_threadsafe(asking, self._loop).result()
-        return answer
+    def _ask_all(self, utility: str, *arguments: object) -> None:
+        for replica in range(self.replicas):
+            self._ask(replica, utility, *arguments).result()
+
+    def _ask(self, replica: int, utility: str, *arguments: object) -> Future[Any]:
+        identity = self._client.core_engines[replica]
+        asking = self._client._call_utility_async(utility, *arguments, engine=identity)
+        return asyncio.run_coroutine_threadsafe(asking, self._loop)
 
     def _start(self) -> None:
         config = self._config
@@ -173,8 +186,23 @@ class Cores:
         )
         size, coordinator = model.get_vocab_size(), self._launch.coordinator
         first, *others = self._client.hashings
+        if first:
+            borrowed.check_hashes(*first)
         pairs = zip(self._listeners.inputs, self._listeners.outputs, strict=True)
+        own_stops = model.try_get_generation_config().get("eos_token_id")
+        facts = EngineFacts(
+            model.max_model_len,
+            eos_ids(own_stops, self._tokenizer.eos_token_id),
+            configuration.sampling_defaults(model),
+            replicas=self.replicas,
+            batch_size=scheduler.max_num_seqs,
+            takes_adapters=self.takes_adapters,
+            max_images=self._processor.max_images if self._processor else 0,
+            embedded_ids=size,
+            takes_grammars=not model.is_diffusion,
+        )
         return Report(
+            facts,
             _layout(config),
             CoreLimits(
                 size,
@@ -189,16 +217,8 @@ class Cores:
             else self._client.stats_update_address,
             # With a seed of its own for each replica, the hashes are left to them.
             first if all(other == first for other in others) else None,
-            model.max_model_len,
-            eos_ids(
-                model.try_get_generation_config().get("eos_token_id"), self._tokenizer.eos_token_id
-            ),
-            configuration.sampling_defaults(model),
-            scheduler.max_num_seqs,
             scheduler.stream_interval,
             self._collects,
-            self.takes_adapters,
-            self._processor.max_images if self._processor else 0,
             bool(self._processor and self._processor.cores_keep_images),
         )
 
@@ -269,10 +289,7 @@ def _read_flags(model: str, flags: Sequence[str], names: Sequence[str]) -> Any:
     arguments = AsyncEngineArgs.from_cli_args(given)
     if arguments.skip_tokenizer_init:
         raise LoadError("--skip-tokenizer-init cannot be used: grammars need the tokenizer")
-    structured = arguments.structured_outputs_config
-    if structured.backend not in ("auto", "xgrammar"):
-        raise LoadError("--structured-outputs-config: only the xgrammar backend can be used")
-    structured.backend = "xgrammar"
+    configuration.adjust(arguments)
     return arguments
 
 

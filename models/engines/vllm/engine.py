@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from toolwire.models.engines.base import EngineFacts, Step, Task
@@ -62,26 +63,26 @@ class VllmEngine(LaunchedEngine):
         self._running: dict[str, _Running] = {}
         self._records: deque[tuple[Any, ...]] = deque(maxlen=0)
         self._recording, self._sent = threading.Lock(), SentImages()
+        self._fetches: dict[tuple[str, ...], asyncio.Future[dict[str, bytes]]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def load(self) -> EngineFacts:
         report: Report = while_loading(self._link, "load")
-        self._report, self._codec = report, Codec(report.layout, self._index, report.eos_ids)
+        self._report, self._codec = report, Codec(report.layout, self._index, report.facts.stop_ids)
         self._sockets = CoreSockets(self._link, report, self._index)
         self._sockets.wait_for_cores(self._codec.abort([]))
-        self.watch(self._fail_soon)
+        self.watch(len(report.identities), self._fail_soon)
         if report.wants_records:
             self._records = deque()
             threading.Thread(target=self._keep_recording, name="records", daemon=True).start()
         hashing = None
         if report.hashing and (function := hash_function(report.hashing[0])):
             hashing = BlockHashing(function, *report.hashing[1:])
-        more = len(report.identities), report.batch_size, report.takes_adapters, report.max_images
-        return EngineFacts(report.max_length, report.eos_ids, report.defaults, hashing, *more)
+        return replace(report.facts, hashing=hashing, silent_replicas=self.silent_replicas)
 
     def attach(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._sockets.listen(self._loop, self._take)
+        self._sockets.listen(self._loop, self._take, self._give_up)
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         self._admit(task)
@@ -119,7 +120,7 @@ class VllmEngine(LaunchedEngine):
         super().close()
 
     def _admit(self, task: Task) -> None:
-        self.check_running()
+        self.check_running(task.replica)
         limits, queued = self._report.limits, self._queued.totals()
         # The model's own defaults and stops are in it now, and its vocabulary may be smaller.
         highest = sorted(task.sampling.stop_token_ids)[-1:]
@@ -136,14 +137,17 @@ class VllmEngine(LaunchedEngine):
                 raise errors.UnavailableError(f"the engine's queue is full ({flag}); try again")
 
     async def _tensors(self, task: Task, sends_all: bool) -> dict[str, bytes]:
-        lacking = self._sent.lacking(task.replica or 0, task.images, sends_all)
-        if not lacking:
+        """A request's choices share one fetch, and the first sends the images for all of them."""
+        lacking = partial(self._sent.lacking, task.replica or 0, task.images, sends_all)
+        if not (names := tuple(picture.id for picture in lacking())):
             return {}
-        tensors: dict[str, bytes] = await asyncio.to_thread(
-            self._link.call, "tensors", lacking, timeout=self._timeout
-        )
-        self.check_running()
-        return tensors
+        if names not in self._fetches:
+            fetch = partial(self._link.call, "tensors", lacking(), timeout=self._timeout)
+            self._fetches[names] = self._threads.run(task.key, fetch)
+            self._fetches[names].add_done_callback(lambda _: self._fetches.pop(names).exception())
+        tensors = await asyncio.shield(self._fetches[names])
+        self.check_running(task.replica)
+        return {one.id: tensors[one.id] for one in lacking() if one.id in tensors}
 
     def _add(self, request_id: str, running: _Running, tensors: dict[str, bytes]) -> None:
         task, sampling = running.task, running.task.sampling
@@ -158,7 +162,8 @@ class VllmEngine(LaunchedEngine):
             "top_p": sampling.top_p,
             "temperature": sampling.temperature,
         }
-        self._records.append(("added", request_id, time.time(), len(task.prompt), options))
+        adapter = task.adapter and task.adapter.name
+        self._records.append(("added", request_id, time.time(), len(task.prompt), adapter, options))
 
     def _remove(self, request_id: str, running: _Running) -> None:
         del self._running[request_id]
@@ -170,13 +175,12 @@ class VllmEngine(LaunchedEngine):
 
     def _abort(self, request_id: str, replica: int) -> None:
         self._sockets.try_send(replica, self._codec.abort([request_id]))
-        self._records.append(("aborted", request_id))
+        self._records.append(("forget", request_id))
 
     def _take(self, frames: list[bytes]) -> None:
         """One step's outputs. The loop in it runs for every token."""
         if frames[0] == self._report.layout.dead:
-            self.dead = True
-            self._fail_all()
+            self._give_up()
             return
         self._records.append(("stepped", time.time(), frames))
         interval = self._report.stream_interval
@@ -227,12 +231,17 @@ class VllmEngine(LaunchedEngine):
 
     def _fail_soon(self) -> None:
         if self._loop and not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._fail_all)
+            self._loop.call_soon_threadsafe(self._fail_tasks)
 
-    def _fail_all(self) -> None:
+    def _give_up(self) -> None:
+        self.dead = True
+        self._fail_tasks()
+
+    def _fail_tasks(self) -> None:
         for running in self._running.values():
-            running.failure = self.trouble()
-            running.wake()
+            if trouble := self.trouble(running.task.replica):
+                running.failure = trouble
+                running.wake()
 
     def _keep_recording(self) -> None:
         while not (self._closed or self.dead):

@@ -5,8 +5,6 @@ A core without it, such as one on a node that lacks toolwire, compiles the same 
 
 import os
 
-OWN_TAG = "toolwire_own_tag"
-"""The key among a request's `extra_args` which says that its grammar is an `OwnTag`."""
 _SWITCH = "TOOLWIRE_LAUNCHED"
 
 

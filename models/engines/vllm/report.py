@@ -1,9 +1,8 @@
 """What the launcher tells a front end of the engine cores that it has started."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from toolwire.models.engines.base import EngineFacts
 from toolwire.models.engines.vllm.protocol import Layout
 
 
@@ -19,6 +18,7 @@ class CoreLimits:
 
 @dataclass(frozen=True)
 class Report:
+    facts: EngineFacts
     layout: Layout
     limits: CoreLimits
     identities: list[bytes]
@@ -26,13 +26,7 @@ class Report:
     """For each front end, where its requests and its outputs are bound."""
     waves_address: str | None
     hashing: tuple[str, int, bytes, int] | None
-    max_length: int
-    eos_ids: frozenset[int]
-    defaults: Mapping[str, Any]
-    batch_size: int
     stream_interval: int
     wants_records: bool
-    takes_adapters: bool
-    max_images: int
     keeps_images: bool
     """Whether a request may only name an image that its core has had before."""

@@ -1,6 +1,7 @@
 """A front end's ZeroMQ sockets to the engine cores, read and written on the event loop."""
 
 import asyncio
+import logging
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +15,8 @@ import zmq
 from toolwire.models.engines.link import Link, received
 from toolwire.models.engines.vllm.report import Report
 from toolwire.models.request.errors import EngineUnavailableError, LoadError
+
+logger = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 120
 # As plain numbers: pyzmq's enumerations cost more than the calls that take them.
@@ -66,13 +69,23 @@ class CoreSockets:
             return True
         return False
 
-    def listen(self, loop: asyncio.AbstractEventLoop, take: Callable[[list[bytes]], None]) -> None:
+    def listen(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        take: Callable[[list[bytes]], None],
+        give_up: Callable[[], None],
+    ) -> None:
         outputs = self._outputs
 
         def drain() -> None:
-            # The descriptor only signals a change. Asking for the events resets it.
-            while outputs.get(_EVENTS) & _POLLIN:
-                take(outputs.recv_multipart(_NOBLOCK))
+            try:
+                # The descriptor only signals a change. Asking for the events resets it.
+                while outputs.get(_EVENTS) & _POLLIN:
+                    take(outputs.recv_multipart(_NOBLOCK))
+            except Exception:  # Tokens are lost, and nobody can tell whose.
+                logger.exception("The engine's output cannot be read")
+                self.stop_listening(loop)
+                give_up()
 
         loop.add_reader(outputs.fileno(), drain)
         loop.call_soon(drain)

@@ -25,7 +25,7 @@ _GAUGES = ("num_running_reqs", "num_waiting_reqs", "num_skipped_waiting_reqs", "
 class Statistics:
     def __init__(self, config: Any, ranks: list[int], arguments: Any) -> None:
         self._traces = bool(config.observability_config.otlp_traces_endpoint)
-        self._decoder, self._adapters = MsgpackDecoder(EngineCoreOutputs), LoRARequestStates()
+        self._decoder, self._adapters = MsgpackDecoder(EngineCoreOutputs), LoRARequestStates(True)
         self._requests: dict[str, SimpleNamespace] = {}
         self._latest: dict[int, Any] = {}
         self._lock, self._loggers = threading.Lock(), None
@@ -46,20 +46,24 @@ class Statistics:
         families = [family for family in REGISTRY.collect() if family.name.startswith("vllm")]
         return generate_latest(SimpleNamespace(collect=lambda: families))
 
-    def _added(self, request_id: str, arrival: float, length: int, options: dict[str, Any]) -> None:
+    def _added(
+        self, request_id: str, arrival: float, length: int, adapter: str | None, options: Any
+    ) -> None:
         """With the names under which vLLM's `do_tracing` looks for them."""
         self._requests[request_id] = SimpleNamespace(
             stats=RequestStateStats(arrival_time=arrival),
             external_req_id=request_id,
             prompt_token_ids=range(length),
             prompt_embeds=None,
+            adapter=adapter,
             cached=None,
             n=1,
             **options,
         )
 
-    def _aborted(self, request_id: str) -> None:
-        self._requests.pop(request_id, None)
+    def _forget(self, request_id: str) -> None:
+        if request := self._requests.pop(request_id, None):
+            self._adapters.request_finished(request_id, request.adapter)
 
     def _stepped(self, received: float, frames: list[bytes]) -> None:
         step = self._decoder.decode(frames)
@@ -67,7 +71,7 @@ class Statistics:
         stats.iteration_timestamp = received
         for output in step.outputs:
             if output.error or output.mm_cache_miss_hashes:
-                self._aborted(output.request_id)
+                self._forget(output.request_id)
             elif request := self._requests.get(output.request_id):
                 is_first = request.cached is None
                 if is_first:
@@ -75,12 +79,14 @@ class Statistics:
                         output.prefill_stats.num_cached_tokens if output.prefill_stats else 0
                     )
                 stats.update_from_output(
-                    output, step.timestamp, is_first, request.stats, self._adapters, None
+                    output, step.timestamp, is_first, request.stats, self._adapters, request.adapter
                 )
                 if output.finished:
-                    self._finished(output, self._requests.pop(output.request_id), stats)
+                    self._finished(output, request, stats)
+                    self._forget(output.request_id)
         if step.scheduler_stats:
             self._keep_gauges_current(step)
+            self._adapters.update_scheduler_stats(step.scheduler_stats)
         if self._loggers:
             self._loggers.record(
                 step.scheduler_stats, stats if step.outputs else None, engine_idx=step.engine_index

@@ -12,6 +12,7 @@ from typing import Any
 
 CUE = re.compile(r"replay#([\w-]+)#")
 CUE_WINDOW = 2048  # Tokens at the end of the prompt that are searched for a cue.
+_OPTIONS = "wrong_every", "tempted", "is_garbled"
 
 
 @dataclass
@@ -24,6 +25,8 @@ class Playback:
     wrong_every: int = 0
     tempted: Sequence[int] = ()
     """These two are for speculative decoding; see `drafts`."""
+    is_garbled: bool = False
+    """Its logprobs then have a shape that no front end can read."""
 
     def advance(self) -> list[int]:
         """Past its end, a script repeats its last token."""
@@ -51,9 +54,9 @@ class Scripts:
         if script.get("record"):
             path.with_suffix(".prompt").write_text(json.dumps(list(prompt)))
         tokens = tuple(script["tokens"]) if "tokens" in script else self._encode(script["text"])
-        drafting = {name: script[name] for name in ("wrong_every", "tempted") if name in script}
+        more = {name: script[name] for name in _OPTIONS if name in script}
         chance = Random(script["random"]) if "random" in script else None
-        return Playback(tokens, script.get("per_step", 1), chance=chance, **drafting)
+        return Playback(tokens, script.get("per_step", 1), chance=chance, **more)
 
     def _ids_of(self, text: str) -> tuple[int, ...]:
         ids = self._tokenizer.encode(text, add_special_tokens=False)

@@ -18,7 +18,7 @@ from vllm.lora.request import LoRARequest
 from vllm.multimodal.inputs import MultiModalFeatureSpec
 from vllm.v1.core.sched.output import NewRequestData
 
-from vllm_replay.worker import ReplayWorker
+from vllm_replay.worker import ReplayWorker, Running
 
 
 @dataclass
@@ -163,6 +163,10 @@ class WeightsWorker(ReplayWorker):
             given = image.data.get_data()
             pixels = (given[name][None] for name in ("pixel_values", "pixel_attention_mask"))
             [self.seen[image.identifier]] = self.model.get_image_features(*pixels).pooler_output
+
+    def _resume(self, running: Running, tokens: list[int]) -> None:
+        state = running.state
+        state.tokens, state.computed = list(tokens), min(state.computed, len(tokens) - 1)
 
     def _start(self, request: NewRequestData) -> Decoding:
         for image in request.mm_features:

@@ -118,7 +118,9 @@ class ReplayWorker(WorkerBase):
         ):
             lacking[request_id] = self.running[request_id].prompt_length + generated - computed
         for new in scheduler_output.scheduled_new_reqs:
-            if new.req_id not in self.running:  # Otherwise it was preempted.
+            if new.req_id in self.running:
+                self._resume(self.running[new.req_id], new.prefill_token_ids)
+            else:
                 self.running[new.req_id] = Running(
                     self._start(new), len(new.prompt_token_ids), new.sampling_params.logprobs
                 )
@@ -153,6 +155,10 @@ class ReplayWorker(WorkerBase):
     def _start(self, request: NewRequestData) -> Any:
         return self.scripts.start(list(request.prompt_token_ids))
 
+    def _resume(self, running: Running, tokens: list[int]) -> None:
+        """After a preemption, which may have dropped what it sampled last."""
+        running.state.position, running.drafts = len(tokens) - running.prompt_length, ()
+
     def _sample(self, masks: Mapping[str, Any]) -> list[list[int]]:
         """For each request whose prefill is over."""
         return [self._play(request_id, masks.get(request_id)) for request_id in self.due]
@@ -180,4 +186,6 @@ class ReplayWorker(WorkerBase):
         offsets = numpy.array([0, *range(max(count or 0 for count in wanted))], numpy.int32)
         ids = (tokens[:, None] + offsets) % self.size
         starts = [*accumulate(map(len, sampled), initial=0)]
+        if any(getattr(self.running[each].state, "is_garbled", False) for each in self.due):
+            ids = tokens
         return LogprobsLists(ids, ids.astype("float32") / -(2**20), numpy.ones_like(tokens), starts)

@@ -4,8 +4,10 @@ tokens."""
 
 import json
 import re
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from types import SimpleNamespace
 
 import jsonschema
@@ -17,19 +19,28 @@ from tests.kit.client import tool
 from tests.kit.hubs import NAME, hub
 from tests.kit.server import running
 from tests.server.dialects.kit import post
+from tests.server.helpers import started, wait_until
+from toolwire.models.engines.vllm.driver import check_versions
+from toolwire.models.request.errors import LoadError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="vLLM is installed only on Linux")
 
 CAP, DRAFTS = 900, 4
 SEEK = tool("seek", path="string", line="integer")
 ARGUMENTS = {"path": "notes/a b/ü.txt", "line": 1207}
+SURPLUS = "<not_embedded>"
 DATE = r"\d{4}-\d\d-\d\d (Monday|Friday)"
 
 
 @pytest.fixture(scope="module")
 def server(stand_in, tmp_path_factory):
-    verifier, folder = stand_in("hermes"), tmp_path_factory.mktemp("speculator")
+    verifier, folder = map(tmp_path_factory.mktemp, ("verifier", "speculator"))
+    shutil.copytree(stand_in("hermes"), verifier, dirs_exist_ok=True)
     layer = json.loads((verifier / "config.json").read_text()) | {"num_hidden_layers": 1}
+    tokenizer = Tokenizer.from_file(str(verifier / "tokenizer.json"))
+    lacking = layer["vocab_size"] - tokenizer.get_vocab_size()
+    tokenizer.add_special_tokens([*(f"<pad{n}>" for n in range(lacking)), SURPLUS])
+    tokenizer.save(str(verifier / "tokenizer.json"))
     proposals = [{"speculative_tokens": DRAFTS}]
     config = {
         "speculators_model_type": "eagle3",
@@ -45,7 +56,7 @@ def server(stand_in, tmp_path_factory):
         hub("huggingface", verifier, tmp_path_factory.mktemp("cache")) as env,
         running(folder, *flags, env=env) as server,
     ):
-        server.ids = Tokenizer.from_file(str(verifier / "tokenizer.json")).token_to_id
+        server.ids = tokenizer.token_to_id
         yield server
 
 
@@ -150,6 +161,50 @@ def test_each_token_has_its_own_logprobs_among_several_requests_in_a_step(server
                 for token in choice["token_ids"]
             ]
             assert choice["logprobs"]["top_logprobs"] in (rows, rows[:-1]) and len(rows) > 40
+
+
+def test_a_token_that_only_the_tokenizer_has_is_refused(server):
+    for prompt in f"what is {SURPLUS}?", [1000, server.ids(SURPLUS)]:
+        error = post(server, "/v1/completions", {"prompt": prompt}, 400)["error"]
+        assert error["param"] == "prompt" and f"id {server.ids(SURPLUS)}" in error["message"]
+    assert server.chat(messages=[user(f"{SURPLUS} {server.cue('Text.')}")]).content == "Text."
+
+
+def test_an_output_that_cannot_be_read_fails_all_requests_and_the_process(server):
+    """This spends the server."""
+    many = {"prompt": server.cue("word " * 2000), "max_tokens": CAP, "n": 16}
+    with closing(started(server, "/v1/completions", many)) as other:
+        wait_until(lambda: server.metric("toolwire_open_requests"))
+        garbled = {"prompt": server.cue("Hi", is_garbled=True), "logprobs": 1}
+        post(server, "/v1/completions", garbled, 503)
+        assert other.getresponse().status == 503
+    assert server.process.wait(120) == 1
+    assert "The engine's output cannot be read" in server.log()
+
+
+@pytest.mark.parametrize(
+    ("flags", "corpus"),
+    [
+        ('-sc {"method":"suffix"}', 0),
+        ("--spec-method suffix", 0),
+        ('-sc {"method":"suffix","suffix-decoding-corpus-tokens":9}', 9),
+        ("-sc.method suffix -sc.suffix_decoding_max_cached_requests 5", None),
+        ("-sc.method ngram", None),
+    ],
+)
+def test_suffix_drafts_come_from_other_requests_only_if_the_operator_says_so(flags, corpus):
+    from toolwire.models.engines.vllm.cores import _read_flags
+
+    given = _read_flags("model", flags.split(), []).speculative_config
+    assert next((value for name, value in given.items() if "corpus" in name), None) == corpus
+
+
+@pytest.mark.parametrize(("driver", "usable"), [("570.86.15", 12080), ("535.1", 12020)])
+def test_an_old_driver_is_named(driver, usable):
+    with pytest.raises(LoadError, match=f"is {driver}, .* CUDA 13.2 needs 580 or later"):
+        check_versions("13.2", driver, usable)
+    check_versions("12.9", driver, usable)
+    check_versions("13.2", "580.65.06", 13000)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from toolwire.models.engines.base import Task
 from toolwire.models.engines.vllm.protocol import Codec
 from toolwire.models.ids import packed
+from toolwire.models.images.expansion import Expansion, Picture, Placed
+from toolwire.models.request.errors import LoadError
 from toolwire.models.request.request import Sampling
 from toolwire.models.request.sampling import check_sampling, with_defaults
 
@@ -99,3 +101,35 @@ def test_fields_are_found_by_name_in_any_order(layout):
     assert msgspec.msgpack.decode(codec.request("id", task, 0)[1])[-1] == "id"
     (output,) = codec.decode(msgspec.msgpack.encode([[[[5], "id"]]])).outputs
     assert (output.request_id, output.new_token_ids) == ("id", [5])
+
+
+def test_all_that_a_request_writes_is_checked_at_the_start(layout):
+    from toolwire.models.engines.vllm.borrowed import NAMES
+
+    unset = dict.fromkeys(layout.request, "unset")
+    image = Placed(Picture("id", b"", packed()), Expansion(packed([1]), 0, b"\1"), 0)
+    sampling = with_defaults(Sampling(logit_bias={1: 1}), {}, 9, SIZE)
+    task = Task(packed([1]), sampling, "{}", images=[image])
+    frames = Codec(dataclasses.replace(layout, request=unset), 0, EOS).request("id", task, 0)
+    sent = dict(zip(unset, msgspec.msgpack.decode(frames[1]), strict=True))
+    [feature] = sent["mm_features"]
+    for place, written in {
+        "v1.engine:EngineCoreRequest": [name for name in sent if sent[name] != "unset"],
+        "sampling_params:SamplingParams": sent["sampling_params"].keys() - layout.sampling[False],
+        "multimodal.inputs:MultiModalFeatureSpec": feature,
+        "multimodal.inputs:PlaceholderRange": feature["mm_position"],
+    }.items():
+        assert written and set(written) <= set(NAMES[place].split())
+
+
+def test_each_name_that_vllm_lacks_is_named():
+    from toolwire.models.engines.vllm.borrowed import check_names
+
+    check_names()
+    gone = {
+        "v1.engine:EngineCoreOutput": "request_id new_logprobs",
+        "v1.engine.core:EngineCore.__init__": "GrammarKeeper",
+        "v1.engine:Vanished": "name",
+    }
+    with pytest.raises(LoadError, match=r"lacks \S+new_logprobs, \S+GrammarKeeper, \S+Vanished;"):
+        check_names(gone)
