@@ -1,15 +1,23 @@
 """The front ends that act as one server, and what they share through a private folder."""
 
+import logging
 import pickle
+import shutil
 import sqlite3
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy
 
-_JOURNAL_ROWS, _TRIM_EVERY = 20_000, 500
+logger = logging.getLogger(__name__)
+
+_JOURNAL_BYTES, _TRIM_EVERY = 32 << 20, 1 << 20
+_PATIENCE_SECONDS = 1
+_NEARLY_FULL = 1 << 20
+_APPEND = "INSERT INTO entries VALUES ((SELECT ifnull(max(id), 0) FROM entries) + ?, ?)"
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,9 @@ class Peers:
 
     def is_ready(self) -> bool:
         return bool(self.folder and (self.folder / "ready").exists())
+
+    def is_folder_full(self) -> bool:
+        return bool(self.folder and shutil.disk_usage(self.folder).free < _NEARLY_FULL)
 
 
 ALONE = Peers()
@@ -56,14 +67,19 @@ class Tally:
 
 
 class Journal:
-    """What each front end has learnt, for the others to learn too. It ends with the server."""
+    """What each front end has learnt, for the others to learn too. It ends with the server.
+
+    It holds only hints, so no failure of its file is a request's. An entry's id is the count of
+    bytes up to its end.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._file = sqlite3.connect(
-            folder / "journal", 30, isolation_level=None, check_same_thread=False
+            folder / "journal", _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._file.execute("PRAGMA synchronous = OFF")
         self._lock, self._seen = threading.Lock(), 0
+        self._has_failed = False
 
     @staticmethod
     def create(folder: Path) -> None:
@@ -74,19 +90,27 @@ class Journal:
         )
         file.close()
 
-    def write(self, entry: object) -> None:
+    def write(self, entry: object) -> bool:
+        """Say whether it was written."""
+        data = pickle.dumps(entry)
         with self._lock:
-            row = self._file.execute(
-                "INSERT INTO entries (entry) VALUES (?)", [pickle.dumps(entry)]
-            ).lastrowid
-            if row and row % _TRIM_EVERY == 0:
-                self._file.execute("DELETE FROM entries WHERE id < ?", [row - _JOURNAL_ROWS])
+            try:
+                end = self._file.execute(_APPEND, [len(data), data]).lastrowid or 0
+                if end % _TRIM_EVERY < len(data):
+                    self._file.execute("DELETE FROM entries WHERE id < ?", [end - _JOURNAL_BYTES])
+            except sqlite3.Error as error:
+                if not self._has_failed:
+                    logger.warning("The front ends cannot share cache hints: %s", error)
+                self._has_failed = True
+            else:
+                self._has_failed = False
+            return not self._has_failed
 
     def unread(self) -> list[Any]:
         """In the order in which they were written, this front end's own included."""
-        with self._lock:
-            rows = self._file.execute(
-                "SELECT id, entry FROM entries WHERE id > ? ORDER BY id", [self._seen]
-            ).fetchall()
+        rows = []
+        with self._lock, suppress(sqlite3.Error):
+            query = "SELECT id, entry FROM entries WHERE id > ? ORDER BY id"
+            rows = self._file.execute(query, [self._seen]).fetchall()
             self._seen = rows[-1][0] if rows else self._seen
         return [pickle.loads(entry) for _, entry in rows]

@@ -8,6 +8,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from toolwire.models.request.errors import RequestError, first_line
 
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
+_USUAL_PIXELS = 3840 * 2160
 
 
 def check_header(data: bytes, max_pixels: int) -> None:
@@ -28,6 +29,12 @@ def check_header(data: bytes, max_pixels: int) -> None:
         raise too_large
 
 
+def is_large(data: bytes) -> bool:
+    """Of a file whose header has been checked: does it take seconds, and gigabytes?"""
+    with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        return image.width * image.height > _USUAL_PIXELS
+
+
 def decode(data: bytes) -> Image.Image:
     """Of an animation, the first frame."""
     try:
@@ -39,7 +46,8 @@ def decode(data: bytes) -> Image.Image:
     if image.mode.startswith("I"):  # Pillow would cut 16 bits off at 255, which is all white.
         image = Image.fromarray((numpy.asarray(image) >> 8).astype(numpy.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     image = image if image.mode == "RGB" else image.convert("RGB")
     image.info.clear()
     return image

@@ -23,6 +23,8 @@ class Picture:
     """A data URL, or the file."""
     placeholder: Ids
     """What the template writes for an image."""
+    key: str = ""
+    """Stands for the API key that sent it."""
 
 
 @dataclass(frozen=True, slots=True)

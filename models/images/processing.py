@@ -3,20 +3,21 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Generic, NamedTuple, TypeVar
 
 from PIL.Image import Image
 
 from toolwire.models.bounded_cache import BoundedCache
-from toolwire.models.images.decoding import decode
+from toolwire.models.images.decoding import decode, is_large
 from toolwire.models.images.expansion import Expansion, Picture
 from toolwire.models.images.sources import inline_bytes
+from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.models.request.errors import RequestError, first_line
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-_AT_ONCE = 4  # A decoded photo takes hundreds of megabytes.
 
 
 class Processed(NamedTuple, Generic[T]):
@@ -26,33 +27,45 @@ class Processed(NamedTuple, Generic[T]):
 
 
 class ProcessedImages(Generic[T]):
-    def __init__(self, process: Callable[[Image, list[int]], Processed[T]], cache_gb: float):
-        """`process` takes an image and its placeholder. Processors are not safe for threads."""
-        self._process = process
+    """Each key has a queue for large images and one for the others, which never wait for those."""
+
+    def __init__(
+        self,
+        process: Callable[[Image, list[int]], Processed[T]],
+        cache_gb: float,
+        is_reentrant: bool = False,
+    ) -> None:
+        """`process` takes an image and its placeholder.
+
+        The processors that come with transformers and vLLM keep nothing of an image, and so may
+        run side by side. Of a model's own code that is not known.
+        """
+        self._process, self._turn = process, nullcontext() if is_reentrant else threading.Lock()
         self._known: BoundedCache[str, Processed[T]] = BoundedCache(
             int(cache_gb * (1 << 30)), lambda processed: processed.size
         )
-        self._lock, self._processor = threading.Lock(), threading.Lock()
-        self._decoders = threading.Semaphore(_AT_ONCE)
+        # At once for one key, and, to bound the memory, for all.
+        self._usual = KeyedThreads(2, "image"), threading.Semaphore(8)
+        self._large = KeyedThreads(1, "large-image"), threading.Semaphore(2)
 
     def get(self, picture: Picture) -> Processed[T]:
-        if found := self._find(picture):
+        if found := self._known.get(picture.id):
             return found
-        with self._decoders:
-            image = decode(inline_bytes(picture.source))
-            with self._processor:
-                found = self._find(picture) or self._new(image, picture)
-                with self._lock:
-                    self._known[picture.id] = found
-        return found
+        data = inline_bytes(picture.source)
+        threads, room = self._large if is_large(data) else self._usual
 
-    def _find(self, picture: Picture) -> Processed[T] | None:
-        with self._lock:
-            return self._known.get(picture.id)
+        def make() -> Processed[T]:
+            with room:
+                if not (found := self._known.get(picture.id)):
+                    found = self._known[picture.id] = self._new(decode(data), picture)
+            return found
+
+        return threads.submit(picture.key, make).result()
 
     def _new(self, image: Image, picture: Picture) -> Processed[T]:
         try:
-            return self._process(image, picture.placeholder.tolist())
+            with self._turn:
+                return self._process(image, picture.placeholder.tolist())
         except RequestError:
             raise
         except Exception as error:

@@ -6,22 +6,30 @@ No error quotes the URL, since it may end up in a prompt or the log.
 import asyncio
 import binascii
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 from ssl import SSLContext, create_default_context
 from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import url2pathname
 
-import httpx
+import httpx2
 
+from toolwire.models.keyed_threads import waiting
 from toolwire.models.options import ModelOptions
-from toolwire.models.request.errors import LoadError, RequestError
+from toolwire.models.request.errors import LoadError, RequestError, UnavailableError
+from toolwire.models.request.trace import Trace
 
 MAX_FETCHED_MB = 256
 """For all the URLs and files of one request. Data URLs are bounded by its body."""
 _MAX_REDIRECTS, _FETCHES_AT_ONCE = 5, 8
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
+LOOK_SECONDS = 0.05
+"""How often a wait looks whether its client is still there."""
+
+hold_bytes: ContextVar[Callable[[int], None]] = ContextVar("hold_bytes", default=lambda size: None)
+"""Counts fetched bytes to this request. Raises UnavailableError if the server has no room."""
 
 
 def is_inline(source: str | bytes) -> bool:
@@ -60,15 +68,18 @@ class Fetcher:
         follows = os.environ.get("VLLM_MEDIA_URL_ALLOW_REDIRECTS") != "0"
         self._redirects = _MAX_REDIRECTS if follows else 0
 
-    def fetch(self, urls: Sequence[str]) -> dict[str, bytes | RequestError]:
+    def fetch(self, urls: Sequence[str], trace: Trace) -> dict[str, bytes | RequestError]:
         """This blocks. What a URL holds may change, so nothing is kept for the next request."""
-        return asyncio.run(self._fetch_all(list(dict.fromkeys(urls)))) if urls else {}
+        if not urls:
+            return {}
+        with waiting():
+            return asyncio.run(self._fetch_all(list(dict.fromkeys(urls)), trace))
 
     @cached_property
     def _tls(self) -> SSLContext:
         return create_default_context()
 
-    async def _fetch_all(self, urls: list[str]) -> dict[str, bytes | RequestError]:
+    async def _fetch_all(self, urls: list[str], trace: Trace) -> dict[str, bytes | RequestError]:
         turns, room = asyncio.Semaphore(_FETCHES_AT_ONCE), MAX_FETCHED_MB << 20
 
         async def one(url: str) -> bytes | RequestError:
@@ -83,7 +94,14 @@ class Fetcher:
             message = f"one request may fetch at most {MAX_FETCHED_MB} MiB"
             return data if room >= 0 else RequestError(message, code="limit_exceeded")
 
-        return dict(zip(urls, await asyncio.gather(*map(one, urls)), strict=True))
+        fetches = {url: asyncio.create_task(one(url)) for url in urls}
+        while (await asyncio.wait(fetches.values(), timeout=LOOK_SECONDS))[1]:
+            trace.check_wanted()  # The end of the loop ends the fetches.
+        found = {url: fetch.result() for url, fetch in fetches.items()}
+        for each in found.values():
+            if isinstance(each, UnavailableError):
+                raise each
+        return found
 
     async def _read(self, url: str) -> bytes:
         scheme = url.partition(":")[0].lower()
@@ -92,23 +110,23 @@ class Fetcher:
                 return self._read_file(url)
             if scheme in ("http", "https"):
                 async with asyncio.timeout(self._seconds):
-                    return await self._download(httpx.URL(url))
+                    return await self._download(httpx2.URL(url))
         except TimeoutError:
             raise RequestError(f"fetching it took more than {self._seconds:g} s") from None
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise RequestError(f"it cannot be fetched ({type(error).__name__})") from None
-        except (httpx.InvalidURL, ValueError, OverflowError):
+        except (httpx2.InvalidURL, ValueError, OverflowError):
             raise RequestError("its URL is not valid") from None
         raise RequestError("it needs a data URL, such as data:image/png;base64,...")
 
-    async def _download(self, url: httpx.URL) -> bytes:
+    async def _download(self, url: httpx2.URL) -> bytes:
         if not self._hosts:
             raise _not_allowed("this server fetches no URLs (--allowed-media-domains)")
         if not self._allows(url):
             raise _not_allowed("its host is not among the --allowed-media-domains")
         # Compressed, a reply could grow past the limit in one piece.
         headers = {"Accept-Encoding": "identity", "User-Agent": "toolwire"}
-        async with httpx.AsyncClient(headers=headers, verify=self._tls, timeout=None) as client:
+        async with httpx2.AsyncClient(headers=headers, verify=self._tls, timeout=None) as client:
             for _ in range(self._redirects + 1):
                 async with client.stream("GET", url) as response:
                     if not response.next_request:
@@ -118,16 +136,17 @@ class Fetcher:
                     raise _not_allowed("its URL redirects out of the --allowed-media-domains")
         raise RequestError(f"its URL redirects more than {self._redirects} times")
 
-    def _allows(self, url: httpx.URL) -> bool:
+    def _allows(self, url: httpx2.URL) -> bool:
         return url.scheme in ("http", "https") and url.raw_host in self._hosts
 
-    async def _body(self, response: httpx.Response) -> bytes:
+    async def _body(self, response: httpx2.Response) -> bytes:
         if response.status_code != 200:
             raise RequestError(f"its URL answers {response.status_code}")
         data = bytearray()
         async for piece in response.aiter_raw():
             data += piece
             check_size(len(data), self._max_mb)
+            hold_bytes.get()(len(piece))
         return bytes(data)
 
     def _read_file(self, url: str) -> bytes:
@@ -141,7 +160,8 @@ class Fetcher:
         try:
             if not path.is_file():  # Opening a pipe would wait for ever.
                 raise RequestError("its file does not exist")
-            check_size(path.stat().st_size, self._max_mb)
+            check_size(size := path.stat().st_size, self._max_mb)
+            hold_bytes.get()(size)
             return path.read_bytes()
         except OSError as error:
             raise RequestError(f"its file cannot be read: {error.strerror}") from None
@@ -150,8 +170,8 @@ class Fetcher:
 def _host(given: str) -> bytes:
     try:
         if not set(given) & set("/*, "):
-            return httpx.URL(scheme="http", host=given).raw_host
-    except httpx.InvalidURL:
+            return httpx2.URL(scheme="http", host=given).raw_host
+    except httpx2.InvalidURL:
         pass
     raise LoadError(f"--allowed-media-domains takes whole host names, not {given!r}")
 

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import wait
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from toolwire.models.bounded_cache import BoundedCache
@@ -18,7 +19,14 @@ from toolwire.models.images.expansion import (
     Processor,
     Seen,
 )
-from toolwire.models.images.sources import Fetcher, check_size, inline_bytes, is_inline
+from toolwire.models.images.sources import (
+    LOOK_SECONDS,
+    Fetcher,
+    check_size,
+    inline_bytes,
+    is_inline,
+)
+from toolwire.models.keyed_threads import KeyedThreads, waiting
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.conversation import Conversation, Image, Message
 from toolwire.models.request.errors import (
@@ -58,7 +66,8 @@ class Viewer:
         self._known: BoundedCache[str, Expansion | _Unusable] = BoundedCache(
             options.history_cache_bytes, _size
         )
-        self._lock = threading.Lock()
+        # Images queue here, and not at the processor, so that those of a client that left can go.
+        self._usual, self._large = KeyedThreads(8, "image"), KeyedThreads(1, "large-image")
         self._placeholder, self._max_images = NO_IDS, 0
         self.blindness = TEXT_ONLY
         """Why the model sees no images. Empty if it does."""
@@ -86,7 +95,8 @@ class Viewer:
         fates: dict[int, Image | _Unusable] = {}
         seen: dict[str, Seen] = {}
         chosen = self._within_count(images, fates)
-        fetched = self._fetcher.fetch([str(i.source) for i in chosen if not is_inline(i.source)])
+        urls = [str(image.source) for image in chosen if not is_inline(image.source)]
+        fetched = self._fetcher.fetch(urls, trace)
         prefix, tokens = hashlib.sha256(json.dumps(scope).encode()), 0
         for count, image in enumerate(chosen, 1):
             trace.check_wanted()
@@ -95,7 +105,7 @@ class Viewer:
                 _leave_out(image, _Unusable.of(data), fates)
                 continue
             own = image if data is image.source else Image(data, image.kind)
-            found = self._see(own, prefix.copy(), trace)
+            found = self._see(own, prefix.copy(), scope.key, trace)
             if isinstance(found, _Unusable):
                 _leave_out(image, found, fates)
                 continue
@@ -103,8 +113,10 @@ class Viewer:
             if (tokens := tokens + len(found.expansion.ids)) > max_length:
                 raise prompt_too_long(tokens * len(chosen) // count, max_length - 1)
         outcomes = [fates[id(image)] for image in images]
-        trace.images_left_out = [each.cause for each in outcomes if isinstance(each, _Unusable)]
-        trace.images = len(images) - len(trace.images_left_out)
+        causes = [each.cause for each in outcomes if isinstance(each, _Unusable)]
+        for cause in causes:
+            trace.depart("left_out", "image", cause)
+        trace.images, trace.images_left_out = len(images) - len(causes), causes
         messages = [_as_shown(message, fates) for message in conversation.messages]
         return replace(conversation, messages=messages), seen
 
@@ -122,7 +134,9 @@ class Viewer:
             _leave_out(image, fault, fates)
         return [image for image in images if id(image) not in fates]
 
-    def _see(self, image: Image, scoped: "hashlib._Hash", trace: Trace) -> Seen | _Unusable:
+    def _see(
+        self, image: Image, scoped: "hashlib._Hash", key: str, trace: Trace
+    ) -> Seen | _Unusable:
         try:
             data = None if image.digest else inline_bytes(image.source)
         except RequestError as error:
@@ -130,27 +144,35 @@ class Viewer:
         if data is not None:
             image.digest = hashlib.sha256(data).hexdigest()
         scoped.update(image.digest.encode())
-        picture = Picture(scoped.hexdigest(), image.source, self._placeholder)
-        with self._lock:
-            found = self._known.get(picture.id)
+        picture = Picture(scoped.hexdigest(), image.source, self._placeholder, key)
+        found = self._known.get(picture.id)
         trace.looked_up("image", found is not None)
         if found is None:
-            found = self._expand(replace(picture, source=data or inline_bytes(image.source)))
-            with self._lock:
-                self._known[picture.id] = found
+            found = self._expand(replace(picture, source=data or inline_bytes(image.source)), trace)
+            self._known.put(picture.id, found, key)
         return found if isinstance(found, _Unusable) else Seen(picture, found)
 
-    def _expand(self, picture: Picture) -> Expansion | _Unusable:
+    def _expand(self, picture: Picture, trace: Trace) -> Expansion | _Unusable:
         data = inline_bytes(picture.source)
         try:
             check_size(len(data), self._options.max_image_mb)
             decoding.check_header(data, self._options.max_image_pixels)
-            expansion = self._processor.expand(picture)
+        except RequestError as error:
+            return _Unusable.of(error)
+        threads = self._large if decoding.is_large(data) else self._usual
+        work = threads.submit(picture.key, partial(self._processor.expand, picture))
+        try:
+            with waiting():
+                while not wait([work], LOOK_SECONDS).done:
+                    trace.check_wanted()
+        finally:
+            work.cancel()
+        try:
+            return work.result().with_text_apart(self._vocabulary, self._control)
         except (EngineError, UnavailableError):
             raise
         except RequestError as error:
             return _Unusable.of(error)
-        return expansion.with_text_apart(self._vocabulary, self._control)
 
 
 def _leave_out(image: Image, fault: _Unusable, fates: dict[int, Image | _Unusable]) -> None:

@@ -9,8 +9,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cachetools import LRUCache
-
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.images.expansion import Span
@@ -70,7 +68,7 @@ class PrefixIndex:
         self._journal = Journal(peers.folder) if peers.folder else None
         self._encoded: BoundedCache[Key, Encoded] = BoundedCache(prompt_bytes, _encoded_size)
         self._turns: BoundedCache[Key, Sequence[GeneratedTurn]] = BoundedCache(turn_bytes, _size)
-        self._replicas: LRUCache[Key, int] = LRUCache(_PLACED_PROMPTS)
+        self._replicas: BoundedCache[Key, int] = BoundedCache(_PLACED_PROMPTS, lambda _: 1)
         self._lock = threading.Lock()
 
     def find(self, scope: Scope, hashes: Iterator[int]) -> Prefix:
@@ -90,7 +88,7 @@ class PrefixIndex:
         with self._lock:
             if prefix.earlier_key:
                 self._encoded.pop(prefix.earlier_key, None)
-            self._encoded[prefix.key] = encoded
+            self._encoded.put(prefix.key, encoded, prefix.key[0].key)
 
     def keep_turn(self, key: Key, start: TurnStart, generated: Sequence[int]) -> None:
         """Takes a turn that ended on its stop token, which `generated` leaves out."""
@@ -108,9 +106,7 @@ class PrefixIndex:
 
     def _share(self, key: Key, news: GeneratedTurn | int) -> None:
         """The next turn may come to another front end. An encoded prompt only saves time there."""
-        if self._journal:
-            self._journal.write((key, news))
-        else:
+        if not (self._journal and self._journal.write((key, news))):
             with self._lock:
                 self._learn(key, news)
 
@@ -120,9 +116,9 @@ class PrefixIndex:
 
     def _learn(self, key: Key, news: GeneratedTurn | int) -> None:
         if isinstance(news, int):
-            self._replicas[key] = news
+            self._replicas.put(key, news, key[0].key)
         else:
-            self._turns[key] = with_turn(self._turns.get(key, ()), news)
+            self._turns.put(key, with_turn(self._turns.get(key) or (), news), key[0].key)
 
 
 def message_hashes(messages: Sequence[Message]) -> Iterator[int]:

@@ -4,7 +4,7 @@ A message is known by its exact bytes. Requests share what is made of it, so non
 """
 
 import functools
-import threading
+import hashlib
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -39,7 +39,6 @@ class HistoryCache:
         self._known: BoundedCache[_Key, tuple[Body, int]] = BoundedCache(
             max_bytes, lambda kept: kept[1]
         )
-        self._lock = threading.Lock()
 
     def parse(
         self, raw: bytes | bytearray, shape: type[Body], api_key: str, trace: Trace
@@ -56,9 +55,7 @@ class HistoryCache:
     def keep(self, parsed: Parsed, body: Body) -> None:
         """Takes the body that validation has made of `parsed`."""
         for at, key in parsed.new.items():
-            size = _size(key[1])
-            with self._lock:
-                self._known[key] = getattr(body, body.HISTORY)[at], size
+            self._known.put(key, (getattr(body, body.HISTORY)[at], _size(key[1])), key[0][1])
 
     def _parse_new(
         self, raw: bytes | bytearray, shape: type[Body], api_key: str, trace: Trace
@@ -67,10 +64,9 @@ class HistoryCache:
         items = _ITEMS.decode(fields.get(shape.HISTORY, b""))
         if len(items) > self._limits.max_messages:
             raise ValueError("too many to look up")
-        scope = shape, api_key, bytes(fields.get("cache_salt", b""))
+        scope = shape, api_key, hashlib.sha256(fields.get("cache_salt", b"")).digest()
         keys = [(scope, bytes(item)) for item in items]
-        with self._lock:
-            history = [kept and kept[0] for kept in map(self._known.get, keys)]
+        history = [kept and kept[0] for kept in map(self._known.get, keys)]
         new = {at: keys[at] for at, message in enumerate(history) if message is None}
         trace.looked_up("message", len(keys) - len(new), of=len(keys))
         fields[shape.HISTORY] = [items[at] for at in new]

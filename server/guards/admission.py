@@ -1,6 +1,7 @@
 """The open requests, and whether there is room for another."""
 
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -27,6 +28,7 @@ class OpenRequests:
         keys = key_digests(settings) or [""]
         self._places = {key: 2 * at for at, key in enumerate(keys, 1)}
         self._held = Tally(peers, "admitted", 2 + 2 * len(keys))
+        self._bodies = threading.Lock()
         self.closed = False
 
     def __len__(self) -> int:
@@ -54,18 +56,21 @@ class OpenRequests:
         try:
             yield
         finally:
-            self._open.remove(exchange)
+            with self._bodies:
+                self._open.remove(exchange)
+                self._add(exchange, _BODY_BYTES, -exchange.body_size)
             self._add(exchange, _REQUESTS, -1)
-            self._add(exchange, _BODY_BYTES, -exchange.body_size)
             OPEN_REQUESTS.dec()
 
     def add_body(self, exchange: Exchange, size: int) -> None:
-        """A request keeps its body, in one form or another, until it ends."""
-        is_alone = self._held.total(_BODY_BYTES) == exchange.body_size
-        if not is_alone and self._lacks_room(exchange, _BODY_BYTES, size):
-            raise _overloaded("the open requests are too large (--max-open-body-mb)")
-        exchange.body_size += size
-        self._add(exchange, _BODY_BYTES, size)
+        """A request keeps its body and the images that it fetches, from any thread, to its end."""
+        with self._bodies:
+            is_alone = self._held.total(_BODY_BYTES) == exchange.body_size
+            if not is_alone and self._lacks_room(exchange, _BODY_BYTES, size):
+                raise _overloaded("the open requests are too large (--max-open-body-mb)")
+            if exchange in self._open:
+                exchange.body_size += size
+                self._add(exchange, _BODY_BYTES, size)
 
     def interrupt_all(self, error: RequestError) -> None:
         for exchange in self._open:

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from fastapi import Request
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from toolwire.models.images.sources import hold_bytes
 from toolwire.models.keyed_threads import current_key
 from toolwire.models.request.errors import RequestError
 from toolwire.server.errors import as_request_error, error_response
@@ -50,6 +52,7 @@ class Gate:
                 raise refusal
             exchange.key = self._access.admit(headers)
             current_key.set(exchange.key)
+            hold_bytes.set(partial(self._requests.add_body, exchange))
             if (length := headers.get("content-length", "")).isdecimal():
                 check_body_size(int(length), self._settings)
             with self._requests.holding(exchange):

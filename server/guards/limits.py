@@ -27,7 +27,7 @@ def check_body_size(size: int, limits: Limits) -> None:
 def read_object(raw: bytes | bytearray, limits: Limits) -> dict[str, Any]:
     """The Content-Type is not looked at, since `curl -d` sends a wrong one."""
     try:
-        text = raw.decode(json.detect_encoding(raw), "surrogatepass")
+        text = raw.decode("utf-8-sig", "surrogatepass")
         # Python code for each number lets the event loop run in between. C alone would not.
         is_long = _check_structure(text, limits) > _VALUES_AT_ONCE
         given = json.loads(text, parse_int=(lambda digits: int(digits)) if is_long else None)

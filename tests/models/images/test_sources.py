@@ -10,6 +10,7 @@ from tests.kit.pictures import plain
 from toolwire.models.images.sources import Fetcher
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError
+from toolwire.models.request.trace import Trace
 
 FILE = plain()
 
@@ -43,7 +44,7 @@ def site():
 
 
 def fetched(url, **options):
-    found = Fetcher(ModelOptions(max_image_mb=1, **options)).fetch([url])[url]
+    found = Fetcher(ModelOptions(max_image_mb=1, **options)).fetch([url], Trace())[url]
     return found if isinstance(found, bytes) else found.message
 
 

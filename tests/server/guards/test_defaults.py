@@ -43,7 +43,14 @@ def test_only_an_address_counts_as_the_servers_own_origin(hermes):
 
 @pytest.mark.parametrize("host", ["page.test:8000", "127.0.0.1.page.test", "localhost.test", "["])
 def test_a_foreign_name_for_this_machine_is_refused_on_every_route(hermes, host):
-    paths = "/v1/models /v1/responses/resp_1 /metrics /health /openapi.json /version".split()
+    paths = [
+        "/v1/models",
+        "/v1/responses/resp_1",
+        "/metrics",
+        "/health",
+        "/openapi.json",
+        "/version",
+    ]
     for method, path, body in [("POST", CHAT, BODY), *(("GET", path, None) for path in paths)]:
         response = hermes.send(method, path, body, {"Host": host})
         assert (response.status, error_of(response)) == (403, ("openai", "host_not_allowed"))
