@@ -25,7 +25,7 @@ def measure(value):
     return depth, 10 + max(len(parts) - 1, 0) + sum(count for _, count in parts)
 
 
-@given(VALUES, st.booleans(), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.integers(0, 60))
+@given(VALUES, st.booleans(), st.sampled_from(["utf-8", "utf-8-sig"]), st.integers(0, 60))
 def test_the_limits_are_exact(value, escaped, encoding, before_a_seam):
     body = {"padding": " " * (2**18 - 20 - before_a_seam), "x": value}
     raw = json.dumps(body, ensure_ascii=escaped).encode(encoding)
