@@ -122,6 +122,8 @@ class Model:
         """Raises RequestError for all that is wrong, before anything is sent. This blocks."""
         request = self.options.applied_to(request)
         constraints = self._constraints.constraints(request)
+        if limits := self.facts.grammar_limits:
+            constraints = limits.loosened(constraints, trace)
         if self.adapter:
             request = replace(request, scope=request.scope._replace(adapter=self.adapter))
         trace.check_wanted()
@@ -132,6 +134,8 @@ class Model:
             task, grammar=self._constraints.grammar(constraints, prompt.reasoning, trace)
         )
         task = fitted(task, request, self.facts, trace)
+        if limits:
+            limits.admit(task, trace)
         place = partial(self._place, prompt.prefix, trace)
         budget = self._thinking_budget(request, task, prompt, constraints, trace)
         if plain := request.plain:

@@ -24,6 +24,14 @@ class ModelOptions:
     engine_urls: Sequence[str] = ()
     """vLLM servers that already run. With any, no engine is started."""
     engine_api_key: str | None = field(default=None, repr=False)
+    engine_models: Sequence[str] = ()
+    """Further names and paths under which they have this model."""
+    trust_engine_tokenizer: bool = False
+    """Use a server that does not show its tokenizer."""
+    engine_schema_limit: int = 0
+    """How many parts of tools' schemas a grammar for them may hold. 0 sets no limit."""
+    engine_socket: str | None = None
+    """Set if the one server is a child of `toolwire serve`, which listens there."""
     engine_timeout: float = 300
     """Seconds of silence after which an engine counts as frozen. 0 waits for ever."""
     served_model_names: Sequence[str] = ()

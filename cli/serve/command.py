@@ -7,7 +7,6 @@ import os
 import pkgutil
 import signal
 import socket
-import ssl
 import sys
 import tempfile
 import threading
@@ -16,20 +15,24 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import fields, replace
 from functools import partial
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve.adapters import read_adapters
+from toolwire.cli.serve.engine_flag_names import VLLM_VERSION
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.front_ends import Supervisor, leave_word, own_place
-from toolwire.cli.serve.listener import address_of, exposure, listening, tls_of
+from toolwire.cli.serve.listener import address_of, listening, tls_of
 from toolwire.cli.serve.logs import start_logging, vllm_logging_flags
 from toolwire.cli.serve.mistakes import check_model
 from toolwire.cli.serve.startup import follow, ways_in
 from toolwire.cli.serve.vllm_flags import notices
 from toolwire.models.engines.link import Launcher, Link
+from toolwire.models.engines.remote.child import finds_platform, running_child, through_child
+from toolwire.models.engines.remote.flags import refuse_remote_flags
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import LoadError
@@ -40,6 +43,9 @@ from toolwire.server.settings import Settings
 logger = logging.getLogger(__name__)
 
 _TEMPORARY_STORE_SECONDS = 24 * 3600  # Nothing else bounds that file.
+_SHARED_SCHEMA_LIMIT = 500  # About 70 tools, which xgrammar compiles in 0.2 s.
+_CHILD = "TOOLWIRE_VLLM_CHILD"
+"""The folder of a `vllm serve` that this command has started. Front ends inherit it."""
 Serve = Callable[[Peers, socket.socket, Link | None], int | None]
 
 
@@ -77,13 +83,25 @@ def _as_the_server(
     # A busy port should show now, and not after minutes of loading.
     with listening(flags) as listener, leaving_no_children(), ExitStack() as stack:
         check_model(flags, options.engine_flags)
-        _announce(flags, settings, listener, bool(flags.ssl_certfile))
+        _announce(flags, listener)
         peers = ALONE
         if (flags.api_server_count or 1) > 1:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolwire-")))
             peers = Peers(0, flags.api_server_count, folder, int(time.time()))
         link = None
-        if not options.engine_urls:
+        if not options.engine_urls and (version := _other_vllm(options)):
+            logger.info(
+                "vLLM %s is not the pinned %s, so it runs as a child, `vllm serve "
+                "--enable-scale-out`, behind the remote engine",
+                version,
+                VLLM_VERSION,
+            )
+            refuse_remote_flags(options)
+            os.environ[_CHILD] = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="toolwire-")
+            )
+            stack.enter_context(running_child(flags.model, options, Path(os.environ[_CHILD])))
+        elif not options.engine_urls:
             link = stack.enter_context(closing(Launcher(flags.model, options, peers)))
         return (
             Supervisor(argv, listener, peers).run()
@@ -92,12 +110,21 @@ def _as_the_server(
         )
 
 
+def _other_vllm(options: ModelOptions) -> str | None:
+    """The version of the vLLM that would be chosen, unless its internals are the known ones."""
+    version = next((vllm.version for vllm in distributions(name="vllm")), VLLM_VERSION)
+    if options.engine == "transformers" or version.partition("+")[0] == VLLM_VERSION:
+        return None
+    return version if options.engine == "vllm" or finds_platform() else None
+
+
 def _as_one_of_several(
     serve: Serve, options: ModelOptions, peers: Peers, listener: socket.socket
 ) -> int | None:
     assert peers.folder
     try:
-        if status := serve(peers, listener, None if options.engine_urls else Link(peers.folder)):
+        is_remote = options.engine_urls or _CHILD in os.environ
+        if status := serve(peers, listener, None if is_remote else Link(peers.folder)):
             leave_word(peers, "the engine has died")
     except LoadError as error:
         leave_word(peers, str(error))
@@ -121,6 +148,8 @@ def _serve(
 
     # A thread that prepares a large request must not keep the event loop waiting.
     sys.setswitchinterval(0.0005)
+    if _CHILD in os.environ:
+        options = through_child(options, Path(os.environ[_CHILD]))
     if peers.folder and not settings.store:
         expiry = _TEMPORARY_STORE_SECONDS if flags.store_expiry is None else flags.store_expiry
         url = f"sqlite:///{quote(str(peers.folder))}/responses"
@@ -134,15 +163,10 @@ def _serve(
     return run(app, listener, tls, RunOptions(**given))
 
 
-def _announce(
-    flags: argparse.Namespace, settings: Settings, listener: socket.socket, is_encrypted: bool
-) -> None:
+def _announce(flags: argparse.Namespace, listener: socket.socket) -> None:
     for notice in notices(flags):
         logger.info(notice)
-    is_guarded = bool(settings.api_keys) or flags.ssl_cert_reqs == ssl.CERT_REQUIRED
-    if warning := exposure(listener.getsockname(), is_guarded):
-        logger.warning(warning)
-    logger.info("Starting %s for %s", flags.model, address_of(listener, is_encrypted))
+    logger.info("Starting %s for %s", flags.model, address_of(listener, bool(flags.ssl_certfile)))
 
 
 def settings_of(flags: argparse.Namespace) -> Settings:
@@ -167,6 +191,7 @@ def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOp
     same = ["engine", "chat_template", "reasoning_parser", "tool_strict_level"]
     same += ["encoding_cache_mb", "turn_cache_mb"]
     same += ["engine_urls", "engine_api_key", "engine_timeout"]
+    same += ["engine_models", "trust_engine_tokenizer"]
     same += ["exclude_tools_when_tool_choice_none", "reasoning_effort_map"]
     same += ["return_tokens_as_token_ids", "max_image_mb", "max_image_pixels"]
     same += ["allowed_media_domains", "allowed_local_media_path"]
@@ -175,12 +200,19 @@ def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOp
     return ModelOptions(
         **{name: getattr(flags, name) for name in same if getattr(flags, name) is not None},
         format=format,
+        engine_schema_limit=_schema_limit(flags),
         served_model_names=flags.served_model_name,
         chat_template_kwargs=flags.default_chat_template_kwargs,
         adapters=read_adapters(flags.lora_modules or [], engine_flags),
         engine_flags=engine_flags,
         vllm_flags=[patience, *vllm_logging_flags(flags, engine_flags)],
     )
+
+
+def _schema_limit(flags: argparse.Namespace) -> int:
+    if flags.engine_schema_limit is not None:
+        return int(flags.engine_schema_limit)
+    return _SHARED_SCHEMA_LIMIT if len(settings_of(flags).api_keys) > 1 else 0
 
 
 def _imported(name: str) -> Any:

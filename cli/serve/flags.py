@@ -83,6 +83,22 @@ def _parser() -> argparse.ArgumentParser:
         help="use these vLLM servers, and start no engine",
     )
     add("--engine-api-key", metavar="KEY", help="for them; default: $TOOLWIRE_ENGINE_API_KEY")
+    add(
+        "--engine-model",
+        dest="engine_models",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="other names or paths under which they have this same model",
+    )
+    add("--trust-engine-tokenizer", action=Switch, help="use one that does not show its tokenizer")
+    add(
+        "--engine-schema-limit",
+        type=values.count,
+        metavar="N",
+        help="parts of tools' schemas in a grammar for them; default: 500 with several API keys",
+    )
     add("--served-model-name", nargs="+", default=[], metavar="NAME", help="refuse other names")
     add(
         "--lora-modules",

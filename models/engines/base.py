@@ -4,11 +4,12 @@ from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Seque
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from toolwire.models.constraints.cache import GrammarReader
+from toolwire.models.constraints.cache import Constraints, GrammarReader
 from toolwire.models.ids import Ids
 from toolwire.models.images.expansion import TEXT_ONLY, Placed, Processor
 from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.request.request import Adapter, Sampling
+from toolwire.models.request.trace import Trace
 from toolwire.parsers.grammar import ReasoningState
 
 
@@ -48,6 +49,15 @@ class Step:
     """Whether the engine let these tokens past the task's grammar."""
 
 
+class GrammarLimits(Protocol):
+    """Of an engine that enforces some grammars only in part. Both report what they give up."""
+
+    def loosened(self, constraints: Constraints, trace: Trace) -> Constraints: ...
+
+    def admit(self, task: Task, trace: Trace) -> None:
+        """Raises RequestError for a grammar that would be neither enforced nor checked."""
+
+
 @dataclass(frozen=True)
 class EngineFacts:
     """What is known of an engine once it has loaded."""
@@ -69,6 +79,7 @@ class EngineFacts:
     embedded_ids: int | None = None
     """How many ids the model has, which may be fewer than the tokenizer's. None if it checks."""
     takes_grammars: bool = True
+    grammar_limits: GrammarLimits | None = None
     silent_replicas: Callable[[], Collection[int]] = frozenset
     """Gives those that do not answer now."""
 

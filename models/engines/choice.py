@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from toolwire.models.engines.base import Engine
 from toolwire.models.engines.link import Link, while_loading
+from toolwire.models.engines.remote.flags import refuse_remote_flags
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import Peers
-from toolwire.models.request.errors import LoadError
 
 if TYPE_CHECKING:
     from toolwire.models.loading.checkpoint import Checkpoint
@@ -19,9 +19,9 @@ def choose_engine(
     if not link:
         from toolwire.models.engines.remote.engine import RemoteEngine
 
-        return RemoteEngine(checkpoint, options), "--engine-url was given"
-    if options.engine_api_key:
-        raise LoadError("--engine-api-key is for the servers of --engine-url, and there are none")
+        reason = "vLLM is not the pinned one" if options.engine_socket else "--engine-url was given"
+        return RemoteEngine(checkpoint, options), reason
+    refuse_remote_flags(options)
     name, reason = while_loading(link, "choice")
     if name == "vllm":
         from toolwire.models.engines.vllm.engine import VllmEngine

@@ -1,17 +1,22 @@
 """Send each task to the server that holds its cache, or to the next one that is up."""
 
 import asyncio
+import re
 import ssl
+import time
 from collections.abc import AsyncGenerator, Mapping
-from dataclasses import replace
+from contextlib import aclosing, suppress
+from functools import partial
 
 import aiohttp
-import httpx
+import httpx2
+import orjson
 
 from toolwire.models.engines.base import EngineFacts, Step, Task
 from toolwire.models.engines.remote import grammars, images
+from toolwire.models.engines.remote.admission import Admission, holds
 from toolwire.models.engines.remote.flags import refuse_local_flags, server_key, server_urls
-from toolwire.models.engines.remote.generation_config import stops_and_defaults
+from toolwire.models.engines.remote.generation_config import embedded_ids, stops_and_defaults
 from toolwire.models.engines.remote.probes import small_task
 from toolwire.models.engines.remote.protocol import (
     COMPLETIONS,
@@ -21,17 +26,27 @@ from toolwire.models.engines.remote.protocol import (
     refusal,
 )
 from toolwire.models.engines.remote.servers import RemoteServer, ServerPool
+from toolwire.models.engines.remote.sharing import CompileTurns
 from toolwire.models.engines.sent_images import SentImages
 from toolwire.models.images.expansion import Expansion, Picture
+from toolwire.models.keyed_threads import KeyedThreads, current_key, waiting
 from toolwire.models.loading.checkpoint import Checkpoint
 from toolwire.models.options import ModelOptions
-from toolwire.models.request.errors import EngineUnavailableError, RequestError, first_line
+from toolwire.models.request.conversation import Json
+from toolwire.models.request.errors import (
+    EngineUnavailableError,
+    NotFoundError,
+    RequestError,
+    first_line,
+)
 from toolwire.models.request.request import Adapter
+from toolwire.parsers.grammar import OwnTag
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 30  # vLLM sends its headers before a request enters the queue.
 _KEEP_ALIVE_SECONDS = 4  # vLLM closes an idle connection after 5.
-_SILENCE_SECONDS = 15
+_SILENCE_SECONDS, _LOOK_SECONDS = 15, 1
+_NO_MODEL = "none: toolwire only has this grammar read"
 _UNKNOWN_BATCH_SIZE = 1 << 30  # No route reports it, so only the load moves a conversation.
 _ADAPTERS_ARE_THEIRS = "with --engine-url, load and unload adapters on the vLLM servers themselves"
 _CHANGED = (401, 403, 404, 405)
@@ -40,30 +55,38 @@ _CHANGED = (401, 403, 404, 405)
 
 class RemoteEngine:
     name = "remote"
-    dead = frozen = False  # A server that is down may return. A restart here would not help.
     to_ebnf = staticmethod(grammars.to_ebnf)
 
     def __init__(self, checkpoint: Checkpoint, options: ModelOptions) -> None:
         refuse_local_flags(options)
         urls, key = server_urls(options.engine_urls), server_key(options)
-        self._checkpoint, self._flags = checkpoint, options.engine_flags
+        self._checkpoint, self._options = checkpoint, options
         self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
         self._tls = ssl.create_default_context()
         # Checks block, on threads. Streams use aiohttp, whose parser costs less for each token.
         # Neither reads proxy variables or follows redirects: prompts go only where they are sent.
-        self._client = httpx.Client(
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
+        self._client = httpx2.Client(
             headers=self._headers,
-            verify=self._tls,
             trust_env=False,
-            timeout=httpx.Timeout(_ANSWER_SECONDS, connect=_CONNECT_SECONDS),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+            timeout=httpx2.Timeout(_ANSWER_SECONDS, connect=_CONNECT_SECONDS),
+            transport=httpx2.HTTPTransport(self._tls, limits=limits, uds=options.engine_socket),
         )
         self._session: aiohttp.ClientSession | None = None
-        self._sent = SentImages()
-        names = [*options.served_model_names, checkpoint.name]
-        self._pool = ServerPool(urls, self._client, checkpoint.vocabulary, names)
+        self._sent, self._encoding = SentImages(), KeyedThreads(1, "images")
+        self._turns = CompileTurns() if options.engine_schema_limit else None
+        self._pool = ServerPool(urls, self._client, checkpoint, options)
+
+    @property
+    def dead(self) -> bool:
+        """Another's server that is down may return, and a restart here would not help."""
+        return self._pool.has_lost_child
+
+    @property
+    def frozen(self) -> bool:
+        return bool(self._options.engine_socket) and self._pool.servers[0].is_frozen
 
     @property
     def reachable(self) -> bool:
@@ -73,13 +96,27 @@ class RemoteEngine:
         pass
 
     def metrics(self) -> bytes:
-        """The servers export their own."""
+        """Other servers export their own. Nobody else can reach a child."""
+        if self._options.engine_socket:
+            with suppress(httpx2.HTTPError):
+                reply = self._client.get(f"{self._pool.servers[0].url}/metrics", timeout=5)
+                return b"".join(re.findall(rb"(?m)^(?:# \w+ )?vllm:.*\n", reply.content))
         return b""
 
     def load(self) -> EngineFacts:
-        stops, defaults = stops_and_defaults(self._checkpoint, self._flags)
-        length, count = self._pool.start(), len(self._pool.servers)
-        return EngineFacts(length, stops, defaults, None, count, _UNKNOWN_BATCH_SIZE, True, None)
+        checkpoint, flags, pool = self._checkpoint, self._options.engine_flags, self._pool
+        stops, defaults = stops_and_defaults(checkpoint, flags)
+        return EngineFacts(
+            pool.start(),
+            stops,
+            defaults,
+            replicas=len(pool.servers),
+            batch_size=_UNKNOWN_BATCH_SIZE,
+            takes_adapters=True,
+            max_images=None,
+            embedded_ids=embedded_ids(checkpoint, flags),
+            grammar_limits=Admission(pool, self._options.engine_schema_limit),
+        )
 
     def expand(self, picture: Picture) -> Expansion:
         failure: RequestError = _all_down()
@@ -88,10 +125,7 @@ class RemoteEngine:
                 failure = RequestError(images.NEEDS_SCALE_OUT)
                 continue
             body = images.render_body(endpoint.model, picture)
-            try:
-                reply = self._client.post(server.url + images.RENDER, content=body)
-            except httpx.HTTPError as error:
-                server.mark_down(first_line(error))
+            if not (reply := self._call(server, images.RENDER, body)):
                 continue
             if reply.status_code != 200:
                 raise refusal(reply.status_code, reply.content)
@@ -103,31 +137,49 @@ class RemoteEngine:
         return listed if self._pool.has_had_adapters else None
 
     def load_adapter(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
-        raise RequestError(_ADAPTERS_ARE_THEIRS)
+        options = {"lora_path": path, "load_inplace": replaces, "is_3d_lora_weight": is_3d}
+        self._change_adapters("load", name, options)[name] = Adapter(name, 0, path)
+        self._pool.has_had_adapters = True
 
     def unload_adapter(self, name: str) -> None:
-        raise RequestError(_ADAPTERS_ARE_THEIRS)
+        self._change_adapters("unload", name, {}).pop(name, None)
+
+    def _change_adapters(self, verb: str, name: str, options: Json) -> dict[str, Adapter]:
+        if not self._options.engine_socket:
+            raise RequestError(_ADAPTERS_ARE_THEIRS)
+        server, body = self._pool.servers[0], orjson.dumps({"lora_name": name} | options)
+        if not (reply := self._call(server, f"/v1/{verb}_lora_adapter", body)):
+            raise _all_down()
+        if reply.status_code != 200:
+            kind = NotFoundError if reply.status_code == 404 else RequestError
+            raise kind(refusal(400, reply.content).message)
+        server.adapters = dict(server.adapters)  # Others may be reading the old one.
+        return server.adapters
 
     def check_grammar(self, grammar: str) -> None:
-        """The completions route reads a grammar before it answers, so this waits in no queue."""
+        """vLLM reads a grammar before it looks for the model, so this compiles nothing."""
         grammar.encode()  # Raises ValueError for half a surrogate pair, which JSON cannot carry.
-        for server, endpoint in self._pool.in_order(0):
-            if not endpoint.reads_grammars:
-                continue
-            asking = replace(endpoint, path=COMPLETIONS, enforces_grammars=True)
-            body = asking.body(small_task([0], grammar, 1))
-            try:
-                with self._client.stream("POST", server.url + COMPLETIONS, content=body) as reply:
-                    if reply.status_code != 400:
-                        return
-                    said = refusal(400, reply.read()).message
-            except httpx.HTTPError as error:
-                server.mark_down(first_line(error))
-                continue
+        if isinstance(grammar, OwnTag):
+            return
+        body = Endpoint(_NO_MODEL, 0, COMPLETIONS).body(small_task([0], grammar, 1))
+        readers = [server for server, one in self._pool.in_order(0) if one.reads_grammars]
+        for reply in filter(None, (self._call(server, COMPLETIONS, body) for server in readers)):
+            if reply.status_code != 400:
+                return
             fault = grammars.likely_fault(grammars.as_sent(grammar))
-            raise ValueError(f"vLLM refuses it: {fault or said}")
-        if not any(self._pool.in_order(0)):  # Or it would be kept as one that has passed.
+            raise ValueError(f"vLLM refuses it: {fault or refusal(400, reply.content).message}")
+        if readers or not self.reachable:  # Or it would be kept as one that has passed.
             raise _all_down()
+
+    def _call(self, server: RemoteServer, path: str, body: bytes) -> httpx2.Response | None:
+        try:
+            with waiting():
+                return self._client.post(server.url + path, content=body)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            server.mark_down(first_line(error))
+        except httpx2.HTTPError:
+            pass  # One odd request must not put a server out of use for all.
+        return None
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         failure = _all_down()
@@ -137,27 +189,52 @@ class RemoteEngine:
             if task.images and endpoint.path != GENERATE:
                 failure = EngineUnavailableError(f"for images, {images.NEEDS_SCALE_OUT}")
                 continue
-            reader, has_output = StepReader(), False
+            if not (task.is_checked or holds(endpoint, task)):
+                failure = EngineUnavailableError("no server that enforces this grammar is up")
+                continue
+            run, gate, has_output = partial(self._run, server, endpoint), endpoint.gate, False
+            steps = (
+                gate.generate(run, task, endpoint.max_length)
+                if gate and task.grammar
+                else run(task)
+            )
             try:
-                # Leaving early closes the connection, and vLLM then aborts the request.
-                async with await self._open(server, endpoint, task) as response:
-                    with _SilenceWatch(server, response):
-                        while not reader.error and (data := await response.content.readany()):
-                            if step := reader.feed(data):
-                                has_output = True
-                                yield step
-                last = reader.end()
+                async with aclosing(steps):
+                    async for step in steps:
+                        has_output = True
+                        yield step
+                return
             except (aiohttp.ClientError, TimeoutError) as error:
-                server.mark_down(first_line(error))
-                failure = EngineUnavailableError("the connection to vLLM failed")
+                # Only this says something of the server. One odd request may cause the rest.
+                if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+                    server.mark_down(first_line(error))
+                cause = "it has frozen" if server.is_frozen else "the connection to vLLM failed"
+                failure = EngineUnavailableError(cause)
             except EngineUnavailableError as error:
                 failure = error
-            else:
-                yield last
-                return
             if has_output:
                 break
         raise failure
+
+    async def _run(
+        self, server: RemoteServer, endpoint: Endpoint, task: Task
+    ) -> AsyncGenerator[Step]:
+        reader, is_free = StepReader(), bool(task.grammar) and not endpoint.enforces_grammars
+        end_turn = None
+        if self._turns and task.grammar and not is_free:
+            end_turn = await self._turns.take(server.url, task.grammar)
+        # Leaving early closes the connection, and vLLM then aborts the request.
+        async with await self._open(server, endpoint, task) as response:
+            with _SilenceWatch(server, response):
+                while not reader.error and (data := await response.content.readany()):
+                    if end_turn:
+                        end_turn()
+                    if step := reader.feed(data):
+                        server.heard, step.is_free = time.monotonic(), is_free
+                        yield step
+        last = reader.end()
+        server.heard, last.is_free = time.monotonic(), is_free
+        yield last
 
     async def _open(
         self, server: RemoteServer, endpoint: Endpoint, task: Task
@@ -168,7 +245,7 @@ class RemoteEngine:
         everything = {placed.picture.id for placed in task.images}
         whole = {picture.id for picture in self._sent.lacking(server, task.images, False)}
         while True:
-            body = await asyncio.to_thread(endpoint.body, task, whole)
+            body = await self._encoding.run(current_key.get(), partial(endpoint.body, task, whole))
             try:
                 response = await self._ask(server, endpoint.path, body, task)
             except RequestError:
@@ -206,8 +283,13 @@ class RemoteEngine:
     async def _post(self, url: str, body: bytes, task: Task) -> aiohttp.ClientResponse:
         if not self._session:
             self._loop = asyncio.get_running_loop()
+            path = self._options.engine_socket
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(
+                connector=aiohttp.UnixConnector(
+                    path, limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS
+                )
+                if path
+                else aiohttp.TCPConnector(
                     limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=self._tls
                 ),
                 headers=self._headers,
@@ -237,17 +319,20 @@ class _SilenceWatch:
     """
 
     def __init__(self, server: RemoteServer, response: aiohttp.ClientResponse) -> None:
-        self._server, self._response, self._received = server, response, 0
+        self._server, self._response = server, response
+        self._received = self._silence = 0
 
     def __enter__(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, self._look)
+        self._timer = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._look)
 
     def __exit__(self, *_: object) -> None:
         self._timer.cancel()
 
     def _look(self) -> None:
         before, self._received = self._received, self._response.content.total_bytes
-        if before == self._received and not self._server.endpoint:
+        self._silence = self._silence + _LOOK_SECONDS if before == self._received else 0
+        is_lost = self._silence >= _SILENCE_SECONDS and not self._server.endpoint
+        if is_lost or (self._silence and self._server.is_frozen):
             self._response.close()
         else:
             self.__enter__()

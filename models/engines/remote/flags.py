@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from toolwire.models.loading.checkpoint import read_source_flags
+from toolwire.models.loading.hub_files import read_source_flags
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError
 
@@ -13,6 +13,8 @@ KEY_VARIABLE = "TOOLWIRE_ENGINE_API_KEY"
 
 
 def refuse_local_flags(options: ModelOptions) -> None:
+    if options.engine_socket:  # Our own child has been given them.
+        return
     if options.engine != "auto":
         raise LoadError(f"--engine {options.engine} cannot be used with --engine-url; give one")
     _, others = read_source_flags(options.engine_flags)
@@ -32,6 +34,16 @@ def server_urls(given: Sequence[str]) -> list[str]:
     if twice := [url for url in urls if urls.count(url) > 1]:
         raise LoadError(f"--engine-url names {twice[0]} twice")
     return urls
+
+
+def refuse_remote_flags(options: ModelOptions) -> None:
+    given = {
+        "--engine-api-key": options.engine_api_key,
+        "--engine-model": options.engine_models,
+        "--trust-engine-tokenizer": options.trust_engine_tokenizer,
+    }
+    if flag := next(filter(given.get, given), None):
+        raise LoadError(f"{flag} is for the servers of --engine-url, and there are none")
 
 
 def server_key(options: ModelOptions) -> str:

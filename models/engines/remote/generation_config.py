@@ -1,8 +1,10 @@
-"""A model's own stop ids and sampling defaults, which no route of vLLM reports."""
+"""A model's stop ids, sampling defaults and number of tokens, which no route of vLLM reports."""
 
 import json
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +22,46 @@ logger = logging.getLogger(__name__)
 def stops_and_defaults(
     checkpoint: Checkpoint, engine_flags: Sequence[str]
 ) -> tuple[frozenset[int], dict[str, Any]]:
-    config = _config(checkpoint.name, engine_flags)
-    config["max_tokens"] = config.get("max_new_tokens")
-    known = (name for name in [*NEUTRAL, "max_tokens"] if config.get(name) is not None)
+    source, overrides = _operators_own(engine_flags)
+    config = _config(checkpoint.name, engine_flags, "generation_config.json", "config.json")
+    if config is None:
+        logger.warning("%s has no generation_config.json; defaults are neutral", checkpoint.name)
+        config = {}
     stops = eos_ids(config.get("eos_token_id"), checkpoint.vocabulary.tokenizer.eos_token_id)
+    if source != "auto":
+        config = {} if source == "vllm" else _config(source, [], "generation_config.json") or {}
+        overrides = config | overrides
+    config |= overrides
+    config["max_tokens"] = config.get("max_new_tokens")
+    config["most_tokens"] = overrides.get("max_new_tokens")  # An operator's is also a cap.
+    known = (n for n in [*NEUTRAL, "max_tokens", "most_tokens"] if config.get(n) is not None)
     return stops, {name: config[name] for name in known}
 
 
-def _config(model: str, engine_flags: Sequence[str]) -> dict[str, Any]:
+def embedded_ids(checkpoint: Checkpoint, engine_flags: Sequence[str]) -> int | None:
+    """How many ids the model takes, if the tokenizer has more. An image's never get that far."""
+    config = _config(checkpoint.name, engine_flags, "config.json") or {}
+    size, sees = config.get("vocab_size"), any("vision" in key or "image" in key for key in config)
+    return (
+        size if isinstance(size, int) and size < checkpoint.vocabulary.size and not sees else None
+    )
+
+
+def _operators_own(engine_flags: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """Only a child is given these. Each task spells out every option, so they must apply here."""
+    source, overrides = "auto", {}
+    for word, following in pairwise([*engine_flags, ""]):
+        flag, equals, value = word.partition("=")
+        (flag, _, key), value = flag.partition("."), value if equals else following
+        if flag == "--generation-config":
+            source = value
+        elif flag == "--override-generation-config":
+            with suppress(ValueError, TypeError):  # vLLM refuses to start with that.
+                overrides |= {key: json.loads(value)} if key else json.loads(value)
+    return source, overrides
+
+
+def _config(model: str, engine_flags: Sequence[str], *names: str) -> dict[str, Any] | None:
     flags, _ = read_source_flags(engine_flags)
     sources = [(model, hub_options(flags))]
     if flags.tokenizer:  # The model may then be no more than a name.
@@ -35,11 +69,10 @@ def _config(model: str, engine_flags: Sequence[str]) -> dict[str, Any]:
             (flags.tokenizer, hub_options(flags) | {"revision": flags.tokenizer_revision})
         )
     for source, options in sources:
-        for name in "generation_config.json", "config.json":
+        for name in names:
             if (config := _read(source, name, options)) is not None:
                 return (config.get("text_config") or {}) | config
-    logger.warning("%s has no generation_config.json, so sampling defaults are neutral", model)
-    return {}
+    return None
 
 
 def _read(source: str, name: str, options: dict[str, Any]) -> dict[str, Any] | None:

@@ -1,30 +1,37 @@
-"""Grammars without xgrammar: the server reads them, and this process only passes them on."""
+"""Grammars without xgrammar: what is sent to the server, and why it may refuse one."""
 
 import json
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any, Literal
 
-# A structural tag can hold Lark, but ours are built from EBNF. So Lark travels inside this rule
-# until the tag is sent. It looks like a macro, whose text the builder assumes nothing about.
-_LARK = "in_lark ::= Lark() # "
+from toolwire.models.engines.remote.lark import lark_as_ebnf
+from toolwire.models.engines.remote.regexes import NotPlainError, PlainRules, regex_items
+
+# A structural tag can hold Lark, but ours are built from EBNF. So what only xgrammar can read
+# travels inside this rule until the tag is sent. An answer can be held to that; a tool's text not.
+_LARK = "with_extensions_of_lark ::= Lark() # "
 _NOT_NAMES = re.compile(r'"(?:[^"\\]|\\.)*"|\[(?:[^\]\\]|\\.)*\]|#.*|\b\w+=\w*')
 
 
 def to_ebnf(syntax: Literal["lark", "regex"], source: str) -> str:
-    """An answer can be held to the result. A tool's text cannot: that needs the rules."""
-    if syntax == "regex":
-        raise ValueError("with --engine-url, nothing here can read it")
-    return _LARK + json.dumps(source)
+    try:
+        if syntax == "lark":
+            return lark_as_ebnf(source)
+        rules = PlainRules()
+        rules.define("root", [regex_items(rules, source, re.DOTALL)])
+        return rules.ebnf()
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None
+    except NotPlainError:
+        if syntax == "regex":
+            raise
+        return _LARK + json.dumps(source)
 
 
 def as_sent(grammar: str) -> str:
-    return _with_lark(grammar) if "in_lark ::= " in grammar else grammar
-
-
-@lru_cache(16)
-def _with_lark(grammar: str) -> str:
+    if _LARK not in grammar:
+        return grammar
     tag = json.loads(grammar)
     for node in list(_nodes(tag)):
         if str(node.get("grammar")).startswith(_LARK):

@@ -4,17 +4,21 @@ import json
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from difflib import SequenceMatcher
 from typing import Any
 
-import httpx
+import httpx2
 
 from toolwire.models.engines.base import Task
 from toolwire.models.engines.remote.flags import KEY_VARIABLE
+from toolwire.models.engines.remote.gate import ReasoningGate
+from toolwire.models.engines.remote.identity import Card
 from toolwire.models.engines.remote.protocol import COMPLETIONS, Endpoint, StepReader, refusal
 from toolwire.models.ids import packed
 from toolwire.models.request.errors import EngineError, LoadError, RequestError, UnavailableError
-from toolwire.models.request.request import Adapter, Sampling
+from toolwire.models.request.request import Sampling
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.models.vocabulary import Vocabulary
 
@@ -26,6 +30,7 @@ _SAMPLED_TOKENS, _TOKENS_A_REQUEST = 2000, 500
 _SPACES, _WORD = re.compile(r"[\s▁]"), re.compile(rb" ?\w{2,}")
 _UNLIKELY_TEXT = "qzx7 vkj3 wqf9 zzy1 xjq5"
 _OPENS_REASONING = re.compile(r"[<\[][^/]*(think|channel)", re.IGNORECASE)
+_CLOSES_REASONING = re.compile(r"[<\[]/.*think|<channel", re.IGNORECASE)
 _QUEUE_SECONDS = 300  # A busy server makes a probe wait like any request.
 _NOT_NOW = (429, 502, 503, 504)
 
@@ -36,64 +41,79 @@ def small_task(ids: Sequence[int], grammar: str | None, max_tokens: int) -> Task
 
 
 class ServerProbe:
-    """Raises LoadError for a server that is unfit, and httpx's errors for one that is down."""
+    """Raises LoadError for a server that is unfit, and httpx2's errors for one that is down."""
 
-    def __init__(self, url: str, client: httpx.Client, vocabulary: Vocabulary) -> None:
+    def __init__(self, url: str, client: httpx2.Client, vocabulary: Vocabulary) -> None:
         self._url, self._client, self._vocabulary = url, client, vocabulary
         self._ids: list[int] = vocabulary.tokenizer.encode(_TEXT, add_special_tokens=False)
 
-    def endpoint(self, names: Sequence[str]) -> Endpoint:
-        endpoint = self._model(names)
-        self._compare_tokenizers(endpoint.model)
-        return self._with_grammars(self._with_route(endpoint))
-
-    def adapters(self, endpoint: Endpoint) -> dict[str, Adapter]:
-        try:
-            cards = self._send("GET", "/v1/models").json()["data"]
-            paths = {card["id"]: str(card.get("root")) for card in cards if card.get("parent")}
-        except (ValueError, LookupError, TypeError):
-            raise LoadError(f"{self._url} no longer lists its models") from None
-        paths.pop(endpoint.model, None)
-        return {name: Adapter(name, 0, path) for name, path in paths.items()}
-
-    def _model(self, names: Sequence[str]) -> Endpoint:
+    def cards(self) -> list[Card]:
         response = self._send("GET", "/v1/models")
         try:
-            cards = {card["id"]: card for card in response.json()["data"]}
-            bases = [card for card in cards.values() if not card.get("parent")]
-            named = [cards[name] for name in names if name in cards]
-            if not named and len({card.get("root") for card in bases}) > 1:
-                listed = ", ".join(cards)
-                raise LoadError(f"{self._url} serves {listed}: choose with --served-model-name")
-            card = (named or bases)[0]
-            length = card.get("max_model_len") or cards[card["parent"]]["max_model_len"]
-            return Endpoint(card["id"], int(length))
+            listed = {card["id"]: card for card in response.json()["data"]}
+            cards = [
+                Card(
+                    str(name),
+                    str(card.get("root") or name),
+                    int(card.get("max_model_len") or listed[card["parent"]]["max_model_len"]),
+                    bool(card.get("parent")),
+                )
+                for name, card in listed.items()
+            ]
         except (ValueError, LookupError, TypeError):
+            cards = []
+        if not cards:
             found = f"answers {response.status_code} without a model's length"
-            raise LoadError(f"{self._url} is no vLLM server: /v1/models {found}") from None
+            raise LoadError(f"{self._url} is no vLLM server: /v1/models {found}")
+        return cards
 
-    def _compare_tokenizers(self, model: str) -> None:
-        asked = {"model": model, "prompt": _TEXT, "add_special_tokens": False}
-        ids = self._field("/tokenize", asked, "tokens")
-        if ids is None:
-            logger.warning(
-                "%s does not answer /tokenize, so its tokenizer is not checked against ours. "
-                "Open /tokenize and /detokenize, and start it without --tokens-only",
-                self._url,
+    def endpoint(self, card: Card, trusts_tokenizer: bool) -> Endpoint:
+        if not self._compare_tokenizers(card.name) and not trusts_tokenizer:
+            raise LoadError(
+                f"{self._url} does not answer /tokenize and /detokenize, so its tokenizer cannot "
+                "be checked. Open them, or pass --trust-engine-tokenizer if it is the same"
             )
-        elif difference := "splits text otherwise" if ids != self._ids else self._misread(model):
+        return self._with_grammars(self._with_route(Endpoint(card.name, card.max_length)))
+
+    def takes_steps(self, endpoint: Endpoint, seconds: float, patience: float) -> bool:
+        """`/health` only says that the engine's process lives. This waits for its step loop.
+
+        Where a gateway hides the route for that, a token has to do, for which `patience` allows.
+        """
+        asked = f"{self._url}/health_generate?timeout_s={seconds}"
+        with suppress(httpx2.ReadTimeout):
+            reply = self._client.get(asked, timeout=2 * seconds + 1)
+            if reply.status_code == 200 or b'"not_ready"' in reply.content:
+                # A platform that cannot run the trial fails it, and so has answered.
+                return reply.status_code == 200 or b'"probe_failed"' in reply.content
+            body = endpoint.body(small_task(self._ids[:1], None, 1))
+            self._client.post(self._url + endpoint.path, content=body, timeout=patience)
+            return True
+        return False
+
+    def _compare_tokenizers(self, model: str) -> bool:
+        """False if it does not show its own."""
+        asked = {"model": model, "prompt": _TEXT, "add_special_tokens": False}
+        if (ids := self._field("/tokenize", asked, "tokens")) is None:
+            return False
+        if ids == self._ids and self._text(model, ids) is None:
+            return False
+        if difference := "splits text otherwise" if ids != self._ids else self._misread(model):
             raise LoadError(
                 f"{self._url} has another tokenizer: its model {model} {difference}. "
                 "Name the same model here, or its tokenizer with --tokenizer"
             )
+        return True
+
+    def _text(self, model: str, ids: list[int]) -> object:
+        return self._field("/detokenize", {"model": model, "tokens": ids}, "prompt")
 
     def _misread(self, model: str) -> str | None:
         """Models of one family split text alike, and differ in their added tokens."""
         vocabulary = self._vocabulary
 
         def theirs(ids: list[int]) -> str:
-            text = self._field("/detokenize", {"model": model, "tokens": ids}, "prompt")
-            return _SPACES.sub("", str(text or ""))
+            return _SPACES.sub("", str(self._text(model, ids) or ""))
 
         def agree(ids: list[int]) -> bool:
             return theirs(ids) == _SPACES.sub("", vocabulary.decode(ids))
@@ -131,19 +151,45 @@ class ServerProbe:
             endpoint = replace(endpoint, reads_grammars=False)
             advice = f"It refuses them ({error.message}). Give it its tokenizer and xgrammar"
         else:
-            # A reasoning parser holds a grammar back, always or once the prompt opens reasoning.
-            control = self._vocabulary.control
-            openers = [[i] for marker, i in control.items() if _OPENS_REASONING.match(marker)]
-            if all(self._enforces(endpoint, self._ids + end) for end in [[], *openers[:4]]):
-                return endpoint
+            if found := self._with_gate(endpoint):
+                return found
             advice = "Start it with --enable-scale-out, or without --reasoning-parser"
         logger.warning(
-            "%s does not enforce grammars from the first token, so its output is free and only "
-            "finished calls are checked. %s",
+            "%s does not enforce grammars, so output is only checked, and a request with a "
+            "grammar that cannot be checked is refused. %s",
             self._url,
             advice,
         )
         return replace(endpoint, enforces_grammars=False)
+
+    def _with_gate(self, endpoint: Endpoint) -> Endpoint | None:
+        """A reasoning parser holds a grammar back, always or once the prompt opens reasoning."""
+
+        def marks(pattern: re.Pattern[str]) -> list[int]:
+            return [i for text, i in self._vocabulary.control.items() if pattern.match(text)][:4]
+
+        closers = marks(_CLOSES_REASONING)
+        openers = [i for i in marks(_OPENS_REASONING) if i not in closers]
+        waits = not self._enforces(endpoint, self._ids)
+        holding = [i for i in openers if not self._enforces(endpoint, [*self._ids, i])]
+        if not (waits or holding):
+            return endpoint
+        for closer in closers:
+            # Of several openers, the closer's own is the one that is spelt most like it.
+            for opener in sorted(holding, key=lambda i: -self._likeness(i, closer))[:1]:
+                if self._enforces(endpoint, [*self._ids, opener, closer]):
+                    logger.info(
+                        "%s applies grammars once reasoning has ended. With --enable-scale-out "
+                        "they would hold from the first token",
+                        self._url,
+                    )
+                    gate = ReasoningGate(self._vocabulary, opener, closer, waits)
+                    return replace(endpoint, gate=gate)
+        return None
+
+    def _likeness(self, *ids: int) -> float:
+        one, other = (self._vocabulary.token_bytes[i] for i in ids)
+        return SequenceMatcher(None, one, other).ratio()
 
     def _enforces(self, endpoint: Endpoint, prompt: list[int]) -> bool:
         try:
@@ -169,7 +215,7 @@ class ServerProbe:
         try:
             ids = [*(first.ids if first else ()), *reader.end().ids]
         except UnavailableError as error:  # That says nothing about the route or the grammar.
-            raise httpx.ReadError(error.message) from None
+            raise httpx2.ReadError(error.message) from None
         if not ids:
             raise RequestError("it returns no token ids")
         return self._vocabulary.decode(ids), reader.cached_tokens
@@ -180,12 +226,12 @@ class ServerProbe:
         except (ValueError, LookupError, TypeError):
             return None
 
-    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+    def _send(self, method: str, path: str, **options: Any) -> httpx2.Response:
         response = self._client.request(method, self._url + path, **options)
         status, is_first = response.status_code, method == "GET"
         if is_first and status in (401, 403):
             fault = "refuses the key" if "authorization" in self._client.headers else "needs a key"
             raise LoadError(f"{self._url} {fault}: see --engine-api-key or ${KEY_VARIABLE}")
         if status in _NOT_NOW or (is_first and status >= 500):
-            raise httpx.ReadError(f"it answers {status}")
+            raise httpx2.ReadError(f"it answers {status}")
         return response

@@ -9,6 +9,7 @@ import numpy
 import orjson
 
 from toolwire.models.engines.base import Step, Task
+from toolwire.models.engines.remote.gate import ReasoningGate
 from toolwire.models.engines.remote.grammars import as_sent
 from toolwire.models.engines.remote.images import content_parts, unexpanded
 from toolwire.models.request.errors import EngineError, EngineUnavailableError, RequestError
@@ -27,7 +28,9 @@ class Endpoint:
     path: str = GENERATE
     reads_grammars: bool = True
     enforces_grammars: bool = True
-    """If not, none is sent: one that began after the reasoning would demand reasoning again."""
+    """If not, none is sent."""
+    gate: ReasoningGate | None = None
+    """Set if they hold only once reasoning has ended."""
 
     def body(self, task: Task, whole: Collection[str] = ()) -> bytes:
         """`whole` has the ids of the images that the server lacks."""

@@ -1,21 +1,28 @@
 """Which servers are up. A thread watches each, and checks it anew whenever it returns."""
 
 import logging
+import math
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 
-import httpx
+import httpx2
 
+from toolwire.models.engines.remote.child import has_ended
+from toolwire.models.engines.remote.identity import Card, Identity
 from toolwire.models.engines.remote.probes import ServerProbe
 from toolwire.models.engines.remote.protocol import Endpoint
+from toolwire.models.loading.checkpoint import Checkpoint
+from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.request import Adapter
-from toolwire.models.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
 _HEALTH_SECONDS = 2.0
 _UNFIT_SECONDS = 10.0
+_QUIET_SECONDS = 5.0
+"""After so long without output, an engine is asked whether it still takes steps."""
 
 
 class RemoteServer:
@@ -23,13 +30,19 @@ class RemoteServer:
         self.url = url
         self.endpoint: Endpoint | None = None
         """None while it is passed over."""
+        self.card: Card | None = None
+        self.heard = 0.0
+        """When its engine last showed that it works."""
+        self.is_late = self.is_frozen = False
+        """Whether the engine has been silent when asked, and whether for too long."""
         self.adapters: dict[str, Adapter] = {}
         self.unfit: LoadError | None = None
         self.was_asked = False
         self._complaint = ""
 
     def take(self, endpoint: Endpoint) -> None:
-        self.endpoint, self._complaint = endpoint, ""
+        self.endpoint, self._complaint, self.heard = endpoint, "", time.monotonic()
+        self.is_late = self.is_frozen = False
         logger.info("%s is up, and serves %s at %s", self.url, endpoint.model, endpoint.path)
 
     def mark_down(self, cause: str) -> None:
@@ -47,10 +60,15 @@ class RemoteServer:
 
 class ServerPool:
     def __init__(
-        self, urls: list[str], client: httpx.Client, vocabulary: Vocabulary, names: Sequence[str]
+        self, urls: list[str], client: httpx2.Client, checkpoint: Checkpoint, options: ModelOptions
     ) -> None:
         self.servers = [RemoteServer(url) for url in urls]
-        self._client, self._vocabulary, self._names = client, vocabulary, names
+        self._client, self._vocabulary, self._options = client, checkpoint.vocabulary, options
+        self._identity = Identity(
+            checkpoint.name, options.served_model_names, options.engine_models
+        )
+        self._timeout = options.engine_timeout or math.inf
+        self.has_lost_child = False
         self.has_had_adapters = False
         self._max_length = 0  # Until the start is over.
         self._changed, self._closed = threading.Condition(), threading.Event()
@@ -69,7 +87,7 @@ class ServerPool:
                     if lengths := [endpoint.max_length for _, endpoint in self.in_order(0)]:
                         self._max_length = min(lengths)
                         return self._max_length
-                    if not is_waiting:
+                    if not (is_waiting or self._options.engine_socket):
                         is_waiting = True
                         logger.warning("No vLLM server is up yet; waiting for one")
                 self._changed.wait()
@@ -77,7 +95,7 @@ class ServerPool:
 
     def in_order(self, home: int) -> Iterator[tuple[RemoteServer, Endpoint]]:
         """Those that are up, from `home` on, so that a conversation's substitute stays the same."""
-        for server in self.servers[home:] + self.servers[:home]:
+        for server in sorted(self.servers[home:] + self.servers[:home], key=lambda s: s.is_late):
             if endpoint := server.endpoint:
                 yield server, endpoint
 
@@ -87,38 +105,71 @@ class ServerPool:
             self._changed.notify_all()
 
     def _watch(self, server: RemoteServer) -> None:
+        probe, child = (
+            ServerProbe(server.url, self._client, self._vocabulary),
+            self._options.engine_socket,
+        )
         while not self._closed.is_set():
             unfit = None
             try:
-                self._check(server)
-            except httpx.HTTPError as error:
-                if not self._closed.is_set():
+                self._check(server, probe)
+            except httpx2.HTTPError as error:
+                if not (self._closed.is_set() or (child and not self._max_length)):
                     server.mark_down(first_line(error))
             except LoadError as error:
                 unfit = error
             except Exception as error:  # Without this thread, the server would never return.
                 unfit = LoadError(f"{server.url} cannot be checked: {first_line(error)}")
+            if child and has_ended(child):
+                self.has_lost_child = True
+                unfit = LoadError("`vllm serve` has ended; the log has the cause")
             with self._changed:
                 if unfit and self._max_length and not self._closed.is_set():
                     server.mark_unfit(unfit)
                 server.unfit, server.was_asked = unfit, True
                 self._changed.notify_all()
-            self._closed.wait(_UNFIT_SECONDS if unfit else _HEALTH_SECONDS)
+            self._closed.wait(_UNFIT_SECONDS if unfit else min(_HEALTH_SECONDS, self._timeout / 2))
 
-    def _check(self, server: RemoteServer) -> None:
-        # A gateway may hide this route, so any other answer is a sign of life.
-        if (status := self._client.get(f"{server.url}/health").status_code) >= 500:
-            raise httpx.ReadError(f"/health answers {status}")
-        probe, known = ServerProbe(server.url, self._client, self._vocabulary), server.endpoint
-        endpoint = known or probe.endpoint(self._names)
-        server.adapters = probe.adapters(endpoint)
+    def _check(self, server: RemoteServer, probe: ServerProbe) -> None:
+        try:
+            # A gateway may hide this route, so any other answer is a sign of life.
+            seconds = min(
+                self._client.timeout.read or math.inf, max(self._timeout, _HEALTH_SECONDS)
+            )
+            status = self._client.get(f"{server.url}/health", timeout=seconds).status_code
+        except httpx2.ReadTimeout:
+            server.is_frozen = 0 < server.heard < time.monotonic() - self._timeout
+            raise
+        if status >= 500:
+            raise httpx2.ReadError(f"/health answers {status}")
+        cards = probe.cards()
+        card = self._identity.choose(server.url, cards)
+        adapters = (one for one in cards if one.is_adapter and one != card)
+        server.adapters = {one.name: Adapter(one.name, 0, one.root) for one in adapters}
         self.has_had_adapters |= bool(server.adapters)
-        if known:
+        if server.endpoint and card == server.card:
+            self._check_steps(server, server.endpoint, probe)
             return
+        server.endpoint = None
+        endpoint = probe.endpoint(card, self._options.trust_engine_tokenizer)
         with self._changed:
             if endpoint.max_length < self._max_length:
                 raise LoadError(
                     f"{server.url} takes {endpoint.max_length} tokens, and the others "
                     f"{self._max_length}: raise its --max-model-len, or restart toolwire"
                 )
+            self._identity.keep(server.url, card)
+            server.card = card
             server.take(endpoint)
+
+    def _check_steps(self, server: RemoteServer, endpoint: Endpoint, probe: ServerProbe) -> None:
+        seconds, start = min(_QUIET_SECONDS, self._timeout / 2), time.monotonic()
+        if start - server.heard < seconds:
+            server.is_late = False
+        elif probe.takes_steps(endpoint, seconds, min(self._timeout, 3600)):
+            server.is_late, server.heard = False, time.monotonic()
+        elif server.heard < start:
+            server.is_late = True
+            if time.monotonic() - server.heard > self._timeout:
+                server.is_frozen = True
+                server.mark_down(f"its engine is silent for {self._timeout:g} s, --engine-timeout")

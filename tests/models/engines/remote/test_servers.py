@@ -21,7 +21,6 @@ from tests.models.test_vocabulary import write_sentencepiece
 from tests.server.dialects.kit import call, post, respond
 from tests.server.dialects.responses.kit import PATCH_GRAMMAR, custom
 from tests.server.helpers import wait_until
-from tests.server.test_cases import check_output, outputs
 from toolwire.models.engines.remote.engine import RemoteEngine
 from toolwire.models.loading.checkpoint import load_checkpoint
 from toolwire.models.options import ModelOptions
@@ -47,7 +46,12 @@ def load(model, *urls, **options):
 
 
 @pytest.mark.parametrize(
-    "form", [{"grammar": 'start: "a" /[0-9]+/'}, {"grammar": 'root ::= "a" [0-9]+'}]
+    "form",
+    [
+        {"grammar": 'start: "a" /[0-9]+/'},
+        {"grammar": 'start: "a" %json {"type": "integer"}'},
+        {"grammar": 'root ::= "a" [0-9]+'},
+    ],
 )
 def test_a_clients_grammar_is_enforced(on_remote, form):
     assert say(on_remote, "a12", structured_outputs=form, **NO_THINKING).content == "a12"
@@ -58,7 +62,8 @@ def test_a_clients_grammar_is_enforced(on_remote, form):
 @pytest.mark.parametrize(
     ("form", "words"),
     [
-        ({"grammar": "start: missing"}, "vLLM refuses it"),
+        ({"grammar": "start: missing"}, "'missing' is not defined"),
+        ({"grammar": "start: %json {"}, "vLLM refuses it"),
         ({"grammar": 'root ::= "a" missing'}, "'missing' is not defined"),
         ({"regex": "(a"}, "missing )"),
     ],
@@ -68,31 +73,23 @@ def test_a_broken_grammar_is_refused_before_the_stream(on_remote, form, words):
     assert reply.status == 400 and words in reply.error["message"]
 
 
-@pytest.mark.parametrize("given", [custom(PATCH_GRAMMAR), custom(r"\d+", "regex")])
-def test_a_tools_grammar_is_only_shown(on_remote, given):
-    before, cue = len(on_remote.log()), on_remote.cue(call("apply_patch", input="Anything."))
-    assert respond(on_remote, input=cue, tools=[given])["output"][0]["input"] == "Anything."
-    assert "The grammar of the tool 'apply_patch' is not enforced" in on_remote.log()[before:]
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        (custom(PATCH_GRAMMAR), "*** Begin Patch\n*** Update File: a.py\n+x\n*** End Patch"),
+        (custom(r"\d+", "regex"), "12"),
+    ],
+)
+def test_a_tools_grammar_is_enforced(on_remote, given, text):
+    cue = on_remote.cue(call("apply_patch", input=text))
+    assert respond(on_remote, input=cue, tools=[given])["output"][0]["input"] == text
+    cue = on_remote.cue(call("apply_patch", input="Anything."))
+    post(on_remote, "/v1/responses", {"input": cue, "tools": [given]}, 500)
 
 
 def test_what_vllm_refuses_is_the_clients_fault(on_remote):
     error = post(on_remote, COMPLETIONS, {"prompt": "Hi", "priority": 2**40}, 400)["error"]
     assert "priority" in error["message"]
-
-
-def test_the_fallback_serves_under_the_final_check_if_a_parser_holds_grammars_back(vllm):
-    strict = tool("clock", zone="string")
-    strict["function"]["strict"] = True
-    with Relay(vllm, without_scale_out) as relay, in_front_of(vllm, relay.url) as server:
-        assert NOT_ENFORCED in server.log() and "--enable-scale-out" in server.log()
-        for case in outputs("hermes", "well-formed")[:5]:
-            check_output(server, case)
-        assert relay.tasks[-1][0] == COMPLETIONS and "structured_outputs" not in relay.tasks[-1][1]
-        assert say(server, call("clock", zone=[]), tools=[strict]).status == 422
-        assert say(server, structured_outputs={"regex": "(a"}).status == 400
-        long = [{"role": "user", "content": "word " * 200 + server.cue("Hi.")}]
-        server.chat(messages=long)
-        assert server.chat(messages=long).usage["prompt_tokens_details"]["cached_tokens"] >= 128
 
 
 def test_the_fallback_sends_grammars_where_they_are_enforced(vllm):
@@ -141,10 +138,10 @@ def test_another_tokenizer_stops_the_start(vllm, tmp_path, edit, words):
     edit(file := json.loads(path.read_bytes()))
     path.write_text(json.dumps(file))
     with pytest.raises(LoadError, match=f"has another tokenizer.*{words}"):
-        load(path.parent, vllm.url)
+        load(path.parent, vllm.url, engine_models=[vllm.model])
 
 
-def test_vllms_own_reading_of_a_mistral_tokenizer_agrees(vllm, tmp_path, caplog):
+def test_vllms_own_reading_of_a_mistral_tokenizer_agrees(vllm, tmp_path):
     from vllm.tokenizers.mistral import MistralTokenizer
 
     write_sentencepiece(tmp_path)
@@ -159,14 +156,15 @@ def test_vllms_own_reading_of_a_mistral_tokenizer_agrees(vllm, tmp_path, caplog)
         return None
 
     with Relay(vllm, answer) as relay:
-        load(tmp_path, relay.url)
-    assert "not checked" not in caplog.text
+        assert load(tmp_path, relay.url, engine_models=[vllm.model]).max_length == 262_144
 
 
-def test_a_tokenizer_that_cannot_be_checked_is_named(vllm, caplog):
-    with Relay(vllm, lambda path, _: (404, {}) if "tokenize" in path else None) as relay:
-        assert load(vllm.model, relay.url).max_length == 262_144
-    assert "its tokenizer is not checked" in caplog.text
+@pytest.mark.parametrize("hidden", ["/tokenize", "/detokenize"])
+def test_a_tokenizer_that_cannot_be_checked_needs_the_operators_word(vllm, hidden):
+    with Relay(vllm, lambda path, _: (404, {}) if path == hidden else None) as relay:
+        with pytest.raises(LoadError, match="--trust-engine-tokenizer"):
+            load(vllm.model, relay.url)
+        assert load(vllm.model, relay.url, trust_engine_tokenizer=True).max_length == 262_144
 
 
 def test_a_wrong_key_or_another_kind_of_server_stops_the_start(vllm, caplog):

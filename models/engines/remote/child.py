@@ -1,0 +1,82 @@
+"""Run `vllm serve` as a child, for a vLLM whose internals are not the ones that we know.
+
+It listens on a socket in a folder that only this user can enter. vLLM's key would leave some
+routes open to other users of the machine.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from toolwire.models.options import ModelOptions
+
+_SOCKET, _ENDED = "vllm.sock", "vllm.ended"
+_STOP_SECONDS = 8
+_OWN_VARIABLES = ("VLLM_API_KEY", "PROMETHEUS_MULTIPROC_DIR")
+_FIND_PLATFORM = "import vllm.platforms as p; exit(3 * p.current_platform.is_unspecified())"
+
+
+def finds_platform() -> bool:
+    """Any other trouble is left to the child, whose log then shows it."""
+    command = [sys.executable, "-P", "-c", _FIND_PLATFORM]
+    return subprocess.run(command, capture_output=True, check=False).returncode != 3
+
+
+def through_child(options: ModelOptions, folder: Path) -> ModelOptions:
+    socket = str(folder / _SOCKET)
+    return replace(options, engine_urls=["http://vllm"], engine_socket=socket)
+
+
+def has_ended(socket: str) -> bool:
+    """Any front end may ask, and not only the child's parent."""
+    return Path(socket).with_name(_ENDED).exists()
+
+
+@contextmanager
+def running_child(model: str, options: ModelOptions, folder: Path) -> Iterator[None]:
+    environment = {name: text for name, text in os.environ.items() if name not in _OWN_VARIABLES}
+    process = subprocess.Popen(
+        [
+            sys.executable,
+            "-P",
+            "-m",
+            "vllm.entrypoints.cli.main",
+            "serve",
+            model,
+            *_flags(options),
+            f"--uds={folder / _SOCKET}",
+        ],
+        env=environment | {"VLLM_NO_USAGE_STATS": "1"},
+        stdin=subprocess.DEVNULL,
+        stdout=sys.stderr.fileno(),
+        start_new_session=True,  # Ctrl-C must not end the engine under open requests.
+    )
+
+    def note_end() -> None:
+        process.wait()
+        (folder / _ENDED).touch()
+
+    (waiting := threading.Thread(target=note_end, name="child", daemon=True)).start()
+    try:
+        yield
+    finally:
+        process.terminate()
+        waiting.join(_STOP_SECONDS)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        waiting.join()
+
+
+def _flags(options: ModelOptions) -> list[str]:
+    flags = ["--enable-scale-out", "--enable-prompt-tokens-details", "--disable-uvicorn-access-log"]
+    if options.served_model_names:
+        flags += "--served-model-name", *options.served_model_names
+    if options.adapters:
+        flags += "--lora-modules", *(f"{name}={path}" for name, path in options.adapters)
+    return [*flags, *options.vllm_flags, *options.engine_flags]
