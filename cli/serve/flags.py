@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from toolwire.cli import UsageError, values
 from toolwire.cli.serve.config import read_config
+from toolwire.cli.serve.front_ends import default_count
 from toolwire.cli.serve.listener import allowed_hosts
 from toolwire.cli.serve.mistakes import check_engine_flags
 from toolwire.cli.serve.vllm_flags import (
@@ -60,6 +61,7 @@ def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     if others and not others[0].startswith("-"):
         raise UsageError(f"{others[0]!r} follows no flag, and the model is {flags.model!r}")
     flags.allowed_hosts = allowed_hosts(flags)
+    flags.api_server_count = flags.api_server_count or default_count(others)
     return flags, [*others, *unchecked]
 
 
@@ -223,8 +225,9 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         "-asc",
         type=values.positive,
         metavar="N",
-        help="default: 1",
+        help="default: one for each replica",
     )
+    add("--headless", action=Switch, help="run only engines, for a server on another node")
     add("--root-path", metavar="PATH", help="the prefix under which a proxy shows the server")
     add("--middleware", action="extend", nargs="+", default=[], metavar="MODULE.NAME")
     add("--enable-force-include-usage", action=Switch, help="end every stream with its usage")

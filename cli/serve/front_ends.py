@@ -1,5 +1,6 @@
 """Run several front ends on one socket, and replace one that dies."""
 
+import argparse
 import json
 import logging
 import os
@@ -9,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from prometheus_client.multiprocess import mark_process_dead
@@ -29,6 +31,27 @@ def own_place() -> tuple[Peers, socket.socket] | None:
         return None
     index, count, folder, started, descriptor = json.loads(os.environ.pop(_PLACE))
     return Peers(index, count, Path(folder), started), socket.socket(fileno=descriptor)
+
+
+def default_count(engine_flags: Sequence[str]) -> int:
+    """One for each replica that this server balances, as in vLLM, but no more than it has cores."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--data-parallel-size", "-dp", type=int, default=1, dest="all")
+    parser.add_argument("--data-parallel-size-local", "-dpl", type=int, default=1, dest="local")
+    parser.add_argument("--data-parallel-rank", "-dpn", dest="external")
+    parser.add_argument(
+        "--data-parallel-external-lb", "-dpe", action="store_const", const=1, dest="external"
+    )
+    parser.add_argument("--data-parallel-start-rank", "-dpr", dest="hybrid")
+    parser.add_argument(
+        "--data-parallel-hybrid-lb", "-dph", action="store_const", const=1, dest="hybrid"
+    )
+    try:
+        given = parser.parse_known_args(engine_flags)[0]
+    except argparse.ArgumentError:  # The engine will name it.
+        return 1
+    replicas = 1 if given.external else given.local if given.hybrid else given.all
+    return max(1, min(replicas, os.cpu_count() or 1))
 
 
 def leave_word(peers: Peers, failure: str) -> None:

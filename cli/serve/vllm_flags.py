@@ -29,7 +29,6 @@ _NO_GRPC = "only HTTP is served; use --port"
 _NO_SUPERVISOR = "one server balances all replicas; use --data-parallel-size alone"
 _OWN_FORMAT = "describe the model's syntax in a file, and pass that to --format"
 _NO_FINGERPRINT = "replies carry no fingerprint; tell deployments apart by --served-model-name"
-_HEADLESS = "on nodes that only run an engine, keep `vllm serve --headless`"
 
 REFUSED_SWITCHES = {
     "data-parallel-multi-port-external-lb": _NO_SUPERVISOR,
@@ -38,7 +37,6 @@ REFUSED_SWITCHES = {
     "enable-prompt-token-ids": _TOKEN_ROUTES,
     "enable-scale-out": _TOKEN_ROUTES,
     "grpc": _NO_GRPC,
-    "headless": _HEADLESS,
     "tokens-only": _TOKEN_ROUTES,
     "trust-request-chat-template": "a request can never supply a template; use --chat-template",
     "trust-request-mm-kwargs": "set them for all requests with --mm-processor-kwargs",
@@ -57,7 +55,7 @@ REFUSED_VALUES: dict[str, tuple[str | None, str]] = {
     "fingerprint-mode": ("none", _NO_FINGERPRINT),
     "fingerprint-value": (None, _NO_FINGERPRINT),
     "grpc-port": (None, _NO_GRPC),
-    "headless-client-handshake-address": (None, _HEADLESS),
+    "headless-client-handshake-address": (None, "keep `vllm serve --headless` for that"),
     "max-tokenize-tokens": (None, "bound what is counted with --max-body-mb"),
     "mm-tensor-refs-config": (None, _TOKEN_ROUTES),
     "reasoning-parser-plugin": ("", _OWN_FORMAT),
