@@ -1,16 +1,19 @@
 # docker build -t toolwire .
-# docker run --gpus all --shm-size 16g -p 127.0.0.1:8000:8000 -v models:/home/vllm/.cache toolwire MODEL
+# docker run --gpus all --shm-size 16g -p 127.0.0.1:8000:8000 -e TOOLWIRE_API_KEY \
+#   -v models:/home/vllm/.cache toolwire MODEL
 FROM vllm/vllm-openai:v0.36.0
 
 # Further Python packages, such as "ray" for several nodes.
 ARG EXTRA_PACKAGES=""
 
 SHELL ["/bin/bash", "-o", "pipefail", "-c"]
-# The image's vLLM and torch are built for its CUDA: fail rather than replace them.
+# These are built for the image's CUDA: fail rather than replace them. The rest is as tested.
+ARG GPU_STACK="^(vllm|torch|triton|nvidia|cuda|flashinfer)"
 RUN --mount=type=bind,target=/src,rw \
-    uv pip list --system --format=freeze | grep -E '^(vllm|torch)==' > /src/keep.txt \
+    uv pip list --system --format=freeze | grep -E "$GPU_STACK" > /src/pins.txt \
+    && grep -Ev "$GPU_STACK" /src/constraints.txt >> /src/pins.txt \
     && xargs uv pip install --system --no-cache --compile-bytecode \
-        --constraints /src/keep.txt /src <<< "$EXTRA_PACKAGES"
+        --constraints /src/pins.txt /src <<< "$EXTRA_PACKAGES"
 
 # The base image's own `vllm` user. Kubernetes can check only a number for runAsNonRoot.
 USER 2000:0

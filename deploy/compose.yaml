@@ -26,7 +26,7 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     stop_grace_period: 60s
-    restart: unless-stopped
+    restart: unless-stopped # A server that hangs or stays frozen exits.
     logging:
       driver: local # It rotates, unlike the default.
 

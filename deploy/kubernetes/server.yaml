@@ -3,12 +3,16 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: toolwire
+  labels: {app.kubernetes.io/name: toolwire}
 spec:
   replicas: 2
-  serviceName: toolwire
+  selector:
+    matchLabels: {app.kubernetes.io/name: toolwire}
+  serviceName: toolwire-pods
   podManagementPolicy: Parallel
   template:
     metadata:
+      labels: {app.kubernetes.io/name: toolwire}
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8000"
@@ -39,12 +43,16 @@ spec:
           args:
             - HuggingFaceTB/SmolLM3-3B
             - --engine=vllm # Fail without a GPU, rather than serve from the CPU.
+            - --store=redis://:$(STORE_PASSWORD)@toolwire-store:6379/0
             - --shutdown-timeout=30
             - --log-format=json
           env:
             - name: TOOLWIRE_API_KEY
               valueFrom:
                 secretKeyRef: {name: toolwire, key: api-key}
+            - name: STORE_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: toolwire, key: store-password}
             - name: HF_TOKEN
               valueFrom:
                 secretKeyRef: {name: toolwire, key: hf-token, optional: true}
@@ -84,6 +92,7 @@ spec:
   volumeClaimTemplates:
     - metadata:
         name: models
+        labels: {app.kubernetes.io/name: toolwire}
       spec:
         accessModes: [ReadWriteOnce]
         resources:

@@ -1,9 +1,9 @@
 # docker build -f deploy/remote/Dockerfile -t toolwire-remote .
-# docker run -p 127.0.0.1:8000:8000 toolwire-remote MODEL --engine-url http://vllm:8000
+# docker run -p 127.0.0.1:8000:8000 -e TOOLWIRE_API_KEY toolwire-remote MODEL --engine-url http://vllm:8000
 FROM python:3.12-slim
 
 RUN --mount=type=bind,target=/src,rw \
-    pip install --no-cache-dir -r /src/deploy/remote/requirements.txt \
+    pip install --no-cache-dir -c /src/constraints.txt -r /src/deploy/remote/requirements.txt \
     && pip install --no-cache-dir --no-deps /src \
     && useradd --uid 2000 --gid 0 --create-home toolwire \
     && install -d -o 2000 -g 0 -m 775 /home/toolwire/.cache

@@ -1,10 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-labels:
-  - pairs:
-      app.kubernetes.io/name: toolwire-remote
-    includeSelectors: true
 resources:
+  - ../store
   - server.yaml
   - service.yaml
 images:

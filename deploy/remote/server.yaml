@@ -2,10 +2,14 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: toolwire-remote
+  labels: {app.kubernetes.io/name: toolwire-remote}
 spec:
   replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: toolwire-remote}
   template:
     metadata:
+      labels: {app.kubernetes.io/name: toolwire-remote}
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8000"
@@ -26,6 +30,7 @@ spec:
             # One for each pod, so that a conversation stays with its cache.
             - --engine-url=http://vllm-0.vllm:8000
             - --engine-url=http://vllm-1.vllm:8000
+            - --store=redis://:$(STORE_PASSWORD)@toolwire-store:6379/0
             - --shutdown-timeout=30
             - --log-format=json
           env:
@@ -35,6 +40,9 @@ spec:
             - name: TOOLWIRE_ENGINE_API_KEY
               valueFrom:
                 secretKeyRef: {name: toolwire, key: engine-api-key, optional: true}
+            - name: STORE_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: toolwire, key: store-password}
             - name: HF_TOKEN
               valueFrom:
                 secretKeyRef: {name: toolwire, key: hf-token, optional: true}

@@ -2,8 +2,8 @@ apiVersion: v1
 kind: Service
 metadata:
   name: toolwire-remote
+  labels: {app.kubernetes.io/name: toolwire-remote}
 spec:
-  # Pods share neither caches nor stored responses, so a client stays with one of them.
-  sessionAffinity: ClientIP
+  selector: {app.kubernetes.io/name: toolwire-remote}
   ports:
     - {name: http, port: 8000, targetPort: http}

@@ -8,6 +8,7 @@ import sys
 import tomllib
 from dataclasses import fields
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -34,6 +35,7 @@ def container_flags(arguments):
     program, command, *fixed = json.loads(instruction("ENTRYPOINT"))
     assert (program, command) == ("toolwire", "serve")
     flags, engine_flags = read_flags([*fixed, *arguments])
+    assert not flags.no_api_key
     assert (flags.host, flags.port) == ("0.0.0.0", int(instruction("EXPOSE")))
     return flags, engine_flags
 
@@ -43,10 +45,15 @@ def compose(program, folder=ROOT / "deploy", **variables):
     return subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
 
 
+def built(program, folder, name):
+    """The specs of the resources that have this name, by kind."""
+    manifests = yaml.safe_load_all(subprocess.check_output([program("kustomize"), "build", folder]))
+    return {each["kind"]: each["spec"] for each in manifests if each["metadata"]["name"] == name}
+
+
 @pytest.fixture(scope="module")
 def manifests(program):
-    built = subprocess.check_output([program("kustomize"), "build", ROOT / "deploy/kubernetes"])
-    return {manifest["kind"]: manifest["spec"] for manifest in yaml.safe_load_all(built)}
+    return built(program, ROOT / "deploy/kubernetes", "toolwire")
 
 
 def test_the_image_has_a_supported_vllm_and_every_package():
@@ -54,7 +61,7 @@ def test_the_image_has_a_supported_vllm_and_every_package():
     assert instruction("FROM").removeprefix("vllm/vllm-openai:v") in vllm.specifier
     kept = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
     folders = PROJECT["tool"]["setuptools"]["package-dir"].values()
-    assert set(kept) == {*folders, "pyproject.toml", "LICENSE", PROJECT["project"]["readme"]}
+    assert set(kept) == {*folders, "constraints.txt", "pyproject.toml", "LICENSE", "README.md"}
     assert container_flags(json.loads(instruction("CMD")))[1] == []
 
 
@@ -90,8 +97,7 @@ def test_the_light_compose_file_passes_on_the_servers(program):
 
 
 def test_the_light_pod_has_real_flags_and_is_selected(program):
-    built = subprocess.check_output([program("kustomize"), "build", REMOTE])
-    specs = {manifest["kind"]: manifest["spec"] for manifest in yaml.safe_load_all(built)}
+    specs = built(program, REMOTE, "toolwire-remote")
     template = specs["Deployment"]["template"]
     flags, engine_flags = container_flags(template["spec"]["containers"][0]["args"])
     assert flags.engine_urls and not engine_flags
@@ -160,14 +166,45 @@ def test_the_service_and_the_budget_select_the_pods(manifests):
     assert manifests["PodDisruptionBudget"]["selector"]["matchLabels"] == labels
 
 
+def test_each_pod_has_a_name_of_its_own(program, manifests):
+    pods = manifests["StatefulSet"]
+    service = built(program, ROOT / "deploy/kubernetes", pods["serviceName"])["Service"]
+    assert (service["clusterIP"], service["selector"]) == ("None", pods["selector"]["matchLabels"])
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [(ROOT / "deploy/kubernetes", "toolwire"), (REMOTE, "toolwire-remote")]
+)
+def test_the_pods_share_a_store_and_no_client_is_tied_to_one(program, folder, name):
+    specs = built(program, folder, name)
+    assert "sessionAffinity" not in specs["Service"]
+    (server,) = (specs.get("StatefulSet") or specs["Deployment"])["template"]["spec"]["containers"]
+    url = urlsplit(container_flags(server["args"])[0].store)
+    store = built(program, folder, url.hostname)
+    pod = store["StatefulSet"]["template"]
+    assert store["Service"]["selector"] == pod["metadata"]["labels"] != specs["Service"]["selector"]
+    (redis,) = pod["spec"]["containers"]
+    assert url.port == redis["ports"][0]["containerPort"]
+    assert url.password == redis["args"][1] == f"$({redis['env'][0]['name']})"
+    assert redis["env"][0] in server["env"]
+
+
+def test_both_images_install_the_pinned_versions():
+    pins = (ROOT / "constraints.txt").read_text()
+    assert "/src/constraints.txt" in DOCKERFILE and "/src/constraints.txt" in LIGHT_DOCKERFILE
+    assert f"vllm=={instruction('FROM').rpartition(':v')[2]} " in pins
+
+
 def test_every_server_flag_that_the_page_and_the_files_name_exists():
     from vllm.engine.arg_utils import AsyncEngineArgs
 
     page = (ROOT / "docs/deploy.md").read_text().replace("\\\n", " ")
     texts = re.findall(r"`(--[^`]*)`", page) + re.findall(r"(?:toolwire|vllm) serve (.*)", page)
-    texts += [path.read_text() for path in (ROOT / "deploy").rglob("*.y*ml")]
+    texts += [
+        path.read_text() for path in (ROOT / "deploy").rglob("*.y*ml") if path.stem != "redis"
+    ]
     named = set(re.findall(r"--(?:no-)?([a-z][a-z-]+)", " ".join(texts)))
     known = {*vars(read_flags(["model"])[0]), *(field.name for field in fields(AsyncEngineArgs))}
-    known.add("engine_url")  # It is read into `engine_urls`.
+    known |= {"engine_url", "api_key"}  # They are read into their plurals.
     assert len(named) > 10
     assert named <= {name.replace("_", "-") for name in known}
