@@ -25,6 +25,7 @@ from toolwire.cli.serve.adapters import read_adapters
 from toolwire.cli.serve.engine_flag_names import VLLM_VERSION
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.front_ends import Supervisor, leave_word, own_place
+from toolwire.cli.serve.headless import run_headless
 from toolwire.cli.serve.listener import address_of, listening, tls_of
 from toolwire.cli.serve.logs import start_logging, vllm_logging_flags
 from toolwire.cli.serve.mistakes import check_model
@@ -53,6 +54,8 @@ def main(argv: list[str]) -> int:
     # As a container's first process, it would otherwise ignore the signal until uvicorn runs.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     flags, engine_flags = read_flags(argv)
+    if flags.headless:
+        return run_headless(flags.model, engine_flags)
     settings, tls, options = settings_of(flags), tls_of(flags), model_options(flags, engine_flags)
     if flags.store_expiry is not None and not settings.store and (flags.api_server_count or 1) == 1:
         raise UsageError("--store-expiry needs --store: responses in memory go when room runs out")

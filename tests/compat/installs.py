@@ -25,6 +25,14 @@ def python_package(name):
     return folder / "bin"
 
 
+def bare_package(name, version):
+    """A folder with only that package, to go first on PYTHONPATH."""
+    folder, pinned = CACHE / f"bare-{name}-{version}", f"{name}=={version}"
+    only = ["--python", sys.executable, "--no-deps", "--target", "."]
+    _once(folder, [pinned], [UV, "pip", "install", "--quiet", *only, pinned])
+    return folder
+
+
 def node_packages(name):
     """A folder whose node_modules has the packages."""
     folder, packages = CACHE / f"node-{name}", NODE_PACKAGES[name]

@@ -4,7 +4,9 @@ It listens on a socket in a folder that only this user can enter. vLLM's key wou
 routes open to other users of the machine.
 """
 
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,11 +16,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from toolwire.models.engines.remote.flags import given_flags, json_flag
 from toolwire.models.options import ModelOptions
 
 _SOCKET, _ENDED = "vllm.sock", "vllm.ended"
 _STOP_SECONDS = 8
 _OWN_VARIABLES = ("VLLM_API_KEY", "PROMETHEUS_MULTIPROC_DIR")
+_SPECULATION, _CORPUS = ("--speculative-config", "-sc"), "suffix_decoding_corpus_tokens"
 _FIND_PLATFORM = "import vllm.platforms as p; exit(3 * p.current_platform.is_unspecified())"
 
 
@@ -79,4 +83,18 @@ def _flags(options: ModelOptions) -> list[str]:
         flags += "--served-model-name", *options.served_model_names
     if options.adapters:
         flags += "--lora-modules", *(f"{name}={path}" for name, path in options.adapters)
-    return [*flags, *options.vllm_flags, *options.engine_flags]
+    words = [*options.vllm_flags, *options.engine_flags]
+    return [*flags, *words, *_without_shared_drafts(words)]
+
+
+def _without_shared_drafts(words: list[str]) -> list[str]:
+    """By default, suffix decoding drafts from the replies to other keys."""
+    config = json_flag(words, *_SPECULATION)
+    methods = [config.get("method"), *dict(given_flags(words, "--spec-method")).values()]
+    if "suffix" not in methods or any(re.search("corpus|cached.requests", key) for key in config):
+        return []
+    # A flag's dotted keys take the place of its JSON.
+    dotted = [flag for flag, _ in given_flags(words, *_SPECULATION) if "." in flag]
+    if dotted:
+        return [f"{dotted[-1].partition('.')[0]}.{_CORPUS}=0"]
+    return [_SPECULATION[0], json.dumps(config | {_CORPUS: 0})]

@@ -25,7 +25,7 @@ from toolwire.models.engines.remote.protocol import (
     StepReader,
     refusal,
 )
-from toolwire.models.engines.remote.servers import RemoteServer, ServerPool
+from toolwire.models.engines.remote.servers import RemoteServer, ServerPool, SilenceWatch
 from toolwire.models.engines.remote.sharing import CompileTurns
 from toolwire.models.engines.sent_images import SentImages
 from toolwire.models.images.expansion import Expansion, Picture
@@ -45,7 +45,6 @@ from toolwire.parsers.grammar import OwnTag
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 30  # vLLM sends its headers before a request enters the queue.
 _KEEP_ALIVE_SECONDS = 4  # vLLM closes an idle connection after 5.
-_SILENCE_SECONDS, _LOOK_SECONDS = 15, 1
 _NO_MODEL = "none: toolwire only has this grammar read"
 _UNKNOWN_BATCH_SIZE = 1 << 30  # No route reports it, so only the load moves a conversation.
 _ADAPTERS_ARE_THEIRS = "with --engine-url, load and unload adapters on the vLLM servers themselves"
@@ -225,8 +224,9 @@ class RemoteEngine:
             end_turn = await self._turns.take(server.url, task.grammar)
         # Leaving early closes the connection, and vLLM then aborts the request.
         async with await self._open(server, endpoint, task) as response:
-            with _SilenceWatch(server, response):
+            with SilenceWatch(server, response.close) as watch:
                 while not reader.error and (data := await response.content.readany()):
+                    watch.seconds = 0
                     if end_turn:
                         end_turn()
                     if step := reader.feed(data):
@@ -260,13 +260,14 @@ class RemoteEngine:
         self, server: RemoteServer, path: str, body: bytes, task: Task
     ) -> aiohttp.ClientResponse:
         url = server.url + path
-        async with asyncio.timeout(_ANSWER_SECONDS):
-            try:
-                response = await self._post(url, body, task)
-            except aiohttp.ClientConnectorError:
-                raise
-            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
-                response = await self._post(url, body, task)  # It may just have closed an idle one.
+        async with asyncio.timeout(_ANSWER_SECONDS) as limit:
+            with SilenceWatch(server, lambda: None if limit.expired() else limit.reschedule(0)):
+                try:
+                    response = await self._post(url, body, task)
+                except aiohttp.ClientConnectorError:
+                    raise
+                except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                    response = await self._post(url, body, task)  # It may have closed an idle one.
             if response.status == 200:
                 return response
             async with response:
@@ -310,29 +311,3 @@ class RemoteEngine:
 
 def _all_down() -> EngineUnavailableError:
     return EngineUnavailableError("no vLLM server is up")
-
-
-class _SilenceWatch:
-    """Ends a silent stream whose server is down: a lost host closes no connection.
-
-    Either alone is normal. A request may wait in a queue, and a server that stops still drains.
-    """
-
-    def __init__(self, server: RemoteServer, response: aiohttp.ClientResponse) -> None:
-        self._server, self._response = server, response
-        self._received = self._silence = 0
-
-    def __enter__(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._look)
-
-    def __exit__(self, *_: object) -> None:
-        self._timer.cancel()
-
-    def _look(self) -> None:
-        before, self._received = self._received, self._response.content.total_bytes
-        self._silence = self._silence + _LOOK_SECONDS if before == self._received else 0
-        is_lost = self._silence >= _SILENCE_SECONDS and not self._server.endpoint
-        if is_lost or (self._silence and self._server.is_frozen):
-            self._response.close()
-        else:
-            self.__enter__()

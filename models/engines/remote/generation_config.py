@@ -3,8 +3,6 @@
 import json
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +10,22 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RepositoryNotFoundError
 
 from toolwire.models.engines.base import eos_ids
+from toolwire.models.engines.remote.flags import given_flags, json_flag
 from toolwire.models.loading.checkpoint import Checkpoint, hub_options, read_source_flags
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.sampling import NEUTRAL
 
 logger = logging.getLogger(__name__)
 
+_SOURCE = "--generation-config"
+
 
 def stops_and_defaults(
     checkpoint: Checkpoint, engine_flags: Sequence[str]
 ) -> tuple[frozenset[int], dict[str, Any]]:
-    source, overrides = _operators_own(engine_flags)
+    # Only a child has these two flags. Each task spells out every option, so they apply here.
+    source = dict(given_flags(engine_flags, _SOURCE)).get(_SOURCE, "auto")
+    overrides = json_flag(engine_flags, "--override-generation-config")
     config = _config(checkpoint.name, engine_flags, "generation_config.json", "config.json")
     if config is None:
         logger.warning("%s has no generation_config.json; defaults are neutral", checkpoint.name)
@@ -45,20 +48,6 @@ def embedded_ids(checkpoint: Checkpoint, engine_flags: Sequence[str]) -> int | N
     return (
         size if isinstance(size, int) and size < checkpoint.vocabulary.size and not sees else None
     )
-
-
-def _operators_own(engine_flags: Sequence[str]) -> tuple[str, dict[str, Any]]:
-    """Only a child is given these. Each task spells out every option, so they must apply here."""
-    source, overrides = "auto", {}
-    for word, following in pairwise([*engine_flags, ""]):
-        flag, equals, value = word.partition("=")
-        (flag, _, key), value = flag.partition("."), value if equals else following
-        if flag == "--generation-config":
-            source = value
-        elif flag == "--override-generation-config":
-            with suppress(ValueError, TypeError):  # vLLM refuses to start with that.
-                overrides |= {key: json.loads(value)} if key else json.loads(value)
-    return source, overrides
 
 
 def _config(model: str, engine_flags: Sequence[str], *names: str) -> dict[str, Any] | None:

@@ -1,10 +1,12 @@
 """Which servers are up. A thread watches each, and checks it anew whenever it returns."""
 
+import asyncio
 import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Self
 
 import httpx2
 
@@ -21,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 _HEALTH_SECONDS = 2.0
 _UNFIT_SECONDS = 10.0
+_SILENCE_SECONDS = 15
 _QUIET_SECONDS = 5.0
 """After so long without output, an engine is asked whether it still takes steps."""
 
@@ -56,6 +59,33 @@ class RemoteServer:
         if complaint != self._complaint:
             self._complaint = complaint
             logger.warning(line)
+
+
+class SilenceWatch:
+    """Gives up a silent request whose server is down: a lost host closes no connection.
+
+    Either alone is normal. A request may wait in a queue, and a server that stops still drains.
+    """
+
+    def __init__(self, server: RemoteServer, give_up: Callable[[], None]) -> None:
+        self._server, self._give_up = server, give_up
+        self.seconds = 0
+        """Its user sets this back when something arrives."""
+
+    def __enter__(self) -> Self:
+        self._timer = asyncio.get_running_loop().call_later(1, self._look)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+
+    def _look(self) -> None:
+        self.seconds += 1
+        patience = 1 if self._server.is_frozen else _SILENCE_SECONDS
+        if self.seconds > patience and not self._server.endpoint:
+            self._give_up()
+        else:
+            self.__enter__()
 
 
 class ServerPool:

@@ -16,7 +16,10 @@ from tests.kit.server import free_port
 from tests.server.helpers import wait_until
 from toolwire.cli.serve.command import model_options, settings_of
 from toolwire.cli.serve.flags import read_flags
+from toolwire.models.engines.remote.engine import RemoteEngine
+from toolwire.models.loading.checkpoint import load_checkpoint
 from toolwire.models.model import open_model
+from toolwire.models.options import ModelOptions
 from toolwire.server.app import app_for
 from toolwire.server.runtime.run import HttpServer, RunOptions
 
@@ -140,3 +143,13 @@ def events(*chunks):
 
 def without_scale_out(path, body):
     return (403, {"error": {"message": "disabled"}}) if path == GENERATE else None
+
+
+def say(server, script="Hello.", **fields):
+    return server.chat(messages=[{"role": "user", "content": server.cue(script)}], **fields)
+
+
+def load(model, *urls, **options):
+    options = ModelOptions(engine_urls=urls, **options)
+    with closing(RemoteEngine(load_checkpoint(str(model)), options)) as engine:
+        return engine.load()

@@ -2,9 +2,11 @@
 
 import json
 import shutil
-from contextlib import closing
+import threading
+from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.kit.client import tool
@@ -15,15 +17,15 @@ from tests.models.engines.remote.kit import (
     Relay,
     events,
     in_front_of,
+    load,
+    say,
     without_scale_out,
 )
 from tests.models.test_vocabulary import write_sentencepiece
 from tests.server.dialects.kit import call, post, respond
 from tests.server.dialects.responses.kit import PATCH_GRAMMAR, custom
 from tests.server.helpers import wait_until
-from toolwire.models.engines.remote.engine import RemoteEngine
 from toolwire.models.loading.checkpoint import load_checkpoint
-from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError
 
 NOT_ENFORCED = "does not enforce grammars"
@@ -33,16 +35,6 @@ NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 @pytest.fixture
 def vllm(on_remote):
     return on_remote.vllm
-
-
-def say(server, script="Hello.", **fields):
-    return server.chat(messages=[{"role": "user", "content": server.cue(script)}], **fields)
-
-
-def load(model, *urls, **options):
-    options = ModelOptions(engine_urls=urls, **options)
-    with closing(RemoteEngine(load_checkpoint(str(model)), options)) as engine:
-        return engine.load()
 
 
 @pytest.mark.parametrize(
@@ -271,3 +263,107 @@ def test_the_adapters_of_a_server_are_served_by_their_names(vllm):
         cards.append({"id": "own", "root": "/adapters/own", "parent": vllm.model})
         wait_until(lambda: say(server, model="other").status == 404)
         assert (say(server, model="own").content, asked[-1]) == ("Hello.", "own")
+
+
+def listing(*cards):
+    data = [{"id": name, "root": root, "max_model_len": 262_144} for name, root in cards]
+
+    def answer(path, body):
+        if body and "model" in body:
+            del body["model"]  # The one real server knows none of these names.
+        return (200, {"data": data}) if path == "/v1/models" else None
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("cards", "options", "refusal"),
+    [
+        (
+            [("coder", "OURS"), ("other", "org/other")],
+            {},
+            "does not list .* but org/other as other",
+        ),
+        ([("coder", "OURS"), ("coder", "org/other")], {}, "org/other as coder"),
+        ([("other", "/models/a")], {"served_model_names": []}, "--engine-model"),
+        ([("coder", "OURS"), ("any", "OURS/")], {}, None),
+        ([("coder", "/models/a"), ("coder", "/models/a")], {}, None),
+        ([("coder", "OURS"), ("fp8", "/models/a")], {"engine_models": ["fp8"]}, None),
+        (
+            [("coder", "OURS"), ("x", "/hub/models--a--b/snapshots/1")],
+            {"engine_models": ["a/b"]},
+            None,
+        ),
+    ],
+)
+def test_a_server_must_run_the_model(vllm, cards, options, refusal):
+    with ExitStack() as stack:
+        answers = (listing((name, root.replace("OURS", vllm.model))) for name, root in cards)
+        urls = [stack.enter_context(Relay(vllm, answer)).url for answer in answers]
+        if refusal:
+            stack.enter_context(pytest.raises(LoadError, match=refusal))
+        facts = load(vllm.model, *urls, **{"served_model_names": ["coder"]} | options)
+        assert facts.replicas == len(cards)
+
+
+def test_a_server_that_changes_its_model_under_the_same_name_is_passed_over(vllm):
+    flags = "--served-model-name", "coder", "--engine-timeout", "2"
+    with (
+        Relay(vllm, listing(("coder", "/models/a"))) as relay,
+        in_front_of(vllm, relay.url, *flags) as server,
+    ):
+        assert say(server).content == "Hello."
+        relay.answer = listing(("coder", "/models/b"))
+        wait_until(lambda: "it served before /models/a as coder" in server.log())
+        assert say(server).status == server.send("GET", "/health").status == 503
+
+
+@pytest.mark.parametrize("hidden", [None, "/health_generate"])
+def test_a_frozen_engine_is_noticed_although_its_server_is_healthy(vllm, hidden):
+    children = psutil.Process(vllm.process.pid).children(recursive=True)
+    (core,) = (child for child in children if "EngineCor" in child.name())
+    with (
+        Relay(vllm, lambda path, _: (404, {}) if path.split("?")[0] == hidden else None) as relay,
+        in_front_of(vllm, relay.url, "--engine-timeout", "1") as server,
+    ):
+        core.suspend()
+        try:
+            assert say(server).status == 503
+            assert vllm.send("GET", "/health").status == 200
+            assert server.send("GET", "/health").status == 503
+            assert server.send("GET", "/health/live").status == 200
+        finally:
+            core.resume()
+        wait_until(lambda: say(server).content == "Hello.")
+
+
+def test_a_request_moves_away_from_a_frozen_server(vllm):
+    thawed, caught = threading.Event(), threading.Event()
+
+    def freezing(path, body):
+        if path == GENERATE and body["sampling_params"]["max_tokens"] == 77:
+            caught.set()
+        if caught.is_set() and "generate" in path:
+            thawed.wait(60)
+
+    with (
+        Relay(vllm, freezing) as one,
+        Relay(vllm) as other,
+        in_front_of(vllm, one.url, other.url, "--engine-timeout", "2") as server,
+    ):
+        try:
+            assert say(server, max_tokens=77).content == "Hello."
+            assert caught.is_set() and f"{one.url} is down (its engine is silent" in server.log()
+            assert server.send("GET", "/health").status == 200
+        finally:
+            thawed.set()
+
+
+def test_an_id_that_the_model_lacks_is_refused_before_the_stream(vllm, tmp_path):
+    path = shutil.copytree(vllm.model, tmp_path / "model") / "config.json"
+    config = json.loads(path.read_bytes())
+    path.write_text(json.dumps(config | {"vocab_size": (last := config["vocab_size"] - 1)}))
+    with in_front_of(vllm, vllm.url, "--engine-model", vllm.model, model=path.parent) as server:
+        for prompt in [last], "</think>":
+            error = post(server, COMPLETIONS, {"prompt": prompt, "stream": True}, 400)["error"]
+            assert str(last) in error["message"]
