@@ -18,7 +18,8 @@ from toolwire.parsers.patterns import (
     split,
     try_pattern,
 )
-from toolwire.parsers.schema import Schema, declared_keys
+from toolwire.parsers.schema import Place, Schema, declared_keys
+from toolwire.parsers.slips import own_tags
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source
 from toolwire.parsers.spec import Dialect
 from toolwire.parsers.tagged import TaggedReader
@@ -55,6 +56,7 @@ class CallRun:
         self.tail = dialect.tail
         """What is left of it, with the current call's name in it."""
         self._is_empty = False  # The call closed where its arguments would be introduced.
+        self._has_tags = dialect.may_lack_closer
 
     def read(self) -> Reading[None]:
         """Read the next call and its closers. Raise Mismatch where it leaves the syntax."""
@@ -105,11 +107,20 @@ class CallRun:
             if found and "id" in found and not self.source.cut_here:
                 self.model_id = found["id"]
 
+    def skip_strays(self) -> Reading[bool]:
+        """Consume the closers that are left over after a call. Say whether its section ended."""
+        if self._has_tags:
+            closers = yield from own_tags(self.dialect).closers(self.source)
+            return any(tag.text in opener(self.dialect.end[-1:]) for tag in closers)
+        if isinstance(last := (None, *self.tail)[-1], Markup) and last.is_tag:
+            yield from try_pattern(self.source, (Gap(), last))
+        return False
+
     def _head(self, head: Pattern) -> Reading[dict[str, str]]:
         source = self.source
         slots: dict[str, str] = {}
         at = head.index(solid(head)[0]) + 1 if opener(head) else 0
-        yield from read_pattern(source, head[:at])
+        yield from read_pattern(source, head[:at], doubled=self._has_tags)
         after_opener = self.after_opener = source.tell()
         try:
             slots = yield from self._rest_of_head(head[at:])
@@ -119,11 +130,29 @@ class CallRun:
                 self.begun |= self._looks_begun(head[at:], seen)
             raise
         if "name" in slots:
+            if self._has_tags and solid(head)[-1] == Slot("name"):
+                slots["name"] = yield from self._without_key(slots["name"])
             declared = self._is_declared(slots["name"])
             if not declared and not self._may_be_any_name(head[at:], source.since(after_opener)):
                 raise Mismatch(_DECLARED_NAME, source.tell() - after_opener)
             self.begun = True
         return slots
+
+    def _without_key(self, word: str) -> Reading[str]:
+        """Without its opener, the first key runs on from the name. Only the tools can part them."""
+        source, form = self.source, self.dialect.parameters[0]
+        key_ends = opener(split(form.head, "key")[1])
+        if not ((yield from source.sees(*key_ends)) and source.since(self.place).endswith(word)):
+            return word
+        names = [
+            name
+            for name, schema in (self.schemas or {}).items()
+            if word.startswith(name) and word[len(name) :] in Place(schema, [schema]).keys
+        ]
+        if len(names) != 1:
+            return word
+        source.seek(source.tell() - len(word) + len(names[0]))
+        return names[0]
 
     def _rest_of_head(self, rest: Pattern) -> Reading[dict[str, str]]:
         """A call without arguments may also lack the markup that would introduce them."""
@@ -131,17 +160,30 @@ class CallRun:
         last = max((at for at, part in enumerate(rest, 1) if isinstance(part, Slot)), default=0)
         is_plain = Slot("header") not in rest and Slot("name") not in dialect.tail
         if dialect.in_object or not (last and is_plain):
-            return (yield from read_pattern(source, rest, self.schemas or ()))
-        slots = yield from read_pattern(source, rest[:last], self.schemas or ())
+            return (yield from read_pattern(source, rest, self.schemas or (), self._has_tags))
+        slots = yield from read_pattern(source, rest[:last], self.schemas or (), self._has_tags)
         for part in rest[last:]:
             try:
-                yield from read_pattern(source, (part,))
+                yield from read_pattern(source, (part,), doubled=self._has_tags)
             except Mismatch:
+                if (yield from self._goes_on_without_markup(slots.get("name"))):
+                    break
                 if source.cut_here or not (yield from self._closes_instead_of(part)):
                     raise
                 self._is_empty = True
                 break
         return slots
+
+    def _goes_on_without_markup(self, name: str | None) -> Reading[bool]:
+        """Whether tagged arguments follow a declared name, as if its own tag had been closed."""
+        source, start = self.source, self.source.tell()
+        if source.cut_here or not (self._has_tags and name in (self.schemas or ())):
+            return False
+        yield from source.run(SPACE)
+        if (yield from source.sees(*followers(self.dialect))):
+            return True
+        source.undo(start)
+        return False
 
     def _closes_instead_of(self, part: Part) -> Reading[bool]:
         """Whether the call's closer stands here. Of several, the first may close the arguments."""
@@ -193,10 +235,20 @@ class CallRun:
         reader = TaggedReader(self.source, self._emit_arguments, dialect, schema)
         if (yield from self._lacks_line_break()):
             raise Mismatch("a line break")
-        if not (yield from reader.begins()):
+        if not (yield from reader.begins()) and not (
+            (yield from self._repeats_head()) and (yield from reader.begins())
+        ):
             raise Mismatch("a key" if dialect.has_bare_arguments else followers(dialect))
         self._start(name)
         yield from reader.arguments()
+
+    def _repeats_head(self) -> Reading[bool]:
+        """Consume a second copy of the call's last opening tag."""
+        head = self.source.since(self.place).rstrip()
+        if not (self._has_tags and (yield from self.source.accept(head[head.rfind("<") :]))):
+            return False
+        yield from self.source.run(SPACE)
+        return True
 
     def _lacks_line_break(self) -> Reading[bool]:
         """Without tags, only that tells the arguments from the rest of a sentence."""
@@ -213,7 +265,9 @@ class CallRun:
         if dialect.values == "tags" and not self._is_empty:
             return (yield from self._tagged(name, schema))
         if dialect.values == "gemma":
-            reader = GemmaReader(source, emit, dialect.quote, declared_keys(schema))
+            ends = (*opener(dialect.tail), *dialect.openers)
+            reader = GemmaReader(source, emit, dialect.quote, declared_keys(schema), ends)
+            reader.brackets = "()" if (yield from source.sees("(")) else "{}"
         elif dialect.values == "python":
             reader = PythonReader(source, emit, declared_keys(schema))
         else:

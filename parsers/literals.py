@@ -8,7 +8,7 @@ import re
 import string
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from json.encoder import encode_basestring
 
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, finish, marker_finder
@@ -24,6 +24,8 @@ NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 BARE_KEY = re.compile(r"""[^=:,(){}\[\]<'"\n]*""")
 _DECLARED_KEY = re.compile(r"""[^,{}()<'"\n][^,{}<\n]*""")
 _PYTHON_NUMBER = re.compile(r"([-+]?)(0|[1-9][0-9]*)?(?:(\.)([0-9]*))?([eE][-+]?[0-9]+)?")
+_FURTHER_KEY = re.compile(r",([^,:=]+)[:=]")
+_OPENS_VALUE = re.compile(r",[^,:=]*[:=][\s\[]*\Z")
 _SCALAR = re.compile(r"[\w.+-]*")
 _UNESCAPED = {quote: re.compile(rf"[^{quote}\\]*") for quote in "\"'"}
 _CHARACTER_NAME = re.compile(r"[\w -]*")
@@ -69,10 +71,7 @@ class JsonReader:
             yield from self._items("}", lambda: self._member(depth + 1))
             self.emit("}")
         elif not (yield from self._array(depth)):
-            word = yield from self.source.run(_SCALAR)
-            if not (scalar := self.words.get(word) or self._number(word)):
-                raise Mismatch("a value", len(word))
-            self.emit(scalar)
+            yield from self._scalar()
 
     def string(self) -> Reading[bool]:
         """Read a string, if one stands here."""
@@ -80,6 +79,12 @@ class JsonReader:
             return False
         yield from self._quoted('"')
         return True
+
+    def _scalar(self) -> Reading[None]:
+        word = yield from self.source.run(_SCALAR)
+        if not (scalar := self.words.get(word) or self._number(word)):
+            raise Mismatch("a value", len(word))
+        self.emit(scalar)
 
     def _argument(self) -> Reading[None]:
         yield from self._member(2)
@@ -179,6 +184,8 @@ class PythonReader(JsonReader):
         self._odd_keys = sorted(odd, key=len, reverse=True)
 
     def string(self) -> Reading[bool]:
+        self._is_raw = bool((yield from self.source.sees('r"', "r'", 'R"', "R'")))
+        yield from self.source.take(self._is_raw)
         quote = yield from self.source.accept('"""', "'''", '"', "'")
         if quote:
             self._quote = quote
@@ -227,6 +234,8 @@ class PythonReader(JsonReader):
         return f"{sign.strip('+')}{whole or 0}{point}{point and (fraction or 0)}{exponent}"
 
     def _escape(self, letter: str) -> Reading[str]:
+        if self._is_raw:
+            return escape(f"\\{letter}")
         if letter in _PYTHON_ESCAPES:
             return escape(_PYTHON_ESCAPES[letter])
         if letter == "u":
@@ -249,14 +258,17 @@ class PythonReader(JsonReader):
 
 
 class GemmaReader(PythonReader):
-    """Bare keys, and raw strings between two marks. Quotes and `key=` are known slips."""
+    """Bare keys, and raw strings between two marks. The rest here are known slips."""
 
     brackets = "{}"
     other_assignments = ("=",)
 
-    def __init__(self, source: Source, emit: Emit, mark: str, declared: Iterable[str] = ()) -> None:
+    def __init__(
+        self, source: Source, emit: Emit, mark: str, declared: Collection[str], ends: Iterable[str]
+    ) -> None:
+        """`ends` are the markers that no string without its opening mark runs past."""
         super().__init__(source, emit, declared)
-        self._mark = mark
+        self._mark, self._declared, self._ends = mark, declared, (mark, *ends)
 
     def string(self) -> Reading[bool]:
         source, finder = self.source, marker_finder(self._mark)
@@ -274,6 +286,35 @@ class GemmaReader(PythonReader):
             if not (yield from source.peek()):
                 raise Mismatch((self._mark,))
             self.emit(escape((yield from source.take(1))))
+
+    def _scalar(self) -> Reading[None]:
+        source, start = self.source, self.source.tell()
+        word = yield from source.run(_SCALAR)
+        is_scalar = (word in self.words or self._number(word)) and (yield from self._item_ends())
+        source.undo(start)
+        if is_scalar or not (yield from self._unopened_string()):
+            source.undo(start)
+            yield from super()._scalar()
+
+    def _unopened_string(self) -> Reading[bool]:
+        """Text up to a mark that can only close it, and with no further key inside."""
+        source, start, finder = self.source, self.source.tell(), marker_finder(*self._ends)
+        source.until(finder)
+        while not (yield from source.sees(*self._ends)) and (yield from source.peek()):
+            yield from source.take(1)
+            source.until(finder)
+        text = source.since(start)
+        keys = (key.strip() for key in _FURTHER_KEY.findall(text))
+        if any(key in self._declared for key in keys) or _OPENS_VALUE.search(text[-80:]):
+            return False
+        if not ((yield from source.accept(self._mark)) and (yield from self._item_ends())):
+            return False
+        self.emit(encode_basestring(text))
+        return True
+
+    def _item_ends(self) -> Reading[bool]:
+        yield from self.source.run(SPACE)
+        return bool((yield from self.source.sees(*",}])")))
 
     def _argument(self) -> Reading[None]:
         yield from self._member(2)

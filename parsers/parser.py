@@ -53,7 +53,8 @@ class Parser:
         self._format, self._may_call, self._exact = format, calls, exact_text
         self._is_formatted = exact_text or not calls_after_text
         self._is_json = self._is_formatted and not exact_text
-        self._source = Source(tuple(s for block in format.reasoning for s in opener(block.close)))
+        closers = tuple(s for block in format.reasoning for s in opener(block.close))
+        self._source = Source(closers, format.trailers)
         self._events: list[Event] = []
         self._prose = Prose(self._source, self._events, exact_text)
         self._prose.open_blocks = format.reasoning if in_reasoning else ()

@@ -26,6 +26,10 @@ class Markup:
     spellings: tuple[str, ...]
     """All that are read, the longest first."""
 
+    @property
+    def is_tag(self) -> bool:
+        return "<" in self.written and self.written.endswith(">")
+
 
 @dataclass(frozen=True, slots=True)
 class Gap:
@@ -138,13 +142,18 @@ def write_pattern(pattern: Pattern, slots: Mapping[str, str] | None = None) -> s
 
 
 def read_pattern(
-    source: Source, pattern: Pattern, names: Collection[str] = ()
+    source: Source, pattern: Pattern, names: Collection[str] = (), doubled: bool = False
 ) -> Reading[dict[str, str]]:
-    """Consume a pattern and return what stood in its slots. `names` are the declared ones."""
+    """Consume a pattern and return what stood in its slots.
+
+    `names` are the declared ones. With `doubled`, each tag may stand twice.
+    """
     slots: dict[str, str] = {}
     for at, part in enumerate(pattern):
         if isinstance(part, Markup):
             yield from source.expect(*part.spellings)
+            if doubled and part.is_tag:
+                yield from try_pattern(source, (Gap(), part))
         elif isinstance(part, Gap):
             if not (yield from source.run(SPACE)) and part.required:
                 raise Mismatch("whitespace")

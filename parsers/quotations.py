@@ -139,7 +139,7 @@ class _Trial:
         self, original: Source, format: Format, schemas: Mapping[str, Schema] | None
     ) -> None:
         self._start = self.whole_until = original.tell()
-        self._source = Source(original.message_ends)
+        self._source = Source(original.message_ends, original.trailers)
         self.started = self.done = self.cut = False
         reader = RunReader(self._source, format, schemas, self._note, lambda text: None)
         self._reading = reader.read(dialect for dialect in format.dialects if not dialect.at_start)

@@ -77,6 +77,8 @@ class RunReader:
                 return cut
             yield from run.skip(run.tail)
             run.end()
+            if (yield from run.skip_strays()):
+                return False
             after_call = source.tell()
             yield from run.skip(dialect.separator)
             before = after_call if shared and not source.cut_here else source.tell()

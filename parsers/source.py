@@ -24,8 +24,9 @@ class Mismatch(Exception):
 
 
 class Source:
-    def __init__(self, message_ends: tuple[str, ...] = ()) -> None:
+    def __init__(self, message_ends: tuple[str, ...] = (), trailers: tuple[str, ...] = ()) -> None:
         self.message_ends = message_ends  # No header runs past one.
+        self.trailers = trailers  # After only these, a model has as good as stopped.
         self.text = ""
         self.position = 0
         self.ended = False

@@ -133,6 +133,13 @@ class Dialect:
         """Whether tagged arguments lack an opener or a closer, so that whitespace has meaning."""
         return any(not (opener(one.head) and one.closer.spellings) for one in self.parameters[:1])
 
+    @cached_property
+    def may_lack_closer(self) -> bool:
+        """Whether the markup after a value is telling enough to end it without its own closer."""
+        return bool(self.tail and not self.parameter_separator.strip()) and any(
+            one.has_telling_opener and one.closer.spellings for one in self.parameters[:1]
+        )
+
     @property
     def is_closed(self) -> bool:
         """Tagged arguments that no marker closes take any text after them for part of a value."""
@@ -222,6 +229,12 @@ class Format:
         patterns = [*self.ignore, *(side for b in self.reasoning for side in (b.open, b.close))]
         patterns += [self.answer.close] if self.answer else []
         return tuple(dict.fromkeys([*self.call_openers, *(s for p in patterns for s in opener(p))]))
+
+    @cached_property
+    def trailers(self) -> tuple[str, ...]:
+        """The markup that may still follow a turn's last call."""
+        patterns = [*self.ignore, *([self.answer.close] if self.answer else [])]
+        return tuple(s for pattern in patterns if len(pattern) == 1 for s in opener(pattern))
 
     @cached_property
     def markers(self) -> frozenset[str]:

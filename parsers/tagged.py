@@ -8,8 +8,9 @@ from json.encoder import encode_basestring
 from toolwire.parsers.coercion import TaggedValue
 from toolwire.parsers.escapes import CDATA_CLOSE, CDATA_OPEN, read_entity
 from toolwire.parsers.literals import MAX_DEPTH, Emit, JsonReader, PythonReader
-from toolwire.parsers.patterns import Gap, Markup, opener, try_pattern
+from toolwire.parsers.patterns import Gap, Markup, opener, solid, try_pattern
 from toolwire.parsers.schema import ANY, Place, Schema, Types, argument_types
+from toolwire.parsers.slips import own_tags
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, marker_finder
 from toolwire.parsers.spec import SHORTEST_TAG, Dialect, Parameter
 from toolwire.parsers.value_ends import ValueEnd, at_call_end, followers, is_word, sees_argument
@@ -27,23 +28,27 @@ class _Head:
 class TaggedReader:
     def __init__(self, source: Source, emit: Emit, dialect: Dialect, schema: Schema) -> None:
         self.source, self.emit, self.dialect, self.schema = source, emit, dialect, schema
+        self.tags = own_tags(dialect)
+        self.due = {key for key in self._place.keys if key in _listed(schema.get("required"))}
         self._seen: set[str] = set()
         self._may_be_text = False  # Whether the value that is being read may be any string.
 
     def begins(self) -> Reading[bool]:
         """Whether an argument or the call's end stands here."""
-        if (yield from at_call_end(self.source, self.dialect)):
+        source, dialect = self.source, self.dialect
+        if (yield from self._ends()) or (yield from sees_argument(source, dialect, self.is_key)):
             return True
-        return (yield from sees_argument(self.source, self.dialect, self._is_key))
+        return dialect.may_lack_closer and bool((yield from self.next_key(garbled=True)))
 
     def arguments(self) -> Reading[None]:
         """Read up to the call's closer and emit all but the last brace."""
         self.emit("{")
-        while not (yield from at_call_end(self.source, self.dialect)):
+        while not (yield from self._ends()):
             head = yield from self._head()
             key = self._key(head.slots["key"])
             self.emit(f"{', ' if self._seen else ''}{encode_basestring(key)}: ")
             self._seen.add(key)
+            self.due.discard(key)
             place = self._place.member(key) if self.dialect.item_key else None
             yield from self._value(head, argument_types(self.schema, key), place, 2)
 
@@ -51,22 +56,65 @@ class TaggedReader:
     def _place(self) -> Place:
         return Place(self.schema, [self.schema])
 
-    def _is_key(self, written: str) -> bool:
+    def is_key(self, written: str) -> bool:
         """In a string, a line such as `Note: ...` is text unless the tool can take that key."""
-        key, place = self._unescaped(written), self._place
-        if not self._may_be_text:
-            return key in place.keys or is_word(key)
+        key = self._unescaped(written)
+        return (
+            self._is_awaited(key) if self._may_be_text else key in self._place.keys or is_word(key)
+        )
+
+    def next_key(self, garbled: bool = False) -> Reading[str | None]:
+        """The key whose head stands here, if the call may still take it. Nothing is consumed."""
+        source, start = self.source, self.source.tell()
+        if garbled:
+            key = yield from self.tags.garbled_key(source, self._is_awaited)
+        else:
+            head = yield from self._proper_head()
+            key = head and self._key(head.slots["key"])
+        source.undo(start)
+        return key if key and self._is_awaited(key) else None
+
+    def _is_awaited(self, key: str) -> bool:
+        place = self._place
         return key not in self._seen and (key in place.keys or (place.is_open and is_word(key)))
 
+    def _ends(self) -> Reading[bool]:
+        """Pass over stray closers, and say whether the call ends here."""
+        source, dialect = self.source, self.dialect
+        closes_more = len(solid((*dialect.tail, *dialect.end))) > 1
+        while dialect.may_lack_closer and (
+            closes_more or not (yield from at_call_end(source, dialect))
+        ):
+            if not (tag := (yield from self.tags.closer(source))):
+                break
+            is_inner = closes_more and tag.text in dialect.call_ends
+            if tag.role == "call" and not (
+                is_inner and (yield from self.next_key()) in self._place.keys
+            ):
+                source.seek(tag.start)
+                return True
+            yield from source.run(SPACE)
+        return (yield from at_call_end(source, dialect))
+
     def _head(self) -> Reading[_Head]:
+        source, dialect, usual = self.source, self.dialect, self.dialect.parameters[0]
+        if head := (yield from self._proper_head()):
+            return head
+        if dialect.may_lack_closer and not source.cut_here:
+            if key := (yield from self.tags.garbled_key(source, self._is_awaited)):
+                return _Head(usual, {"key": key})
+        has_opener = not opener(usual.head) or (yield from source.sees(*opener(usual.head)))
+        raise Mismatch("a key and its value" if has_opener else followers(dialect))
+
+    def _proper_head(self) -> Reading[_Head | None]:
+        start = self.source.tell()
         for form in self.dialect.parameters:
-            start = self.source.tell()
-            slots = yield from try_pattern(self.source, (Gap(), *form.head))
-            if slots is not None:
-                if (yield from self._is_garbled(form, slots["key"])):
-                    raise Mismatch("a key and its value", self.source.tell() - start)
-                return _Head(form, slots)
-        raise Mismatch(followers(self.dialect) if opener(form.head) else "a key and its value")
+            if (slots := (yield from try_pattern(self.source, (Gap(), *form.head)))) is not None:
+                if not (yield from self._is_garbled(form, slots["key"])):
+                    return _Head(form, slots)
+                break
+        self.source.undo(start)
+        return None
 
     def _key(self, key: str) -> str:
         """Quotes or spaces around a declared key are a slip, as in `<parameter="path">`."""
@@ -92,8 +140,9 @@ class TaggedReader:
         start = self.source.tell()
         yield from self.source.run(SPACE)
         found = yield from self.source.sees(*tags, *opener(self.dialect.tail))
+        tag = None if found else (yield from self.tags.read(self.source))
         self.source.seek(start)
-        return bool(found)
+        return bool(found or (tag and tag.role == "key"))
 
     def _value(self, head: _Head, types: Types, place: Place | None, depth: int) -> Reading[None]:
         """`place` is given if the value may consist of elements."""
@@ -102,7 +151,12 @@ class TaggedReader:
         is_crlf = bool(before and before != form.before)
         key, is_scalar = head.slots["key"], not types & {"string", *_CONTAINERS}
         any_key = bool(form.any_closer) or (form.repeats_key and is_scalar)
-        end = ValueEnd(source, dialect, form, key, self._is_key, is_crlf, any_key)
+        end, says_string = (
+            ValueEnd(self, form, key, is_crlf, any_key),
+            _says_string(head.slots, dialect),
+        )
+        end.is_text = "string" in types if says_string is None else says_string
+        end.is_nested = depth > 2
         self._may_be_text = "string" in types and dialect.strings != "json"
         if not form.has_telling_opener and self._place.member(self._key(key)).limits_text:
             self._may_be_text = False
@@ -110,15 +164,14 @@ class TaggedReader:
             return
         if dialect.strings == "json" and (yield from self._literal(end, depth)):
             return
-        value = TaggedValue(
-            self.emit, types, _says_string(head.slots, dialect), dialect.python_values, depth
-        )
+        value = TaggedValue(self.emit, types, says_string, dialect.python_values, depth)
         is_escaped = dialect.strings in ("entities", "cdata")
-        if is_escaped and (yield from try_pattern(source, _CDATA)) is not None:
+        is_cdata = is_escaped and (yield from try_pattern(source, _CDATA)) is not None
+        if not end.is_text:
+            end.data_until = yield from self._container_end()
+        if is_cdata:
             yield from self._cdata(end, value.add)
         else:
-            if dialect.has_bare_arguments and not is_escaped and "string" not in types:
-                yield from self._container(value.add)
             yield from self._text(end, value.add, is_escaped)
         value.close()
 
@@ -138,17 +191,20 @@ class TaggedReader:
                 (yield from read_entity(source)) if has_entities and character == "&" else character
             )
 
-    def _container(self, add: Emit) -> Reading[None]:
-        """Pass over a list or an object, as slight markup may well occur inside one."""
-        source, start = self.source, self.source.tell()
+    def _container_end(self) -> Reading[int]:
+        """Where the list or object that stands here ends. Any markup in its strings is data."""
+        source = self.source
+        start = end = source.tell()
         try:
+            yield from source.run(SPACE)
             if (yield from source.sees("[", "{")):
                 yield from PythonReader(source, lambda text: None).value()
-                add(source.since(start))
+                end = source.tell()
         except Mismatch:
             if source.cut_here:
                 raise
-            source.seek(start)
+        source.seek(start)
+        return end
 
     def _cdata(self, end: ValueEnd, add: Emit) -> Reading[None]:
         source, finder = self.source, marker_finder(CDATA_CLOSE)
@@ -239,3 +295,7 @@ def _says_string(slots: Mapping[str, str], dialect: Dialect) -> bool | None:
         "string",
         dialect.type_word("string"),
     )
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else []

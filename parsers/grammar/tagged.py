@@ -23,24 +23,26 @@ class TaggedArguments:
         # Where undeclared keys have a type, one that hid in a string would go unchecked.
         types_others = any(schema not in (True, {}) for schema in shape.other_keys(True) or ())
         self._keys = None if types_others else tuple(shape.properties)
-        return self.values.members(shape, self._member, self.tags.separator, is_arguments=True)
+        member = partial(self._member, is_nested=False)
+        return self.values.members(shape, member, self.tags.separator, is_arguments=True)
 
-    def _member(self, key: str | list[str], schemas: Schemas) -> str:
+    def _member(self, key: str | list[str], schemas: Schemas, is_nested: bool = True) -> str:
         tags = self.tags
         written = None if isinstance(key, list) else tag_key(key, self.dialect)
         name = tags.other_key(key) if isinstance(key, list) else literal(written or "")
-        any_text = tags.any_text(written, self._keys)
+        any_text, closer = tags.any_text(written, self._keys, is_nested), tags.closer(written)
 
         def value_with(values: Values) -> str:
-            return TaggedArguments(values, tags)._value(schemas, any_text)
+            return TaggedArguments(values, tags)._value(schemas, any_text, closer)
 
         if self.dialect.item_key:  # Its elements depend on the tool's keys.
-            value = self._value(schemas, any_text)
+            value = self._value(schemas, any_text, closer)
         else:
             value = self.values.shared(schemas, value_with, tags, any_text)
-        return f"{tags.before_key} {name} {value} {tags.closer(written)}"
+        return f"{tags.before_key} {name} {value}"
 
-    def _value(self, schemas: Schemas, any_text: str) -> str:
+    def _value(self, schemas: Schemas, any_text: str, closer: str) -> str:
+        """With its closer, which `any_text` already has."""
         tags, shapes = self.tags, self.values.shapes(schemas) or [Shape(())]
         texts = [text for shape in shapes for text in self._texts(shape, any_text)]
         if any_text in texts and not tags.states_type:
@@ -49,11 +51,12 @@ class TaggedArguments:
             typed = [value for shape in shapes for value in self._typed(shape)]
         branches = []
         if texts or not typed:
-            branches.append(f"{tags.before_text} {either(*texts or [any_text])}")
+            closed = [text if text == any_text else f"{text} {closer}" for text in texts]
+            branches.append(f"{tags.before_text} {either(*closed or [any_text])}")
         if typed:
-            branches.append(f"{tags.before_typed} {tags.typed(either(*typed))}")
+            branches.append(f"{tags.before_typed} {tags.typed(either(*typed))} {closer}")
         if nested := [rule for shape in shapes for rule in self._elements(shape)]:
-            branches.append(f"{tags.before_typed} {self.rules.gap} {either(*nested)}")
+            branches.append(f"{tags.before_typed} {self.rules.gap} {either(*nested)} {closer}")
         return self.rules.add(either(*branches))
 
     def _texts(self, shape: Shape, any_text: str) -> list[str]:

@@ -30,7 +30,7 @@ class Tags:
         self.rules, self.dialect, self.form = rules, dialect, dialect.parameters[0]
         self.states_type = Slot("string") in self.form.head or Slot("type") in self.form.head
         self.is_closed = bool(self.form.closer.spellings)
-        self._texts: dict[tuple[str | None, Keys], str] = {}
+        self._texts: dict[tuple[str | None, Keys, bool], str] = {}
         self.before_key = self._markup(split(self.form.head, "key")[0], {})
         self.before_text = self._after_key('"true"', ["string"])
         self.before_typed = self._after_key('"false"', sorted(ANY - {"string"}))
@@ -67,14 +67,15 @@ class Tags:
             f"{self.rules.gap} {value} {self.rules.gap}" if self.is_closed else self.framed(value)
         )
 
-    def any_text(self, key: str | None, keys: Keys) -> str:
-        """Any string, as the value of `key`."""
+    def any_text(self, key: str | None, keys: Keys, is_nested: bool) -> str:
+        """Any string as the value of `key`, and its closer."""
         form = self.form
-        key = key if form.repeats_key and not form.any_closer else None
+        key = key if form.repeats_key else None
         keys = () if form.has_telling_opener else keys
-        if (key, keys) not in self._texts:
-            self._texts[key, keys] = self._any_text(key, keys)
-        return self._texts[key, keys]
+        kind = key, keys, self.dialect.may_lack_closer and not is_nested
+        if kind not in self._texts:
+            self._texts[kind] = self._any_text(*kind)
+        return self._texts[kind]
 
     def other_key(self, declared: list[str]) -> str:
         rules, form = self.rules, self.form
@@ -83,8 +84,16 @@ class Tags:
             never += form.closer_start[-1]
         if not form.has_telling_opener:  # Only a word is then known for a key.
             never += "".join(c for c in map(chr, range(1, 128)) if not is_word(c))
-        keys = [tag_key(key, self.dialect) for key in declared]
+        keys = [tag_key(key, self.dialect) for key in declared] + self._words_of_call_closers
         return rules.other_word(keys, never, rules.add(f"{none_of(never)}*"), EMPTY)
+
+    @cached_property
+    def _words_of_call_closers(self) -> list[str]:
+        """The keys whose closer would read as the end of the call or of its section."""
+        before, slot, after = self.form.closer.written.partition("{key}")
+        ends = (*self.dialect.call_ends, *opener(self.dialect.end)) if slot else ()
+        fitting = (end for end in ends if end.startswith(before) and end.endswith(after))
+        return [end[len(before) : -len(after)] for end in fitting]
 
     @cached_property
     def _plain_closer(self) -> str:
@@ -99,21 +108,24 @@ class Tags:
         pattern = pattern if self.is_closed else exact(pattern)
         return self.rules.add(markup(self.rules, pattern, slots))
 
-    def _any_text(self, key: str | None, keys: Keys) -> str:
+    def _any_text(self, key: str | None, keys: Keys, may_lack_closer: bool) -> str:
         is_escaped = self.dialect.strings in ("entities", "cdata")
         never = [CDATA_OPEN] * is_escaped
         heads = opener(self.form.head) if self.form.has_telling_opener else self._heads(keys)
         text = self._closed(key, heads, never) if self.is_closed else self._unclosed(heads, never)
+        # Text takes in a garbled closer and all that follows, so the model could never stop.
+        closer = self.closer(key)
+        text = f"{text} {optional(closer) if may_lack_closer else closer}"
         if not is_escaped:
-            return text
+            return self.rules.add(text)
         part = self.rules.text(without=[CDATA_CLOSE])
         cdata = self.rules.add(f"{literal(CDATA_OPEN)} {part} {literal(CDATA_CLOSE)}")
-        return self.rules.add(either(text, self.framed(f"{cdata}+")))
+        return self.rules.add(either(text, f"{self.framed(f'{cdata}+')} {closer}"))
 
     def _closed(self, key: str | None, heads: tuple[str, ...], never: list[str]) -> str:
         """A closing tag is data unless another parameter or the call's end comes next."""
         rules, form, dialect = self.rules, self.form, self.dialect
-        if form.repeats_key and key is None:
+        if form.any_closer or (form.repeats_key and key is None):
             elements = opener(form.head) if form.any_closer and dialect.item_key else ()
             return rules.text(without=[*never, form.closer_start, *elements])
         closers = form.closers(key or "")

@@ -30,7 +30,7 @@ def faults(family, text, tools=TOOLS, cut=False):
         ("hermes", "▶<tool_call>\n✗<function=dim>", "expected '{'"),
         ("hermes", '▶<tool_call>{"name": "dim", "arguments": {"a": "b✗', "ends before the quote"),
         ("granite", '<|tool_call|>[{"name": "dim"}, ▶{"name" ✗"dim"}]', "expected ':'"),
-        ("qwen-xml", "▶<tool_call>\n<function=dim>\n✗<param=a>", "'<parameter=' or '</function>'"),
+        ("qwen-xml", "▶<tool_call>\n<function=dim>\n✗<input=a>", "'<parameter=' or '</function>'"),
         ("qwen-xml", "▶<tool_call>\n<function=dim>\n<parameter=a>\n1✗", "'</parameter>'"),
         ("pythonic", "▶[dim(a=1 ✗+ 2)]", "',' or ')'"),
     ],

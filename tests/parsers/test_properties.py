@@ -173,7 +173,7 @@ def test_only_markup_and_whitespace_are_ever_dropped(family, data, in_reasoning)
         for event in events_of(format, [text], SAMPLE_TOOLS, in_reasoning)
         if isinstance(event, Text | Reasoning) or getattr(event, "status", None) == "whole"
     ]
-    around_calls = [part for d in format.dialects for part in (d.separator, d.end)]
+    around_calls = [part for d in format.dialects for part in (d.separator, d.tail, d.end)]
     blocks = [*format.reasoning, *filter(None, [format.answer])]
     patterns = [*around_calls, *format.ignore, *(p for b in blocks for p in (b.open, b.close))]
     assert is_interleaved("".join(text.split()), "".join("".join(kept).split()), patterns)
@@ -212,7 +212,7 @@ def check_arguments(family, data):
     format = any_dialect(data, family)
     text, written = data.draw(any_text(format)), write_calls(format, SAMPLES)
     # Few drawn texts hold a call, so each also follows a whole one and the start of one.
-    for before in "", written, written.partition("x y")[0]:
+    for before in "", written, *[written.partition("x y")[0]] * 2:
         arguments = None
         for event in events_of(format, before + text, SAMPLE_TOOLS, cut=data.draw(st.booleans())):
             assert (arguments is not None) == isinstance(event, Arguments | CallEnd)
