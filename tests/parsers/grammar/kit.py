@@ -106,13 +106,7 @@ class Grammar:
         return [*own, xgrammar.GrammarMatcher(self.compiled)]
 
     def _find_options(self, allowed):
-        """All that is allowed, but no tag that would end a value inside a quoted string of it."""
         options = [token for token in range(len(self.tokens)) if allowed >> token & 1]
-        texts = {self.tokens[token] for token in options}
-        if b"\\" in texts and b"\x01" not in texts:
-            forms = self.format.dialects[0].parameters
-            closers = {spelling.encode() for one in forms for spelling in one.closer.spellings}
-            options = [token for token in options if self.tokens[token] not in closers]
         return options, [*itertools.accumulate(self._weights[option] for option in options)]
 
     @functools.cached_property
