@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from toolwire.agent import Tool, ToolCall, ToolError
-from toolwire.agent.builtins.files import Change, Files
+from toolwire.agent.tools.builtins.files import Change, Files
+from toolwire.agent.tools.builtins.web import Web, host_of
 from toolwire.cli.agent import terminal
 from toolwire.cli.printing import harmless
 
@@ -17,13 +18,21 @@ _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 async def approve(tool: Tool, call: ToolCall) -> bool:
     """Raises ToolError with the user's reason, or for a change that could not be made."""
+    # Not by name, since a tool of the user's own may have that of a built-in one.
+    owner = getattr(tool.function, "__self__", None)
+    subject, flag = json.dumps(call.arguments, ensure_ascii=False), "--yes"
+    if isinstance(owner, Web):
+        host = host_of(call.arguments["url"])
+        subject, flag = f"{subject}, and any other URL on {host}", f"--allow-host {host} or --yes"
     if not terminal.has_terminal():
         terminal.say(
-            f"{call.name} needs approval, and there is no terminal to ask. --yes gives it."
+            f"{call.name} needs approval, and there is no terminal to ask. {flag} gives it."
         )
         return False
-    subject = json.dumps(call.arguments, ensure_ascii=False)
-    if change := _change(tool, call):
+    if isinstance(owner, Files):
+        _, keywords = tool.bind(call.arguments, validate=True, require_object=True)
+        plan = owner.plan_edit if tool.function == owner.edit_file else owner.plan_write
+        change = plan(**keywords)
         subject, console = json.dumps(change.name, ensure_ascii=False), Console(stderr=True)
         for line in diff(change):
             console.out(harmless(line), style=_STYLES.get(line[:1]), highlight=False)
@@ -44,13 +53,3 @@ def diff(change: Change) -> Iterator[str]:
             yield "\\ No newline at end of file"
     if before == after:
         yield f"{name} would {'be empty' if change.before is None else 'stay as it is'}."
-
-
-def _change(tool: Tool, call: ToolCall) -> Change | None:
-    """A tool of the user's own may have the name of a built-in one."""
-    files = getattr(tool.function, "__self__", None)
-    if not isinstance(files, Files):
-        return None
-    positional, keywords = tool.bind(call.arguments, validate=True, require_object=True)
-    plan = files.plan_edit if tool.function == files.edit_file else files.plan_write
-    return plan(*positional, **keywords)

@@ -22,7 +22,7 @@ HELP = (
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="toolwire chat", description=HELP)
+    parser = argparse.ArgumentParser(prog="toolwire chat", description=HELP, allow_abbrev=False)
     add_agent_flags(parser)
     flags = parser.parse_args(argv)
     status, images = 0, list[ToolImage]()

@@ -1,12 +1,13 @@
 """The flags that `chat`, `run` and `tools` share."""
 
 import argparse
+import functools
 import os
 from pathlib import Path
 from typing import get_args
 
-from toolwire.agent.backend import LOCAL_URL
-from toolwire.agent.options import ToolFormat
+from toolwire.agent.loop.backend import LOCAL_URL
+from toolwire.agent.loop.options import ToolFormat
 from toolwire.cli.values import positive
 
 # Each provider's URL, and the variable that holds its key.
@@ -23,21 +24,17 @@ PROVIDERS = {
 
 def add_tool_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("tools").add_argument
-    add("--tools", type=_names, action="extend", metavar="A,B", help="offer only these tools")
+    add_names = functools.partial(add, type=_names, action="extend", metavar="A,B")
+    add_names("--tools", help="offer only these tools")
     add("--tools-file", action="append", default=[], metavar="FILE.py", help="tools of your own")
     add("--mcp", metavar="FILE.json", help="add the tools of the servers in an mcpServers file")
     add("--root", default=".", metavar="DIR", help="the folder of the file tools (default: .)")
     add("--allow-exec", action="store_true", help="add exec_command, which has no sandbox")
     add("--allow-private", action="store_true", help="let fetch reach private addresses")
-    add(
-        "--ask-for",
-        type=_names,
-        action="extend",
-        default=[],
-        metavar="A,B",
-        help="ask before these MCP tools run",
-    )
-    add("--ask-destructive", action="store_true", help="ask before a destructive MCP tool runs")
+    add_names("--allow-host", default=[], help="let fetch reach these hosts without asking")
+    add_names("--ask-for", default=[], help="ask before these MCP tools run, too")
+    about = "ask before an MCP tool that may destroy data (default: yes)"
+    add("--ask-destructive", action=argparse.BooleanOptionalAction, help=about)
     add("-y", "--yes", action="store_true", help="approve every call that would ask")
 
 

@@ -1,33 +1,36 @@
 """Text that is piped to a command."""
 
-import io
-import os
-import stat
+import errno
 import sys
+import threading
 
+from toolwire.agent import ToolError
+from toolwire.agent.tools.text import MAX_TEXT_BYTES, decode
 from toolwire.cli import UsageError
 from toolwire.cli.agent import terminal
 
-
-def is_piped() -> bool:
-    """Whether standard input is a pipe, socket or file. It is not read, since that may block."""
-    try:
-        return sys.stdin is not None and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
-    except (OSError, ValueError):
-        return False
+QUIET_SECONDS = 3
 
 
 def read_piped() -> str:
-    if terminal.has_terminal():
-        terminal.say("Reading standard input. Ctrl-D ends it.")
-    data = sys.stdin.buffer.read() if sys.stdin else b""
+    """Wait for the end, since a slow writer looks just like a pipe that nobody will write to."""
+    if sys.stdin is None:
+        return ""
+    way_out = "Ctrl-D ends it" if terminal.has_terminal() else "--no-stdin goes on without it"
+    notice = threading.Timer(QUIET_SECONDS, terminal.say, [f"Reading standard input; {way_out}."])
+    notice.start()
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"line {line} of standard input is not UTF-8; iconv converts it") from None
-    if "\0" in text:
-        raise UsageError("standard input is not UTF-8 text: it holds NUL bytes")
-    if not text.strip():
-        raise UsageError("--stdin was given, but standard input is empty")
-    return text
+        data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
+        if len(data) > MAX_TEXT_BYTES:
+            raise UsageError(f"standard input is over {MAX_TEXT_BYTES >> 20} MiB")
+        if "\0" in (text := decode(data, "standard input")):
+            raise UsageError("standard input is not text: it holds NUL bytes")
+        return text
+    except ToolError as error:
+        raise UsageError(error.message) from None
+    except OSError as error:
+        if error.errno not in (None, errno.EBADF):  # Not open for reading, as under nohup.
+            raise UsageError(f"standard input: {error}") from None
+        return ""
+    finally:
+        notice.cancel()

@@ -10,7 +10,7 @@ from toolwire.agent import Agent, RunResult, ToolImage
 from toolwire.cli import UsageError
 from toolwire.cli.agent import terminal
 from toolwire.cli.agent.options import add_agent_flags, add_output_flag
-from toolwire.cli.agent.piped import is_piped, read_piped
+from toolwire.cli.agent.piped import read_piped
 from toolwire.cli.agent.setup import open_agent
 from toolwire.cli.printing import harmless
 
@@ -29,26 +29,25 @@ def main(argv: list[str]) -> int:
         prog="toolwire run",
         usage="toolwire run PROMPT [OPTIONS]",
         description="Give a model one task and let it use tools.",
+        allow_abbrev=False,
     )
-    parser.add_argument("prompt", nargs="?", metavar="PROMPT", help="- reads standard input")
-    parser.add_argument("--stdin", action="store_true", help="add the piped text to the prompt")
-    parser.add_argument(
-        "--image", action="append", default=[], metavar="FILE", help="show it to the model"
-    )
+    add = parser.add_argument
+    add("prompt", nargs="?", metavar="PROMPT", help="piped text is added to it, or takes its place")
+    add("--stdin", action=argparse.BooleanOptionalAction, help="demand piped text, or read none")
+    add("--image", action="append", default=[], metavar="FILE", help="show it to the model")
     add_output_flag(parser)
     add_agent_flags(parser)
-    # Scripts may shorten --system to this, which --stdin would make ambiguous.
-    parser.add_argument("--s", dest="system", help=argparse.SUPPRESS)
     flags = parser.parse_args(argv)
-    if flags.prompt is None and isinstance(flags.memory, str):  # `run --memory PROMPT`
+    is_read = not terminal.has_terminal() if flags.stdin is None else flags.stdin
+    text = read_piped() if is_read or flags.prompt == "-" else ""
+    if flags.stdin and not text.strip():
+        raise UsageError("--stdin was given, but standard input is empty")
+    if flags.prompt is None and isinstance(flags.memory, str) and not flags.stdin:
+        if text.strip():
+            raise UsageError("is that a prompt after --memory? Put the prompt, or -, before it")
         flags.prompt, flags.memory = flags.memory, parser.parse_args(["--memory"]).memory
-    if flags.stdin:
-        text = read_piped()
-        flags.prompt = text if flags.prompt in (None, "", "-") else f"{flags.prompt}\n\n{text}"
-    elif flags.prompt == "-":
-        flags.prompt = sys.stdin.read()
-    elif is_piped():  # A script may have inherited a pipe that is meant for another reader.
-        terminal.say("toolwire run: standard input is not read; --stdin adds it to the prompt")
+    parts = "" if flags.prompt == "-" else flags.prompt or "", text
+    flags.prompt = "\n\n".join(filter(str.strip, parts))
     return run_once(flags, images=[read_image(path) for path in flags.image])
 
 

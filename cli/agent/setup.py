@@ -13,7 +13,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from toolwire.agent import Agent, Registry, ToolCall, builtin_tools, connect_mcp
+from toolwire.agent import Agent, Registry, ToolCall, ToolError, builtin_tools, connect_mcp
 from toolwire.cli import UsageError
 from toolwire.cli.agent import terminal
 from toolwire.cli.agent.approval import approve
@@ -39,11 +39,13 @@ def open_tools(flags: argparse.Namespace) -> Iterator[Registry]:
                 ask=terminal.ask if terminal.has_terminal() else None,
                 allow_exec=flags.allow_exec,
                 allow_private=flags.allow_private,
+                allow_hosts=flags.allow_host,
             )
             names_in = {file: _add_own_tools(registry, Path(file)) for file in files}
             if flags.mcp:
-                asking = {"ask_for": flags.ask_for, "ask_destructive": flags.ask_destructive}
-                stack.enter_context(connect_mcp(registry, flags.mcp, **asking))
+                asks = flags.ask_destructive is not False
+                mcp = connect_mcp(registry, flags.mcp, ask_for=flags.ask_for, ask_destructive=asks)
+                stack.enter_context(mcp)
             if flags.tools is not None:
                 names = [name for item in flags.tools for name in names_in.get(item, [item])]
                 if "exec_command" in names and "exec_command" not in registry:
@@ -136,7 +138,7 @@ def _load_tools(file: Path) -> Registry:
 def _as_usage_error() -> Iterator[None]:
     try:
         yield
-    except (LookupError, OSError, ValueError) as error:
+    except (LookupError, OSError, ToolError, ValueError) as error:
         raise UsageError(harmless(str(error))) from error
 
 

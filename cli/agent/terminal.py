@@ -6,8 +6,8 @@ import sys
 from rich.console import Console
 
 from toolwire.agent import Arguments, CallStart, Reasoning, Text, ToolCall, ToolResult
-from toolwire.agent.calls import shorten
-from toolwire.agent.run import RunEvent
+from toolwire.agent.loop.run import RunEvent
+from toolwire.agent.tools.calls import shorten
 from toolwire.cli.printing import harmless
 
 RESULT_CHARS_SHOWN = 800

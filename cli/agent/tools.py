@@ -1,6 +1,7 @@
 """`toolwire tools`: list the agent's tools, or watch a model chain two of them."""
 
 import argparse
+import functools
 
 from toolwire.agent import Registry
 from toolwire.cli.agent.options import add_agent_flags, add_output_flag, add_tool_flags
@@ -17,8 +18,9 @@ DEMO_PROMPT = (
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="toolwire tools")
     actions = parser.add_subparsers(dest="action", required=True)
-    add_tool_flags(actions.add_parser("list", help="list the tools that a run would offer"))
-    demo = actions.add_parser("demo", help="watch a model chain two tools")
+    add = functools.partial(actions.add_parser, allow_abbrev=False)
+    add_tool_flags(add("list", help="list the tools that a run would offer"))
+    demo = add("demo", help="watch a model chain two tools")
     demo.add_argument("--prompt", default=DEMO_PROMPT, help="default: %(default)s")
     add_output_flag(demo)
     add_agent_flags(demo)
@@ -41,7 +43,7 @@ def print_tools(registry: Registry) -> None:
         parameters = [key + "?" * (key not in required) for key in tool.parameters["properties"]]
         notes = [f"also {alias}" for alias in tool.aliases]
         notes += [f"version {tool.version}"] * (tool.version != "1")
-        notes += ["asks first"] * tool.needs_approval
+        notes += ["asks first"] * bool(tool.needs_approval)
         summary = tool.description.partition("\n")[0]
         heading = f"{tool.name}({', '.join(parameters)})" + "".join(f" [{n}]" for n in notes)
         print(harmless(f"{heading}\n    {summary}"))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import httpx2
 
-from toolwire.agent.backend import LOCAL_URL
+from toolwire.agent.loop.backend import LOCAL_URL
 from toolwire.cli import UsageError, values
 from toolwire.cli.check.endpoint import CheckedServer, find_api, new_client
 from toolwire.cli.check.report import CheckReport, Ticker

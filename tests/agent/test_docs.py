@@ -40,7 +40,7 @@ SCRIPTS = {
 
 
 def test_every_example_is_found():
-    assert (len(EXAMPLES), list(FILES)) == (12, ["my_tools.py", "mcp.json"])
+    assert (len(EXAMPLES), list(FILES)) == (10, ["my_tools.py", "mcp.json"])
 
 
 @pytest.mark.parametrize(("language", "code", "output_language", "output"), EXAMPLES)

@@ -25,7 +25,7 @@ from toolwire.agent import (
     builtin_tools,
     connect_mcp,
 )
-from toolwire.agent.images import images_in
+from toolwire.agent.loop.placings import images_in
 
 RED = plain("red")
 
@@ -54,7 +54,9 @@ def test_images_may_stand_anywhere_in_what_a_tool_returns():
 
 def test_an_mcp_servers_images_are_kept_and_its_other_files_named():
     entry = {"command": sys.executable, "args": [str(Path(__file__).with_name("shots_server.py"))]}
-    with connect_mcp(registry := Registry(), {"mcpServers": {"shots": entry}}):
+    with connect_mcp(
+        registry := Registry(), {"mcpServers": {"shots": entry}}, ask_destructive=False
+    ):
         result = execute(registry, "show", data=base64.b64encode(RED).decode())
     assert result.result == "The page:\n[image 1]\n[image 2]\n[audio: not shown]"
     assert [image.data for image in result.images] == [RED, RED]

@@ -124,7 +124,7 @@ def _parameters(function):
 
 def options():
     """The keywords behind each `**options`, with their defaults."""
-    from toolwire.agent.options import Options
+    from toolwire.agent.loop.options import Options
     from toolwire.models.options import ModelOptions
     from toolwire.server.settings import Settings
 

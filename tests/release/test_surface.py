@@ -81,25 +81,6 @@ def required(flags):
     return {flag for flag, facts in flags.items() if facts["required"]}
 
 
-def test_shortened_flags(released):
-    """Some commands take any unambiguous beginning of a flag, which a new flag can take away."""
-    parsers, checked = surface.commands(), 0
-    for command, flags in released["commands"].items():
-        parser = parsers[command]
-        actions = parser._option_string_actions
-        for flag in flags if parser.allow_abbrev else ():
-            for short in (flag[:end] for end in range(3, len(flag)) if flag.startswith("--")):
-                if meanings(short, flags) == [flag]:
-                    found = {actions[spelling].dest for spelling in meanings(short, actions)}
-                    assert found == {actions[flag].dest}, f"{command} {short}"
-                    checked += 1
-    assert checked > 300
-
-
-def meanings(short, flags):
-    return [short] if short in flags else [flag for flag in flags if flag.startswith(short)]
-
-
 def test_python_names(released):
     today = surface.python_names()
     assert released["python"].keys() <= today.keys()

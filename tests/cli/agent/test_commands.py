@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from tests.agent.scripts import says_call
 from tests.kit.pictures import plain
 from tests.kit.server import BIN, free_port
-from toolwire.agent.builtins.files import Files
-from toolwire.agent.builtins.root import Root
+from toolwire.agent.tools.builtins.files import Files
+from toolwire.agent.tools.builtins.root import Root
 from toolwire.cli import main
 from toolwire.cli.agent.approval import diff
 from toolwire.cli.printing import harmless
@@ -51,7 +51,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TOOLWIRE_BASE_URL", f"http://127.0.0.1:{free_port()}/v1")
     monkeypatch.setenv("TOOLWIRE_API_KEY", "dummy")
     monkeypatch.delenv("OPENROUTER_API_KEY", raising=False)
-    monkeypatch.setattr(sys, "stdin", io.StringIO())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_without_a_terminal_a_write_needs_yes(hermes, toolwire):
     assert Path("a.txt").read_text() == "hi"
 
 
-def test_a_destructive_mcp_tool_asks_only_on_request(hermes, toolwire):
+def test_a_destructive_mcp_tool_asks_by_default(hermes, toolwire):
     entry = {"command": sys.executable, "args": [str(NOTES)]}
     Path("mcp.json").write_text(json.dumps({"mcpServers": {"notes": entry}}))
 
@@ -130,9 +130,17 @@ def test_a_destructive_mcp_tool_asks_only_on_request(hermes, toolwire):
         out = toolwire("run", cue, "--mcp", "mcp.json", "--output-format", "json", *flags)[1]
         return [result["success"] for result in json.loads(out)["tool_results"]]
 
-    assert successes() == [True, True, True]
-    assert successes("--ask-destructive", "--ask-for", "append") == [False, False, True]
-    assert successes("--ask-destructive", "--yes") == [True, True, True]
+    assert successes() == [False, True, True]
+    assert successes("--no-ask-destructive", "--ask-for", "append") == [True, False, True]
+    assert successes("--yes") == [True, True, True]
+
+
+def test_without_a_terminal_fetch_names_the_flag_for_its_host(hermes, toolwire):
+    turns = says_call("fetch", url=f"{hermes.base_url}/models"), "Done."
+    _, out, err = toolwire("run", hermes.cue(*turns), "--allow-private")
+    assert "denied" in out and "--allow-host 127.0.0.1 or --yes" in err
+    _, out, _ = toolwire("run", hermes.cue(*turns), "--allow-private", "--allow-host", "127.0.0.1")
+    assert "max_model_len" in out
 
 
 def test_the_demo_chains_two_tools(hermes, toolwire):
@@ -189,7 +197,7 @@ def test_run_sends_images_and_debug_leaves_their_data_out(toolwire):
 
 def test_chat_on_a_terminal_asks_and_survives_ctrl_c(hermes):
     ours, theirs = pty.openpty()
-    command = [BIN / "toolwire", "chat", "--base-url", hermes.base_url]
+    command = [BIN / "toolwire", "chat", "--base-url", hermes.base_url, "--allow-private"]
 
     def after(expected, typed=None):
         seen = b""
@@ -214,6 +222,10 @@ def test_chat_on_a_terminal_asks_and_survives_ctrl_c(hermes):
             after("request_user_input: Rex")
             assert not Path("a.txt").exists()
             after("[y/N] ", "y")
+            fetch = says_call("fetch", url=f"{hermes.base_url}/models")
+            after("> ", hermes.cue(fetch, fetch, "Fetched twice."))
+            after("any other URL on 127.0.0.1? Or say why not. [y/N] ", "y")
+            after("Fetched twice.")
             after("> ", "/exit")
             assert process.wait(60) == 0
         finally:

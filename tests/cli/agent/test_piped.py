@@ -1,8 +1,12 @@
+import gzip
+import io
 import json
 import os
 import pty
 import socket
 import sys
+import threading
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -39,14 +43,14 @@ def pipe():
         yield holding
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_piped_text_follows_the_prompt(hermes, run, pipe, encoding, newline):
-    cue, data = hermes.cue("Done."), f"  é{newline}潮{newline}".encode(encoding)
-    assert run(pipe(data), cue, "--stdin") == (0, [f"{cue}\n\n  é\n潮\n"], [])
+    cue, data = hermes.cue("Done."), f"  é{newline}5 €{newline}".encode(encoding)
+    assert run(pipe(data), cue) == (0, [f"{cue}\n\n  é\n5 €\n"], [])
 
 
-@pytest.mark.parametrize("words", [["-"], ["--stdin"], ["-", "--stdin"]])
+@pytest.mark.parametrize("words", [[], ["-"], ["--stdin"], ["-", "--stdin"]])
 def test_piped_text_can_be_the_whole_prompt(hermes, run, pipe, words):
     cue = hermes.cue("Done.")
     assert run(pipe(cue.encode()), *words) == (0, [cue], [])
@@ -57,9 +61,8 @@ def test_piped_text_can_be_the_whole_prompt(hermes, run, pipe, words):
     [
         (b"", "is empty"),
         (b"\xef\xbb\xbf \r\n", "is empty"),
-        ("a\ncafé\n".encode("cp1252"), "line 2 of standard input is not UTF-8"),
-        ("text".encode("utf-16"), "line 1 of standard input is not UTF-8"),
-        ("text".encode("utf-16-le"), "NUL bytes"),
+        (gzip.compress(b"text", mtime=0), "is not text"),
+        (b"a.txt\0" + b"b" * 200, "NUL bytes"),
     ],
 )
 def test_what_is_no_text_is_named_before_any_request(run, pipe, data, cause):
@@ -68,26 +71,40 @@ def test_what_is_no_text_is_named_before_any_request(run, pipe, data, cause):
     assert cause in told
 
 
-def test_without_the_flag_an_open_pipe_is_warned_of_and_left_unread(hermes, run, pipe):
+def test_no_stdin_leaves_an_open_pipe_unread(hermes, run, pipe):
     cue, stdin = hermes.cue("Done."), pipe(b"for another reader\n", ends=False)
-    status, prompts, [told] = run(stdin, cue)
-    assert (status, prompts) == (0, [cue])
-    assert "--stdin" in told
+    assert run(stdin, cue, "--no-stdin") == (0, [cue], [])
     assert os.read(stdin.fileno(), 100) == b"for another reader\n"
 
 
-def test_a_file_and_a_socket_are_warned_of_but_no_terminal_or_null_device(hermes, run):
-    def warnings(descriptor):
-        with os.fdopen(descriptor) as stdin:
-            status, _, told = run(stdin, hermes.cue("Done."))
-        assert status == 0
-        return len(told)
-
-    ours, terminal = pty.openpty()
+def test_a_slow_writer_is_waited_for_and_the_user_is_told(hermes, run, monkeypatch):
     near, far = socket.socketpair()
-    with far, os.fdopen(ours):
-        assert warnings(os.open(__file__, os.O_RDONLY)) == warnings(near.detach()) == 1
-        assert warnings(terminal) == warnings(os.open(os.devnull, os.O_RDONLY)) == 0
+    monkeypatch.setattr(sys, "stderr", told := io.StringIO())
+
+    def write_once_the_user_is_told():
+        with far:
+            while "--no-stdin" not in told.getvalue():
+                time.sleep(0.05)
+            far.sendall(b"At last.")
+
+    threading.Thread(target=write_once_the_user_is_told, daemon=True).start()
+    with os.fdopen(near.detach()) as stdin:
+        assert run(stdin, hermes.cue("Done."))[0] == 0
+    assert r"\n\nAt last." in told.getvalue()
+
+
+def test_what_holds_no_text_adds_nothing(hermes, run, pipe):
+    cue, (ours, terminal) = hermes.cue("Done."), pty.openpty()
+    assert run(pipe(b""), cue) == (0, [cue], [])
+    with os.fdopen(ours):
+        for descriptor in terminal, *(os.open(os.devnull, m) for m in (os.O_RDONLY, os.O_WRONLY)):
+            with os.fdopen(descriptor) as stdin:
+                assert run(stdin, cue) == (0, [cue], [])
+
+
+def test_piped_text_leaves_it_open_what_follows_memory(run, pipe):
+    status, prompts, [told] = run(pipe(b"Text."), "--memory", "chat.sqlite")
+    assert (status, prompts) == (2, []) and "--memory" in told
 
 
 def test_a_closed_standard_input(hermes, run):

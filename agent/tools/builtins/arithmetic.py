@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, Field, FiniteFloat, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
-from toolwire.agent.calls import ToolError
+from toolwire.agent.tools.calls import ToolError
 
 MAX_EXPRESSION_CHARS = 1000
 MAX_DIGITS = 3000

@@ -1,11 +1,14 @@
 import os
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.agent.scripts import execute
-from toolwire.agent import builtin_tools
+from toolwire.agent import Registry, builtin_tools
+from toolwire.agent.tools.builtins.files import Files
+from toolwire.agent.tools.builtins.root import Root
 
 
 @pytest.fixture
@@ -53,10 +56,61 @@ def test_grep_marks_what_it_cuts(tools, root):
     assert lines[1] == f"many.txt:1:…{'x' * 200}hit{'x' * 197}…"
 
 
-def test_grep_gives_up_on_a_runaway_pattern(tools, root, monkeypatch):
-    monkeypatch.setattr("toolwire.agent.builtins.files.SEARCH_SECONDS", 0.05)
+def test_grep_gives_up_on_a_runaway_pattern(root):
     (root / "a.txt").write_text("a" * 200 + "!")
+    tools = Registry([Files(Root(root), search_seconds=0.05).grep])
     assert execute(tools, "grep", path="a.txt", pattern=r"(a|aa)+\1$").error.code == "timeout"
+
+
+FORMS = [
+    *((name, b"", "Grüße, café") for name in ("utf-8", "latin-1", "utf-16-le", "utf-16-be")),
+    *((f"utf-{n}", "\ufeff".encode(f"utf-{n}"), "潮 é") for n in ("8", "16-le", "16-be", "32-be")),
+    ("latin-1", b"", "naïve £5 ½"),
+    ("cp1252", b"", "“Crème” – 4 €"),
+    ("cp1251", b"", "Читаем настройки из файла и проверяем каждую строку"),
+    ("cp932", b"", "設定ファイルを読み込んで確認する"),
+    ("utf-8", b"", "\x1b[31m~{red~} +AGE-\x1b[0m"),
+]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("encoding", "mark", "line"), FORMS)
+def test_a_file_is_read_searched_and_changed_in_its_own_form(
+    tools, root, encoding, mark, line, end
+):
+    def saved(text):
+        return mark + text.replace("\n", end).encode(encoding)
+
+    (file := root / "a.txt").write_bytes(saved(f"{line}\none\n"))
+    assert execute(tools, "read_file", path="a.txt").result == f"{line}\none\n"
+    found = execute(tools, "grep", path=".", pattern=f"^{re.escape(line)}$").result
+    assert found == f"matches=1\na.txt:1:{line}"
+    edit = {"old_text": f"{line}\none", "new_text": f"{line}\n{line}!"}
+    assert execute(tools, "edit_file", path="a.txt", **edit).success
+    assert file.read_bytes() == saved(f"{line}\n{line}!\n")
+    assert execute(tools, "write_file", path="a.txt", content=f"{line}\n").success
+    assert file.read_bytes() == saved(f"{line}\n")
+
+
+@pytest.mark.parametrize(
+    ("data", "new", "cause"),
+    [(b"caf\xe9 one\n", "€", "latin-1, which has no '€'"), (b"\x80 one\n", "潮", "cp1252")],
+)
+def test_a_character_that_the_encoding_lacks_is_refused(tools, root, data, new, cause):
+    (file := root / "a.txt").write_bytes(data)
+    edit = execute(tools, "edit_file", path="a.txt", old_text="one", new_text=new)
+    write = execute(tools, "write_file", path="a.txt", content=new)
+    assert cause in edit.error.message and cause in write.error.message
+    assert file.read_bytes() == data
+
+
+def test_one_late_accent_and_one_stray_byte(tools, root):
+    (root / "late.py").write_bytes(b"x = 1\n" * 50_000 + b"# Gr\xf6\xdfe\n")
+    (root / "stray.log").write_bytes("Größe über größer\n".encode() + b"\xff end\n")
+    found = execute(tools, "grep", path=".", pattern="Größe").result.split("\n")
+    assert found == ["matches=2", "late.py:50001:# Größe", "stray.log:1:Größe über größer"]
+    assert execute(tools, "edit_file", path="stray.log", old_text="end", new_text="é").success
+    assert (root / "stray.log").read_bytes().endswith(b"er\n\xff \xc3\xa9\n")
 
 
 def test_reading_and_listing(tools, root):
@@ -64,6 +118,10 @@ def test_reading_and_listing(tools, root):
     assert execute(tools, "read_file", path="src/../pets.txt", start_line=2).result == "A cat.\n"
     for path in ("image.bin", "pipe", "src"):
         assert execute(tools, "read_file", path=path).error.code == "invalid_arguments"
+    assert "not a readable text" in execute(tools, "grep", path="image.bin", pattern="c").content
+    assert (
+        "ends before line 9" in execute(tools, "read_file", path="pets.txt", start_line=9).content
+    )
     assert execute(tools, "list_files", path="src").result == "src/deep/"
     assert "pets.txt" in execute(tools, "list_files").result.split("\n")
 

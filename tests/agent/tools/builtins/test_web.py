@@ -5,12 +5,13 @@ import socket
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.agent.scripts import execute
-from toolwire.agent import Registry, builtin_tools
-from toolwire.agent.builtins.web import MAX_BYTES, is_public
+from toolwire.agent import Registry, ToolCall, builtin_tools
+from toolwire.agent.tools.builtins.web import MAX_BYTES, is_public
 
 HTML = {"Content-Type": "text/html; charset=latin-1"}
 PAGE = """<title>Café</title><style>p {}</style><script>hide("<p>")</script>
@@ -24,6 +25,14 @@ class Site(BaseHTTPRequestHandler):
         inner = f"http://inner.test:{self.server.server_port}/page"
         status, headers, body = {
             "/page": (200, HTML, PAGE.encode("latin-1")),
+            "/meta": (
+                200,
+                {"Content-Type": "text/html"},
+                "<meta charset=koi8-r>да".encode("koi8-r"),
+            ),
+            "/bare": (200, {"Content-Type": "text/plain; charset=x"}, "café".encode("latin-1")),
+            "/deep": (200, HTML, b"<div>a" * 2000),
+            "/packed": (200, {"Content-Encoding": "unknown"}, gzip.compress(b"x")),
             "/moved": (302, {"Location": "/page"}, b""),
             "/inward": (302, {"Location": inner}, b""),
             "/circle": (302, {"Location": "/circle"}, b""),
@@ -65,31 +74,70 @@ def site(monkeypatch):
 
 
 def test_a_page_comes_as_text_and_its_name_is_resolved_once_per_hop(site):
-    assert site.fetch("/moved").result == "Café\nOne & two\nif x:\n    y\na b"
+    assert site.fetch("/moved").result == "Café\nOne &\n two\n\nif x:\n    y\n\na\tb"
     assert site.seen == [("outer.test", "/moved"), ("outer.test", "/page")]
     assert site.looked_up == ["outer.test"] * 2
 
 
+def test_a_pages_own_encoding_counts_and_what_is_left_out_is_marked(site):
+    assert [site.fetch(path).result for path in ("/meta", "/bare")] == ["да", "café"]
+    assert "\n[cut: " in site.fetch("/deep").result
+
+
+def approving(**options):
+    return builtin_tools(approve=lambda call: True, **options)
+
+
 @pytest.mark.parametrize("host", ["outer.test", "127.0.0.1"])
 def test_a_private_address_is_refused_unless_allowed(site, host):
-    assert site.fetch("/page", host, builtin_tools()).error.code == "private_address"
+    assert site.fetch("/page", host, approving()).error.code == "private_address"
     assert site.seen == []
-    assert site.fetch("/page", host, builtin_tools(allow_private=True)).success
+    assert site.fetch("/page", host, approving(allow_private=True)).success
 
 
 def test_a_redirect_is_checked_too(site):
-    assert site.fetch("/inward").error.code == "private_address"
+    tools = approving(allow_private=["outer.test"])
+    assert site.fetch("/inward", tools=tools).error.code == "private_address"
+    assert site.seen == [("outer.test", "/inward")]
+
+
+def test_a_host_is_not_even_looked_up_without_approval(site):
+    tools = builtin_tools(allow_private=True, allow_hosts=["Outer.Test"])
+    for host in ("inner.test", "a.outer.test", "outer.test@inner.test"):
+        assert site.fetch("/page", host, tools).error.code == "denied"
+    assert site.looked_up == []
+    assert site.fetch("/moved", tools=tools).success
+
+
+def test_each_host_is_asked_for_until_it_is_approved(site):
+    asked, answers = [], [False, True, False, True]
+
+    def approve(call):
+        asked.append(urlsplit(call.arguments["url"]).hostname)
+        return answers.pop(0)
+
+    tools = builtin_tools(approve=approve, allow_private=True)
+    results = [site.fetch("/inward", tools=tools.select()).success for _ in range(4)]
+    assert results == [False, False, True, True]
+    assert asked == ["outer.test", "outer.test", "inner.test", "inner.test"]
+    assert [host for host, _ in site.seen].count("inner.test") == 2
+
+
+def test_approving_a_paused_call_does_not_approve_its_redirect(site):
+    call = ToolCall("fetch", {"url": f"http://outer.test:{site.server_port}/inward"})
+    assert builtin_tools(allow_private=True).execute(call, approved=True).error.code == "denied"
     assert site.seen == [("outer.test", "/inward")]
 
 
 def test_size_and_time_are_bounded(site):
     assert site.fetch("/huge").result == "x" * MAX_BYTES + "\n[cut: the page is over 2 MiB]"
-    hasty = replace(builtin_tools(allow_private=True).get("fetch"), timeout=0.5)
+    hasty = replace(builtin_tools(allow_private="outer.test").get("fetch"), timeout=0.5)
     assert site.fetch("/stall", tools=Registry([hasty])).error.code == "timeout"
 
 
 @pytest.mark.parametrize(
-    ("path", "cause"), [("/circle", "redirects"), ("/image", "not text"), ("/gone", "404")]
+    ("path", "cause"),
+    [("/circle", "redirects"), ("/image", "not text"), ("/packed", "not text"), ("/gone", "404")],
 )
 def test_failures_name_their_cause(site, path, cause):
     assert cause in site.fetch(path).error.message

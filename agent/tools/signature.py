@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from toolwire.agent.calls import Json
+from toolwire.agent.tools.calls import Json
 
 
 class _LeanSchema(GenerateJsonSchema):

@@ -10,8 +10,8 @@ import pydantic
 import referencing
 from jsonschema.protocols import Validator
 
-from toolwire.agent.calls import Json, ToolError, as_text, shorten
-from toolwire.agent.signature import Signature
+from toolwire.agent.tools.calls import Json, ToolError, as_text, shorten
+from toolwire.agent.tools.signature import Signature
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What OpenAI and Anthropic both accept.
 VERSION = re.compile(r"[0-9]+(\.[0-9]+)*")
@@ -27,7 +27,8 @@ class Tool:
     version: str = "1"
     strict: bool = False
     timeout: float | None = 60
-    needs_approval: bool = False
+    needs_approval: bool | Callable[[Json], bool] = False
+    """A function decides from the arguments."""
     aliases: tuple[str, ...] = ()
     signature: Signature | None = field(default=None, repr=False)
 

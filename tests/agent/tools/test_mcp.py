@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.agent.scripts import add, execute
+from tests.agent.scripts import add, execute, says_call
 from tests.kit.server import free_port
-from toolwire.agent import Registry, ToolCall, connect_mcp
+from toolwire.agent import Agent, OpenAITools, Registry, ToolCall, connect_mcp
 
-SERVER = str(Path(__file__).with_name("sums_server.py"))
-NOTES = str(Path(__file__).with_name("notes_server.py"))
+SERVER = str(Path(__file__).parents[1] / "sums_server.py")
+NOTES = str(Path(__file__).parents[1] / "notes_server.py")
+CHANGING = str(Path(__file__).parents[1] / "changing_server.py")
 MIB = 1 << 20
 
 
@@ -48,7 +49,7 @@ def test_a_stdio_server_from_a_file(tmp_path, monkeypatch):
     entry = {"command": sys.executable, "args": [SERVER], "env": {"W": "${TEST_WORD} ${NO:-you}"}}
     servers = {"sums": entry, "off": {"command": "absent", "disabled": True}}
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}), encoding="utf-8-sig")
-    registry = Registry([add])
+    registry = Registry([add], approve=lambda call: True)
     with connect_mcp(registry, tmp_path / "mcp.json"):
         assert [tool.name for tool in registry] == ["add", "sums_add", "env_read"]
         assert registry.get("sums_add").description == "Add two numbers."
@@ -62,7 +63,7 @@ def test_a_stdio_server_from_a_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("transport", ["streamable-http", "sse"])
 def test_an_http_server_and_its_death(transport):
-    registry = Registry()
+    registry = Registry(approve=lambda call: True)
     with on_loopback(SERVER, transport) as (process, config), connect_mcp(registry, config):
         assert execute(registry, "add", a=2, b=3).result == "5"
         process.kill()
@@ -89,14 +90,11 @@ def test_a_large_result_in_a_json_body(notes):
 @pytest.mark.parametrize(
     ("options", "asking"),
     [
-        ({}, []),
-        ({"ask_destructive": True}, ["erase", "unmarked", "titled", "writing"]),
-        ({"ask_for": ["append", "notes.look"]}, ["append", "notes_look"]),
-        ({"ask_for": "notes_look"}, ["notes_look"]),
-        (
-            {"ask_for": ["dump"], "ask_destructive": True},
-            ["erase", "unmarked", "titled", "writing", "dump"],
-        ),
+        ({}, ["erase", "unmarked", "titled", "writing"]),
+        ({"ask_for": ["dump"]}, ["erase", "unmarked", "titled", "writing", "dump"]),
+        ({"ask_destructive": False}, []),
+        ({"ask_destructive": False, "ask_for": ["append", "notes.look"]}, ["append", "notes_look"]),
+        ({"ask_destructive": False, "ask_for": "notes_look"}, ["notes_look"]),
     ],
 )
 def test_which_tools_need_approval(notes, options, asking):
@@ -110,7 +108,7 @@ def test_a_renamed_tool_asks_under_either_name(notes, name):
     answers = [False, True]
     registry = Registry(approve=lambda call: answers.pop(0))
     registry.register(add, name="erase")
-    with connect_mcp(registry, notes, ask_for=[name]):
+    with connect_mcp(registry, notes, ask_for=[name], ask_destructive=False):
         assert execute(registry, "server_erase").error.code == "denied"
         assert execute(registry, "server_erase").result == "done"
 
@@ -123,6 +121,77 @@ def test_a_name_that_no_server_has_is_an_error(notes):
     ):
         pass
     assert [tool.name for tool in registry] == ["add"]
+
+
+def older(capabilities, *names):
+    return {"command": sys.executable, "args": [CHANGING, json.dumps(capabilities), *names]}
+
+
+def names(registry):
+    return [tool.name for tool in registry]
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_server_without_tools_or_a_tool_without_a_schema_stops_no_other(caplog):
+    servers = {"docs": older({"resources": {}}), "b": older({"tools": {}}, "broken", "fine")}
+    with connect_mcp(registry := Registry(), {"mcpServers": servers}):
+        assert names(registry) == ["fine"]
+        assert execute(registry, "fine").error.code == "denied"
+    assert "'docs' offers no tools" in caplog.text
+    assert "broken: not a JSON Schema" in caplog.text
+
+
+def test_names_that_would_clash_each_reach_their_own_tool():
+    own = [*(f"{'x' * 70}{n}" for n in range(3)), *(f"{'y' * 40}{n}{'y' * 40}" for n in range(3))]
+    own += ["a.b", "a_b", "a b", "a/b"]
+    servers = {"one": older({"tools": {}}, *own), "s" * 80: older({"tools": {}}, *own)}
+    with connect_mcp(registry := Registry(), {"mcpServers": servers}, ask_destructive=False):
+        assert [execute(registry, name).result for name in names(registry)] == own * 2
+        assert names(registry)[6:10] == ["a_b", "one_a_b", "one_a_b_2", "one_a_b_3"]
+        assert [name[-2:] for name in names(registry)[:3]] == ["x0", "x1", "x2"]
+
+
+def test_a_run_follows_the_tools_that_a_call_changes(hermes):
+    config = {"mcpServers": {"a": {"command": sys.executable, "args": [CHANGING]}}}
+    with connect_mcp(registry := Registry(), config):
+        chosen, adapter = registry.select().select(["look", "old"]), OpenAITools(registry)
+        cue = hermes.cue(*map(says_call, ["look", "change", "new", "look"]), "Done.")
+        results = Agent(registry, base_url=hermes.base_url, api_key="dummy").run(cue).tool_results
+        assert [item.result for item in results] == ["looked", "changed", "fresh", None]
+        assert results[-1].error.code == "denied"  # It is no longer marked as harmless.
+        assert names(registry) == ["look", "change", "new"]
+        assert [tool["function"]["name"] for tool in adapter.definitions] == names(registry)
+        assert [(tool.name, tool.needs_approval) for tool in chosen] == [("look", True)]
+    assert names(registry) == names(chosen) == []
+
+
+def test_a_change_that_a_server_announces_between_calls(tmp_path):
+    servers = {
+        "a": {"command": sys.executable, "args": [CHANGING]},
+        "b": older({"tools": {"listChanged": True}}),
+    }
+    with connect_mcp(registry := Registry(), {"mcpServers": servers}):
+        until(lambda: "late" in registry)
+        registry.unregister("look")
+        assert execute(registry, "change", after=str(tmp_path / "go")).success
+        (tmp_path / "go").touch()
+        until(lambda: "new" in registry)
+        assert names(registry) == ["change", "late", "new"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_file_from_windows(tmp_path, encoding):
+    entry = older({"tools": {}}, "café", True) | {"env": None, "disabled": False}
+    text = json.dumps({"mcpServers": {"a": entry}}, ensure_ascii=False, indent=1)
+    (file := tmp_path / "mcp.json").write_text(text, encoding, newline="\r\n")
+    with connect_mcp(registry := Registry(), file, ask_destructive=False):
+        assert [execute(registry, name).result for name in names(registry)] == ["café", "true"]
 
 
 def test_a_server_logs_to_the_standard_error_of_the_moment(tmp_path):
@@ -145,7 +214,10 @@ for stream in io.StringIO(), open({str(tmp_path / "log")!r}, "w"):
     ("text", "cause"),
     [
         ("{", "is not JSON"),
+        ("\0\1\2", "is not text"),
         ("[]", "mcpServers"),
+        ('{"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' twice"),
+        ('{"mcpServers": {"a": {"command": "x", "disabled": "false"}}}', "true or false"),
         ('{"mcpServers": {"a": {}}}', "'a' needs a"),
         ('{"mcpServers": {"a": {"command": "${TEST_UNSET}"}}}', "TEST_UNSET"),
         ('{"mcpServers": {"a": {"command": "./no-such-program"}}}', "'a': .*No such file"),

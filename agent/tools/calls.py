@@ -1,15 +1,16 @@
 """A call, its result, and the error that takes a result's place."""
 
 import json
+import logging
 import uuid
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-if TYPE_CHECKING:
-    from toolwire.agent.images import ToolImage
+from toolwire.agent.tools.images import ToolImage
 
 Json = dict[str, Any]
+log = logging.getLogger("toolwire.agent")
 
 
 def now() -> datetime:
@@ -75,7 +76,7 @@ class ToolResult:
     error: ToolError | None = None
     started_at: datetime = field(default_factory=now)
     ended_at: datetime = field(default_factory=now)
-    images: "tuple[ToolImage, ...]" = ()
+    images: tuple[ToolImage, ...] = ()
 
     @property
     def success(self) -> bool:

@@ -3,9 +3,9 @@
 import itertools
 from dataclasses import dataclass
 
-from toolwire.agent.calls import Json, as_text
-from toolwire.agent.images import images_in, text_in
-from toolwire.agent.options import Options, ToolFormat
+from toolwire.agent.loop.options import Options, ToolFormat
+from toolwire.agent.loop.placings import images_in, text_in
+from toolwire.agent.tools.calls import Json, as_text
 from toolwire.parsers import Call, Format, describe_tools, load_format, write_calls, write_result
 
 INSTRUCTIONS = "Use the tools when they help, then answer from their results."

@@ -8,8 +8,8 @@ import sys
 import tempfile
 from contextlib import suppress
 
-from toolwire.agent.builtins.root import Root
-from toolwire.agent.calls import ToolError
+from toolwire.agent.tools.builtins.root import Root
+from toolwire.agent.tools.calls import ToolError
 
 MAX_OUTPUT_BYTES = 1 << 20
 MAX_MEMORY_BYTES = 4 << 30

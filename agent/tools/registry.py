@@ -2,22 +2,33 @@
 
 import asyncio
 import difflib
+import functools
 import json
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from pydantic_core import to_json
 
-from toolwire.agent.bridge import invoke, wait_for
-from toolwire.agent.calls import Json, ToolCall, ToolError, ToolResult, now
-from toolwire.agent.images import Illustrated, marked
-from toolwire.agent.signature import Signature
-from toolwire.agent.tool import Tool
+from toolwire.agent.tools.bridge import invoke, wait_for
+from toolwire.agent.tools.calls import Json, ToolCall, ToolError, ToolResult, now
+from toolwire.agent.tools.images import Illustrated, marked
+from toolwire.agent.tools.signature import Signature
+from toolwire.agent.tools.tool import Tool
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Approve = Callable[[ToolCall], bool | Awaitable[bool]]
 Selection = Iterable[str | tuple[str, int | str]]
+_SELECTING = threading.RLock()  # MCP servers swap their tools from a thread of their own.
+
+
+class Detour(NamedTuple):
+    """A tool's answer that it must go on as if called with these arguments, once approved."""
+
+    arguments: Json
+    proceed: Callable[[], Any]
 
 
 class Registry:
@@ -28,6 +39,8 @@ class Registry:
     ) -> None:
         self.approve = approve
         self._versions: dict[str, dict[str, Tool]] = {}
+        self._selections: WeakKeyDictionary[Registry, set[str] | None] = WeakKeyDictionary()
+        self._origin: Registry | None = None  # Held so that its swaps still reach this one.
         for tool in tools:
             if isinstance(tool, Tool):
                 self.add(tool)
@@ -71,6 +84,16 @@ class Registry:
         if version is None or not versions:
             del self._versions[self._registered_name(name)]
 
+    def swap(self, name: str, old: Tool | None, new: Tool | None) -> None:
+        """Put `new` where `old` still stands, here and in the selections that cover the name."""
+        with _SELECTING:
+            if self._versions.get(name) == (old and {old.version: old}):
+                swapped = self._versions | {name: {new.version: new} if new else {}}
+                self._versions = {key: versions for key, versions in swapped.items() if versions}
+            for selection, names in self._selections.items():
+                if names is None or name in names:
+                    selection.swap(name, old, new)
+
     def clear(self) -> None:
         self._versions.clear()
 
@@ -93,14 +116,17 @@ class Registry:
 
     def select(self, names: Selection | None = None) -> "Registry":
         """A registry with one version of each tool: `"add"`, `"add@2"` or `("add", 2)`."""
-        if isinstance(names, str):
-            names = [names]
+        items = [names] if isinstance(names, str) else names
         chosen: dict[str, Tool] = {}
-        for item in self._versions if names is None else names:
-            tool = self.get(*(item.split("@", 1) if isinstance(item, str) else item))
-            if chosen.setdefault(tool.name, tool).version != tool.version:
-                raise ValueError(f"two versions of {tool.name} are selected")
-        return Registry(chosen.values(), approve=self.approve)
+        with _SELECTING:
+            for item in self._versions if items is None else items:
+                tool = self.get(*(item.split("@", 1) if isinstance(item, str) else item))
+                if chosen.setdefault(tool.name, tool).version != tool.version:
+                    raise ValueError(f"two versions of {tool.name} are selected")
+            selection = Registry(chosen.values(), approve=self.approve)
+            selection._origin = self
+            self._selections[selection] = None if names is None else set(chosen)
+        return selection
 
     def definitions(self, strict: bool = False) -> list[Json]:
         """The latest version of each tool, as OpenAI's chat API takes it."""
@@ -122,9 +148,14 @@ class Registry:
         try:
             tool = self._called_tool(call)
             positional, keywords = tool.bind(call.arguments, validate, require_object)
-            if tool.needs_approval and not approved:
+            asks = tool.needs_approval
+            if not approved and (asks(keywords) if callable(asks) else asks):
                 await self._ask_approval(call)
-            value, images = await _run(tool, positional, keywords)
+            outcome = await _run(tool, functools.partial(tool.function, *positional, **keywords))
+            while isinstance(outcome, Detour):
+                await self._ask_approval(replace(call, arguments=outcome.arguments))
+                outcome = await _run(tool, outcome.proceed)
+            value, images = _as_json(outcome)
         except ToolError as refusal:
             error = refusal
         except (Exception, SystemExit, asyncio.CancelledError) as fault:
@@ -140,7 +171,9 @@ class Registry:
             raise ToolError("unknown_tool", str(error)) from None
 
     async def _ask_approval(self, call: ToolCall) -> None:
-        if not (self.approve and await invoke(self.approve, call)):
+        if self.approve is None:
+            raise ToolError("denied", f"{call.name} needs approval, and no `approve` was given.")
+        if not await invoke(self.approve, call):
             raise ToolError("denied", f"The user did not approve this {call.name} call.")
 
     def _registered_name(self, name: str) -> str:
@@ -158,15 +191,18 @@ class Registry:
         return [*self]
 
 
-async def _run(tool: Tool, positional: list[Any], keywords: Json) -> Illustrated:
+async def _run(tool: Tool, work: Callable[[], Any]) -> Any:
     limit = asyncio.timeout(tool.timeout)
     try:
         async with limit:
-            value = await invoke(tool.function, *positional, **keywords)
+            return await invoke(work)
     except TimeoutError:
         if not limit.expired():
             raise
         raise ToolError("timeout", f"{tool.name} took more than {tool.timeout} seconds.") from None
+
+
+def _as_json(value: Any) -> Illustrated:
     value, images = (value.value, [*value.images]) if type(value) is Illustrated else (value, [])
     if isinstance(value := marked(value, images) or value, str):
         return Illustrated(value, images)

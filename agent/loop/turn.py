@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from toolwire.agent.calls import Json, ToolCall, as_text, new_call_id, read_arguments
+from toolwire.agent.tools.calls import Json, ToolCall, as_text, new_call_id, read_arguments
 from toolwire.parsers import Arguments, CallEnd, CallStart, Event, Parser, Reasoning, Text
 
 Delta = Reasoning | Text | CallStart | Arguments

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from toolwire.agent.bridge import wait_for
-from toolwire.agent.calls import Json, ToolCall, as_text, read_arguments
-from toolwire.agent.images import ToolImage, content_with, in_base64
-from toolwire.agent.registry import Registry, Selection
+from toolwire.agent.tools.bridge import wait_for
+from toolwire.agent.tools.calls import Json, ToolCall, as_text, read_arguments
+from toolwire.agent.tools.images import ToolImage, content_with, in_base64
+from toolwire.agent.tools.registry import Registry, Selection
 
 
 class _ClientTools(ABC):
@@ -24,8 +24,11 @@ class _ClientTools(ABC):
         images: bool = False,
     ) -> None:
         """`images` is off unless asked for, since some servers refuse one in a result."""
-        self._tools, self._sends_images = registry.select(tools), images
-        self.definitions = [self._define(tool) for tool in self._tools.definitions(strict)]
+        self._tools, self._is_strict, self._sends_images = registry.select(tools), strict, images
+
+    @property
+    def definitions(self) -> list[Any]:
+        return [self._define(tool) for tool in self._tools.definitions(self._is_strict)]
 
     def handle(self, call: Any) -> Json:
         return wait_for(lambda: self.ahandle(call))

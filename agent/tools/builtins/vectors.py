@@ -4,13 +4,12 @@ import functools
 import heapq
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from pydantic import PositiveInt
 
-from toolwire.agent.builtins.root import Root
-from toolwire.agent.calls import Json, ToolError
+from toolwire.agent.tools.builtins.root import Root
+from toolwire.agent.tools.calls import Json, ToolError
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 PASSAGE_CHARS = 800  # The model reads 256 tokens.
@@ -25,9 +24,9 @@ class VectorStore:
     def query_vector_store(self, query: str, path: str = ".", top_k: PositiveInt = 3) -> list[Json]:
         """Find passages in the project's files by meaning."""
         found = (
-            {"path": self.root.name(file), "line": line, "text": text}
-            for file in self.root.text_files(path)
-            for line, text in _passages(file)
+            {"path": name, "line": line, "text": text}
+            for name, stream in self.root.texts(path)
+            for line, text in _passages(stream)
         )
         passages: list[Json] = list(itertools.islice(found, MAX_PASSAGES + 1))
         if len(passages) > MAX_PASSAGES:
@@ -40,18 +39,17 @@ class VectorStore:
         return heapq.nlargest(top_k, passages, key=lambda passage: passage["score"])
 
 
-def _passages(file: Path) -> Iterator[tuple[int, str]]:
+def _passages(stream: TextIO) -> Iterator[tuple[int, str]]:
     """Runs of whole lines, where they fit, each with the number of its first line."""
     text, first, number = "", 1, 1
-    with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        while piece := stream.readline(PASSAGE_CHARS):
-            if len(text) + len(piece) > PASSAGE_CHARS and text.strip():
-                yield first, text.strip()
-                text = ""
-            if not text.strip():
-                text, first = "", number
-            text += piece
-            number += piece.endswith("\n")
+    while piece := stream.readline(PASSAGE_CHARS):
+        if len(text) + len(piece) > PASSAGE_CHARS and text.strip():
+            yield first, text.strip()
+            text = ""
+        if not text.strip():
+            text, first = "", number
+        text += piece
+        number += piece.endswith("\n")
     if text.strip():
         yield first, text.strip()
 

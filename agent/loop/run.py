@@ -6,14 +6,15 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from toolwire.agent.backend import Backend, Connection, log
-from toolwire.agent.bridge import iterate
-from toolwire.agent.calls import Json, ToolCall, ToolError, ToolResult, as_text
-from toolwire.agent.images import content_with, placings
-from toolwire.agent.options import Options
-from toolwire.agent.registry import Registry
-from toolwire.agent.request import Offer, build_request, text_format
-from toolwire.agent.turn import Delta, Turn
+from toolwire.agent.loop.backend import Backend, Connection
+from toolwire.agent.loop.options import Options
+from toolwire.agent.loop.placings import placings
+from toolwire.agent.loop.request import Offer, build_request, text_format
+from toolwire.agent.loop.turn import Delta, Turn
+from toolwire.agent.tools.bridge import iterate
+from toolwire.agent.tools.calls import Json, ToolCall, ToolError, ToolResult, as_text, log
+from toolwire.agent.tools.images import content_with
+from toolwire.agent.tools.registry import Registry
 from toolwire.parsers import Parser
 
 RunEvent = Delta | ToolCall | ToolResult

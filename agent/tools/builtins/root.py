@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TextIO
 
-from toolwire.agent.calls import ToolError
+from toolwire.agent.tools.calls import ToolError
+from toolwire.agent.tools.text import open_text
 
 # Searched only when a path or pattern names them.
 SKIPPED = {".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"}
-SNIFF_BYTES = 8192
 
 
 class Root:
@@ -36,19 +37,17 @@ class Root:
     def name(self, path: Path) -> str:
         return path.relative_to(self.path).as_posix()
 
-    def text_files(self, path: str) -> Iterator[Path]:
-        """The text files at or below a path, in order."""
+    def texts(self, path: str) -> Iterator[tuple[str, TextIO]]:
+        """The text files at or below a path, in order: each one's name, and the open file."""
         start = self.existing(path)
-        if start.is_file() and is_text(start):
-            yield start
+        for file in self._below(start) if start.is_dir() else [start]:
+            if file.is_file() and os.access(file, os.R_OK) and (stream := open_text(file)):
+                with stream:
+                    yield self.name(file), stream
+            elif file == start:
+                raise ToolError("invalid_arguments", f"{path} is not a readable text file.")
+
+    def _below(self, start: Path) -> Iterator[Path]:
         for folder, subfolders, names in os.walk(start):
             subfolders[:] = sorted(set(subfolders) - SKIPPED)
-            for file in (Path(folder, name) for name in sorted(names)):
-                readable = self.holds(file) and file.is_file() and os.access(file, os.R_OK)
-                if readable and is_text(file):
-                    yield file
-
-
-def is_text(file: Path) -> bool:
-    with file.open("rb") as stream:
-        return b"\0" not in stream.read(SNIFF_BYTES)
+            yield from filter(self.holds, (Path(folder, name) for name in sorted(names)))

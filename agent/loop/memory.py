@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from toolwire.agent.calls import Json
+from toolwire.agent.tools.calls import Json
 
 APPLICATION_ID = int.from_bytes(b"twir")
 VERSION = 1

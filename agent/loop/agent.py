@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from toolwire.agent.backend import LOCAL_URL, Backend
-from toolwire.agent.bridge import wait_for
-from toolwire.agent.calls import Json, ToolCall, ToolError, as_text
-from toolwire.agent.images import ToolImage, content_with
-from toolwire.agent.memory import Memory
-from toolwire.agent.options import Options
-from toolwire.agent.registry import Registry, Selection
-from toolwire.agent.run import Run, RunResult
-from toolwire.agent.tool import Tool
+from toolwire.agent.loop.backend import LOCAL_URL, Backend
+from toolwire.agent.loop.memory import Memory
+from toolwire.agent.loop.options import Options
+from toolwire.agent.loop.run import Run, RunResult
+from toolwire.agent.tools.bridge import wait_for
+from toolwire.agent.tools.calls import Json, ToolCall, ToolError, as_text
+from toolwire.agent.tools.images import ToolImage, content_with
+from toolwire.agent.tools.registry import Registry, Selection
+from toolwire.agent.tools.tool import Tool
 
 
 class Agent:

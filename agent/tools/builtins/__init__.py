@@ -3,15 +3,15 @@
 import os
 from collections.abc import Awaitable, Callable, Collection
 
-from toolwire.agent.bridge import invoke
-from toolwire.agent.builtins.arithmetic import calculator, random_number, statistics
-from toolwire.agent.builtins.files import Files
-from toolwire.agent.builtins.processes import Processes
-from toolwire.agent.builtins.root import Root
-from toolwire.agent.builtins.vectors import VectorStore
-from toolwire.agent.builtins.web import Web
-from toolwire.agent.calls import ToolError
-from toolwire.agent.registry import Approve, Registry
+from toolwire.agent.tools.bridge import invoke
+from toolwire.agent.tools.builtins.arithmetic import calculator, random_number, statistics
+from toolwire.agent.tools.builtins.files import Files
+from toolwire.agent.tools.builtins.processes import Processes
+from toolwire.agent.tools.builtins.root import Root
+from toolwire.agent.tools.builtins.vectors import VectorStore
+from toolwire.agent.tools.builtins.web import Web
+from toolwire.agent.tools.calls import ToolError
+from toolwire.agent.tools.registry import Approve, Registry
 
 
 def builtin_tools(
@@ -21,6 +21,7 @@ def builtin_tools(
     ask: Callable[[str], str | Awaitable[str]] | None = None,
     allow_exec: bool = False,
     allow_private: bool | Collection[str] = False,
+    allow_hosts: Collection[str] = (),
 ) -> Registry:
     """A registry of the built-in tools, whose files are those under `root`."""
 
@@ -38,7 +39,8 @@ def builtin_tools(
         registry.register(reader)
     for writer in (files.write_file, files.edit_file):
         registry.register(writer, needs_approval=True)
-    registry.register(Web(allow_private).fetch, timeout=30)
+    web = Web(allow_private, allow_hosts)
+    registry.register(web.fetch, timeout=30, needs_approval=web.is_new_host)
     registry.register(processes.run_python)
     if allow_exec:
         registry.register(processes.exec_command, needs_approval=True, timeout=300)

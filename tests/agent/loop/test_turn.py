@@ -2,7 +2,7 @@
 
 import pytest
 
-from toolwire.agent.turn import Turn
+from toolwire.agent.loop.turn import Turn
 
 
 def piece(name=None, arguments=None, **fields):

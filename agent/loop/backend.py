@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from toolwire.agent.calls import Json, ToolError, as_text, shorten
+from toolwire.agent.tools.calls import Json, ToolError, as_text, log, shorten
 
 if TYPE_CHECKING:  # The SDK takes a second to import, so only a run does that.
     from openai import AsyncOpenAI
@@ -16,7 +16,6 @@ LOCAL_URL = "http://127.0.0.1:8000/v1"
 CONNECT_SECONDS = 10
 _REFUSALS = (400, 404, 415, 422, 500)  # For an image, OpenRouter answers 404 and llama.cpp 500.
 _IMAGE_DATA = re.compile(r"(data:image/\w+;base64,)[\w+/=]+")
-log = logging.getLogger("toolwire.agent")
 
 
 @dataclass

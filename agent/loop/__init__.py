@@ -1,0 +1,1 @@
+"""The loop that lets a model behind any OpenAI-compatible URL use the tools."""
