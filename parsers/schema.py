@@ -1,16 +1,32 @@
-"""What a JSON Schema says about types, followed through references and unions."""
+"""What a JSON Schema means, and what it says about types, through references and unions."""
 
+import copy
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
+
+from toolwire.parsers.ecma import quick_match
+from toolwire.parsers.schema_slips import mended
 
 Schema = Mapping[str, Any]
 Types = frozenset[str]
+T = TypeVar("T")
+S = TypeVar("S", bound=Schema)
 
 ANY: Types = frozenset({"string", "integer", "number", "boolean", "null", "array", "object"})
 """Here "number" stands for the numbers that are not integers."""
+
+_BY_NAME = {"properties", "patternProperties", "$defs", "definitions"}
+_BY_NAME |= {"dependentSchemas", "dependencies"}
+_APPLIED = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contains", "propertyNames"}
+_APPLIED |= {"items", "prefixItems", "additionalItems", "unevaluatedItems"}
+_APPLIED |= {"additionalProperties", "unevaluatedProperties"}
+_LEADING_ON = frozenset({*_BY_NAME, *_APPLIED, "$ref"})
+_IN_PLACE = {"$ref", "allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas", "dependencies"}
+_MAX_DEPTH = 64
+_MAX_PATTERNS = 16
 
 
 def resolve(root: Schema, reference: object) -> Any:
@@ -25,6 +41,37 @@ def resolve(root: Schema, reference: object) -> Any:
         else:
             target = target.get(key) if isinstance(target, Mapping) else None
     return target
+
+
+def subschemas(root: Schema) -> Iterator[dict[str, Any]]:
+    """Each schema within one, once. Data, such as a `default`, holds none."""
+    work: list[Any] = [root]
+    seen = set()
+    while work:
+        if not isinstance(node := work.pop(), dict) or id(node) in seen:
+            continue
+        seen.add(id(node))
+        yield node
+        for keyword in _LEADING_ON.intersection(node):
+            value = node[keyword]
+            if keyword == "$ref":
+                work.append(resolve(root, value))
+            elif keyword in _BY_NAME:
+                work += value.values() if isinstance(value, dict) else ()
+            else:
+                work += value if isinstance(value, list) else [value]
+
+
+def as_meant(schema: S) -> S:
+    """A copy with every slip mended, or the schema itself if it has none."""
+    if all(mended(node) is node for node in subschemas(schema)):
+        return schema
+    schema = copy.deepcopy(schema)
+    for node in subschemas(schema):
+        if (meant := mended(node)) is not node:
+            node.clear()
+            node.update(meant)
+    return schema
 
 
 def type_of(value: object) -> str:
@@ -71,90 +118,134 @@ def own_types(schema: Schema) -> Types:
 
 def argument_types(root: Schema, key: str) -> Types:
     """The types that a tool's schema allows for one argument."""
+    return Place(root, [root]).member(key).types or ANY
 
-    def of_key(schema: Schema) -> Types | None:
-        properties = schema.get("properties")
-        if isinstance(properties, Mapping) and key in properties:
-            return _combine(root, properties[key], own_types, {})
-        others = schema.get("additionalProperties")
-        return _combine(root, others, own_types, {}) if isinstance(others, Mapping) else None
 
-    return _combine(root, root, of_key, {}) or ANY
+class _Found(NamedTuple):
+    """What a place allows in any case, and what it asks for under some condition."""
+
+    always: Types
+    perhaps: Types = frozenset()
+
+    @property
+    def settled(self) -> Types:
+        return (self.perhaps or ANY) if self.always == ANY else self.always
+
+
+def _join_types(keyword: str, found: list[_Found]) -> _Found:
+    always = [each.always for each in found]
+    if keyword == "allOf":
+        return _Found(ANY.intersection(*always), frozenset().union(*(f.perhaps for f in found)))
+    settled = frozenset().union(*(each.settled for each in found))
+    return _Found(frozenset().union(*always) if keyword == "anyOf" else ANY, settled)
+
+
+def _join_schemas(keyword: str, schemas: list[Any]) -> Schema:
+    return {"then": {"anyOf": schemas}} if keyword == "then" else {keyword: schemas}
 
 
 class Place:
     """A place in a tool's arguments, with every schema that may apply there."""
 
     def __init__(self, root: Schema, schemas: list[Any]) -> None:
-        self._root, self._schemas = root, schemas
+        self._root = root
+        self._schema = schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
 
     @cached_property
     def types(self) -> Types:
-        found = (_combine(self._root, schema, own_types, {}) for schema in self._schemas)
-        return frozenset().union(*filter(None, found))
+        found = self._ask(lambda schema: _Found(own_types(schema)), _join_types)
+        return found.settled if found else ANY
 
     @cached_property
     def keys(self) -> set[str]:
-        return {key for properties in self._all("properties", Mapping) for key in properties}
+        return {key for part in self._parts for key in _named(part, "properties")}
 
     @cached_property
     def is_open(self) -> bool:
         """Whether undeclared keys are to be expected."""
-        others = self._all("additionalProperties", object) + self._all("patternProperties", Mapping)
-        return not self.keys or any(schema is not False for schema in others)
+        return not self.keys or any(
+            part.get("additionalProperties", False) is not False or "patternProperties" in part
+            for part in self._parts
+        )
 
     @property
     def limits_text(self) -> bool:
         return any(word in part for part in self._parts for word in ("enum", "const", "pattern"))
 
     def member(self, key: str) -> "Place":
-        declared = [one[key] for one in self._all("properties", Mapping) if key in one]
-        return Place(self._root, declared or self._all("additionalProperties", Mapping))
+        tries = iter(range(_MAX_PATTERNS))  # This runs on the event loop.
+
+        def of_key(schema: Schema) -> Any:
+            properties, others = _named(schema, "properties"), schema.get("additionalProperties")
+            sure, unsure = [properties[key]] if key in properties else [], []
+            for pattern, wanted in _named(schema, "patternProperties").items():
+                matches = None if next(tries, None) is None else quick_match(pattern, key)
+                if matches is not False:
+                    (sure if matches else unsure).append(wanted)
+            if not sure and isinstance(others, Mapping):
+                (unsure if unsure else sure).append(others)
+            sure += [_join_schemas("then", unsure)] if unsure else []
+            return {"allOf": sure} if len(sure) > 1 else next(iter(sure), None)
+
+        return Place(self._root, [self._ask(of_key, _join_schemas)])
 
     def item(self, position: int) -> "Place":
-        tuples = self._all("prefixItems", list) + self._all("items", list)
-        placed = [one[position] for one in tuples if position < len(one)]
-        return Place(self._root, placed or self._all("items", Mapping))
+        def at_position(schema: Schema) -> Any:
+            first, rest = schema.get("prefixItems"), schema.get("items")
+            if isinstance(rest, list):
+                first, rest = rest, schema.get("additionalItems")
+            return first[position] if isinstance(first, list) and position < len(first) else rest
 
-    def _all(self, keyword: str, kind: type) -> list[Any]:
-        return [p[keyword] for p in self._parts if keyword in p and isinstance(p[keyword], kind)]
+        return Place(self._root, [self._ask(at_position, _join_schemas)])
 
     @cached_property
     def _parts(self) -> list[Schema]:
-        parts: dict[int, Schema] = {}
-        work = list(self._schemas)
-        while work:
-            if isinstance(schema := work.pop(), Mapping) and id(schema) not in parts:
-                parts[id(schema)] = schema
-                work.append(resolve(self._root, schema.get("$ref")))
-                for keyword in "allOf", "anyOf", "oneOf":
-                    work += schema[keyword] if isinstance(schema.get(keyword), list) else []
-        return list(parts.values())
+        parts: list[Schema] = []
+        self._ask(parts.append, _join_schemas)
+        return parts
+
+    def _ask(
+        self, ask: Callable[[Schema], T | None], join: Callable[[str, list[T]], T]
+    ) -> T | None:
+        """Put a question to the schema and to all that it is composed of. None is no answer.
+
+        `join` makes one answer of those that all hold (`allOf`), of which one holds (`anyOf`),
+        or that hold only under a condition (`then`).
+        """
+        seen: dict[int, T | None] = {}
+
+        def answers(parts: object, depth: int) -> list[T]:
+            found = [walk(part, depth + 1) for part in parts] if isinstance(parts, list) else []
+            return [answer for answer in found if answer is not None]
+
+        def walk(schema: object, depth: int) -> T | None:
+            if schema is True:
+                return ask({})
+            if not isinstance(schema, Mapping) or id(schema) in seen or depth > _MAX_DEPTH:
+                return seen.get(id(schema))
+            seen[id(schema)] = None
+            found = [] if (own := ask(mended(schema))) is None else [own]
+            if not _IN_PLACE.isdisjoint(schema):
+                found += answers([resolve(self._root, schema.get("$ref"))], depth)
+                found += answers(schema.get("allOf"), depth)
+                outcomes = answers([schema.get("then"), schema.get("else")], depth)
+                dependent = _named(schema, "dependentSchemas"), _named(schema, "dependencies")
+                groups = [
+                    ("anyOf", answers(schema.get("anyOf"), depth)),
+                    ("anyOf", answers(schema.get("oneOf"), depth)),
+                    ("anyOf" if len(outcomes) == 2 else "then", outcomes),
+                    (
+                        "then",
+                        answers([part for each in dependent for part in each.values()], depth),
+                    ),
+                ]
+                found += [join(keyword, group) for keyword, group in groups if group]
+            seen[id(schema)] = join("allOf", found) if len(found) > 1 else next(iter(found), None)
+            return seen[id(schema)]
+
+        return walk(self._schema, 0)
 
 
-def _combine(
-    root: Schema,
-    schema: object,
-    ask: Callable[[Schema], Types | None],
-    seen: dict[int, Types | None],
-    depth: int = 0,
-) -> Types | None:
-    """Put a question to a schema and to all that it is composed of. None is no answer."""
-    if schema is True:
-        return ask({})
-    if not isinstance(schema, Mapping) or id(schema) in seen or depth > 64:
-        return seen.get(id(schema))
-    seen[id(schema)] = None
-
-    def answers(parts: object) -> list[Types]:
-        listed = parts if isinstance(parts, list) else []
-        found = (_combine(root, part, ask, seen, depth + 1) for part in listed)
-        return [types for types in found if types is not None]
-
-    limits = [] if (own := ask(schema)) is None else [own]
-    limits += answers([resolve(root, schema.get("$ref"))]) + answers(schema.get("allOf"))
-    for keyword in "anyOf", "oneOf":
-        if branches := answers(schema.get(keyword)):
-            limits.append(frozenset().union(*branches))
-    seen[id(schema)] = ANY.intersection(*limits) if limits else None
-    return seen[id(schema)]
+def _named(schema: Schema, keyword: str) -> Schema:
+    found = schema.get(keyword)
+    return found if isinstance(found, Mapping) else {}

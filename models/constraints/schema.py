@@ -1,33 +1,30 @@
-"""One schema from a request: whether it can be used, and whether a value fits it."""
+"""One schema from a request: whether it can be used, and whether a value fits it.
 
-import copy
+A check begins where it is called. One that proves not to be small starts again in a process of
+its own, one at a time for each API key.
+"""
+
 import json
-import logging
-import textwrap
-import time
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from contextlib import suppress
+from functools import cached_property, partial
 
-from referencing import Registry, Resource
-from referencing.jsonschema import specification_with
-
-from toolwire.models.constraints.patterns import is_too_slow
-from toolwire.models.constraints.validators import (
-    CHECK_SECONDS,
-    choose_draft,
-    first_error,
-    new_validator,
-)
+from toolwire.models.constraints.checker import Checker, Verdict
+from toolwire.models.constraints.isolation import EndedError, isolated
+from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.request.conversation import MAX_DEPTH, Json, nests_deeper
 from toolwire.models.request.errors import RequestError
+from toolwire.parsers.schema import as_meant
 
-logger = logging.getLogger(__name__)
+__all__ = ["Schema", "Verdict"]
 
 MAX_SCHEMA_BYTES = 1 << 20
-_DATA_KEYWORDS = frozenset(["const", "default", "enum", "example", "examples"])
-_NAMED_SCHEMAS = {"$defs", "definitions", "patternProperties", "properties"}
-_NAMED_SCHEMAS |= {"dependencies", "dependentRequired", "dependentSchemas"}
+CHECK_SECONDS = 2.0
+CHARACTERS_PER_FURTHER_SECOND = 50_000
+_SMALL_CHARACTERS = 32_000
+_ON_THE_LOOP_SECONDS = 0.002
+_IN_A_THREAD_SECONDS = 0.02
+
+_threads = KeyedThreads(per_key=1, name="check")
 
 
 class Schema:
@@ -35,94 +32,73 @@ class Schema:
 
     def __init__(self, schema: Json, owner: str, param: str) -> None:
         self.schema, self._owner, self._param = schema, owner, param
+        self._overruns = 0
+
+    @cached_property
+    def meant(self) -> Json:
+        """With each slip read as meant. Use it only after `check_limits`."""
+        return as_meant(self.schema)
 
     def check_limits(self) -> None:
-        """Its text spares most schemas the walks."""
+        """Its text spares most schemas the walk."""
         text = json.dumps(self.schema, ensure_ascii=False)
+        self._length = len(text)
         if text.count("{") + text.count("[") > MAX_DEPTH and nests_deeper(self.schema, MAX_DEPTH):
             raise self._refusal(f"nests deeper than {MAX_DEPTH} levels")
         if len(text) > MAX_SCHEMA_BYTES:
             raise self._refusal(f"is larger than {MAX_SCHEMA_BYTES} characters")
-        deadline = time.thread_time() + CHECK_SECONDS
-        for pattern in set(_patterns(self.schema)) if '"pattern' in text else ():
-            if is_too_slow(pattern) or time.thread_time() > deadline:
-                raise self._refusal(f"has a pattern that takes too long to check: {pattern[:80]!r}")
 
     def check_well_formed(self) -> None:
-        """For a schema that has to be enforced."""
+        """For a schema that has to be enforced. It blocks."""
         try:
-            draft, fault = self._draft
-            if fault:
-                raise self._refusal(f"is malformed at {fault.json_path}: {_short(fault.message)}")
-            root = specification_with(draft.ID_OF(draft.META_SCHEMA)).create_resource(self._meant)
-            self._check_references(root, Registry().resolver_with_root(root))
-            first_error(self._validator, {})
-        except (RecursionError, TimeoutError):
-            raise self._refusal("has references that never come to an end") from None
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise self._refusal(f"is malformed: {_short(str(error))}") from None
+            flaw = self._flaw()
+        except EndedError as error:
+            flaw = f"cannot be checked: {error}"
+        if flaw:
+            raise self._refusal(flaw)
+
+    async def verdict(self, text: str, strict: bool) -> Verdict:
+        """Whether a JSON text fits. `strict` also holds strings to their formats."""
+        if self._overruns < 3 and max(len(text), self._length) < _SMALL_CHARACTERS:
+            try:
+                return self._checker.verdict(text, strict, _ON_THE_LOOP_SECONDS)
+            except TimeoutError:
+                self._overruns += 1
+        return await _threads.run(current_key.get(), partial(self._isolated_verdict, text, strict))
 
     def check(self, text: str) -> tuple[bool, str | None]:
-        """Whether the check could be ended, and how a JSON text fails the schema."""
         try:
-            error = first_error(self._validator, json.loads(text))
-        except Exception as failure:  # A schema that need not be enforced may also be malformed.
-            logger.warning("A call could not be checked: %s", type(failure).__name__)
-            return False, None
-        return True, f"{error.json_path}: {_short(error.message)}" if error else None
+            verdict = self._checker.verdict(text, False, _IN_A_THREAD_SECONDS)
+        except TimeoutError:
+            verdict = self._isolated_verdict(text, False)
+        return (
+            verdict.status != "unchecked",
+            verdict.reason if verdict.status == "invalid" else None,
+        )
+
+    def _flaw(self) -> str | None:
+        if self._length < _SMALL_CHARACTERS:
+            with suppress(TimeoutError):
+                return self._checker.flaw(_IN_A_THREAD_SECONDS)
+        return isolated(self._checker.flaw, _seconds_for(self._length))
+
+    def _isolated_verdict(self, text: str, strict: bool) -> Verdict:
+        try:
+            return isolated(partial(self._checker.verdict, text, strict), _seconds_for(len(text)))
+        except EndedError as error:
+            return Verdict("unchecked", str(error))
 
     @cached_property
-    def _meant(self) -> Json:
-        """Without each `required` that is no list, such as draft 3's on a property."""
-        meant: Json = copy.deepcopy(self.schema)
-        for node in list(_subschemas(meant)):
-            if not isinstance(node.get("required", []), list):
-                del node["required"]
-        return meant
+    def _length(self) -> int:
+        return len(json.dumps(self.schema, ensure_ascii=False))
 
     @cached_property
-    def _draft(self) -> tuple[Any, Any]:
-        return choose_draft(self._meant)
-
-    @cached_property
-    def _validator(self) -> Any:
-        return new_validator(self._draft[0], self._meant)
-
-    def _check_references(self, resource: Resource[Any], resolver: Any) -> None:
-        resolver = resolver.in_subresource(resource)
-        if isinstance(resource.contents, dict) and "$ref" in resource.contents:
-            reference = resource.contents["$ref"]
-            try:
-                resolver.lookup(reference)
-            except Exception:
-                raise self._refusal(f"has a $ref that leads nowhere: {reference!r:.200}") from None
-        for child in resource.subresources():
-            self._check_references(child, resolver)
+    def _checker(self) -> Checker:
+        return Checker(json.dumps(self.meant))
 
     def _refusal(self, cause: str) -> RequestError:
         return RequestError(f"the schema of {self._owner} {cause}", self._param, "invalid_schema")
 
 
-def _subschemas(node: object) -> Iterator[Json]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _subschemas(item)
-    elif isinstance(node, dict):
-        yield node
-        for keyword, value in node.items():
-            if keyword in _NAMED_SCHEMAS and isinstance(value, dict):
-                yield from _subschemas(list(value.values()))
-            elif keyword not in _DATA_KEYWORDS:
-                yield from _subschemas(value)
-
-
-def _patterns(schema: Json) -> Iterator[str]:
-    for node in _subschemas(schema):
-        if isinstance(pattern := node.get("pattern"), str):
-            yield pattern
-        if isinstance(by_pattern := node.get("patternProperties"), dict):
-            yield from by_pattern
-
-
-def _short(message: str) -> str:
-    return textwrap.shorten(message[:1000], 300, placeholder="...")
+def _seconds_for(characters: int) -> float:
+    return CHECK_SECONDS + characters / CHARACTERS_PER_FURTHER_SECOND

@@ -1,123 +1,123 @@
-"""jsonschema's validators, changed so that they fetch nothing and take linear time.
+"""jsonschema's validators, changed so that they fetch nothing, take linear time and can be stopped.
 
-A compiled validator would be quicker on small calls, but jsonschema-rs is exponential on a
-recursive `anyOf` too, and cannot be stopped.
+jsonschema-rs would be quicker, but it needs exponential memory to name the fault under a recursive
+`anyOf`, and its patterns are not quite those of ECMA-262. It checks the formats.
 """
 
 import functools
-import json
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
+import attrs
 import jsonschema
-from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, ValidationError
-from referencing import Registry
+import jsonschema_rs
+from jsonschema import Draft7Validator, Draft201909Validator, Draft202012Validator, ValidationError
+from referencing.jsonschema import lookup_recursive_ref
 
-from toolwire.models.constraints.patterns import matches
-from toolwire.models.request.conversation import Json
+from toolwire.parsers.schema import Schema
 
-CHECK_SECONDS = 2.0
-_DRAFTS: tuple[Any, ...] = (Draft202012Validator, Draft7Validator, Draft4Validator)
-_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+STRICT_FORMATS = "date-time time date duration email hostname ipv4 ipv6 uuid uri".split()  # noqa: SIM905
+_FORMATS = {
+    name: jsonschema_rs.Draft202012Validator(
+        {"format": name},
+        validate_formats=True,
+        email_options=jsonschema_rs.EmailOptions(allow_display_text=False),
+    )
+    for name in STRICT_FORMATS
+}
 _TRUTHS = {True: object(), False: object()}
-_deadline: ContextVar[float] = ContextVar("deadline")
-_verdicts: ContextVar[dict[tuple[int, int, int], tuple[str, list[Any]] | None]] = ContextVar(
-    "verdicts"
-)
 
 Errors = Iterator[ValidationError]
 
 
-def choose_draft(schema: Json) -> tuple[Any, ValidationError | None]:
-    """The first draft under which the schema is well formed, or else what is wrong with it."""
-    named = schema if isinstance(schema.get("$schema"), str) else {}
-    declared = jsonschema.validators.validator_for(named, default=_DRAFTS[0])
-    faults = []
-    for draft in dict.fromkeys([declared, *_DRAFTS]):
-        fault = next(draft(draft.META_SCHEMA).iter_errors(schema), None)
-        if fault is None:
-            return draft, None
-        faults.append(fault)
-    return declared, jsonschema.exceptions.best_match(faults[:1])
+@dataclass(slots=True)
+class Run:
+    """One check."""
+
+    deadline: float
+    matches: Callable[[str, str], bool]
+    has_formats: bool
+    remembers: bool
+    """False where a schema's meaning depends on the way to it."""
+    known: dict[Hashable, Any] = field(default_factory=dict)
+
+    def step(self) -> None:
+        if time.thread_time() > self.deadline:
+            raise TimeoutError
+
+    def once(self, key: Hashable, work: Callable[[], Any]) -> Any:
+        """Each branch of a recursive union would check all that lies below it again."""
+        if key not in self.known or not self.remembers:
+            self.step()
+            self.known[key] = work()
+        return self.known[key]
 
 
-def new_validator(draft: Any, schema: Json) -> Any:
-    # A `$schema` would make the library go back to its own, unbounded validator.
-    plain = json.loads(json.dumps(schema), object_hook=_without_draft)
-    return _bounded(draft)(plain, registry=Registry())
+_run: ContextVar[Run] = ContextVar("run")
 
 
-def first_error(validator: Any, value: object) -> ValidationError | None:
+def first_error(validator: Any, value: object, run: Run) -> ValidationError | None:
     """Raises TimeoutError, and whatever a malformed schema makes the library raise."""
-    _deadline.set(time.thread_time() + CHECK_SECONDS)
-    token = _verdicts.set({})
+    token = _run.set(run)
     try:
         return next(validator.iter_errors(value), None)
     finally:
-        _verdicts.reset(token)
-
-
-def _without_draft(node: Json) -> Json:
-    if "json-schema.org" in str(node.get("$schema")) and isinstance(node["$schema"], str):
-        del node["$schema"]
-    return node
-
-
-def _seconds_left() -> float:
-    if (left := _deadline.get() - time.thread_time()) <= 0:
-        raise TimeoutError
-    return left
+        _run.reset(token)
 
 
 @functools.cache
-def _bounded(draft: Any) -> Any:
-    def timed(check: Any) -> Any:
-        def run(validator: Any, value: Any, instance: Any, schema: Json) -> Any:
-            _seconds_left()
-            if instance is None and schema.get("nullable") is True:  # OpenAPI's way to allow null.
-                return ()
-            return check(validator, value, instance, schema)
-
-        return run
-
-    own: dict[str, Any] = {
-        "pattern": _pattern,
-        "patternProperties": _by_pattern,
-        "additionalProperties": _others,
-    }
-    own |= {"anyOf": _any_of, "oneOf": _one_of, "uniqueItems": _unique}
-    own |= {name: _once(draft.VALIDATORS[name]) for name in _REFERENCES if name in draft.VALIDATORS}
-    keywords = {keyword: timed(check) for keyword, check in (draft.VALIDATORS | own).items()}
-    return jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
+def bounded(draft: Any) -> Any:
+    """The draft decides how references are found. A keyword of any draft counts in all."""
+    keywords = Draft7Validator.VALIDATORS | Draft201909Validator.VALIDATORS
+    keywords |= Draft202012Validator.VALIDATORS | _OWN
+    extended = jsonschema.validators.extend(  # type: ignore[no-untyped-call]
+        draft,
+        {keyword: _remembered(check) for keyword, check in keywords.items()},
+        type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", _is_integer),
+    )
+    # At a `$schema`, the library's own would go back to a validator without bounds.
+    extended.evolve = lambda validator, **changes: attrs.evolve(validator, **changes)
+    return extended
 
 
-def _once(follow: Any) -> Any:
-    """Each branch of a recursive union would check all that lies below it again."""
+def _remembered(check: Any) -> Any:
+    def run(validator: Any, value: Any, instance: Any, schema: Schema) -> list[ValidationError]:
+        def first() -> tuple[str, list[Any]] | None:
+            error = next(iter(check(validator, value, instance, schema) or ()), None)
+            return error and (error.message[:1000], list(error.path))
 
-    def run(validator: Any, reference: Any, instance: Any, schema: Json) -> Errors:
-        verdicts, key = _verdicts.get(), (id(follow), id(schema), id(instance))
-        if key not in verdicts:
-            error = next(iter(follow(validator, reference, instance, schema)), None)
-            verdicts[key] = error and (error.message, list(error.path))
-        if verdict := verdicts[key]:
-            yield ValidationError(verdict[0], path=verdict[1])
+        if instance is None and schema.get("nullable") is True:  # OpenAPI's way to allow null.
+            return []
+        fault = _run.get().once((check, id(schema), id(instance)), first)
+        return [ValidationError(fault[0], path=fault[1])] if fault else []
 
     return run
 
 
-def _any_of(validator: Any, branches: list[Any], instance: Any, schema: Json) -> Errors:
+def _is_integer(checker: Any, value: object) -> bool:
+    return type(value) is int or (isinstance(value, Decimal) and value == value.to_integral())
+
+
+def _fault(validator: Any, instance: Any, schema: Any) -> ValidationError | None:
+    return next(validator.descend(instance, schema), None)
+
+
+def _any_of(validator: Any, branches: list[Any], instance: Any, schema: Schema) -> Errors:
     faults = []
     for branch in branches:
-        if (fault := next(validator.descend(instance, branch), None)) is None:
+        if (fault := _fault(validator, instance, branch)) is None:
             return
         faults.append(fault)
     yield _deepest(faults)
 
 
-def _one_of(validator: Any, branches: list[Any], instance: Any, schema: Json) -> Errors:
-    faults = [next(validator.descend(instance, branch), None) for branch in branches]
+def _one_of(validator: Any, branches: list[Any], instance: Any, schema: Schema) -> Errors:
+    faults = [_fault(validator, instance, branch) for branch in branches]
     if faults.count(None) > 1:
         yield ValidationError("it fits more than one branch of a oneOf")
     elif None not in faults:
@@ -129,7 +129,19 @@ def _deepest(faults: list[ValidationError]) -> ValidationError:
     return max(faults, key=lambda fault: len(fault.path), default=ValidationError("nothing fits"))
 
 
-def _unique(validator: Any, wanted: Any, instance: Any, schema: Json) -> Errors:
+def _items(validator: Any, wanted: Any, instance: Any, schema: Schema) -> Any:
+    draft = Draft7Validator if isinstance(wanted, list) else Draft202012Validator
+    return draft.VALIDATORS["items"](validator, wanted, instance, schema)
+
+
+def _more_items(validator: Any, wanted: Any, instance: Any, schema: Schema) -> Any:
+    if isinstance(schema.get("items"), list):
+        yield from Draft7Validator.VALIDATORS["additionalItems"](
+            validator, wanted, instance, schema
+        )
+
+
+def _unique(validator: Any, wanted: Any, instance: Any, schema: Schema) -> Errors:
     if wanted and isinstance(instance, list) and len(set(map(_identity, instance))) < len(instance):
         yield ValidationError("its items are not unique")
 
@@ -143,24 +155,117 @@ def _identity(value: Any) -> Hashable:
     return _TRUTHS[value] if isinstance(value, bool) else value
 
 
-def _pattern(validator: Any, pattern: str, instance: Any, schema: Json) -> Errors:
-    if isinstance(instance, str) and not matches(pattern, instance, _seconds_left()):
-        yield ValidationError(f"{instance!r} does not match {pattern!r}")
+def _multiple(validator: Any, step: Any, instance: Any, schema: Schema) -> Errors:
+    if validator.is_type(instance, "number") and Fraction(instance) % Fraction(step):
+        yield ValidationError(f"{instance} is not a multiple of {step}")
 
 
-def _by_pattern(validator: Any, schemas: Json, instance: Any, schema: Json) -> Errors:
+def _format(validator: Any, name: str, instance: Any, schema: Schema) -> Errors:
+    asserted = _run.get().has_formats and isinstance(instance, str) and name in _FORMATS
+    if asserted and not _FORMATS[name].is_valid(instance):
+        yield ValidationError(f"{instance!r:.200} is not a valid {name}")
+
+
+def _matches(pattern: str, text: str) -> bool:
+    (run := _run.get()).step()
+    return run.matches(pattern, text)
+
+
+def _pattern(validator: Any, pattern: str, instance: Any, schema: Schema) -> Errors:
+    if isinstance(instance, str) and not _matches(pattern, instance):
+        yield ValidationError(f"{instance!r:.200} does not match {pattern!r}")
+
+
+def _by_pattern(validator: Any, schemas: Schema, instance: Any, schema: Schema) -> Errors:
     for key in instance if isinstance(instance, dict) else ():
         for pattern, wanted in schemas.items():
-            if matches(pattern, key, _seconds_left()):
+            if _matches(pattern, key):
                 yield from validator.descend(instance[key], wanted, path=key)
 
 
-def _others(validator: Any, wanted: Any, instance: Any, schema: Json) -> Errors:
-    listed, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
-    for key in instance if isinstance(instance, dict) else ():
-        if key in listed or any(matches(pattern, key, _seconds_left()) for pattern in patterns):
-            continue
+def _is_declared(key: str, schema: Schema) -> bool:
+    patterns = schema.get("patternProperties", ())
+    return key in schema.get("properties", ()) or any(_matches(each, key) for each in patterns)
+
+
+def _rest(validator: Any, wanted: Any, instance: Any, places: Iterator[Any]) -> Errors:
+    for place in places:
         if wanted is False:
-            yield ValidationError(f"{key!r} is not a declared key")
+            kind = "key" if isinstance(instance, dict) else "item"
+            yield ValidationError(f"{place!r:.200} is not a declared {kind}")
         else:
-            yield from validator.descend(instance[key], wanted, path=key)
+            yield from validator.descend(instance[place], wanted, path=place)
+
+
+def _others(validator: Any, wanted: Any, instance: Any, schema: Schema) -> Errors:
+    if isinstance(instance, dict):
+        others = (key for key in instance if not _is_declared(key, schema))
+        yield from _rest(validator, wanted, instance, others)
+
+
+def _unevaluated(kind: type, keyword: str) -> Any:
+    """The library's own matches patterns with `re`, and walks references without a bound."""
+
+    def check(validator: Any, wanted: Any, instance: Any, schema: Schema) -> Errors:
+        if isinstance(instance, kind):
+            done = _evaluated(validator, instance, keyword)
+            yield from _rest(validator, wanted, instance, iter(sorted(_places(instance) - done)))
+
+    return check
+
+
+def _places(instance: Any) -> set[Any]:
+    return set(instance if isinstance(instance, dict) else range(len(instance)))
+
+
+def _evaluated(validator: Any, instance: Any, keyword: str) -> set[Any]:
+    """The keys or positions that a schema deals with, but for its own `keyword`."""
+    schema, places = validator.schema, _places(instance)
+    if isinstance(instance, dict):
+        takes_all = "additionalProperties" in schema
+        done = {key for key in places if _is_declared(key, schema)}
+    else:
+        is_tuple = isinstance(schema.get("items"), list)
+        takes_all = ("additionalItems" if is_tuple else "items") in schema
+        done = set(range(len(schema["items"] if is_tuple else schema.get("prefixItems", ()))))
+        if "contains" in schema:
+            done |= {n for n in places if not _fault(validator, instance[n], schema["contains"])}
+    for part in _in_place(validator, instance):
+        if isinstance(part.schema, dict):
+            below = functools.partial(_evaluated, part, instance, keyword)
+            takes_all = takes_all or keyword in part.schema
+            done |= _run.get().once((keyword, id(part.schema), id(instance)), below)
+    return places if takes_all else done
+
+
+def _in_place(validator: Any, instance: Any) -> Iterator[Any]:
+    """A validator for each schema that holds at this same place."""
+    schema, resolver = validator.schema, validator._resolver
+    targets = [resolver.lookup(schema[name]) for name in ("$ref", "$dynamicRef") if name in schema]
+    targets += [lookup_recursive_ref(resolver)] if "$recursiveRef" in schema else []
+    yield from (validator.evolve(schema=t.contents, _resolver=t.resolver) for t in targets)
+    parts = [part for name in ("allOf", "anyOf", "oneOf") for part in schema.get(name, ())]
+    if isinstance(instance, dict):
+        parts += [
+            part for key, part in schema.get("dependentSchemas", {}).items() if key in instance
+        ]
+    if "if" in schema:
+        taken = "else" if _fault(validator, instance, schema["if"]) else "then"
+        parts += [schema["if"], schema.get(taken, True)]
+    yield from (validator.evolve(schema=p) for p in parts if not _fault(validator, instance, p))
+
+
+_OWN: dict[str, Any] = {
+    "additionalItems": _more_items,
+    "additionalProperties": _others,
+    "anyOf": _any_of,
+    "format": _format,
+    "items": _items,
+    "multipleOf": _multiple,
+    "oneOf": _one_of,
+    "pattern": _pattern,
+    "patternProperties": _by_pattern,
+    "unevaluatedItems": _unevaluated(list, "unevaluatedItems"),
+    "unevaluatedProperties": _unevaluated(dict, "unevaluatedProperties"),
+    "uniqueItems": _unique,
+}

@@ -110,10 +110,8 @@ def nested(depth):
     [
         (nested(150), "deeper"),
         ({"description": "x" * 2**21}, "larger"),
-        ({"type": "string", "pattern": "^(a|aa|a?)+$"}, "too long to check"),
-        ({"type": "string", "pattern": "((a{999}){999}){999}"}, "too long to check"),
     ],
-    ids=["deep", "large", "backtracking", "expanding"],
+    ids=["deep", "large"],
 )
 def test_a_schema_past_the_limits_is_refused(hermes, value, cause):
     reply = ask(hermes, "Fine.", tools=with_schema({"type": "object", "properties": {"a": value}}))

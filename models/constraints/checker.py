@@ -1,0 +1,155 @@
+"""The work of a check, which is the same in the server's process and in an isolated one."""
+
+import json
+import math
+import textwrap
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import jsonschema
+import jsonschema_rs
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
+
+from toolwire.models.constraints.exact_json import Number, read_exactly
+from toolwire.models.constraints.patterns import UnreadablePatternError, matcher
+from toolwire.models.constraints.validators import Run, bounded, first_error
+from toolwire.parsers.ecma import quick_match
+from toolwire.parsers.schema import subschemas
+
+_NEWEST, _SEVENTH = jsonschema.Draft202012Validator, jsonschema.Draft7Validator
+_META = {
+    draft: jsonschema_rs.validator_for(draft.META_SCHEMA, validate_formats=False, offline=True)
+    for draft in (_NEWEST, jsonschema.Draft201909Validator, _SEVENTH)
+}
+# What the older drafts spell otherwise has been mended by now.
+_META |= dict.fromkeys([jsonschema.Draft6Validator, jsonschema.Draft4Validator], _META[_SEVENTH])
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Literal["valid", "invalid", "unchecked"]
+    reason: str | None = None
+    """The fault, or why the check could not be finished."""
+
+
+class _MalformedError(Exception):
+    pass
+
+
+class Checker:
+    """Given `seconds`, a method raises TimeoutError for work that has to be isolated."""
+
+    def __init__(self, schema_text: str) -> None:
+        self._text = schema_text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Checker, (self._text,)
+
+    def flaw(self, seconds: float = math.inf) -> str | None:
+        """What keeps the schema from being enforced."""
+        run = self._run(seconds, False)
+        try:
+            draft, is_well_formed = self._draft
+            if not is_well_formed:
+                error = next(_META[draft].iter_errors(self._schema))
+                path = "".join(f".{step}" for step in error.instance_path)
+                raise _MalformedError(f"is malformed at {_short(f'${path}: {error.message}')}")
+            if '"$' in self._text:
+                root = specification_with(draft.ID_OF(draft.META_SCHEMA)).create_resource(
+                    self._schema
+                )
+                _follow_references(root, self._validator._resolver, run)
+            for node in subschemas(self._schema) if '"pattern' in self._text else ():
+                for pattern in node.get("pattern", ""), *node.get("patternProperties", ()):
+                    run.step()
+                    run.matches(pattern, "")
+            first_error(self._validator, {}, run)
+        except Exception as error:
+            return _explain(error, seconds)
+        return None
+
+    def verdict(self, text: str, strict: bool, seconds: float = math.inf) -> Verdict:
+        run = self._run(seconds, strict)
+        try:
+            try:
+                value = read_exactly(text)
+            except ValueError as fault:
+                return Verdict("invalid", str(fault))
+            error = first_error(self._validator, value, run)
+        except Exception as error:  # A schema that need not be enforced may also be malformed.
+            return Verdict("unchecked", f"the schema {_explain(error, seconds)}")
+        if error:
+            return Verdict("invalid", f"{error.json_path:.300}: {_short(error.message)}")
+        return Verdict("valid")
+
+    def _run(self, seconds: float, has_formats: bool) -> Run:
+        matches = _match_quickly if seconds < math.inf else _match
+        is_dynamic = '"$dynamicAnchor"' in self._text or '"$recursiveAnchor"' in self._text
+        return Run(time.thread_time() + seconds, matches, has_formats, not is_dynamic)
+
+    @cached_property
+    def _schema(self) -> Any:
+        return json.loads(self._text, parse_float=Number)
+
+    @cached_property
+    def _draft(self) -> tuple[Any, bool]:
+        """The first under which the schema is well formed, and whether there is one."""
+        schema, declared = self._schema, _NEWEST
+        if isinstance(schema, dict) and isinstance(schema.get("$schema"), str):
+            declared = jsonschema.validators.validator_for(schema, default=_NEWEST)  # type: ignore[assignment]
+        drafts = [draft for draft in (declared, _NEWEST, _SEVENTH) if draft in _META]
+        return next(((d, True) for d in drafts if _META[d].is_valid(schema)), (drafts[0], False))
+
+    @cached_property
+    def _validator(self) -> Any:
+        return bounded(self._draft[0])(self._schema, registry=Registry())
+
+
+def warm_up() -> None:
+    """Do once what each forked process would otherwise do first."""
+    for draft in _META:
+        bounded(draft)
+
+
+def _match(pattern: str, text: str) -> bool:
+    return matcher(pattern)(text)
+
+
+def _match_quickly(pattern: str, text: str) -> bool:
+    if (found := quick_match(pattern, text)) is None:
+        raise TimeoutError
+    return found
+
+
+def _follow_references(resource: Resource[Any], resolver: Any, run: Run) -> None:
+    run.step()
+    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
+        try:
+            resolver.lookup(reference := resource.contents["$ref"])
+        except (Unresolvable, TypeError, ValueError):
+            raise _MalformedError(f"has a $ref that leads nowhere: {reference!r:.200}") from None
+    for child in resource.subresources():
+        if isinstance(child.contents, dict):
+            _follow_references(child, resolver.in_subresource(child), run)
+
+
+def _explain(error: Exception, seconds: float) -> str:
+    if isinstance(error, MemoryError):
+        raise error
+    if seconds < math.inf and isinstance(error, TimeoutError | RecursionError):
+        raise TimeoutError from None
+    if isinstance(error, _MalformedError | UnreadablePatternError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return "has references that never come to an end, or leads too deep"
+    if isinstance(error, Unresolvable):
+        return f"has a $ref that leads nowhere: {error.ref!r:.200}"
+    return f"is malformed: {_short(str(error))}"
+
+
+def _short(message: str) -> str:
+    return textwrap.shorten(message[:1000], 300, placeholder="...")
