@@ -55,7 +55,7 @@ class Checker:
         try:
             draft, is_well_formed = self._draft
             if not is_well_formed:
-                error = next(_META[draft].iter_errors(self._schema))
+                error = next(_META[draft].iter_errors(json.loads(self._text)))
                 path = "".join(f".{step}" for step in error.instance_path)
                 raise _MalformedError(f"is malformed at {_short(f'${path}: {error.message}')}")
             if '"$' in self._text:
@@ -98,7 +98,7 @@ class Checker:
     @cached_property
     def _draft(self) -> tuple[Any, bool]:
         """The first under which the schema is well formed, and whether there is one."""
-        schema, declared = self._schema, _NEWEST
+        schema, declared = json.loads(self._text), _NEWEST
         if isinstance(schema, dict) and isinstance(schema.get("$schema"), str):
             declared = jsonschema.validators.validator_for(schema, default=_NEWEST)  # type: ignore[assignment]
         drafts = [draft for draft in (declared, _NEWEST, _SEVENTH) if draft in _META]

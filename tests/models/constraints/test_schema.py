@@ -51,6 +51,7 @@ def usable(value, **root):
             0,
         ),
         ({"prefixItems": [{"type": "null"}]}, {"$schema": DRAFT_7}, [None], [1]),
+        ({"minimum": 1.1, "multipleOf": 0.1, "maxLength": 2.0}, {}, 1.1, 1),
         ({"dependencies": {"x": ["y"]}}, {}, {"x": 1, "y": 1}, {"x": 1}),
         ({"$ref": DRAFT_7}, {}, {"minLength": 1}, {"minLength": "one"}),
         ({"type": "INTEGER", "maximum": "9"}, {}, 9, 10),
