@@ -33,7 +33,7 @@ class Service:
         self, opening: Callable[[], Model], options: ModelOptions, settings: Settings, peers: Peers
     ) -> None:
         self._opening, self._options, self.settings, self.peers = opening, options, settings, peers
-        self.requests, self.responses = OpenRequests(settings, peers), open_store(settings)
+        self.requests, self.responses = OpenRequests(settings, peers), open_store(settings, peers)
         self.histories = HistoryCache(settings, options.history_cache_bytes)
         self.threads = ThreadPoolExecutor(_PREPARING_THREADS, "prepare")
         self.preparing = KeyedThreads(_PREPARING_THREADS, "prepare")
@@ -53,6 +53,12 @@ class Service:
         return (
             "the engine has died" if self.model and self.model.engine.dead else self._load_failure
         )
+
+    @property
+    def faults(self) -> list[str]:
+        """What is wrong, while requests that do not need it are served."""
+        found = {"store": self.responses.is_failing, "disk": self.peers.is_folder_full()}
+        return [name for name, is_wrong in found.items() if is_wrong]
 
     def start(self) -> None:
         """Load in the background, so that health checks get an answer meanwhile."""

@@ -23,7 +23,9 @@ async def health(http: Request) -> Response:
     service = service_of(http)
     service.check_ready()
     silent = sorted(service.loaded_model().facts.silent_replicas())
-    return json_response({"status": "ready"} | ({"silent_replicas": silent} if silent else {}))
+    found = {"faults": service.faults, "silent_replicas": silent}
+    status = {"status": "degraded" if found["faults"] else "ready"}
+    return json_response(status | {name: each for name, each in found.items() if each})
 
 
 @router.get("/health/live")

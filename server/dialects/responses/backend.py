@@ -8,6 +8,10 @@ class BackendError(Exception):
     """The database failed. The message is for the operator, and holds no password."""
 
 
+class BackendFullError(BackendError):
+    """It has no room, and still reads and deletes."""
+
+
 class StoreBackend(Protocol):
     """A segment lasts for as long as the chain of some record runs through it."""
 

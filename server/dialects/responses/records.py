@@ -1,8 +1,19 @@
-"""The bytes in a durable store. Later releases must go on reading all that this writes."""
+"""What is kept of a response, and its bytes. Later releases must go on reading all of them.
+
+A conversation is a chain of *segments*, each a JSON object with `version`, `messages` and `changes`
+(the items that changed tools or settings). A segment is named by a hash of the API key and of the
+conversation up to its end. A response's *record* is a line of JSON with `version` and `items`, and
+then the response as it was sent. Nothing is encrypted, and API keys appear only as SHA-256 digests.
+
+Only a segment with images is of version 2: a message in it may have `parts`, a list of texts and of
+objects with `source` (the URL as it was sent), `kind` and `is_optional`.
+"""
 
 import hashlib
 import json
+import marshal
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from pydantic import BaseModel
 
@@ -10,11 +21,41 @@ from toolwire.models.request.conversation import Image, Json, Message, PastCall
 from toolwire.parsers import Reasoning, Text
 from toolwire.server.dialects.history import Piece
 from toolwire.server.dialects.responses.items import Item
-from toolwire.server.dialects.responses.store import Past, Segment, Stored
 
 VERSION = 1
 _WITH_IMAGES = 2
 """Only a segment with images has this version, so an earlier release still reads the others."""
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A stretch of a conversation, which all the responses that follow it share."""
+
+    id: str
+    messages: Sequence[Message]
+    changes: Sequence[Item]
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    messages: Sequence[Message] = ()
+    changes: Sequence[Item] = ()
+    """The items that brought tools or changed settings, which stay in effect."""
+    segments: Sequence[Segment] = ()
+    """Its beginning, as the store already has it."""
+
+    def then(
+        self, messages: Sequence[Message], changes: Sequence[Item] = (), is_kept: bool = True
+    ) -> "Past":
+        return Past((*self.messages, *messages), (*self.changes, *changes), self.segments)
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    response: bytes
+    past: Past
+    """The whole conversation, so that it outlives the responses before it."""
+    items: Mapping[str, Piece]
 
 
 class StoreVersionError(Exception):
@@ -55,7 +96,9 @@ def new_segments(key: str, past: Past) -> Iterator[Segment]:
         (messages[start:end], ()) for start, end in zip([0, *ends], [*ends, None], strict=True)
     ]
     for part in [*parts, ((), changes)] if changes else parts:
-        last = hashlib.sha256(last.encode() + write_segment(*part)).hexdigest()[:32]
+        # Several times quicker than JSON. In this old form, equal values give equal bytes.
+        fields = last, list(map(_message_fields, part[0])), part[1] and write_segment(*part)
+        last = hashlib.sha256(marshal.dumps(fields, 2)).hexdigest()[:32]
         yield Segment(last, *part)
 
 

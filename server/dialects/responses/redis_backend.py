@@ -1,8 +1,9 @@
 """Records and segments in Redis, which machines share.
 
-Both are hashes. A segment counts its `users`, which are records and the segments after it, so that
-a deletion can take along what nothing else needs. Expiry counts nothing down: instead, each write
-renews its whole chain, which so lasts as long as its last record.
+`toolwire:version` is the version. A record is the hash `toolwire:response:KEY_DIGEST:ID`, and a
+segment the hash `toolwire:segment:HASH`. A segment counts its `users`, which are records and the
+segments after it, so that a deletion can take along what nothing else needs. Expiry counts nothing
+down: instead, each write renews its whole chain, which so lasts as long as its last record.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from toolwire.models.request.errors import first_line
-from toolwire.server.dialects.responses.backend import BackendError
+from toolwire.server.dialects.responses.backend import BackendError, BackendFullError
 from toolwire.server.dialects.responses.records import VERSION, check_version
 
 _PATIENCE_SECONDS = 5
@@ -120,5 +121,7 @@ class RedisBackend:
 def _translated() -> Iterator[None]:
     try:
         yield
+    except redis.OutOfMemoryError as error:
+        raise BackendFullError(first_line(error)) from None
     except (redis.RedisError, OSError) as error:
         raise BackendError(first_line(error)) from None

@@ -1,69 +1,71 @@
-"""What is kept of a response, so that a request can go on from it, and the store in memory."""
+"""Keep responses, so that a request can go on from one.
 
+A response is a small record at the end of a chain of segments. Segments never change, so a turn
+writes only its own, and a process reads each once. Records are always read from the database,
+since another process may have deleted them.
+"""
+
+import logging
+import re
 import sys
 import threading
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 from toolwire.models.bounded_cache import BoundedCache
+from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.request.conversation import Message
+from toolwire.models.request.errors import UnavailableError
 from toolwire.server.dialects.history import Piece
-from toolwire.server.dialects.responses.items import Item
+from toolwire.server.dialects.responses import records
+from toolwire.server.dialects.responses.backend import BackendError, BackendFullError, StoreBackend
+from toolwire.server.dialects.responses.records import Past, Segment, Stored
 from toolwire.server.errors import Refusal
 
+__all__ = ["Past", "ResponseStore", "Stored", "item_id"]
+
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
-
-STORE_BYTES = 256 << 20
-_OBJECT_OVERHEAD = 400
-_ARGUMENT_BYTES_PER_CHARACTER = 10
-
-
-@dataclass(frozen=True, slots=True)
-class Segment:
-    """A stretch of a conversation, which all the responses that follow it share."""
-
-    id: str
-    messages: Sequence[Message]
-    changes: Sequence[Item]
+_CACHE_BYTES, _OBJECT_OVERHEAD, _ARGUMENT_BYTES_PER_CHARACTER = 64 << 20, 500, 10
+_THREADS_PER_KEY = 4
+_USUALLY_NEW = 2  # A turn's messages, and its changes.
+_RESPONSE_ID = re.compile(r"resp_[0-9a-f]{32}")
 
 
-@dataclass(frozen=True, slots=True)
-class Past:
-    messages: Sequence[Message] = ()
-    changes: Sequence[Item] = ()
-    """The items that brought tools or changed settings, which stay in effect."""
-    size: int = 0
-    segments: Sequence[Segment] = ()
-    """Its beginning, as a durable store already has it."""
+class ResponseStore:
+    """`key` stands for the API key. These methods block: from the event loop, use `run`."""
 
-    def then(
-        self, messages: Sequence[Message], changes: Sequence[Item] = (), is_kept: bool = True
-    ) -> "Past":
-        size = self.size + (size_of(messages, changes) if is_kept else 0)
-        return Past((*self.messages, *messages), (*self.changes, *changes), size, self.segments)
+    def __init__(self, backend: StoreBackend) -> None:
+        self._backend = backend
+        self._known: BoundedCache[str, Segment] = BoundedCache(_CACHE_BYTES, _segment_size)
+        self._threads = KeyedThreads(_THREADS_PER_KEY, "store")
+        self._has_failed, self._is_full, self._trial = False, False, threading.Lock()
 
+    @property
+    def is_failing(self) -> bool:
+        """As far as this process has seen."""
+        return self._has_failed or self._is_full
 
-@dataclass(frozen=True, slots=True)
-class Stored:
-    response: bytes
-    past: Past
-    """The whole conversation, so that it outlives the responses before it."""
-    items: Mapping[str, Piece]
+    async def run(self, work: Callable[[], T]) -> T:
+        return await self._threads.run(current_key.get(), work)
 
-
-class ResponseStore(ABC):
-    """`key` stands for the API key. These methods may block: from the event loop, use `run`."""
-
-    @abstractmethod
-    async def run(self, work: Callable[[], T]) -> T: ...
-
-    @abstractmethod
-    def put(self, key: str, response_id: str, stored: Stored) -> None: ...
+    def put(self, key: str, response_id: str, stored: Stored) -> None:
+        segments = [*stored.past.segments, *records.new_segments(key, stored.past)]
+        chain, record = [segment.id for segment in segments], records.write_record(stored)
+        # More is missing if the history is new here, or was deleted while the model wrote.
+        missing: int | None = max(len(stored.past.segments), len(segments) - _USUALLY_NEW)
+        while missing is not None:
+            new = segments[missing:]
+            offered = {one.id: records.write_segment(one.messages, one.changes) for one in new}
+            with self._failing_as("the response could not be stored"):
+                missing = self._backend.write(f"{key}:{response_id}", record, chain, offered)
+        self._is_full = False
+        self._remember(key, new)
 
     def get(self, key: str, response_id: str) -> bytes:
-        if (response := self._response(key, response_id)) is None:
+        if (response := self._record(key, response_id)[0]) is None:
             raise _not_found("response", response_id, None, "response_not_found")
         return response
 
@@ -74,71 +76,75 @@ class ResponseStore(ABC):
 
     def item(self, key: str, item_id: str, param: str) -> Piece:
         """An item's id holds that of its response: see `item_id`."""
-        items = self._items(key, "resp_" + item_id.partition("_")[2].partition("_")[0])
+        items = self._record(key, "resp_" + item_id.partition("_")[2].partition("_")[0])[1]
         if item_id not in items:
             raise _not_found("item", item_id, param, "item_not_found")
         return items[item_id]
 
     def delete(self, key: str, response_id: str) -> None:
-        if not self._remove(key, response_id):
-            raise _not_found("response", response_id, None, "response_not_found")
-
-    @abstractmethod
-    def _response(self, key: str, response_id: str) -> bytes | None: ...
-
-    @abstractmethod
-    def _past(self, key: str, response_id: str) -> Past | None: ...
-
-    @abstractmethod
-    def _items(self, key: str, response_id: str) -> Mapping[str, Piece]: ...
-
-    @abstractmethod
-    def _remove(self, key: str, response_id: str) -> bool: ...
-
-
-class Store(ResponseStore):
-    """The least recently used go first. Each is charged in full for the history that it shares."""
-
-    def __init__(self, max_bytes: int = STORE_BYTES) -> None:
-        self._entries: BoundedCache[tuple[str, str], Stored] = BoundedCache(max_bytes, _stored_size)
-        self._lock = threading.Lock()
-
-    async def run(self, work: Callable[[], T]) -> T:
-        return work()
-
-    def put(self, key: str, response_id: str, stored: Stored) -> None:
-        with self._lock:
-            self._entries[key, response_id] = stored
-
-    def _response(self, key: str, response_id: str) -> bytes | None:
-        stored = self._find(key, response_id)
-        return stored.response if stored else None
+        if _RESPONSE_ID.fullmatch(response_id):
+            with self._failing_as("the stored response could not be deleted"):
+                if self._backend.remove(f"{key}:{response_id}"):
+                    return
+        raise _not_found("response", response_id, None, "response_not_found")
 
     def _past(self, key: str, response_id: str) -> Past | None:
-        stored = self._find(key, response_id)
-        return stored.past if stored else None
+        if not _RESPONSE_ID.fullmatch(response_id):
+            return None
+        with self._failing_as("the stored response could not be read"):
+            if not (chain := self._backend.chain(f"{key}:{response_id}")):
+                return None
+            found = {one.id: one for one in map(self._known.get, chain) if one}
+            cold = [name for name in chain if name not in found]
+            for name, data in zip(cold, self._backend.segments(cold), strict=True):
+                if data is None:
+                    return None
+                found[name] = records.read_segment(name, data)
+        self._remember(key, (found[name] for name in cold))
+        segments = [found[name] for name in chain]
+        messages = [message for segment in segments for message in segment.messages]
+        changes = [change for segment in segments for change in segment.changes]
+        return Past(messages, changes, segments=segments)
 
-    def _items(self, key: str, response_id: str) -> Mapping[str, Piece]:
-        stored = self._find(key, response_id)
-        return stored.items if stored else {}
+    def _record(self, key: str, response_id: str) -> tuple[bytes | None, Mapping[str, Piece]]:
+        if not _RESPONSE_ID.fullmatch(response_id):
+            return None, {}
+        with self._failing_as("the stored response could not be read"):
+            record = self._backend.record(f"{key}:{response_id}")
+            return records.read_record(record) if record else (None, {})
 
-    def _remove(self, key: str, response_id: str) -> bool:
-        with self._lock:
-            return self._entries.pop((key, response_id), None) is not None
+    def _remember(self, key: str, segments: Iterable[Segment]) -> None:
+        for segment in segments:
+            self._known.put(segment.id, segment, key)
 
-    def _find(self, key: str, response_id: str) -> Stored | None:
-        with self._lock:
-            return self._entries.get((key, response_id))
+    @contextmanager
+    def _failing_as(self, outcome: str) -> Iterator[None]:
+        """After a failure, one call at a time tries, so a frozen store cannot hold every thread."""
+        is_trial = self._has_failed
+        if is_trial and not self._trial.acquire(blocking=False):
+            raise _unavailable(outcome)
+        try:
+            yield
+            self._has_failed = False
+        except BackendError as error:
+            self._has_failed = not isinstance(error, BackendFullError)
+            self._is_full |= not self._has_failed
+            logger.error("The store failed: %s", error)
+            raise _unavailable(outcome) from None
+        except records.StoreVersionError as error:
+            raise UnavailableError(f"{outcome}: {error}", code="store_version_unknown") from None
+        finally:
+            if is_trial:
+                self._trial.release()
 
 
 def item_id(prefix: str, response_id: str, index: int) -> str:
     return f"{prefix}_{response_id.removeprefix('resp_')}_{index}"
 
 
-def size_of(messages: Sequence[Message], changes: Sequence[Item]) -> int:
-    """In memory, estimated from above."""
-    written = sum(len(repr(change)) for change in changes)
-    return sum(map(_size, messages)) + _ARGUMENT_BYTES_PER_CHARACTER * written
+def _unavailable(outcome: str) -> UnavailableError:
+    message = f"{outcome}: the store failed; the server's log has the cause"
+    return UnavailableError(message, code="store_unavailable")
 
 
 def _not_found(kind: str, name: str, param: str | None, code: str) -> Refusal:
@@ -146,8 +152,10 @@ def _not_found(kind: str, name: str, param: str | None, code: str) -> Refusal:
     return Refusal(404, f"the {kind} {name!r:.100} was not found: {cause}", param, code)
 
 
-def _stored_size(stored: Stored) -> int:
-    return 2 * len(stored.response) + stored.past.size + _OBJECT_OVERHEAD
+def _segment_size(segment: Segment) -> int:
+    """In memory, estimated from above."""
+    changes = _ARGUMENT_BYTES_PER_CHARACTER * sum(len(repr(change)) for change in segment.changes)
+    return sum(map(_size, segment.messages)) + changes + _OBJECT_OVERHEAD
 
 
 def _size(message: Message) -> int:

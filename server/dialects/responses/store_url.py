@@ -1,15 +1,17 @@
 """Open the store that `--store` names. No message repeats the URL, which may hold a password."""
 
 import re
+import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import LoadError
 from toolwire.server.dialects.responses.backend import BackendError, StoreBackend
-from toolwire.server.dialects.responses.durable import DurableStore
+from toolwire.server.dialects.responses.bounded_backend import BoundedBackend
 from toolwire.server.dialects.responses.records import StoreVersionError
 from toolwire.server.dialects.responses.sqlite_backend import SqliteBackend
-from toolwire.server.dialects.responses.store import ResponseStore, Store
+from toolwire.server.dialects.responses.store import ResponseStore
 from toolwire.server.settings import Settings
 
 _MAX_EXPIRY = 100 * 365 * 24 * 3600  # Redis refuses a time that overflows, in mid-write.
@@ -19,16 +21,29 @@ _FORMS = (
 )
 
 
-def open_store(settings: Settings) -> ResponseStore:
-    if (url := settings.store) is None:
-        return Store()
+def open_store(settings: Settings, peers: Peers = ALONE) -> ResponseStore:
     if settings.store_expiry < 1:
         raise LoadError("--store-expiry must be at least 1")
-    expiry = min(settings.store_expiry, _MAX_EXPIRY)
+    url, expiry = settings.store, min(settings.store_expiry, _MAX_EXPIRY)
     try:
-        return DurableStore((_sqlite if url.startswith("sqlite:") else _redis)(url, expiry))
+        if url is None:
+            return ResponseStore(_bounded(peers.folder, expiry, settings.store_max_mb << 20))
+        return ResponseStore((_sqlite if url.startswith("sqlite:") else _redis)(url, expiry))
     except (BackendError, StoreVersionError) as error:
-        raise LoadError(f"--store cannot be opened: {error}") from None
+        name = "the temporary store" if url is None else "--store"
+        raise LoadError(f"{name} cannot be opened: {error}") from None
+
+
+def empty_store() -> ResponseStore:
+    return ResponseStore(_bounded(None, _MAX_EXPIRY, 0))
+
+
+def _bounded(folder: Path | None, expiry: int, max_bytes: int) -> StoreBackend:
+    if not folder:
+        return BoundedBackend(None, _MAX_EXPIRY, max_bytes)
+    path = folder / "responses"
+    room = shutil.disk_usage(folder).free + (path.stat().st_size if path.exists() else 0)
+    return BoundedBackend(path, expiry, min(max_bytes, room // 2))
 
 
 def _sqlite(url: str, expiry: int) -> StoreBackend:

@@ -16,7 +16,7 @@ from toolwire.server.dialects.chat.request import ChatRequest
 from toolwire.server.dialects.history_cache import HistoryCache
 from toolwire.server.dialects.messages.request import CountTokensRequest
 from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.responses.store import Store
+from toolwire.server.dialects.responses.store_url import empty_store
 from toolwire.server.settings import Limits
 
 ROOMY = 1 << 24
@@ -66,7 +66,7 @@ def read(cache, raw, shape=ChatRequest, key="", trace=None):
     parsed = cache.parse(raw, shape, key, trace or Trace())
     body = validated(parsed.given, shape)
     cache.keep(parsed, body)
-    return body.read(key, Store())[0] if shape is ResponsesRequest else body.request(key)
+    return body.read(key, empty_store())[0] if shape is ResponsesRequest else body.request(key)
 
 
 def chat(*texts, **more):
