@@ -33,7 +33,7 @@ class ProcessedImages(Generic[T]):
         self,
         process: Callable[[Image, list[int]], Processed[T]],
         cache_gb: float,
-        is_reentrant: bool = False,
+        is_reentrant: bool,
     ) -> None:
         """`process` takes an image and its placeholder.
 

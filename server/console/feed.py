@@ -1,7 +1,7 @@
 """The list of requests, as what has changed in it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from toolwire.server.console.records import Records
 
@@ -46,8 +46,11 @@ class Feed:
         fields = b",".join(summaries), b",".join(gone), b"true" if has_more else b"false"
         return b'{"requests":[%b],"gone":[%b],"has_more":%b}' % fields if is_news else None
 
-    async def events(self, is_over: Callable[[], bool]) -> AsyncIterator[dict[str, str]]:
+    async def events(
+        self, is_over: Callable[[], bool], run: Callable[..., Awaitable[bytes | None]]
+    ) -> AsyncIterator[dict[str, str]]:
+        """`run` does work off the event loop."""
         while not is_over():
-            if news := await asyncio.to_thread(self.news):
+            if news := await run(self.news):
                 yield {"event": "requests", "data": news.decode()}
             await asyncio.sleep(_LOOK_SECONDS)

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.server.console.document import state_of
 from toolwire.server.console.draft import RecordDraft
 from toolwire.server.console.records import Records
@@ -31,8 +32,8 @@ def owner_of(key: str, headers: Headers, settings: Settings) -> str:
 class Recorder:
     def __init__(self, service: Service, records: Records) -> None:
         self._service, self._records = service, records
-        self._thread = ThreadPoolExecutor(1, "record")
-        self._watched = self._unwritten_bytes = 0
+        self._threads = KeyedThreads(1, "record")
+        self._watched, self._unwritten_bytes = 0, Counter[str]()
 
     async def watch(
         self, app: ASGIApp, dialect: str, scope: Scope, receive: Receive, send: Send
@@ -91,19 +92,22 @@ class Recorder:
         if has_ended:
             await self._finish(save, exchange)
         else:
-            await asyncio.get_running_loop().run_in_executor(self._thread, save)
+            await self._threads.run(exchange.key, save)
 
     async def _finish(self, save: Callable[[], None], exchange: Exchange) -> None:
         """If writing stalls, replies go out without it, and what waits stays bounded."""
-        if self._unwritten_bytes > self._records.max_bytes:
+        if (
+            self._unwritten_bytes[exchange.key] * len(self._unwritten_bytes)
+            > self._records.max_bytes
+        ):
             logger.warning("The end of request %s is not recorded: writing is behind", exchange.id)
             return
-        size = exchange.body_size + _UNWRITTEN_OVERHEAD
+        size = Counter({exchange.key: exchange.body_size + _UNWRITTEN_OVERHEAD})
 
         def note_written(_: object) -> None:
             self._unwritten_bytes -= size
 
         self._unwritten_bytes += size
-        saving = asyncio.get_running_loop().run_in_executor(self._thread, save)
+        saving = self._threads.run(exchange.key, save)
         saving.add_done_callback(note_written)
         await asyncio.wait([saving], timeout=_PATIENCE_SECONDS)

@@ -1,4 +1,4 @@
-"""The last requests, within a number and a size.
+"""The last requests, within a number and a size. The key that holds most makes room.
 
 They lie in SQLite: in memory, or in the private folder of several front ends. Every method blocks.
 """
@@ -22,11 +22,11 @@ _TABLES = """
 PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, name UNIQUE, id, owner, playground, front_end,
+    number INTEGER PRIMARY KEY AUTOINCREMENT, name UNIQUE, id, api_key, owner, playground, front_end,
     conversation, mark_count DEFAULT 0, input_size DEFAULT 0, size DEFAULT 0,
     revision DEFAULT 0, running, tags, summary);
 CREATE INDEX IF NOT EXISTS by_owner ON records (owner, number);
-CREATE INDEX IF NOT EXISTS by_pool ON records (playground, number, size);
+CREATE INDEX IF NOT EXISTS by_pool ON records (playground, api_key, number, size);
 CREATE TABLE IF NOT EXISTS inputs (
     number INTEGER PRIMARY KEY REFERENCES records ON DELETE CASCADE, prompt, outline, words, body);
 CREATE TABLE IF NOT EXISTS outputs (
@@ -43,6 +43,19 @@ COMMIT;
 _EARLIER = """
 SELECT name, conversation, running, prompt, ids, outline
 FROM records JOIN inputs USING (number) JOIN outputs USING (number)
+"""
+_DROP_OF_MOST = """
+DELETE FROM records WHERE number = (
+    SELECT min(number) FROM records WHERE playground = :playground GROUP BY api_key
+    ORDER BY count(*) DESC, 1 LIMIT 1)
+AND (SELECT count(*) FROM records WHERE playground = :playground) > :most
+"""
+_DROP_OF_LARGEST = """
+DELETE FROM records WHERE number = (SELECT min(number) FROM (
+    SELECT api_key, number, size FROM records UNION ALL
+    SELECT api_key, min(number), length(data) FROM uses JOIN images USING (digest)
+    JOIN records USING (number) GROUP BY api_key, digest
+) GROUP BY api_key ORDER BY total(size) DESC LIMIT 1)
 """
 
 
@@ -95,12 +108,12 @@ class Records:
             self._drop_unused_images()
 
     def add(self, name: str, id: str, owner: str, playground: bool) -> int:
-        """It shows once `put` has filled it."""
+        """It shows once `put` has filled it. An owner's first word stands for its API key."""
         with self._transaction("IMMEDIATE") as db:
             row = db.execute(
-                "INSERT INTO records (name, id, owner, playground, front_end, running) "
-                "VALUES (?, ?, ?, ?, ?, 1)",
-                [name, id, owner, playground, self._front_end],
+                "INSERT INTO records (name, id, api_key, owner, playground, front_end, running) "
+                "VALUES (?, ?, ?, ?, ?, ?, 1)",
+                [name, id, owner.partition(" ")[0], owner, playground, self._front_end],
             )
             return row.lastrowid or 0
 
@@ -210,15 +223,11 @@ class Records:
         self._db.execute(query, [max(added, 0), number])
 
     def _make_room(self, playground: bool) -> None:
-        db = self._db
-        if db.execute(
-            "DELETE FROM records WHERE number IN (SELECT number FROM records "
-            "WHERE playground = ? ORDER BY number DESC LIMIT -1 OFFSET ?)",
-            [playground, self._most[playground]],
-        ).rowcount:
+        db, pool = self._db, {"playground": playground, "most": self._most[playground]}
+        while db.execute(_DROP_OF_MOST, pool).rowcount:
             self._drop_unused_images()
         while self._size() > self.max_bytes:
-            db.execute("DELETE FROM records WHERE number = (SELECT min(number) FROM records)")
+            db.execute(_DROP_OF_LARGEST)
             self._drop_unused_images()
 
     def _drop_unused_images(self) -> None:

@@ -1,9 +1,10 @@
 """The console's own app: the page, which holds no data and needs no key, and what it asks for."""
 
-import asyncio
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
 from fastapi import Request, Response
@@ -15,6 +16,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
+from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.models.request.errors import RequestError, UnavailableError
 from toolwire.server.console import overview
 from toolwire.server.console.as_chat import as_chat
@@ -43,6 +45,7 @@ class ConsoleRoutes:
     def __init__(self, service: Service, records: Records, figures: Figures) -> None:
         self._service, self._records, self._figures = service, records, figures
         self._privacy = Privacy(service.settings)
+        self._threads = KeyedThreads(2, "console")
         self._feeds = _Places(_MOST_FEEDS, "live lists are open")
         self._conversions = _Places(_MOST_CONVERSIONS, "requests are being converted")
 
@@ -53,21 +56,23 @@ class ConsoleRoutes:
             Route("/console/", lambda _: RedirectResponse("../console")),
             Mount("/console/page", StaticFiles(directory=_PAGE)),
             Route("/console/status", self._status),
-            Route("/console/model", self._model),
+            Route("/console/model", partial(self._off_loop, self._model)),
             Route("/console/feed", self._live_list),
-            Route("/console/requests", self._list),
-            Route("/console/requests/{id:path}", self._record),
+            Route("/console/requests", partial(self._off_loop, self._list)),
+            Route("/console/requests/{id:path}", partial(self._off_loop, self._record)),
             Route("/console/as-chat", self._as_chat, methods=["POST"]),
         ]
         handlers = dict.fromkeys([RequestError, HTTPException], error_response)
         return Starlette(routes=routes, exception_handlers=handlers)
+
+    async def _off_loop(self, route: Callable[[Request], Response], http: Request) -> Response:
+        return await self._threads.run(self._privacy.admit(http.headers), partial(route, http))
 
     async def _status(self, http: Request) -> Response:
         self._privacy.admit(http.headers)
         return _private(overview.server_state(self._service) | {"figures": self._figures.now()})
 
     def _model(self, http: Request) -> Response:
-        self._privacy.admit(http.headers)
         return _private(overview.model_facts(self._service))
 
     def _list(self, http: Request) -> Response:
@@ -76,7 +81,9 @@ class ConsoleRoutes:
     async def _live_list(self, http: Request) -> Response:
         requests = self._service.requests
         requests.check_open()
-        return _LiveList(self._feed(http), self._service, self._feeds)
+        key = self._privacy.admit(http.headers)
+        events = self._feed(http).events(lambda: requests.closed, partial(self._threads.run, key))
+        return _LiveList(events, self._feeds.taken(key))
 
     def _record(self, http: Request) -> Response:
         settings, model = self._service.settings, self._service.model
@@ -97,12 +104,12 @@ class ConsoleRoutes:
         key, service, raw = self._privacy.admit(http.headers), self._service, bytearray()
         if (dialect := http.query_params.get("dialect")) not in (None, *_DIALECTS):
             raise RequestError(f"dialect must be one of {', '.join(_DIALECTS)}", "dialect")
-        with self._conversions.taken():
+        with self._conversions.taken(key):
             async for chunk in http.stream():
                 check_body_size(len(raw) + len(chunk), service.settings)
                 raw += chunk
-            return await asyncio.to_thread(
-                lambda: _private(as_chat(bytes(raw), dialect, key, service))
+            return await self._threads.run(
+                key, lambda: _private(as_chat(bytes(raw), dialect, key, service))
             )
 
     def _owner(self, http: Request) -> str:
@@ -119,29 +126,29 @@ class ConsoleRoutes:
 
 
 class _Places:
-    """The console's requests pass no gate, so those that last are bounded here."""
+    """The console's requests pass no gate, so those that last are bounded here, for each key."""
 
     def __init__(self, count: int, what: str) -> None:
-        self._free, self._what = count, what
+        self._count, self._what, self._taken = count, what, Counter[str]()
 
     @contextmanager
-    def taken(self) -> Iterator[None]:
-        if not self._free:
+    def taken(self, key: str) -> Iterator[None]:
+        if self._taken[key] == self._count:
             raise UnavailableError(f"too many {self._what}; try again", code="overloaded")
-        self._free -= 1
+        self._taken[key] += 1
         try:
             yield
         finally:
-            self._free += 1
+            self._taken[key] -= 1
 
 
 class _LiveList(EventSourceResponse):
-    def __init__(self, feed: Feed, service: Service, places: _Places) -> None:
-        super().__init__(feed.events(lambda: service.requests.closed), sep="\n")
-        self._places = places
+    def __init__(self, events: AsyncIterator[dict[str, str]], place: AbstractContextManager[None]):
+        super().__init__(events, sep="\n")
+        self._place = place
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._places.taken():
+        with self._place:
             await super().__call__(scope, receive, send)
 
 

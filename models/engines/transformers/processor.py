@@ -36,7 +36,8 @@ class HfProcessor:
     def __init__(self, model: str, flags: argparse.Namespace, **options: Any) -> None:
         self._options = flags.mm_processor_kwargs
         self._processor = AutoProcessor.from_pretrained(model, **options)
-        self.images = ProcessedImages(self._process, flags.mm_processor_cache_gb)
+        is_reentrant = type(self._processor).__module__.startswith("transformers.")
+        self.images = ProcessedImages(self._process, flags.mm_processor_cache_gb, is_reentrant)
 
     def _process(self, image: Image, placeholder: list[int]) -> Processed[ImageInputs]:
         text = self._processor.tokenizer.decode(placeholder)

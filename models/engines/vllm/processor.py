@@ -21,11 +21,11 @@ class VllmProcessor:
     def __init__(self, config: Any) -> None:
         budget = MultiModalBudget(config, MULTIMODAL_REGISTRY, enable_cache=False)
         self._processor, self._most_embeds = budget.processor, budget.encoder_cache_size
-        self._encoder = MsgpackEncoder(size_threshold=sys.maxsize)  # All in one frame.
         self.max_images: int = budget.mm_limits.get("image", 0)
         self.cores_keep_images = _cores_keep_images(config)
         cache_gb = config.model_config.get_multimodal_config().mm_processor_cache_gb
-        self.images = ProcessedImages(self._process, cache_gb)
+        is_reentrant = not config.model_config.trust_remote_code
+        self.images = ProcessedImages(self._process, cache_gb, is_reentrant)
 
     def _process(self, image: Image, placeholder: list[int]) -> Processed[bytes]:
         processor = self._processor
@@ -38,7 +38,7 @@ class VllmProcessor:
             raise RequestError(f"it takes more than the {self._most_embeds} tokens that vLLM holds")
         embeds = [True] * place.length if place.is_embed is None else place.is_embed.tolist()
         expansion = Expansion(packed(result["prompt_token_ids"]), place.offset, bytes(embeds))
-        [tensors] = self._encoder.encode(item)
+        [tensors] = MsgpackEncoder(size_threshold=sys.maxsize).encode(item)  # All in one frame.
         return Processed(expansion, tensors, len(tensors))
 
 

@@ -117,6 +117,14 @@ def test_an_image_is_kept_once_and_bytes_push_records_out(guarded):
     assert len(listed(guarded, key=KEY)) == 4
 
 
+def test_one_key_pushes_out_only_its_own_records(guarded):
+    mine = recorded(guarded, HELLO, key=OTHER_KEY)["record"]
+    for seed in range(7):
+        assert guarded.send("POST", "/v1/chat/completions", {}, bearer(KEY)).status == 400
+        recorded(guarded, with_images(180_000, seed=seed), key=KEY)
+    assert listed(guarded, key=OTHER_KEY)[0]["record"] == mine
+
+
 def test_a_record_says_what_was_cut(guarded):
     pictured = recorded(guarded, with_images(300_000, 9000), key=KEY)
     assert pictured["cut"] == ["The data of 1 of the body's images was not kept."]
