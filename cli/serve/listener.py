@@ -60,13 +60,6 @@ def allowed_hosts(flags: argparse.Namespace) -> list[str]:
     return [flags.host] if HOST_NAME.fullmatch(flags.host) else []
 
 
-def exposure(address: tuple[str, int] | str, is_guarded: bool) -> str | None:
-    """A warning, if other machines can use the server without a key or a certificate."""
-    if is_guarded or isinstance(address, str) or ipaddress.ip_address(address[0]).is_loopback:
-        return None
-    return f"Listening on {address[0]} without a key: all who reach it can use it; see --api-key"
-
-
 def address_of(listener: socket.socket, is_encrypted: bool) -> str:
     address = listener.getsockname()
     if isinstance(address, str):

@@ -96,10 +96,8 @@ class Recorder:
 
     async def _finish(self, save: Callable[[], None], exchange: Exchange) -> None:
         """If writing stalls, replies go out without it, and what waits stays bounded."""
-        if (
-            self._unwritten_bytes[exchange.key] * len(self._unwritten_bytes)
-            > self._records.max_bytes
-        ):
+        share = self._records.max_bytes / (len(self._unwritten_bytes) or 1)
+        if self._unwritten_bytes[exchange.key] > share:
             logger.warning("The end of request %s is not recorded: writing is behind", exchange.id)
             return
         size = Counter({exchange.key: exchange.body_size + _UNWRITTEN_OVERHEAD})

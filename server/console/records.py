@@ -22,8 +22,8 @@ _TABLES = """
 PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, name UNIQUE, id, api_key, owner, playground, front_end,
-    conversation, mark_count DEFAULT 0, input_size DEFAULT 0, size DEFAULT 0,
+    number INTEGER PRIMARY KEY AUTOINCREMENT, name UNIQUE, id, api_key, owner, playground,
+    front_end, conversation, mark_count DEFAULT 0, input_size DEFAULT 0, size DEFAULT 0,
     revision DEFAULT 0, running, tags, summary);
 CREATE INDEX IF NOT EXISTS by_owner ON records (owner, number);
 CREATE INDEX IF NOT EXISTS by_pool ON records (playground, api_key, number, size);

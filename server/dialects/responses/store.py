@@ -20,6 +20,7 @@ from toolwire.models.request.errors import UnavailableError
 from toolwire.server.dialects.history import Piece
 from toolwire.server.dialects.responses import records
 from toolwire.server.dialects.responses.backend import BackendError, BackendFullError, StoreBackend
+from toolwire.server.dialects.responses.bounded_backend import BoundedBackend
 from toolwire.server.dialects.responses.records import Past, Segment, Stored
 from toolwire.server.errors import Refusal
 
@@ -136,6 +137,10 @@ class ResponseStore:
         finally:
             if is_trial:
                 self._trial.release()
+
+
+def Store() -> ResponseStore:  # noqa: N802
+    return ResponseStore(BoundedBackend(None, 1, 0))
 
 
 def item_id(prefix: str, response_id: str, index: int) -> str:
