@@ -13,12 +13,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve.adapters import read_adapters
@@ -43,8 +42,7 @@ from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_TEMPORARY_STORE_SECONDS = 24 * 3600  # Nothing else bounds that file.
-_SHARED_SCHEMA_LIMIT = 500  # About 70 tools, which xgrammar compiles in 0.2 s.
+_SHARED_SCHEMA_LIMIT = 500  # About 50 tools, which xgrammar compiles in some tenths of a second.
 _CHILD = "TOOLWIRE_VLLM_CHILD"
 """The folder of a `vllm serve` that this command has started. Front ends inherit it."""
 Serve = Callable[[Peers, socket.socket, Link | None], int | None]
@@ -153,10 +151,6 @@ def _serve(
     sys.setswitchinterval(0.0005)
     if _CHILD in os.environ:
         options = through_child(options, Path(os.environ[_CHILD]))
-    if peers.folder and not settings.store:
-        expiry = _TEMPORARY_STORE_SECONDS if flags.store_expiry is None else flags.store_expiry
-        url = f"sqlite:///{quote(str(peers.folder))}/responses"
-        settings = replace(settings, store=url, store_expiry=expiry)
     app = app_for(partial(open_model, flags.model, options, peers, link), options, settings, peers)
     for layer in middleware:
         (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)

@@ -84,10 +84,10 @@ def _flags(options: ModelOptions) -> list[str]:
     if options.adapters:
         flags += "--lora-modules", *(f"{name}={path}" for name, path in options.adapters)
     words = [*options.vllm_flags, *options.engine_flags]
-    return [*flags, *words, *_without_shared_drafts(words)]
+    return [*flags, *words, *without_shared_drafts(words)]
 
 
-def _without_shared_drafts(words: list[str]) -> list[str]:
+def without_shared_drafts(words: list[str]) -> list[str]:
     """By default, suffix decoding drafts from the replies to other keys."""
     config = json_flag(words, *_SPECULATION)
     methods = [config.get("method"), *dict(given_flags(words, "--spec-method")).values()]

@@ -81,7 +81,10 @@ class RemoteEngine:
     @property
     def dead(self) -> bool:
         """Another's server that is down may return, and a restart here would not help."""
-        return self._pool.has_lost_child
+        silence = time.monotonic() - self._pool.servers[0].heard
+        return self._pool.has_lost_child or (
+            self.frozen and silence > 2 * self._options.engine_timeout
+        )
 
     @property
     def frozen(self) -> bool:

@@ -151,7 +151,7 @@ class ServerPool:
             except Exception as error:  # Without this thread, the server would never return.
                 unfit = LoadError(f"{server.url} cannot be checked: {first_line(error)}")
             if child and has_ended(child):
-                self.has_lost_child = True
+                self.has_lost_child = bool(self._max_length)  # Until then, the start fails.
                 unfit = LoadError("`vllm serve` has ended; the log has the cause")
             with self._changed:
                 if unfit and self._max_length and not self._closed.is_set():

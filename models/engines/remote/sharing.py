@@ -24,7 +24,7 @@ def within_limit(constraints: Constraints, limit: int, trace: Trace) -> Constrai
     """Of the tools beyond the limit, the grammar keeps the name. The check then is strict."""
     if not (limit and (demands := constraints.demands)):
         return constraints
-    left, beyond = float(limit), {}
+    left, beyond = limit - min(len(demands.schemas), limit / 2), {}  # Names cost something too.
     for name in sorted(demands.schemas, key=lambda name: name not in constraints.strict):
         parts = _parts(demands.schemas[name])
         if parts is not None and 1 < parts > left:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from toolwire.models.engines.remote.child import without_shared_drafts
 from toolwire.models.engines.remote.engine import RemoteEngine
 from toolwire.models.engines.remote.flags import server_key, server_urls
 from toolwire.models.engines.remote.generation_config import stops_and_defaults
@@ -65,3 +66,37 @@ def test_stops_and_defaults_are_the_models_own(checkpoint, tmp_path):
     (tmp_path / "generation_config.json").write_text("{")
     with pytest.raises(LoadError, match=r"cannot read generation_config\.json"):
         stops_and_defaults(model, [])
+
+
+def test_a_childs_generation_flags_apply_here(checkpoint, tmp_path):
+    (tmp_path / "generation_config.json").write_text('{"top_k": 20, "max_new_tokens": 9}')
+    model = replace(checkpoint, name=str(tmp_path))
+
+    def defaults(*flags):
+        return stops_and_defaults(model, flags)[1]
+
+    assert defaults("--generation-config", "vllm") == {}
+    assert defaults("--override-generation-config.top_k=3") == {"top_k": 3, "max_tokens": 9}
+    assert defaults("--override-generation-config", '{"max_new_tokens": 5}')["most_tokens"] == 5
+    assert defaults(f"--generation-config={tmp_path}")["most_tokens"] == 9
+
+
+@pytest.mark.parametrize(
+    ("words", "corpus"),
+    [
+        (["-sc", '{"method": "suffix"}'], 0),
+        (["--speculative-config.method=suffix"], 0),
+        (["--spec-method", "suffix"], 0),
+        (["-sc", '{"method": "suffix", "suffix_decoding_corpus_tokens": 9}'], 9),
+        (["-sc", '{"method": "ngram"}'], None),
+    ],
+)
+def test_a_child_drafts_from_no_other_keys_replies(words, corpus):
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    parser = FlexibleArgumentParser()
+    parser.add_argument("--speculative-config", "-sc", type=json.loads)
+    parser.add_argument("--spec-method")
+    read = parser.parse_args([*words, *without_shared_drafts(words)])
+    assert read.speculative_config.get("suffix_decoding_corpus_tokens") == corpus
+    assert read.spec_method or read.speculative_config["method"]

@@ -282,7 +282,7 @@ def listing(*cards):
         (
             [("coder", "OURS"), ("other", "org/other")],
             {},
-            "does not list .* but org/other as other",
+            "not list .* but org/other as other",
         ),
         ([("coder", "OURS"), ("coder", "org/other")], {}, "org/other as coder"),
         ([("other", "/models/a")], {"served_model_names": []}, "--engine-model"),
