@@ -190,10 +190,10 @@ class LaunchedEngine:
     def _listen(self, fail_tasks: Callable[[], None]) -> None:
         """Beats are counted, and no clock is read, so a container that was paused is not frozen."""
         interval = min(_BEAT_SECONDS, (self._timeout or _SILENT_SECONDS) / 10)
-        with suppress(EOFError, OSError), self._link.open("beats", interval) as beats:
+        with suppress(EOFError, OSError, ValueError), self._link.open("beats", interval) as beats:
             while not self._is_frozen(min(self._silences) / 2):
                 if beats.poll(2 * interval):
-                    self._note_answers(beats.recv(), interval)
+                    self._note_answers(received(beats), interval)
                 else:
                     self._note_answers([False] * len(self._silences), 2 * interval)
                 if self._is_frozen(max(self._silences)):

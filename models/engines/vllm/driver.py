@@ -1,6 +1,7 @@
 """Name a driver that is too old. vLLM still finds the GPU, and fails much later."""
 
 import os
+from contextlib import suppress
 
 from toolwire.models.request.errors import LoadError
 
@@ -14,8 +15,10 @@ def check_driver() -> None:
 
     # CUDA's compatibility libraries stand in for a newer driver.
     is_bridged = os.environ.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "").lower() in ("1", "true")
-    if torch.version.cuda and not is_bridged:
-        nvml = import_pynvml()
+    if not torch.version.cuda or is_bridged:
+        return
+    nvml = import_pynvml()
+    with suppress(nvml.NVMLError):  # A Jetson has no such library.
         nvml.nvmlInit()
         driver, usable = nvml.nvmlSystemGetDriverVersion(), nvml.nvmlSystemGetCudaDriverVersion_v2()
         nvml.nvmlShutdown()

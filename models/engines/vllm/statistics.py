@@ -4,6 +4,7 @@ A front end sends its records in batches: the requests that it has added or abor
 cores' messages as they came.
 """
 
+import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from vllm.v1.engine.parallel_sampling import ParentRequest
 from vllm.v1.metrics.loggers import StatLoggerManager, load_stat_logger_plugin_factories
 from vllm.v1.metrics.stats import IterationStats, LoRARequestStates, RequestStateStats
 from vllm.v1.serial_utils import MsgpackDecoder
+
+logger = logging.getLogger(__name__)
 
 _GAUGES = ("num_running_reqs", "num_waiting_reqs", "num_skipped_waiting_reqs", "kv_cache_usage")
 
@@ -40,7 +43,10 @@ class Statistics:
     def record(self, records: Sequence[tuple[Any, ...]]) -> None:
         with self._lock:
             for kind, *facts in records:
-                getattr(self, f"_{kind}")(*facts)
+                try:
+                    getattr(self, f"_{kind}")(*facts)
+                except Exception:  # A logger of a plugin's, say. The other records still count.
+                    logger.exception("vLLM's statistics have lost a record")
 
     def exposition(self) -> bytes:
         families = [family for family in REGISTRY.collect() if family.name.startswith("vllm")]
