@@ -232,7 +232,7 @@ class CallRun:
 
     def _tagged(self, name: str, schema: Schema) -> Reading[None]:
         dialect = self.dialect.named(name)
-        reader = TaggedReader(self.source, self._emit_arguments, dialect, schema)
+        reader = TaggedReader(self.source, self._emit_arguments, dialect, schema, self.schemas)
         if (yield from self._lacks_line_break()):
             raise Mismatch("a line break")
         if not (yield from reader.begins()) and not (

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ DIGITS = re.compile(r"[0-9]*")
 WORD_SLOTS = {"name": NAME, "id": NAME, "string": NAME, "type": NAME}
 WORD_SLOTS |= {"index": DIGITS, "number": DIGITS}
 MAX_LABEL = 512
-"""The longest key or message header, in characters."""
+"""The longest message header or key, in characters. A key in a tag counts from its first `<`."""
 
 _BRACE = "{brace}"
 _SLOT = re.compile(r"\{(?!brace\})[a-z_]+\}")
@@ -169,16 +170,19 @@ def read_pattern(
             rest = pattern[at + 1 :]
             ends = (*opener(rest), *opener(solid(rest)[-1:]))
             ends += source.message_ends if part.name == "header" else ()
-            label = yield from _read_label(source, ends)
+            is_in_tag = part.name == "key" and any("<" in s for s in opener(pattern))
+            label = yield from _read_label(source, ends, is_in_tag)
             slots[part.name] = label.rstrip(" \t") if rest[:1] != solid(rest)[:1] else label
     return slots
 
 
-def try_pattern(source: Source, pattern: Pattern) -> Reading[dict[str, str] | None]:
+def try_pattern(
+    source: Source, pattern: Pattern, names: Collection[str] = ()
+) -> Reading[dict[str, str] | None]:
     """Like `read_pattern`, but consume nothing if it does not match."""
     start = source.tell()
     try:
-        return (yield from read_pattern(source, pattern))
+        return (yield from read_pattern(source, pattern, names))
     except Mismatch:
         source.undo(start)
         return None
@@ -199,14 +203,22 @@ def _read_name(source: Source, declared: Collection[str]) -> Reading[str]:
     return word
 
 
-def _read_label(source: Source, ends: tuple[str, ...]) -> Reading[str]:
-    """Free text on one line, up to one of the markers that may follow it."""
-    label, finder = "", marker_finder("\n", *ends)
-    while len(label := label + source.until(finder, MAX_LABEL)) <= MAX_LABEL:
+def _read_label(source: Source, ends: tuple[str, ...], is_in_tag: bool) -> Reading[str]:
+    """Free text on one line, up to one of the markers that may follow it.
+
+    No grammar bounds a key, and up to the next tag no text is read twice, so that part is free.
+    """
+    pieces, finder = list[str](), marker_finder("\n", "<", *ends)
+    room = sys.maxsize if is_in_tag else MAX_LABEL
+    while True:
+        pieces.append(source.until(finder, room + 1))
+        if (room := room - len(pieces[-1])) < 0:
+            break
         if (yield from source.sees(*ends)) is not None:
-            return label
-        label += yield from source.take(1)
-        if label[-1] == "\n":
+            return "".join(pieces)
+        pieces.append((yield from source.take(1)))
+        room = (min(room, MAX_LABEL) if pieces[-1] == "<" else room) - 1
+        if room < 0 or pieces[-1] == "\n":
             break
     raise Mismatch(ends)
 

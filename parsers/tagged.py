@@ -1,6 +1,6 @@
 """Read arguments that stand as raw text between tags, or one to a line."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from json.encoder import encode_basestring
@@ -26,9 +26,16 @@ class _Head:
 
 
 class TaggedReader:
-    def __init__(self, source: Source, emit: Emit, dialect: Dialect, schema: Schema) -> None:
+    def __init__(
+        self,
+        source: Source,
+        emit: Emit,
+        dialect: Dialect,
+        schema: Schema,
+        names: Collection[str] | None,
+    ) -> None:
         self.source, self.emit, self.dialect, self.schema = source, emit, dialect, schema
-        self.tags = own_tags(dialect)
+        self.tags, self.names = own_tags(dialect), names
         self.due = {key for key in self._place.keys if key in _listed(schema.get("required"))}
         self._seen: set[str] = set()
         self._may_be_text = False  # Whether the value that is being read may be any string.
@@ -100,9 +107,9 @@ class TaggedReader:
         source, dialect, usual = self.source, self.dialect, self.dialect.parameters[0]
         if head := (yield from self._proper_head()):
             return head
-        if dialect.may_lack_closer and not source.cut_here:
-            if key := (yield from self.tags.garbled_key(source, self._is_awaited)):
-                return _Head(usual, {"key": key})
+        may_slip = dialect.may_lack_closer and not source.cut_here
+        if may_slip and (key := (yield from self.tags.garbled_key(source, self._is_awaited))):
+            return _Head(usual, {"key": key})
         has_opener = not opener(usual.head) or (yield from source.sees(*opener(usual.head)))
         raise Mismatch("a key and its value" if has_opener else followers(dialect))
 

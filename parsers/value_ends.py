@@ -1,6 +1,6 @@
 """Tell where a tagged value ends: only where another argument or the end of the call follows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
 from toolwire.parsers.patterns import NAME, Gap, Markup, Slot, opener, try_pattern
@@ -64,6 +64,8 @@ class Arguments(Protocol):
     source: Source
     dialect: Dialect
     tags: OwnTags
+    names: Collection[str] | None
+    """Those of the declared tools."""
     due: set[str]
     """The required keys that have not come, and are not known to come later."""
 
@@ -201,13 +203,13 @@ class ValueEnd:
 
     def _ends_calls(self, is_sure: bool) -> Reading[bool]:
         """Whether the model stops here or, after a value that has surely ended, calls again."""
-        source, dialect = self._source, self._dialect
+        source, dialect, names = self._source, self._dialect, self._call.names
         heads = (dialect.lead, dialect.head) if is_sure and dialect.may_lack_closer else ()
         while True:
             yield from source.run(SPACE)
             for head in heads:
-                if (yield from try_pattern(source, head)) is not None:
-                    return True
+                if slots := (yield from try_pattern(source, head, names or ())):
+                    return names is None or slots["name"] in names
             if not (yield from source.accept(*source.trailers)):
                 return not (yield from source.peek()) and not source.cut
 

@@ -156,6 +156,19 @@ def test_a_call_s_own_tags_may_be_incomplete():
         assert read("qwen-xml", slip) == plans(GIVEN)
 
 
+@pytest.mark.parametrize("name", ["qwen-xml", "minimax-m3"])
+def test_a_key_may_be_as_long_as_a_grammar_lets_it(name):
+    given = GIVEN | {"k" * 2000: 1}
+    assert read(name, written(name, given)) == plans(given)
+
+
+def test_an_undeclared_key_cannot_spell_the_end_of_a_call():
+    grammar = Grammar("minimax-m3", {"plan": {"type": "object"}})
+    text = written("minimax-m3", {"a": 1})
+    assert grammar.accepts(text.replace("</a>", "</b>"))
+    assert not grammar.accepts(text.replace("<a>", "<tool_call>").replace("</a>", "</tool_call>"))
+
+
 def test_an_element_of_a_value_is_no_garbled_closer():
     text = OF_QWEN("<parameter=city>\n<city>Oslo</city>\n")
     assert read("qwen-xml", text) == plans({"city": "<city>Oslo</city>"})
