@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from toolwire.models.constraints.cache import ConstraintCache, Constraints
+from toolwire.models.constraints.cache import ConstraintCache
+from toolwire.models.constraints.demands import Constraints
 from toolwire.models.engines.base import Engine, EngineFacts, Task
 from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.fitting import fitted
@@ -129,37 +130,33 @@ class Model:
         trace.check_wanted()
         prompt = self._prompt(request, self.facts.max_length, trace)
         trace.check_wanted()
-        task = self._task(request, prompt, trace)
-        task = replace(
-            task, grammar=self._constraints.grammar(constraints, prompt.reasoning, trace)
-        )
-        task = fitted(task, request, self.facts, trace)
+        task = self._task(request, prompt, constraints, trace)
         if limits:
             limits.admit(task, trace)
-        place = partial(self._place, prompt.prefix, trace)
-        budget = self._thinking_budget(request, task, prompt, constraints, trace)
-        if plain := request.plain:
-            shown = self.plain_text.bytes_without_special if plain.skip_special_tokens else None
-            return Job(task, trace, place, Unparsed, token_bytes=shown, budget=budget)
-        choice, start = request.tool_choice, prompt.turn_start
-        factory = self._parser_factory(request, _may_call(request))
-        if request.conversation.ending == "continue" and not _is_exact(request):
-            factory = partial(Continuation, factory)
-        new_parser = partial(factory, prompt.reasoning == "open")
-        remember = partial(self._index.keep_turn, prompt.prefix.key, start) if start else None
-        return Job(
+        job = Job(
             task,
             trace,
-            place,
-            new_parser,
+            partial(self._place, prompt.prefix, trace),
+            lambda _: Unparsed(),
             constraints,
-            choice.several,
-            remember,
-            content_stops=[
-                s for s in request.sampling.stop if s.strip() not in self.format.markers
-            ],
+            budget=self._thinking_budget(request, task, prompt, constraints, trace),
+            corrected=partial(self._corrected, request, constraints),
+        )
+        if plain := request.plain:
+            shown = self.plain_text.bytes_without_special if plain.skip_special_tokens else None
+            return replace(job, token_bytes=shown)
+        factory, start = self._parser_factory(request, _may_call(request)), prompt.turn_start
+        if request.conversation.ending == "continue" and not _is_exact(request):
+            factory = partial(Continuation, factory)
+        stops = [stop for stop in request.sampling.stop if stop.strip() not in self.format.markers]
+        return replace(
+            job,
+            new_parser=factory,
+            several_calls=request.tool_choice.several,
+            remember=partial(self._index.keep_turn, prompt.prefix.key, start) if start else None,
+            content_stops=stops,
             trims=not _is_exact(request),
-            budget=budget,
+            call_openers=self.format.call_openers,
         )
 
     def prompt_ids(self, request: Request, trace: Trace) -> Ids:
@@ -187,7 +184,14 @@ class Model:
         for_history = self._parser_factory(replace(request, answer=None), may_call=True)
         return self._prompts.chat(request, max_length, for_history, trace)
 
-    def _task(self, request: Request, prompt: Prompt, trace: Trace) -> Task:
+    def _corrected(self, request: Request, constraints: Constraints, fault: str) -> Task:
+        request, trace = replace(request, correction=fault), Trace()
+        prompt = self._prompt(request, self.facts.max_length, trace)
+        return self._task(request, prompt, constraints, trace)
+
+    def _task(
+        self, request: Request, prompt: Prompt, constraints: Constraints, trace: Trace
+    ) -> Task:
         facts, size, sampling, ids = self.facts, self.vocabulary.size, request.sampling, prompt.ids
         if not ids:
             raise RequestError("the prompt must not be empty", "prompt")
@@ -203,18 +207,25 @@ class Model:
         earlier, spans = prompt.prefix.earlier, [placed.span for placed in prompt.images]
         hashes = hashing.hashes(ids, salt, earlier, trace, self.adapter, spans) if hashing else None
         self._index.keep(prompt.prefix, Encoded(ids, prompt.beginning, hashes or (), spans))
-        return Task(
+        grammar = self._constraints.grammar(constraints, prompt.reasoning, trace)
+        is_clients_own = request.answer and request.answer.kind == "structural_tag"
+        later = partial(self._constraints.grammar, constraints, "none", Trace())
+        task = Task(
             ids,
             replace(sampling, stop_token_ids=sorted(stops)),
-            None,
+            grammar,
             salt,
             hashes,
             None,
             trace.propagated,
             self.adapter,
             prompt.images,
-            key=scope.key,
+            prompt.reasoning,
+            later if grammar and not is_clients_own else None,
+            constraints.is_checked and not constraints.grammar_only,
+            scope.key,
         )
+        return fitted(task, request, facts, trace)
 
     def _thinking_budget(
         self, request: Request, task: Task, prompt: Prompt, constraints: Constraints, trace: Trace

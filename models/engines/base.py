@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Seque
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from toolwire.models.constraints.cache import Constraints, GrammarReader
+from toolwire.models.constraints.demands import Constraints, GrammarReader
 from toolwire.models.ids import Ids
 from toolwire.models.images.expansion import TEXT_ONLY, Placed, Processor
 from toolwire.models.prefixes.block_hashes import BlockHashing

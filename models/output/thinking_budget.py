@@ -1,7 +1,7 @@
 """Hold reasoning to a number of tokens, on any engine.
 
 At the budget the task is aborted, and a new one goes on from its tokens and the marker that closes
-reasoning. The prefix cache holds nearly all of that prompt.
+reasoning.
 """
 
 import codecs
@@ -10,7 +10,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from toolwire.models.engines.base import Engine, Step, Task
-from toolwire.models.ids import packed
+from toolwire.models.output.cuts import after_reasoning
 from toolwire.parsers import Parser
 from toolwire.parsers.patterns import opener
 from toolwire.parsers.spec import Enclosure
@@ -57,19 +57,8 @@ class ThinkingBudget:
             yield Step(forced, "length" if is_over else None, cached or 0, logprobs)
             if is_over:
                 return
-            task = self._rest(first, meter.ids)
+            task = after_reasoning(first, meter.ids, self.grammar, len(meter.ids))
         yield Step([], "length", cached or 0)
-
-    def _rest(self, task: Task, generated: Sequence[int]) -> Task:
-        sampling, count = task.sampling, len(generated)
-        most, least = (sampling.max_tokens or 0) - count, max(sampling.min_tokens - count, 0)
-        return replace(
-            task,
-            prompt=task.prompt + packed(generated),
-            sampling=replace(sampling, max_tokens=most, min_tokens=least),
-            grammar=self.grammar,
-            block_hashes=None,
-        )
 
 
 class _ReasoningMeter:

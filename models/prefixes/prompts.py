@@ -14,6 +14,7 @@ from toolwire.models.prefixes.encoding import PromptEncoder
 from toolwire.models.prefixes.index import Beginning, Prefix, PrefixIndex, id_hashes, message_hashes
 from toolwire.models.prefixes.turns import TurnStart
 from toolwire.models.prompt.escaping import reveal
+from toolwire.models.prompt.notes import with_notes
 from toolwire.models.prompt.plain_text import PlainText
 from toolwire.models.request.request import Request
 from toolwire.models.request.trace import Trace
@@ -82,7 +83,7 @@ class Prompts:
             request.conversation, request.scope, max_length, Trace()
         )
         builder = self._for_images if seen else self.builder
-        return reveal(builder.render(conversation, Trace()).text)
+        return reveal(builder.render(with_notes(conversation, request), Trace()).text)
 
     def plain(self, request: Request, max_length: int) -> Prompt:
         assert request.plain
@@ -99,7 +100,8 @@ class Prompts:
         """`new_parser` reads the turns of the history."""
         scope = request.scope
         conversation, seen = self.viewer.look(request.conversation, scope, max_length, trace)
-        rendered = (self._for_images if seen else self.builder).render(conversation, trace)
+        builder = self._for_images if seen else self.builder
+        rendered = builder.render(with_notes(conversation, request), trace)
         trace.check_wanted()
         self._encoder.refuse_huge(rendered.text, scope, max_length, trace)
         prefix = self._index.find(scope, message_hashes(conversation.messages))

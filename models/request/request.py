@@ -90,3 +90,5 @@ class Request:
     scope: Scope = field(default_factory=Scope)
     plain: PlainPrompt | None = None
     """Takes the conversation's place."""
+    correction: str | None = None
+    """What was wrong with the output that is being written again."""

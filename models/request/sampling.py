@@ -75,3 +75,12 @@ def for_choice(sampling: Sampling, index: int) -> Sampling:
     if sampling.seed is None or not index:
         return sampling
     return replace(sampling, seed=(sampling.seed + index) % _INT64)
+
+
+def for_rewrite(sampling: Sampling, number: int) -> Sampling:
+    """The first rewrite relies on its corrected prompt. Later ones must also differ by chance."""
+    if number == 1:
+        return sampling
+    seed = None if sampling.seed is None and sampling.temperature else (sampling.seed or 0) ^ number
+    temperature = max(sampling.temperature or 0, 0.35 * number)
+    return replace(sampling, temperature=temperature, top_k=0, top_p=0.95, seed=seed)
