@@ -42,7 +42,7 @@ from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_SHARED_SCHEMA_LIMIT = 500  # About 50 tools, which xgrammar compiles in some tenths of a second.
+_SHARED_SCHEMA_LIMIT = 1200  # About 120 tools, which xgrammar compiles in under a second.
 _CHILD = "TOOLWIRE_VLLM_CHILD"
 """The folder of a `vllm serve` that this command has started. Front ends inherit it."""
 Serve = Callable[[Peers, socket.socket, Link | None], int | None]

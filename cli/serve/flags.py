@@ -99,7 +99,7 @@ def _parser() -> argparse.ArgumentParser:
         "--engine-schema-limit",
         type=values.count,
         metavar="N",
-        help="parts of tools' schemas in a grammar for them; default: 500 with several API keys",
+        help="parts of tools' schemas in a grammar for them; default: 1200 with several keys",
     )
     add("--served-model-name", nargs="+", default=[], metavar="NAME", help="refuse other names")
     add(

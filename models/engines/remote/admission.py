@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from toolwire.models.constraints.cache import Constraints
+from toolwire.models.constraints.demands import Constraints
 from toolwire.models.engines.base import Task
 from toolwire.models.engines.remote.gate import Way
 from toolwire.models.engines.remote.protocol import Endpoint

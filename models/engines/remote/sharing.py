@@ -10,12 +10,13 @@ from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from toolwire.models.bounded_cache import BoundedCache
-from toolwire.models.constraints.cache import Constraints
+from toolwire.models.constraints.demands import Constraints
 from toolwire.models.keyed_threads import current_key
 from toolwire.models.request.trace import Trace
 from toolwire.parsers.grammar.embedded import TextGrammar
 
 _VALUES_A_PART = 8
+_SHARE_KEPT = 0.2  # The names of hundreds of tools take the rest of the time.
 _KNOWN_BYTES, _ENTRY_BYTES = 4 << 20, 400
 _TURN_SECONDS, _CHARACTERS_A_SECOND = 1.0, 20_000
 
@@ -24,13 +25,15 @@ def within_limit(constraints: Constraints, limit: int, trace: Trace) -> Constrai
     """Of the tools beyond the limit, the grammar keeps the name. The check then is strict."""
     if not (limit and (demands := constraints.demands)):
         return constraints
-    left, beyond = limit - min(len(demands.schemas), limit / 2), {}  # Names cost something too.
-    for name in sorted(demands.schemas, key=lambda name: name not in constraints.strict):
-        parts = _parts(demands.schemas[name])
-        if parts is not None and 1 < parts > left:
+    sizes = {name: _parts(schema) for name, schema in demands.schemas.items()}
+    if sum(filter(None, sizes.values())) <= limit:
+        return constraints
+    left, beyond = limit * _SHARE_KEPT, {}
+    for name in sorted(sizes, key=lambda name: name not in constraints.strict):
+        if (parts := sizes[name] or 0) > max(left, 1):
             beyond[name] = {"type": "object"}
         else:
-            left -= parts or 0
+            left -= parts
     if not beyond:
         return constraints
     reason = f"the arguments of {len(beyond)} tools are only checked (--engine-schema-limit)"
