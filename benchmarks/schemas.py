@@ -81,9 +81,8 @@ def measure(groups):
                 counts[name]["refused"] += 1
                 continue
             for test in group["tests"]:
-                counts[name][
-                    test["valid"], admits(json.dumps(test["data"], ensure_ascii=False))
-                ] += 1
+                text = json.dumps(test["data"], ensure_ascii=False)
+                counts[name][test["valid"], admits(text)] += 1
     return counts
 
 
@@ -96,9 +95,7 @@ def main():
     print(f"| Of {len(groups)} schemas | Refused | Invalid, but admitted | Valid, but not |")
     print("|---|---|---|---|")
     for name, count in measure(groups).items():
-        invalid, valid = (
-            count[is_valid, True] + count[is_valid, False] for is_valid in (False, True)
-        )
+        invalid, valid = (count[fits, True] + count[fits, False] for fits in (False, True))
         shares = f"{count[False, True]} of {invalid} | {count[True, False]} of {valid}"
         print(f"| {name} | {count['refused']} | {shares} |")
 
