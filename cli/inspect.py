@@ -85,6 +85,7 @@ def _print_format(flags: argparse.Namespace, others: list[str]) -> None:
 
 def _print_prompts(flags: argparse.Namespace, others: list[str]) -> None:
     from toolwire.cli.request_file import prompt_of, read_request, weightless_model
+    from toolwire.server.console.document import changes_of
 
     options = ModelOptions(
         format=named_format(flags),
@@ -98,11 +99,9 @@ def _print_prompts(flags: argparse.Namespace, others: list[str]) -> None:
     prompts = [prompt_of(model, request) for request in file.requests]
     for doubt in doubts(model.detection):
         remark("inspect", doubt)
-    if file.left_out:
-        remark("inspect", f"left out, as by the server: {', '.join(dict.fromkeys(file.left_out))}")
     for prompt in prompts:
-        for refusal in prompt.refusals:
-            remark("inspect", f"rendered more plainly, since the template refused: {refusal}")
+        for change in changes_of([*file.departures, *prompt.departures]):
+            remark("inspect", change)
         remark("inspect", f"read as a {file.dialect} request: {prompt.tokens} prompt tokens")
         print_exactly(prompt.text + "\n" * (len(prompts) > 1))
 

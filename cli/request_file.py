@@ -9,6 +9,7 @@ from toolwire.models.engines.base import Engine, EngineFacts
 from toolwire.models.model import Model
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.conversation import Json
+from toolwire.models.request.departures import Departure
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request
 from toolwire.models.request.trace import Trace
@@ -18,7 +19,8 @@ from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.messages.request import CountTokensRequest, MessagesRequest
 from toolwire.server.dialects.recognition import recognise
 from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.responses.store import Store
+from toolwire.server.dialects.responses.store_url import empty_store
+from toolwire.server.dialects.unread import report_unread
 from toolwire.server.errors import Refusal
 from toolwire.server.guards.limits import check_body_size, check_counts, read_object
 from toolwire.server.settings import Limits
@@ -26,18 +28,20 @@ from toolwire.server.settings import Limits
 if TYPE_CHECKING:
     from toolwire.models.loading.checkpoint import Checkpoint
 
+_SHAPES: dict[str, type[ChatRequest | CompletionRequest | CountTokensRequest | ResponsesRequest]]
+_SHAPES = {"chat": ChatRequest, "completions": CompletionRequest, "responses": ResponsesRequest}
+
 
 class RequestFile(NamedTuple):
     dialect: str
     requests: list[Request]
-    left_out: list[str]
+    departures: list[Departure]
 
 
 class ShownPrompt(NamedTuple):
     text: str
     tokens: int
-    refusals: list[str]
-    """What the template said before it took a plainer form of the conversation."""
+    departures: list[Departure]
 
 
 class _NoEngine:
@@ -86,18 +90,16 @@ def prompt_of(model: Model, request: Request) -> ShownPrompt:
         text = model.plain_text.decode(ids.tolist(), "prompt")
     else:
         text = model.prompt_text(request)
-    return ShownPrompt(text, len(ids), list(dict.fromkeys(trace.adaptations)))
+    return ShownPrompt(text, len(ids), trace.departures)
 
 
-def _requests(body: Json, dialect: str) -> tuple[list[Request], list[str]]:
-    if dialect == "completions":
-        return validated(body, CompletionRequest).requests(""), []
-    if dialect == "responses":
-        request, toolbox, _ = validated(body, ResponsesRequest).read("", Store())
-        return [request], list(toolbox.left_out)
-    read: ChatRequest | CountTokensRequest
-    if dialect == "chat":
-        read = validated(body, ChatRequest)
-    else:
-        read = validated(body, MessagesRequest if "max_tokens" in body else CountTokensRequest)
-    return [read.request()], list(read.left_out())
+def _requests(given: Json, dialect: str) -> tuple[list[Request], list[Departure]]:
+    messages = MessagesRequest if "max_tokens" in given else CountTokensRequest
+    body, trace = validated(given, _SHAPES.get(dialect, messages)), Trace()
+    report_unread(given, body, trace)
+    if isinstance(body, CompletionRequest):
+        return body.requests(""), trace.departures
+    request = (
+        body.read("", empty_store())[0] if isinstance(body, ResponsesRequest) else body.request()
+    )
+    return [request], trace.departures

@@ -18,6 +18,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.server import adapter_routes, routes
 from toolwire.server.console.figures import Figures
 from toolwire.server.console.layer import ConsoleLayer
+from toolwire.server.departures import HEADERS
 from toolwire.server.errors import error_response
 from toolwire.server.exchange import Exchange
 from toolwire.server.guards.gate import Gate
@@ -91,7 +92,7 @@ def app_for(
             allow_methods=settings.allowed_methods,
             allow_headers=settings.allowed_headers,
             allow_credentials=settings.allow_credentials,
-            expose_headers=["X-Request-Id", "Request-Id", "Retry-After"],
+            expose_headers=["X-Request-Id", "Request-Id", "Retry-After", *HEADERS.values()],
         )
     if not settings.disable_console:
         app.add_middleware(ConsoleLayer, service, figures)

@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from toolwire.models.output.events import Batch, Event
 from toolwire.models.request.errors import RequestError
+from toolwire.server.departures import departure_headers
 from toolwire.server.dialects.reading import Keeper, Writer
 from toolwire.server.errors import as_request_error
 from toolwire.server.exchange import Exchange, exchange_of
@@ -27,7 +28,7 @@ _STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 class WholeReply(Response):
     def __init__(self, batches: AsyncGenerator[Batch], writer: Writer) -> None:
         self._batches, self._writer = batches, writer
-        self.raw_headers, self.background = [], None
+        self.background = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = exchange_of(scope)
@@ -44,7 +45,7 @@ class WholeReply(Response):
             response = json_response(self._writer.whole([choices[at] for at in sorted(choices)]))
             if isinstance(self._writer, Keeper):
                 await self._writer.keep()
-            response.raw_headers += self.raw_headers
+            response.headers.update(departure_headers(exchange.trace.departures))
             await response(scope, receive, send)
 
 
@@ -56,6 +57,7 @@ class StreamedReply(Response):
     def __init__(self, batches: AsyncGenerator[Batch], writer: Writer, interval: float) -> None:
         self._batches, self._writer, self._interval = batches, writer, interval
         self._begun = self._active = False
+        self._reported: dict[str, str] = {}
         self.status_code, self.background = 200, None
         self.init_headers(_STREAM_HEADERS)
 
@@ -66,14 +68,14 @@ class StreamedReply(Response):
 
     async def _stream(self, send: Send, exchange: Exchange) -> None:
         writer, send_chunk, is_first = self._writer, exchange.send_chunk, True
-        pinging = asyncio.create_task(self._keep_alive(send, self._interval))
+        pinging = asyncio.create_task(self._keep_alive(send, exchange))
         try:
             async with aclosing(self._batches):
                 async for choice, events in self._batches:
                     if is_first:
                         is_first = False
                         note_first_output(exchange)
-                        await self._begin(send)
+                        await self._begin(send, exchange)
                     if data := writer.write(choice, events):
                         self._active = True  # Hidden reasoning is silence to a client.
                         # This waits for a slow reader, while the engine collects only ids.
@@ -90,19 +92,25 @@ class StreamedReply(Response):
             ending = writer.fail(exchange.error)
         finally:
             pinging.cancel()
-        await send({"type": _BODY, "body": ending})
+        await send({"type": _BODY, "body": self._late_departures(exchange) + ending})
 
-    async def _begin(self, send: Send) -> None:
+    def _late_departures(self, exchange: Exchange) -> bytes:
+        """The headers have gone, so these follow as comments on the last event."""
+        late = departure_headers(exchange.trace.departures).items() - self._reported.items()
+        return "".join(f": {name}: {listed}\n" for name, listed in sorted(late)).encode()
+
+    async def _begin(self, send: Send, exchange: Exchange) -> None:
         if not self._begun:
-            self._begun = True
+            self._begun, self._reported = True, departure_headers(exchange.trace.departures)
+            self.headers.update(self._reported)
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             await send({"type": _BODY, "body": self._writer.begin(), "more_body": True})
 
-    async def _keep_alive(self, send: Send, interval: float) -> None:
-        while interval:
+    async def _keep_alive(self, send: Send, exchange: Exchange) -> None:
+        while self._interval:
             self._active = False
-            await asyncio.sleep(interval)
-            await self._begin(send)
+            await asyncio.sleep(self._interval)
+            await self._begin(send, exchange)
             if not self._active:
                 await send({"type": _BODY, "body": self._writer.keep_alive(), "more_body": True})
 

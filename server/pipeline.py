@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import Request, Response
@@ -11,12 +12,13 @@ from starlette.requests import ClientDisconnect
 from toolwire.models.images.viewer import ImageError
 from toolwire.models.model import Model
 from toolwire.models.request.errors import RequestError
-from toolwire.models.request.trace import Trace
+from toolwire.server.compression import decompress, encoding_of
 from toolwire.server.delivery import StreamedReply, WholeReply
 from toolwire.server.dialects.body import B, validated
-from toolwire.server.dialects.content import name_part, report_left_out
+from toolwire.server.dialects.image_places import name_part
 from toolwire.server.dialects.options import SamplingFields
 from toolwire.server.dialects.reading import Reading
+from toolwire.server.dialects.unread import report_unread
 from toolwire.server.errors import rename_field
 from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.guards.limits import check_body_size, check_choices, check_counts
@@ -34,8 +36,9 @@ async def generate(
 
     def prepare(body: Generating, model: Model, exchange: Exchange) -> Response:
         reading = read(body, model, exchange.key)
-        if exchange.trace.details:
-            reading = _noted(reading, model, exchange.trace)
+        if details := exchange.trace.details:
+            exchange.trace.passed("read")
+            details.model, details.requests = model.name, reading.requests
         try:
             jobs = [model.prepare(request, exchange.trace) for request in reading.requests]
         except RequestError as error:
@@ -46,9 +49,7 @@ async def generate(
             return Response(reading.overflow(error), media_type="text/event-stream")
         jobs = jobs if body.stream else [replace(job, is_streamed=False) for job in jobs]
         parts = model.generate(*jobs), reading.writer(jobs)
-        reply = StreamedReply(*parts, interval) if body.stream else WholeReply(*parts)
-        reply.headers.update(report_left_out(reading.left_out, exchange.trace))
-        return reply
+        return StreamedReply(*parts, interval) if body.stream else WholeReply(*parts)
 
     return await answer(http, shape, prepare)
 
@@ -57,11 +58,8 @@ async def answer(
     http: Request, shape: type[B], work: Callable[[B, Model, Exchange], Response]
 ) -> Response:
     """All that can be refused is done in one trip off the event loop, before a reply begins."""
-    service, exchange, raw = service_of(http), exchange_of(http.scope), bytearray()
-    async for chunk in http.stream():
-        check_body_size(len(raw) + len(chunk), service.settings)
-        service.requests.add_body(exchange, len(chunk))
-        raw += chunk
+    service, exchange = service_of(http), exchange_of(http.scope)
+    raw = await _receive(http, service, exchange)
     exchange.trace.passed("receive")
     if service.settings.enable_log_requests:
         exchange.body_text = raw.decode(errors="replace")[: service.settings.max_log_len]
@@ -77,19 +75,26 @@ async def answer(
             rename_field(error, shape.FIELD_NAMES)
             raise
 
-    working = asyncio.get_running_loop().run_in_executor(service.threads, off_loop)
+    working = service.preparing.run(exchange.key, off_loop)
     # Most requests are prepared at once, and need no task to watch their client.
     if not (await asyncio.wait([working], timeout=_PATIENCE_SECONDS))[0]:
         await _unless_client_leaves(http, working, exchange)
     return working.result()
 
 
-def _noted(reading: Reading, model: Model, trace: Trace) -> Reading:
-    assert trace.details
-    trace.passed("read")
-    trace.details.model, trace.details.requests = model.name, reading.requests
-    trace.details.left_out = list(reading.left_out)
-    return reading._replace(left_out=trace.details.left_out)
+async def _receive(http: Request, service: Service, exchange: Exchange) -> bytearray:
+    encoding, raw = encoding_of(http.headers.get("content-encoding", "")), bytearray()
+    async for chunk in http.stream():
+        check_body_size(len(raw) + len(chunk), service.settings)
+        service.requests.add_body(exchange, len(chunk))
+        raw += chunk
+    if encoding:
+        work, size = partial(decompress, raw, encoding, service.settings), len(raw)
+        raw = await service.preparing.run(exchange.key, work)
+        service.requests.add_body(exchange, len(raw) - size)
+        if exchange.trace.details:
+            exchange.trace.details.decompressed = raw
+    return raw
 
 
 async def _unless_client_leaves(
@@ -110,13 +115,11 @@ def _parse(raw: bytearray, shape: type[B], service: Service, exchange: Exchange)
     parsed = service.histories.parse(raw, shape, exchange.key, exchange.trace)
     given, settings = parsed.given, service.settings
     check_counts(given, settings)
-    if details := exchange.trace.details:
-        known = {*shape.model_fields, *getattr(shape, "NOT_BUILT", ())}
-        details.ignored = [name for name in given if name not in known and given[name] is not None]
     options = given.get("stream_options") or {}
     if settings.enable_force_include_usage and isinstance(options, dict):
         given["stream_options"] = options | {"include_usage": True}
     body = validated(given, shape)
     check_choices(given, getattr(body, "n", 1), settings)
+    report_unread(given, body, exchange.trace)
     service.histories.keep(parsed, body)
     return body

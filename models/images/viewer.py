@@ -116,7 +116,7 @@ class Viewer:
         causes = [each.cause for each in outcomes if isinstance(each, _Unusable)]
         for cause in causes:
             trace.depart("left_out", "image", cause)
-        trace.images, trace.images_left_out = len(images) - len(causes), causes
+        trace.images = len(images) - len(causes)
         messages = [_as_shown(message, fates) for message in conversation.messages]
         return replace(conversation, messages=messages), seen
 

@@ -1,10 +1,9 @@
 """From a conversation to a prompt's text: escape, adapt, render."""
 
-import logging
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from toolwire.models.prompt import reasoning
@@ -13,16 +12,16 @@ from toolwire.models.prompt.adapt import adapt, before_new_turn
 from toolwire.models.prompt.escaping import GUARD, Escaper, reveal
 from toolwire.models.prompt.findings import changes
 from toolwire.models.prompt.images import Placeholder
+from toolwire.models.prompt.loop_notes import SAMPLE_TOOL, Hidden, LoopNotes
 from toolwire.models.prompt.template import Template, TemplateError
-from toolwire.models.prompt.thinking import ThinkingSwitch
-from toolwire.models.request.conversation import MAX_DEPTH, Conversation, nests_deeper
+from toolwire.models.prompt.thinking import SWITCHES, ThinkingSwitch
+from toolwire.models.request.conversation import MAX_DEPTH, Conversation, Message, nests_deeper
+from toolwire.models.request.departures import Departure
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Trace
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Format
 from toolwire.parsers.grammar import ReasoningState
-
-logger = logging.getLogger(__name__)
 
 # With these a request could rewrite the prompt's structure, or supply a template.
 RESERVED_OPTIONS = frozenset(
@@ -65,21 +64,26 @@ class PromptBuilder:
             self.reasoning_markers = self.reasoning_markers or pairs
         self._is_known_to_reason = is_said_to_reason or self._names_reasoning(source)
         self._thinking = ThinkingSwitch(self.text)
+        self._source = source
+        self._loop_notes = cache(lambda *setting: LoopNotes(partial(self._sample, *setting)))
 
     def reserve(self, markers: Collection[str]) -> None:
         """Keep these from all client text, since they stand for images."""
         self.escaper = self._new_escaper(markers)
 
     def text(self, conversation: Conversation) -> str:
-        return reveal(self._render(conversation, Trace()))
+        return reveal(self._render(conversation))
 
-    def render(self, conversation: Conversation, trace: Trace) -> Rendered:
-        conversation = self._thinking.apply(conversation)
+    def render(self, asked: Conversation, trace: Trace) -> Rendered:
+        trace.departures += asked.departures
+        conversation = self._thinking.apply(asked)
         text = self._render(conversation, trace)
         if conversation.ending == "continue":
-            return Rendered(text, self._after_prefill(conversation, text), None)
-        opening = reasoning.opening(self.format, text)
-        state = self._at_turn_start(conversation, opening)
+            state, opening = self._after_prefill(conversation, text), ""
+        else:
+            opening = reasoning.opening(self.format, text)
+            state = self._at_turn_start(conversation, opening)
+        trace.departures += self._unheeded(asked, state)
         return Rendered(text, state, opening if conversation.ending == "new turn" else None)
 
     def _at_turn_start(self, conversation: Conversation, opening: str) -> ReasoningState:
@@ -100,17 +104,41 @@ class PromptBuilder:
         *earlier, begun = conversation.messages
         start = max(len(text) - len(begun.content) - len(begun.reasoning) - _TURN_MARKUP, 0)
         if earlier:
-            before = self._render(replace(conversation, messages=earlier, ending="as is"), Trace())
+            before = self._render(replace(conversation, messages=earlier, ending="as is"))
             start += len(os.path.commonprefix([before[start:], text[start:]]))  # noqa: RUF071
         turn = text[start:]
         if not begun.content:
             return self._at_turn_start(conversation, reasoning.opening(self.format, turn))
         return "open" if reasoning.is_open(self.format, turn) else "none"
 
+    def _unheeded(self, asked: Conversation, state: ReasoningState) -> Iterator[Departure]:
+        for name in asked.template_options:
+            if name not in SWITCHES and name not in self._source:
+                subject = f"chat_template_kwargs.{name}"
+                yield Departure("ignored", subject, "the template has no such variable")
+        switches = (asked.template_options.get(name) for name in SWITCHES)
+        own = next((switch for switch in switches if isinstance(switch, bool)), None)
+        wanted = own if own is not None or not asked.effort else asked.effort != "none"
+        if wanted and state == "none" and asked.ending == "new turn":
+            yield Departure("ignored", "reasoning", "this model does not reason")
+        elif wanted is False and state == "open":
+            yield Departure("ignored", "reasoning", "the template cannot switch it off")
+
+    def _sample(
+        self, has_tools: bool, switches: Iterable[tuple[str, bool]], messages: Sequence[Message]
+    ) -> str:
+        assert self._template
+        adapted = adapt(messages, [SAMPLE_TOOL] * has_tools, self.format, self.abilities[has_tools])
+        options = {**self._options, **dict(switches), "add_generation_prompt": True}
+        try:
+            return self._template.render(*adapted, options)
+        except TemplateError:
+            return ""
+
     def _names_reasoning(self, text: str) -> bool:
         return any(m.strip() in text for pair in self.reasoning_markers for m in pair if m)
 
-    def _render(self, conversation: Conversation, trace: Trace) -> str:
+    def _render(self, conversation: Conversation, trace: Trace | None = None) -> str:
         if self._template is None:
             raise RequestError("this model has no chat template; serve it with --chat-template")
         _check(conversation)
@@ -123,12 +151,18 @@ class PromptBuilder:
             messages[-1] = replace(messages[-1], content=messages[-1].content + _END_OF_PREFILL)
         options = {**self._options, **safe.template_options}
         options["add_generation_prompt"] = safe.ending == "new turn"
-        reasons = trace.adaptations
+        switches = tuple((name, bool(options[name])) for name in SWITCHES if name in options)
+        loop_notes, opens_turn = (
+            self._loop_notes(bool(safe.tools), switches),
+            safe.ending == "new turn",
+        )
+        reasons: list[str] = []
         for can in _fallbacks(self.abilities[bool(safe.tools)], self.abilities[False]):
-            turns = before_new_turn(messages, can) if safe.ending == "new turn" else messages
+            hidden = Hidden(messages) if reasons else loop_notes.hide(messages, opens_turn)
+            turns = before_new_turn(hidden.messages, can) if opens_turn else hidden.messages
             try:
                 adapted, tools = adapt(turns, safe.tools, self.format, can, has_images)
-                text = self._template.render(adapted, tools, options)
+                text = hidden.restored(self._template.render(adapted, tools, options))
                 if has_images and self.placeholder:
                     text = self.placeholder.marked(text, adapted)
             except TemplateError as error:
@@ -139,10 +173,11 @@ class PromptBuilder:
             elif safe.ending == "continue" and _END_OF_PREFILL not in text:
                 reasons.append("it leaves out the message that is to be continued")
             else:
-                if reasons:
-                    logger.warning("The template refused a conversation; rendered it more plainly")
-                if trace.details:
-                    trace.details.changes += changes(safe, can, text)
+                if trace:
+                    for reason in reasons:
+                        cause = f"the template refused the conversation as it came: {reason}"
+                        trace.depart("changed", "template_fallback", cause)
+                    trace.departures += changes(safe, can, text)
                 return text.partition(_END_OF_PREFILL)[0] if safe.ending == "continue" else text
         raise RequestError(f"the model's chat template refuses this: {reasons[0]}", "messages")
 

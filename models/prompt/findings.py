@@ -1,5 +1,6 @@
 """A template's abilities in words, and what a conversation met of those that it lacks."""
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -7,9 +8,11 @@ from typing import NamedTuple
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.schemas import spelled_out
 from toolwire.models.request.conversation import Conversation, Message
+from toolwire.models.request.departures import Departure
 
 _INSTRUCTIONS = ("system", "developer")
 _SAMPLE = 60
+_ARTICLE = re.compile("^(a|an|the) ")
 Occurs = Callable[[Conversation], bool]
 
 
@@ -57,15 +60,16 @@ def findings(can: Abilities, sees_images: bool = False) -> Iterator[Feature]:
     yield from _about_roles(can)
 
 
-def changes(conversation: Conversation, can: Abilities, rendered: str) -> Iterator[str]:
-    """Sentences on how an escaped conversation differs from the text that it has become."""
+def changes(conversation: Conversation, can: Abilities, rendered: str) -> Iterator[Departure]:
+    """How an escaped conversation differs from the text that it has become."""
     for feature, works, remedy, occurs in findings(can, sees_images=True):
         if not works and occurs(conversation):
-            yield f"The template cannot show {feature}, so {remedy}."
+            subject = _ARTICLE.sub("", feature).replace(" ", "_")
+            yield Departure("changed", subject, f"the template cannot show {feature}, so {remedy}")
     place = 0
     for message in conversation.messages if can.reasoning_key else ():
         if (place := rendered.find(message.reasoning.strip()[:_SAMPLE], place)) < 0:
-            yield "The template leaves out the reasoning of earlier turns."
+            yield Departure("changed", "past_reasoning", "the template drops that of earlier turns")
             break
 
 

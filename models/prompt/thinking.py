@@ -11,7 +11,7 @@ from toolwire.models.request.errors import RequestError
 
 _LEVELS: tuple[Effort, ...] = get_args(Effort)
 _COMMON_LEVELS: list[Effort] = ["low", "medium", "high"]
-_SWITCHES = ("enable_thinking", "thinking")
+SWITCHES = ("enable_thinking", "thinking")
 _DIALS = ("reasoning_effort", "reasoning_strength")
 _NO_LEVEL = "unheardof"
 _QUESTION = [Message("user", "Why?")]
@@ -25,9 +25,9 @@ class ThinkingSwitch:
     def apply(self, conversation: Conversation) -> Conversation:
         """The client's own template options come first."""
         effort, given = conversation.effort, conversation.template_options
-        if effort is None or any(name in given for name in _SWITCHES):
+        if effort is None or any(name in given for name in SWITCHES):
             return self._with_level(conversation)
-        options: dict[str, Any] = dict.fromkeys(_SWITCHES, effort != "none")
+        options: dict[str, Any] = dict.fromkeys(SWITCHES, effort != "none")
         if effort == "none":
             options["thinking_budget"] = 0
         return self._with_level(replace(conversation, template_options={**options, **given}))
@@ -41,13 +41,13 @@ class ThinkingSwitch:
         own, off, on = (self._text(options | given) for given in ({}, *self._positions))
         if off != on:
             return own != off
-        is_unwanted = any(options.get(name) is False for name in _SWITCHES)
+        is_unwanted = any(options.get(name) is False for name in SWITCHES)
         return False if is_unwanted and not self._levels else None
 
     @cached_property
     def _positions(self) -> list[dict[str, Any]]:
-        off: dict[str, Any] = dict.fromkeys(_SWITCHES, False) | {"thinking_budget": 0}
-        on: dict[str, Any] = dict.fromkeys(_SWITCHES, True) | {"thinking_budget": -1}
+        off: dict[str, Any] = dict.fromkeys(SWITCHES, False) | {"thinking_budget": 0}
+        on: dict[str, Any] = dict.fromkeys(SWITCHES, True) | {"thinking_budget": -1}
         if "none" in self._levels:
             off |= dict.fromkeys(_DIALS, "none")
             on |= dict.fromkeys(_DIALS, self._levels[-1])
@@ -87,7 +87,7 @@ class ThinkingSwitch:
         return "none" in self._levels and self._try("none") == self._try(None)
 
     def _try(self, level: str | None) -> str | None:
-        options: dict[str, Any] = dict.fromkeys(_SWITCHES, True)
+        options: dict[str, Any] = dict.fromkeys(SWITCHES, True)
         return self._text(options | dict.fromkeys(_DIALS if level else (), level))
 
     def _text(self, options: Mapping[str, Any]) -> str | None:

@@ -2,12 +2,12 @@
 
 import itertools
 import json
-import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-logger = logging.getLogger(__name__)
+from toolwire.models.request.departures import Departure
 
 Json = dict[str, Any]
 Role = Literal["system", "developer", "user", "assistant", "tool"]
@@ -15,6 +15,8 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 MAX_DEPTH = 100
 """How deeply a schema, past arguments or a template option may nest."""
+BROKEN = "INVALID_ARGUMENTS"
+"""The one key under which a past call shows arguments that are no usable object."""
 
 
 @dataclass(slots=True)
@@ -26,16 +28,16 @@ class PastCall:
     @classmethod
     def read(cls, name: str, arguments: object, id: str | None = None) -> "PastCall":
         """With the arguments as an object. One bad call must not make every later turn fail."""
-        try:
+        value = "" if arguments is None else arguments
+        with suppress(ValueError, RecursionError):
             for _ in range(2):
-                if isinstance(arguments, str):
-                    arguments = json.loads(arguments, strict=False)
-        except (ValueError, RecursionError):
-            arguments = None
-        if isinstance(arguments, dict) and not nests_deeper(arguments, MAX_DEPTH):
-            return cls(name, arguments, id)
-        logger.warning("The arguments of a past call are not a usable JSON object; rendering {}")
-        return cls(name, {}, id)
+                if isinstance(value, str):
+                    value = json.loads(value, strict=False) if value.strip() else {}
+        if isinstance(value, dict) and not nests_deeper(value, MAX_DEPTH):
+            return cls(name, value, id)
+        is_text = isinstance(arguments, str)
+        written = arguments if is_text else json.dumps(arguments, ensure_ascii=False)
+        return cls(name, {BROKEN: written}, id)
 
 
 @dataclass(slots=True)
@@ -113,6 +115,8 @@ class Conversation:
     """Whether the prompt opens an assistant turn, stops inside the last message, or neither."""
     effort: Effort | Literal["on"] | None = None
     """How much the model is to reason. "on" leaves the amount to it, and None the whole matter."""
+    departures: Sequence[Departure] = ()
+    """How it differs from what the client sent."""
 
 
 def nests_deeper(value: object, limit: int) -> bool:

@@ -1,8 +1,9 @@
 """The ways in which a request is not served just as it was asked."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 Kind = Literal["left_out", "ignored", "weakened", "changed"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Departure(NamedTuple):
@@ -10,3 +11,4 @@ class Departure(NamedTuple):
     subject: str
     """A short name for what it concerns, such as a field or a kind of tool."""
     reason: str
+    """Only the console shows this, so it may quote the request."""

@@ -62,12 +62,8 @@ class Details:
 
     model: str | None = None
     requests: Sequence[Request] = ()
-    left_out: list[str] = field(default_factory=list)
-    """Hosted tools."""
-    ignored: list[str] = field(default_factory=list)
-    """Fields of the body that mean nothing here."""
-    changes: list[str] = field(default_factory=list)
-    """How the conversation was fitted to the template."""
+    decompressed: bytearray | None = None
+    """The body, if it came compressed."""
     prompt: "Ids | None" = None
     sampling: Sampling | None = None
     has_grammar: bool = False
@@ -81,12 +77,8 @@ class Trace:
     hits: Counter[Cache] = field(default_factory=Counter)
     misses: Counter[Cache] = field(default_factory=Counter)
     departures: list[Departure] = field(default_factory=list)
-    adaptations: list[str] = field(default_factory=list)
-    """Why the template could not take the conversation as it came."""
     images: int = 0
     """How many the model is shown."""
-    images_left_out: list[str] = field(default_factory=list)
-    """For each that has become a note, why."""
     grammar_seconds: float | None = None
     """None unless this request had a grammar built."""
     calls: list[CallOutcome] = field(default_factory=list)

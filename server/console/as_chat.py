@@ -19,21 +19,23 @@ _SAME_OPTIONS |= {"repetition_penalty", "presence_penalty", "frequency_penalty",
 
 
 def as_chat(raw: bytes, dialect: str | None, key: str, service: Service) -> Json:
-    """The `request`, the `dialect` that it came in, and the hosted tools that were `left_out`."""
+    """The `request`, the `dialect` that it came in, and what was `left_out`."""
     given = read_object(raw, service.settings)
     check_counts(given, service.settings)
-    dialect, left_out = dialect or recognise(given), []
+    dialect, request = dialect or recognise(given), None
     if dialect == "responses":
-        request, toolbox, _ = validated(given, ResponsesRequest).read(key, service.responses)
-        given, left_out = _named(given) | _written(request), toolbox.left_out
+        request = validated(given, ResponsesRequest).read(key, service.responses)[0]
     elif dialect == "messages":
-        body, limit = validated(given, CountTokensRequest), given.get("max_tokens")
-        given, left_out = _named(given) | _written(body.request(key, limit)), list(body.left_out())
+        request = validated(given, CountTokensRequest).request(key, given.get("max_tokens"))
     elif dialect == "completions":
         first = validated(given, CompletionRequest).requests(key)[0]
         prompt = first.plain.given if first.plain else ""
         text = prompt if isinstance(prompt, str) else _decoded(prompt, service)
         given = _named(given) | _written(first) | {"messages": [{"role": "user", "content": text}]}
+    left_out = []
+    if request:
+        given, departures = _named(given) | _written(request), request.conversation.departures
+        left_out = [subject for kind, subject, _ in departures if kind == "left_out"]
     return {"request": given, "dialect": dialect, "left_out": list(dict.fromkeys(left_out))}
 
 

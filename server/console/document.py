@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 from toolwire.models.request.conversation import Json, Message
+from toolwire.models.request.departures import Departure
 from toolwire.models.request.trace import Details, Trace, Usage, total_usage
 from toolwire.server.errors import status_of
 from toolwire.server.exchange import Exchange
@@ -13,7 +15,7 @@ VERSION = 1
 _STAGES = ("receive", "read", "prepare", "wait", "generate")
 _SAMPLING = ("max_tokens", "temperature", "top_p", "top_k", "min_p", "repetition_penalty", "seed")
 _BAD_VERDICTS = ("invalid", "broken", "cut")
-_LINE, _MOST_LISTED = 160, 20
+_LINE, _MOST_LISTED, _MOST_REASONS = 160, 20, 50
 
 
 def state_of(exchange: Exchange) -> str:
@@ -73,17 +75,13 @@ def times_of(trace: Trace, details: Details, seconds: float) -> dict[str, float]
     return {stage: round(spent, 5) for stage, spent in times.items()}
 
 
-def changes_of(trace: Trace, details: Details) -> Iterator[str]:
-    """What was adapted or left out."""
-    for refusal in dict.fromkeys(trace.adaptations):
-        yield f"The template refused the conversation, so it got a plainer one: {refusal:.500}"
-    yield from dict.fromkeys(details.changes)
-    for cause in list(dict.fromkeys(trace.images_left_out))[:_MOST_LISTED]:
-        yield f"An image became a note: {cause:.500}"
-    if details.left_out:
-        yield f"Hosted tools, which this server cannot run, are left out: {_few(details.left_out)}."
-    if details.ignored:
-        yield f"Fields that mean nothing to this server are ignored: {_few(details.ignored)}."
+def changes_of(departures: Sequence[Departure]) -> Iterator[str]:
+    """The departures, as a sentence for each reason."""
+    subjects: dict[tuple[str, str], list[str]] = {}
+    for kind, subject, reason in departures:
+        subjects.setdefault((kind, reason), []).append(subject)
+    for (how, reason), names in islice(subjects.items(), _MOST_REASONS):
+        yield f"{how.replace('_', ' ').capitalize()} {_few(names)}: {reason.rstrip('.'):.500}."
 
 
 def summary_of(document: Json, messages: Sequence[Message], prompt: str) -> Json:

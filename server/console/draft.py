@@ -49,7 +49,8 @@ class RecordDraft:
 
     def _inputs(self, exchange: Exchange, owner: str, model: Model | None) -> Inputs:
         details, room, cuts = self.details, self._records.max_bytes, self._cuts
-        raw, self.chunks = b"".join(self.chunks), []
+        raw = bytes(details.decompressed or b"".join(self.chunks))
+        details.decompressed, self.chunks = None, []
         body = keep_body(raw, room // _BODY_SHARE, room // _IMAGE_SHARE, cuts)
         if "receive" not in details.stages:
             cuts.append("The request ended before its body had been read.")
@@ -100,7 +101,7 @@ class RecordDraft:
             "times": parts.times_of(trace, details, seconds),
             "usage": parts.usage_of(trace, details),
             "cache": self._comparison and self._comparison.explained(cached),
-            "changes": list(parts.changes_of(trace, details)),
+            "changes": list(parts.changes_of(trace.departures)),
             "sampling": parts.sampling_of(details),
             "grammar": details.has_grammar,
             "choices": choices,

@@ -8,7 +8,6 @@ from toolwire.models.request.errors import RequestError
 
 _SAMPLE_SEVERAL = "ask for `n` choices with `logprobs`, and pick among them"
 _SPEECH = "only text is generated: leave it out, and give `content` to a speech model"
-_ANSWER_FORMAT = "use `output_config.format`, or /v1/chat/completions"
 _OTHER_SERVER = "use `vllm serve` for that"
 
 INSTEAD = {
@@ -22,11 +21,11 @@ INSTEAD = {
     "compaction": "summarise the conversation yourself, and send that in `messages`",
     "conversation": "chain the responses with `previous_response_id`",
     "echo": "put the message before the reply yourself, or use `echo` on /v1/completions",
-    "guided_choice": _ANSWER_FORMAT,
-    "guided_grammar": _ANSWER_FORMAT,
-    "guided_json": _ANSWER_FORMAT,
-    "guided_regex": _ANSWER_FORMAT,
-    "kv_transfer_params": "put vLLM's proxy for disaggregated serving behind --engine-url",
+    "guided_choice": "use `structured_outputs.choice`, which /v1/messages lacks",
+    "guided_grammar": "use `structured_outputs.grammar`, which /v1/messages lacks",
+    "guided_json": "use `structured_outputs.json`, or `output_config.format` on /v1/messages",
+    "guided_regex": "use `structured_outputs.regex`, which /v1/messages lacks",
+    "kv_transfer_params": f"prefill and decode are not served apart; {_OTHER_SERVER}",
     "logits_processors": "use `logit_bias` or `structured_outputs`",
     "logprob_token_ids": "ask for the likeliest tokens with `logprobs`",
     "mm_processor_kwargs": "the operator sets them with --mm-processor-kwargs",

@@ -1,5 +1,6 @@
 """The base of every request shape, and errors that name the field at fault."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, GetCoreSchemaHandler, ValidationError, model_validator
@@ -19,12 +20,21 @@ def _stop_at_first_fault(schema: object) -> None:
 
 
 class Body(BaseModel):
-    """Any object in a request. Unknown fields are ignored, and null means absent."""
+    """Any object in a request. Unknown fields are only reported, and null means absent."""
 
     HISTORY: ClassVar[str] = ""
     """The field that lists a conversation's messages, if there is one."""
     FIELD_NAMES: ClassVar[dict[str, str]] = {}
     """A model blames fields by their Chat Completions names. These are the dialect's own."""
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it is passed on or left out whole, so that its fields are not reported."""
+        return False
+
+    def without_effect(self) -> Iterable[str]:
+        """The known fields whose values change nothing here, though they ask for something."""
+        return ()
 
     @model_validator(mode="before")
     @classmethod

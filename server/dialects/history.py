@@ -33,6 +33,14 @@ def join_turns(pieces: Iterable[Piece]) -> Iterator[Message]:
             turn.append(piece)
 
 
+def is_in_tool_turn(was: bool, role: str) -> bool:
+    """Whether a user's message would follow a result, once a message in this role has been added.
+
+    Where results take only text, clients send a tool's images and files in such a message.
+    """
+    return role == "tool" or (was and role != "assistant")
+
+
 def pack(reasoning: str) -> str:
     """For the opaque fields that clients send back when they drop the text. It is no secret."""
     return _PACKED + base64.b64encode(reasoning.encode(errors="replace")).decode()

@@ -1,10 +1,11 @@
 """The request fields that the dialects share, with vLLM's additions."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from toolwire.models.request.conversation import Effort, Json
 from toolwire.models.request.errors import RequestError
@@ -17,12 +18,17 @@ from toolwire.server.dialects.body import Body
 ANY_OBJECT = Answer("json", {"type": "object"})
 
 
+class StreamOptions(Body):
+    include_usage: bool = False
+
+
 class SamplingFields(Body):
     NOT_BUILT: ClassVar[dict[str, object]] = {
         "allowed_token_ids": None,
         "bad_words": [],
         "best_of": 1,
         "chat_template": None,
+        **dict.fromkeys(["guided_choice", "guided_grammar", "guided_json", "guided_regex"]),
         "kv_transfer_params": None,
         "logits_processors": [],
         "mm_processor_kwargs": {},
@@ -36,6 +42,7 @@ class SamplingFields(Body):
 
     model: str | None = None
     stream: bool = False
+    stream_options: StreamOptions = Field(default_factory=StreamOptions)
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None
@@ -60,6 +67,13 @@ class SamplingFields(Body):
     def _refuse_what_is_not_built(cls, given: Any) -> Any:
         refuse_what_is_not_built(given, cls.NOT_BUILT)
         return given
+
+    @field_validator("cache_salt")
+    @classmethod
+    def _short_salt(cls, salt: str) -> str:
+        """It is part of every cache's keys, whose size is not counted."""
+        is_long = len(salt) > 64
+        return hashlib.sha256(salt.encode(errors="surrogatepass")).hexdigest() if is_long else salt
 
     def sampling(self, more_stops: Sequence[str] = (), **more: Any) -> Sampling:
         same = [*NEUTRAL, "seed", "min_tokens", "ignore_eos", "stop_token_ids", "logit_bias"]
@@ -113,14 +127,12 @@ class TemplateFields(Body):
         return "on" if thinking or self.reasoning.enabled else None
 
 
-class StreamOptions(Body):
-    include_usage: bool = False
-
-
 class NamedSchema(Body):
     schema_: Json | None = Field(None, alias="schema")
     name: str | None = None
     description: str | None = None
+    strict: bool = False
+    """Every answer is held to its schema."""
 
     def answer(self) -> Answer | None:
         schema = ANY_OBJECT.value if self.schema_ is None else self.schema_
@@ -130,6 +142,13 @@ class NamedSchema(Body):
 class ResponseFormat(Body, extra="allow"):
     type: Literal["text", "json_object", "json_schema", "structural_tag"]
     json_schema: NamedSchema | None = None
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.type == "structural_tag"
+
+    def without_effect(self) -> list[str]:
+        return ["json_schema"] if self.json_schema and self.type != "json_schema" else []
 
     def answer(self) -> Answer | None:
         if self.type == "structural_tag":
@@ -168,17 +187,9 @@ class StructuredOutputs(Body):
 class AnswerFields(Body):
     response_format: ResponseFormat | None = None
     structured_outputs: StructuredOutputs | None = None
-    guided_json: Json | str | None = None
-    guided_choice: list[str] | None = Field(None, min_length=1)
-    guided_regex: str | None = None
-    guided_grammar: str | None = None
-    """These four are older names for the parts of `structured_outputs`."""
 
     def answer(self) -> Answer | None:
         answers = self.structured_outputs.answers() if self.structured_outputs else []
-        parts = "json", "choice", "regex", "grammar"
-        if older := {p: given for p in parts if (given := getattr(self, f"guided_{p}"))}:
-            answers += StructuredOutputs.model_validate(older).answers()
         if self.response_format and (formatted := self.response_format.answer()):
             answers.append(formatted)
         if len(answers) > 1:

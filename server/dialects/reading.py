@@ -1,7 +1,7 @@
 """What a dialect gives the pipeline: requests for the model, and a writer for the reply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from toolwire.models.output.events import Event
@@ -38,6 +38,5 @@ class Reading(NamedTuple):
     requests: Sequence[Request]
     writer: Callable[[Sequence[Job]], Writer]
     """Takes a job for each of the requests."""
-    left_out: Iterable[str] = ()
     overflow: Callable[[RequestError], bytes] | None = None
     """A whole stream that reports too long a prompt, where clients look for that in one."""

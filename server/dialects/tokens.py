@@ -11,9 +11,10 @@ from toolwire.models.ids import Ids
 from toolwire.models.model import Model
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt
+from toolwire.server.departures import departure_headers
 from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.chat.request import ChatMessage, ChatRequest
-from toolwire.server.dialects.content import Part, report_left_out
+from toolwire.server.dialects.content import Part
 from toolwire.server.dialects.messages.request import CountTokensRequest, system_messages
 from toolwire.server.exchange import Exchange
 from toolwire.server.wire import json_response, to_json
@@ -70,8 +71,8 @@ def tokenize(body: TokenizeRequest, model: Model, exchange: Exchange) -> Respons
         *(_json_list(ids, spell) if body.return_token_strs else [b"null"]),
         b"}",
     ]
-    left_out = report_left_out((), exchange.trace)
-    return Response(b"".join(parts), headers=left_out, media_type="application/json")
+    headers = departure_headers(exchange.trace.departures)
+    return Response(b"".join(parts), headers=headers, media_type="application/json")
 
 
 def detokenize(body: DetokenizeRequest, model: Model, exchange: Exchange) -> Response:
@@ -81,7 +82,7 @@ def detokenize(body: DetokenizeRequest, model: Model, exchange: Exchange) -> Res
 def count(body: CountTokensRequest, model: Model, exchange: Exchange) -> Response:
     ids = model.prompt_ids(body.request(exchange.key), exchange.trace)
     reply = json_response({"input_tokens": len(ids)})
-    reply.headers.update(report_left_out(body.left_out(), exchange.trace))
+    reply.headers.update(departure_headers(exchange.trace.departures))
     return reply
 
 

@@ -6,7 +6,9 @@ from urllib.parse import quote
 
 from prometheus_client import Counter, Histogram
 
+from toolwire.models.request.departures import KINDS
 from toolwire.models.request.trace import CACHES, CALL_OUTCOMES, total_usage
+from toolwire.server.departures import subjects_by_kind
 from toolwire.server.errors import status_of
 from toolwire.server.exchange import Exchange
 
@@ -30,6 +32,9 @@ FIRST_OUTPUT_SECONDS = Histogram(
     buckets=_SECONDS,
 )
 TOOL_CALLS = Counter("toolwire_tool_calls", "Calls that models began, by outcome.", ["outcome"])
+DEPARTURES = Counter(
+    "toolwire_departures", "Requests that were not served just as asked, by how.", ["kind"]
+)
 CACHE_LOOKUPS = Counter(
     "toolwire_cache_lookups", "Lookups in toolwire's own caches.", ["cache", "result"]
 )
@@ -43,6 +48,7 @@ for _dialect, _outcome in product(DIALECTS, OUTCOMES):
     REQUEST_SECONDS.labels(_dialect, _outcome)
     FIRST_OUTPUT_SECONDS.labels(_dialect)
 _CALLS = {outcome: TOOL_CALLS.labels(outcome) for outcome in CALL_OUTCOMES}
+_DEPARTURES = {kind: DEPARTURES.labels(kind) for kind in KINDS}
 _LOOKUPS = {pair: CACHE_LOOKUPS.labels(*pair) for pair in product(CACHES, ("hit", "miss"))}
 
 
@@ -61,6 +67,8 @@ def report(exchange: Exchange) -> None:
             _LOOKUPS[cache, result].inc(count)
     for call in trace.calls:
         _CALLS[call].inc()
+    for kind in {departure.kind for departure in trace.departures}:
+        _DEPARTURES[kind].inc()
     if trace.grammar_seconds is not None:
         GRAMMAR_SECONDS.observe(trace.grammar_seconds)
     level = logging.ERROR if outcome == "server_error" else logging.INFO
@@ -80,6 +88,7 @@ def _outcome_of(exchange: Exchange) -> str:
 
 def _fields(exchange: Exchange, outcome: str) -> dict[str, object]:
     error, trace = exchange.error, exchange.trace
+    subjects = [(kind, subject) for kind, subject, _ in trace.departures]
     fields: dict[str, object] = {
         "request_id": exchange.id,
         "client": exchange.client and exchange.client[0],
@@ -90,9 +99,10 @@ def _fields(exchange: Exchange, outcome: str) -> dict[str, object]:
         "error": error and error.code,
         # What is wrong with a request may quote it. What is wrong with the server does not.
         "cause": error.message if error and outcome == "server_error" else None,
-        "template_fallbacks": len(trace.adaptations) or None,
+        "template_fallbacks": subjects.count(("changed", "template_fallback")) or None,
         "images": trace.images or None,
-        "images_left_out": len(trace.images_left_out) or None,
+        "images_left_out": subjects.count(("left_out", "image")) or None,
+        **{str(kind): listed for kind, listed in subjects_by_kind(trace.departures).items()},
         "seconds": round(trace.seconds, 3),
         "first_output_seconds": trace.first_output_seconds and round(trace.first_output_seconds, 3),
     }

@@ -82,8 +82,9 @@ def test_a_file_as_windows_saves_it_and_standard_input(shown, monkeypatch):
 
 
 def test_what_is_left_out_is_said(shown):
-    remarks = shown({"input": "Hi.", "tools": [{"type": "web_search"}]})[2]
-    assert "left out, as by the server: web_search" in remarks
+    tools = [{"type": "web_search"}, {"type": "shell"}]
+    remarks = shown({"input": "Hi.", "tools": tools, "truncation": "auto"})[2]
+    assert "Left out web_search: " in remarks and "Ignored truncation: " in remarks
 
 
 def test_a_terminal_is_not_steered(shown, monkeypatch):

@@ -11,7 +11,7 @@ from tests.server.test_cases import FAMILIES
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 CASES = [
     pytest.param(case, family, id=f"{case['id']}-{family}")
-    for case in cases.load("requests-2")
+    for case in [*cases.load("requests-2"), *cases.load("requests-3")]
     for family in FAMILIES
     if case.get("family", family) == family
 ]
@@ -64,3 +64,4 @@ def test_a_request_is_read_as_its_client_means_it(shared_server, case, family):
         assert calls == ([(wanted["name"], wanted["arguments"])] if wanted else [])
     prompt = post(server, "/detokenize", {"tokens": server.recorded_prompt(cue)})["prompt"]
     assert [text for text in case.get("expect_in_prompt", []) if text not in prompt] == []
+    assert [text for text in case.get("expect_not_in_prompt", []) if text in prompt] == []

@@ -78,23 +78,11 @@ def test_documents_reach_a_template_that_has_a_place_for_them(server, hermes):
     assert "no place for documents" in post(hermes, CHAT, given, 400)["error"]["message"]
 
 
-@pytest.mark.parametrize(
-    ("field", "fits"),
-    [
-        ({"guided_choice": ["yes", "no"]}, "no"),
-        ({"guided_regex": r"\d+"}, "12"),
-        ({"guided_json": {"type": "array"}}, "[]"),
-        ({"guided_grammar": 'root ::= "a"+'}, "aa"),
-    ],
-)
-def test_the_older_names_of_structured_outputs_hold(hermes, field, fits):
-    def ask(said):
-        asked = [{"role": "user", "content": hermes.cue(said)}]
-        hints = {"prediction": {"type": "content", "content": said}, "length_penalty": 2}
-        return hermes.chat(messages=asked, reasoning_effort="none", **field, **hints)
-
-    assert ask(fits).content == fits
-    assert ask("Perhaps.").error
+@pytest.mark.parametrize("path", SHAPES)
+@pytest.mark.parametrize("part", ["choice", "regex", "json", "grammar"])
+def test_the_removed_names_of_structured_outputs_name_the_new_one(hermes, path, part):
+    error = post(hermes, path, SHAPES[path][1] | {f"guided_{part}": "a"}, 400)["error"]
+    assert f"`structured_outputs.{part}`" in error["message"]
 
 
 @pytest.mark.parametrize("path", SHAPES)

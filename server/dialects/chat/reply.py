@@ -23,7 +23,7 @@ _UNFINISHED = b',"logprobs":null,"finish_reason":null}]}\n\n'
 
 def read(body: ChatRequest, model: Model, key: str) -> Reading:
     check_documents_are_read(body.documents, model)
-    return Reading([body.request(key)], partial(ChatWriter, body, model.name), body.left_out())
+    return Reading([body.request(key)], partial(ChatWriter, body, model.name))
 
 
 class ChatWriter(ChunkWriter):

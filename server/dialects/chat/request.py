@@ -1,13 +1,12 @@
 """Read a Chat Completions request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from toolwire.models.request.conversation import (
     Conversation,
-    Image,
     Json,
     Message,
     OfferedTool,
@@ -17,15 +16,17 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
-from toolwire.server.dialects.content import Part, forced_hosted, parts_of, text_of
+from toolwire.server.dialects.content import Part, parts_of, text_of
 from toolwire.server.dialects.free_text import INPUT, TextGrammarFields, custom_tool
+from toolwire.server.dialects.history import is_in_tool_turn
 from toolwire.server.dialects.history_cache import once
+from toolwire.server.dialects.hosted import check_hosted, forced_hosted, left_out
 from toolwire.server.dialects.options import (
     AnswerFields,
     SamplingFields,
-    StreamOptions,
     TemplateFields,
 )
+from toolwire.server.dialects.stand_ins import departures_in
 
 
 class ChatPart(Part):
@@ -44,6 +45,7 @@ class PastCustom(Body):
 
 class PastToolCall(Body):
     id: str | None = None
+    type: Any = None
     function: PastFunction | None = None
     custom: PastCustom | None = None
 
@@ -68,16 +70,23 @@ class ChatMessage(Body):
 
     @once
     def message(self, index: int) -> Message:
+        return self._read(index, is_tools=self.role in ("tool", "function"))
+
+    @once
+    def after_result(self, index: int) -> Message:
+        return self._read(index, is_tools=True)
+
+    def _read(self, index: int, is_tools: bool) -> Message:
         role = "tool" if self.role == "function" else self.role
-        text, thought, place = self.content, "", f"messages[{index}].content"
-        parts: Sequence[str | Image] = ()
-        if not isinstance(text, str):
-            if role == "assistant":
-                text, thought = _apart_from_reasoning(text)
-            if role in ("user", "tool"):
-                read = Message.of(role, parts_of(text, place, is_result=role == "tool"))
-                text, parts = read.content, read.parts
-            text = text_of(text, place)
+        content, thought, place = self.content, "", f"messages[{index}].content"
+        if role == "assistant" and not isinstance(content, str):
+            content, thought = _apart_from_reasoning(content)
+        if role in ("user", "tool") and not isinstance(content, str):
+            read = Message.of(
+                role, parts_of(content, place, is_tools), self.tool_call_id, self.name
+            )
+        else:
+            read = Message(role, text_of(content, place), call_id=self.tool_call_id, name=self.name)
         listed = enumerate(self.tool_calls or ())
         calls = [call.call(f"messages[{index}].tool_calls[{at}]") for at, call in listed]
         if old := self.function_call:
@@ -87,8 +96,8 @@ class ChatMessage(Body):
                 "only an assistant makes tool_calls", f"messages[{index}].tool_calls"
             )
         reasoning = self.reasoning or self.reasoning_content or thought
-        content = text or self.refusal
-        return Message(role, content, reasoning, calls, self.tool_call_id, self.name, parts)
+        read.content, read.reasoning, read.calls = read.content or self.refusal, reasoning, calls
+        return read
 
 
 class Function(Body):
@@ -102,6 +111,7 @@ class Function(Body):
 
 
 class CustomFormat(Body):
+    type: str = "text"
     grammar: TextGrammarFields | None = None
 
 
@@ -122,6 +132,10 @@ class ChatTool(Body):
     @property
     def is_hosted(self) -> bool:
         return self.type not in ("function", "custom")
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.is_hosted
 
     def declared(self, place: str) -> OfferedTool | None:
         if self.is_hosted:
@@ -161,7 +175,6 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
     n: int = Field(1, ge=1)
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=MAX_TOP_LOGPROBS)
-    stream_options: StreamOptions = Field(default_factory=StreamOptions)
     include_reasoning: bool = True
     add_generation_prompt: bool | None = None
     continue_final_message: bool = False
@@ -183,21 +196,38 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
             choices=self.n,
         )
         scope = Scope(key, self.cache_salt)
-        return Request(self._conversation(), sampling, self._choice(), self.answer(), scope)
+        hosted = [tool.type for tool in self.tools if tool.is_hosted]
+        hosted += ["web_search_options"] * (self.web_search_options is not None)
+        conversation, choice = self._conversation(hosted), self._choice()
+        check_hosted(hosted, conversation.tools, choice)
+        return Request(conversation, sampling, choice, self.answer(), scope)
 
-    def left_out(self) -> Iterator[str]:
-        yield from (tool.type for tool in self.tools if tool.is_hosted)
-        if self.web_search_options is not None:
-            yield "web_search_options"
+    def without_effect(self) -> Iterator[str]:
+        if self.max_completion_tokens and self.max_tokens not in (None, self.max_completion_tokens):
+            yield "max_tokens"
+        if self.function_call and self.tool_choice != "auto":
+            yield "tool_choice"
+        if self.thinking and self.thinking.display == "omitted":
+            yield "thinking.display"
 
-    def _conversation(self) -> Conversation:
+    def _conversation(self, hosted: list[str]) -> Conversation:
+        messages = list(self._messages())
         return Conversation(
-            [message.message(index) for index, message in enumerate(self.messages)],
+            messages,
             [*_declared(self.tools, "tools"), *(function.offered() for function in self.functions)],
             self.template_options() | ({"documents": self.documents} if self.documents else {}),
             self._ending(),
             self.effort(),
+            [*left_out(hosted), *departures_in(messages)],
         )
+
+    def _messages(self) -> Iterator[Message]:
+        follows_result = False
+        for index, given in enumerate(self.messages):
+            is_tools = follows_result and given.role == "user"
+            message = given.after_result(index) if is_tools else given.message(index)
+            follows_result = is_in_tool_turn(follows_result, message.role)
+            yield message
 
     def _ending(self) -> Literal["new turn", "continue", "as is"]:
         if not self.continue_final_message:
@@ -211,8 +241,6 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
         choice = self.function_call or self.tool_choice
         several = self.parallel_tool_calls and not self.is_old_style
         if isinstance(choice, str):
-            if choice == "required" and self.tools and not _declared(self.tools, "tools"):
-                raise forced_hosted(self.tools[0].type)
             return ToolChoice(choice, None, several)
         if isinstance(choice, Function):
             return ToolChoice("required", [choice.name], several=False)
@@ -221,6 +249,8 @@ class ChatRequest(SamplingFields, AnswerFields, TemplateFields):
             if not (allowed := choice.allowed_tools):
                 raise RequestError(f"{place}: Field required", place)
             names = [function.name for function in _declared(allowed.tools, f"{place}.tools")]
+            if allowed.tools and not names:
+                raise forced_hosted(allowed.tools[0].type)
             return ToolChoice(allowed.mode, names, several)
         if not (function := choice.declared("tool_choice")):
             raise forced_hosted(choice.type)
@@ -235,7 +265,9 @@ def _apart_from_reasoning(parts: list[ChatPart | str]) -> tuple[list[ChatPart | 
     others, thoughts = [], []
     for part in parts:
         if isinstance(part, ChatPart) and part.type in ("thinking", "reasoning"):
-            thoughts.append(text_of(part.thinking, "thinking", is_result=True) or part.text)
+            inner = part.thinking
+            thought = inner if isinstance(inner, str) else "\n".join(each.text for each in inner)
+            thoughts.append(thought or part.text)
         else:
             others.append(part)
     return others, "\n".join(thoughts)

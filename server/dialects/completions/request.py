@@ -8,7 +8,7 @@ from toolwire.models.request.conversation import Conversation
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt, Request, Scope
 from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
-from toolwire.server.dialects.options import AnswerFields, SamplingFields, StreamOptions
+from toolwire.server.dialects.options import AnswerFields, SamplingFields
 
 
 class CompletionRequest(SamplingFields, AnswerFields):
@@ -24,7 +24,6 @@ class CompletionRequest(SamplingFields, AnswerFields):
     n: int = Field(1, ge=1)
     logprobs: int | None = Field(None, ge=0, le=MAX_TOP_LOGPROBS)
     echo: bool = False
-    stream_options: StreamOptions = Field(default_factory=StreamOptions)
     add_special_tokens: bool = True
     skip_special_tokens: bool = True
     return_token_ids: bool = False

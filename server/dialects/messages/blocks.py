@@ -11,13 +11,15 @@ from toolwire.models.request.conversation import Effort, Image, Json, Message, P
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import Part, parts_of, text_of, unsupported
+from toolwire.server.dialects.content import REDACTED, Part, parts_of, unsupported
 from toolwire.server.dialects.history import Piece, unpack
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.messages.tools import ToolChange
+from toolwire.server.dialects.stand_ins import note
 
 _ERROR_MARK = "Error: "
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
+_OF_ONE_ROLE = ("tool_result", "thinking", REDACTED, "tool_use")
 _OF_ANOTHER_SERVER = ("container_upload", "fallback", "mcp_tool_listing")
 
 
@@ -50,6 +52,10 @@ class Readable(SourcedPart):
     tool_name: str = ""
     tabs: list[Json] = Field(default_factory=list)
     state_changes: list[Json] = Field(default_factory=list)
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.type == REDACTED
 
     def parts(self, is_result: bool = False) -> list[str | Image] | None:
         """None if it is neither text nor an image."""
@@ -88,19 +94,23 @@ class ContentBlock(Readable, ToolChange):
     def is_hosted(self) -> bool:
         return self.type.endswith(("_tool_use", "_tool_result")) or self.type in _OF_ANOTHER_SERVER
 
+    @property
+    def is_opaque(self) -> bool:
+        return self.is_hosted or super().is_opaque
+
     def changes(self) -> Sequence[ToolChange]:
         return [self] if self.type in _TOOL_CHANGES else self.tool_changes
 
     def piece(self, role: str, place: str) -> Piece:
         if self.type == "tool_result" and role == "user":
             return Message.of("tool", self._result(place), self.tool_use_id)
-        if self.type in ("thinking", "redacted_thinking") and role == "assistant":
+        if self.type in ("thinking", REDACTED) and role == "assistant":
             return Reasoning(self.thinking or unpack(self.signature))
         if self.type == "tool_use" and role == "assistant":
             if not self.name:
                 raise RequestError(f"{place}.name: Field required", f"{place}.name")
             return PastCall.read(self.name, self.input, self.id)
-        if self.type in ("tool_result", "thinking", "redacted_thinking", "tool_use"):
+        if self.type in _OF_ONE_ROLE:
             raise RequestError(f"{place}: the role {role} cannot have a {self.type} block", place)
         raise unsupported(self.type, place)
 
@@ -129,9 +139,13 @@ class InputMessage(Body):
 
     @once
     def pieces(self, index: int) -> list[Piece]:
-        return list(self._pieces(f"messages[{index}].content"))
+        return list(self._read(f"messages[{index}].content", is_tools=False))
 
-    def _pieces(self, place: str) -> Iterator[Piece]:
+    @once
+    def after_result(self, index: int) -> list[Piece]:
+        return list(self._read(f"messages[{index}].content", is_tools=True))
+
+    def _read(self, place: str, is_tools: bool) -> Iterator[Piece]:
         content = self.content
         if content is None and not self.output_config:
             raise RequestError(f"{place}: Field required", place)
@@ -139,8 +153,9 @@ class InputMessage(Body):
             if content or not self.output_config:
                 yield self._text(content if isinstance(content, str) else "")
             return
+        is_tools = is_tools or any(block.type == "tool_result" for block in content)
         read = [
-            (at, block, self._readable(block))
+            (at, block, self._readable(block, is_tools))
             for at, block in enumerate(content)
             if not (block.is_hosted or block.type in _TOOL_CHANGES)
         ]
@@ -154,11 +169,14 @@ class InputMessage(Body):
             else:
                 yield from (block.piece(self.role, f"{place}[{at}]") for at, block, _ in run)
 
-    def _readable(self, block: ContentBlock) -> list[str | Image] | None:
-        parts = block.parts()
-        if self.role == "user" or parts is None:
-            return parts
-        return None if block.is_image else [text_of(parts, "content", is_result=True)]
+    def _readable(self, block: ContentBlock, is_tools: bool) -> list[str | Image] | None:
+        parts = block.parts(is_tools)
+        if self.role == "user":
+            is_noted = parts is None and is_tools and block.type not in _OF_ONE_ROLE
+            return _inner([block]) if is_noted else parts
+        if parts is None or block.is_image:
+            return None
+        return [part if isinstance(part, str) else note("image") for part in parts]
 
     def _text(self, text: str) -> Piece:
         return Text(text) if self.role == "assistant" else Message(self.role, text)

@@ -30,7 +30,7 @@ _UNUSED_COUNTS = dict.fromkeys(["cache_creation", "inference_geo", "server_tool_
 
 def read(body: MessagesRequest, model: Model, key: str) -> Reading:
     requests = [body.request(key, body.max_tokens or 1)]
-    return Reading(requests, lambda jobs: MessagesWriter(body, model.name, *jobs), body.left_out())
+    return Reading(requests, lambda jobs: MessagesWriter(body, model.name, *jobs))
 
 
 class MessagesWriter(BlockWriter):

@@ -12,17 +12,18 @@ from toolwire.models.request.conversation import (
     Effort,
     Json,
     Message,
-    OfferedTool,
 )
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import Part, forced_hosted, text_of
-from toolwire.server.dialects.history import join_turns
+from toolwire.server.dialects.content import Part, text_of
+from toolwire.server.dialects.history import Piece, is_in_tool_turn, join_turns
+from toolwire.server.dialects.hosted import check_hosted, forced_hosted, left_out
 from toolwire.server.dialects.messages.blocks import ContentBlock, InputMessage
 from toolwire.server.dialects.messages.tools import MessagesTool, changed_tools
 from toolwire.server.dialects.options import NamedSchema, SamplingFields, TemplateFields
+from toolwire.server.dialects.stand_ins import departures_in
 from toolwire.server.errors import Refusal
 
 # Claude Code puts a fingerprint here, at the very start. Each new one would miss the prefix cache.
@@ -71,18 +72,23 @@ class CountTokensRequest(SamplingFields, TemplateFields):
         if self.thread and self.thread.type == "continue":  # The SDK then sends all again.
             message = "this server keeps no threads; send the whole conversation"
             raise Refusal(404, message, "thread", "thread_not_found")
+        hosted = ["mcp_servers"] if self.mcp_servers else []
+        hosted += (tool.type for tool in self._tools if not tool.offered)
+        conversation, choice = self._conversation(hosted), self._choice()
+        check_hosted(hosted, conversation.tools, choice)
         return Request(
-            self._conversation(),
+            conversation,
             self.sampling(self.stop_sequences, max_tokens=max_tokens),
-            self._choice(),
+            choice,
             self._answer(),
             Scope(key, self.cache_salt),
         )
 
-    def left_out(self) -> Iterator[str]:
-        yield from (tool.type for tool in self._tools if tool.is_hosted)
-        yield from ("mcp_servers" for _ in self.mcp_servers)
-        yield from (block.type for block in self._blocks if block.is_hosted)
+    def without_effect(self) -> Iterator[str]:
+        if self.thread:
+            yield "thread"
+        if self.output_format and self.output_config.format not in (None, self.output_format):
+            yield "output_format"
 
     @cached_property
     def _blocks(self) -> list[ContentBlock]:
@@ -95,17 +101,11 @@ class CountTokensRequest(SamplingFields, TemplateFields):
         changes = [change for block in self._blocks for change in block.changes()]
         return changed_tools(self.tools, changes) if changes else self.tools
 
-    def _conversation(self) -> Conversation:
+    def _conversation(self, hosted: list[str]) -> Conversation:
         last_question = max(
             (at for at, t in enumerate(self.messages) if t.role == "user"), default=0
         )
-        pieces = (
-            piece
-            for at, turn in enumerate(self.messages)
-            if at >= last_question or turn.clear_at == "never"
-            for piece in turn.pieces(at)
-        )
-        messages = [*system_messages(self.system), *join_turns(pieces)]
+        messages = [*system_messages(self.system), *join_turns(self._pieces(last_question))]
         efforts = [
             turn.output_config.effort
             for turn in self.messages[last_question:]
@@ -114,14 +114,28 @@ class CountTokensRequest(SamplingFields, TemplateFields):
         is_begun = bool(messages) and messages[-1].role == "assistant" and not messages[-1].calls
         if is_begun and not messages[-1].content:
             messages, is_begun = messages[:-1], False
-        offered = (tool for tool in self._tools if not tool.is_hosted)
+        hosted = [*hosted, *(block.type for block in self._blocks if block.is_hosted)]
         return Conversation(
             messages,
-            [OfferedTool(t.name, t.description, t.input_schema, t.strict) for t in offered],
+            [tool.offered for tool in self._tools if tool.offered],
             self.template_options(),
             "continue" if is_begun else "new turn",
             self.effort(next(filter(None, reversed(efforts)), self.output_config.effort)),
+            [*left_out(hosted), *departures_in(messages)],
         )
+
+    def _pieces(self, last_question: int) -> Iterator[Piece]:
+        follows_result = False
+        for at, turn in enumerate(self.messages):
+            if at >= last_question or turn.clear_at == "never":
+                is_tools = follows_result and turn.role == "user"
+                pieces = turn.after_result(at) if is_tools else turn.pieces(at)
+                # Results come first in their message.
+                has_result = pieces and type(pieces[0]) is Message and pieces[0].role == "tool"
+                follows_result = is_in_tool_turn(
+                    follows_result, "tool" if has_result else turn.role
+                )
+                yield from pieces
 
     def _choice(self) -> ToolChoice:
         choice = self.tool_choice
@@ -131,7 +145,7 @@ class CountTokensRequest(SamplingFields, TemplateFields):
         if choice.type == "tool" and not choice.name:
             raise RequestError("tool_choice.name: Field required", "tool_choice.name")
         meant = [tool for tool in self._tools if choice.type == "any" or tool.name == choice.name]
-        if meant and all(tool.is_hosted for tool in meant):
+        if meant and not any(tool.offered for tool in meant):
             raise forced_hosted(meant[0].type)
         if choice.type == "tool" and choice.name:
             return ToolChoice("required", [choice.name], several=False)
@@ -143,9 +157,7 @@ class CountTokensRequest(SamplingFields, TemplateFields):
 
 
 class MessagesRequest(CountTokensRequest):
-    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | dict.fromkeys(
-        ["compaction", "guided_choice", "guided_grammar", "guided_json", "guided_regex"]
-    )
+    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {"compaction": None}
 
     max_tokens: int = Field(ge=0)
     """0 only fills the prefix cache."""

@@ -1,10 +1,12 @@
 """The tools of a Messages request, and the changes that its history makes to them."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
-from toolwire.models.request.conversation import Json
+from toolwire.models.request.conversation import Json, OfferedTool
 from toolwire.models.request.errors import RequestError
 from toolwire.server.dialects.body import Body
+from toolwire.server.dialects.messages.vendor_tools import vendor_tool
 
 
 class MessagesTool(Body):
@@ -13,10 +15,29 @@ class MessagesTool(Body):
     description: str | None = None
     input_schema: Json | None = None
     strict: bool = False
+    display_width_px: int = 0
+    display_height_px: int = 0
+    enable_zoom: bool = False
+    display_number: int | None = None
+    max_characters: int | None = None
+    """These two are for the client that runs the tool."""
+    max_wait_seconds: int | None = None
+
+    @cached_property
+    def offered(self) -> OfferedTool | None:
+        """None for a hosted tool."""
+        if self.type == "custom" or self.input_schema is not None:
+            return OfferedTool(self.name, self.description, self.input_schema, self.strict)
+        screen = f"{self.display_width_px} by {self.display_height_px}"
+        if not (known := vendor_tool(self.type, screen, self.enable_zoom)):
+            return None
+        about, schema = known
+        about += f" At most {self.max_wait_seconds} seconds." if self.max_wait_seconds else ""
+        return OfferedTool(self.name, self.description or about, schema, self.strict)
 
     @property
-    def is_hosted(self) -> bool:
-        return self.type != "custom" and self.input_schema is None
+    def is_opaque(self) -> bool:
+        return not self.offered
 
 
 class ChangedTool(Body):

@@ -9,7 +9,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import Part, parts_of, text_of
+from toolwire.server.dialects.content import REDACTED, Part, parts_of, text_of
 from toolwire.server.dialects.free_text import INPUT
 from toolwire.server.dialects.history import Piece, unpack
 from toolwire.server.dialects.history_cache import once
@@ -21,10 +21,9 @@ from toolwire.server.dialects.responses.tools import (
     ToolUpdate,
     flat_name,
 )
+from toolwire.server.dialects.responses.vendor_tools import VENDOR_CALLS, as_written
 
-# Calls that the client ran, and the name of the function that each is to the model.
-_BUILT_IN = {"local_shell_call": "shell", "shell_call": "shell", "apply_patch_call": "apply_patch"}
-_CALLS = ("function_call", "custom_tool_call", *_BUILT_IN)
+_CALLS = ("function_call", "custom_tool_call", *VENDOR_CALLS)
 _RESULTS = tuple(f"{call}_output" for call in _CALLS)
 _SEARCHES = ("tool_search_call", "tool_search_output")
 _SETTINGS = ("additional_tools", "configuration_update")
@@ -32,7 +31,6 @@ _SETTINGS = ("additional_tools", "configuration_update")
 
 class TextFormat(NamedSchema):
     type: Literal["text", "json_object", "json_schema"] = "text"
-    strict: bool = False
 
     def answer(self) -> Answer | None:
         return None if self.type == "text" else super().answer()
@@ -75,7 +73,9 @@ class Item(Body):
     input: str = ""
     output: str | list[OutputPart | str] | Json = Field("", union_mode="left_to_right")
     tools: list[ResponsesTool] | ToolUpdate = Field(default_factory=list)
+    status: Any = None
     action: Any = None
+    actions: Any = None
     operation: Any = None
     execution: str = ""
     author: str = ""
@@ -97,8 +97,17 @@ class Item(Body):
         return (is_action and not is_own) or self.type in ("program", "reasoning_deadline")
 
     @property
+    def is_opaque(self) -> bool:
+        return self.is_hosted or self.type == REDACTED
+
+    def without_effect(self) -> list[str]:
+        if self.type == "reasoning" and self.encrypted_content and not self._reasoning():
+            return ["encrypted_content"]
+        return [REDACTED] if self.type == REDACTED else []
+
+    @property
     def is_shown(self) -> bool:
-        return not (self.is_hosted or self.type in _SETTINGS)
+        return not (self.is_opaque or self.type in _SETTINGS)
 
     @property
     def changes_settings(self) -> bool:
@@ -110,6 +119,11 @@ class Item(Body):
         else:
             for tool in self.tools:
                 toolbox.define(tool)
+
+    @once
+    def after_result(self, place: str) -> Piece:
+        """For a user's message."""
+        return Message.of("user", parts_of(self.content, f"{place}.content", is_result=True))
 
     @once
     def piece(self, place: str) -> Piece:
@@ -133,8 +147,9 @@ class Item(Body):
             self.change(found := Toolbox([]))
             text = f"Tools that can now be called: {', '.join(found.callees) or 'none'}"
             return Message("tool", text, call_id=self.call_id)
-        if self.type in _BUILT_IN:
-            return PastCall.read(_BUILT_IN[self.type], self.action or self.operation, self.call_id)
+        if self.type in VENDOR_CALLS:
+            given = as_written(self.actions or self.action or self.operation)
+            return PastCall.read(VENDOR_CALLS[self.type], given, self.call_id)
         if self.type in _CALLS:
             if not self.name:
                 raise RequestError(f"{place}.name: Field required", f"{place}.name")
@@ -144,17 +159,22 @@ class Item(Body):
         if self.type not in _RESULTS:
             message = f"{place}: {self.type!r:.60} items are not supported; only text and calls are"
             raise RequestError(message, place, "unsupported_content")
-        if isinstance(self.output, dict):
-            raise RequestError(f"{place}.output must be text or a list of parts", f"{place}.output")
-        output = self.output
-        parts = (
-            output
-            if isinstance(output, str)
-            else [p if isinstance(p, str) else p.readable() for p in output]
-        )
         # The result of a local shell call has that call's id as its own.
         call_id = self.call_id or (self.id if self.type == "local_shell_call_output" else None)
-        return Message.of("tool", parts_of(parts, place, is_result=True), call_id)
+        return Message.of("tool", parts_of(self._output(place), place, is_result=True), call_id)
+
+    def _output(self, place: str) -> list[Part | str]:
+        output = self.output
+        if isinstance(output, dict):
+            if self.type != "computer_call_output":
+                message = f"{place}.output must be text or a list of parts"
+                raise RequestError(message, f"{place}.output")
+            return [Part(type="input_image", image_url=str(output.get("image_url") or ""))]
+        given = [output] if isinstance(output, str) else output
+        parts = [part if isinstance(part, str) else part.readable() for part in given]
+        if self.type == "apply_patch_call_output" and self.status:  # It may have no text at all.
+            return [*filter(None, parts), f"[{self.status}]"]
+        return parts
 
     def _reasoning(self) -> str:
         raw = self.content if isinstance(self.content, str) else _joined(self.content)

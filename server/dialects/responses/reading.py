@@ -36,4 +36,4 @@ def read(store: ResponseStore, body: ResponsesRequest, model: Model, key: str) -
         failing = ResponsesWriter(body, model.name, request.sampling, {}, None)
         return failing.begin() + failing.fail(error)
 
-    return Reading([request], writer, toolbox.left_out, overflow)
+    return Reading([request], writer, overflow)

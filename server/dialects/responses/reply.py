@@ -22,6 +22,7 @@ from toolwire.server.dialects.reading import Keeper
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.store import item_id
 from toolwire.server.dialects.responses.tools import SEARCH, Callee
+from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS
 from toolwire.server.errors import error_body, status_of
 from toolwire.server.wire import to_json
 
@@ -42,7 +43,6 @@ _MESSAGE = _Kind("message", "msg", "output_text", "text", has_parts=True)
 _REASONING = _Kind("reasoning", "rs", "reasoning_text", "text", has_parts=True)
 _FUNCTION = _Kind("function_call", "fc", "function_call_arguments", "arguments")
 _CUSTOM = _Kind("custom_tool_call", "ctc", "custom_tool_call_input", "input")
-_SEARCH = _Kind("tool_search_call", "tsc", "", "arguments")
 
 
 class ResponsesWriter(BlockWriter, Keeper):
@@ -69,11 +69,17 @@ class ResponsesWriter(BlockWriter, Keeper):
         self._unsent_logprobs: list[Json] = []
         self._logprobs: list[Json] = []
         self._result: Json | None = None
+        self._held: Callee | None = None
+        """The tool of the open call, if its item holds an object and so has no deltas."""
 
     def begin(self) -> bytes:
         return self._progress("response.created") + self._progress("response.in_progress")
 
     def open(self, block: Opener) -> bytes:
+        callee = self._callees.get(block.name) if isinstance(block, CallStart) else None
+        self._held = callee if callee and callee.kind not in ("function", "custom") else None
+        if self._held:
+            return b""
         kind, fields = self._new_item(block)
         index = len(self._output)
         identity = item_id(kind.id_prefix, self._id, index)
@@ -92,17 +98,16 @@ class ResponsesWriter(BlockWriter, Keeper):
         self._unsent_logprobs += logprobs([event])
 
     def delta(self, text: str) -> bytes:
-        if self._kind is _CUSTOM and not (text := self._free_text.feed(text)):
+        if self._held or (self._kind is _CUSTOM and not (text := self._free_text.feed(text))):
             return b""
-        return b"" if self._kind is _SEARCH else self._delta(text)
+        return self._delta(text)
 
     def close(self, block: Opener, text: str, is_whole: bool) -> bytes:
+        if self._held and isinstance(block, CallStart):
+            return self._whole_call(block, self._held, json.loads(text)) if is_whole else b""
         kind, item, events = self._kind, self._output[-1], b""
         item["status"] = "completed" if is_whole else "incomplete"
         index = self._place["output_index"]
-        if kind is _SEARCH:  # Its arguments are an object, and have no events of their own.
-            item["arguments"] = json.loads(text) if is_whole else {}
-            return self._event("response.output_item.done", output_index=index, item=item)
         if kind is _CUSTOM:
             # Half of a script may well run, and Codex does not look at the status.
             text, rest = self._free_text.finish() if is_whole else ("", "")
@@ -122,11 +127,8 @@ class ResponsesWriter(BlockWriter, Keeper):
 
     def keep_alive(self) -> bytes:
         """Codex and LangChain count only events. These two change nothing for any client."""
-        return (
-            self._delta("")
-            if self.block and self._kind is not _SEARCH
-            else self._progress("response.in_progress")
-        )
+        has_deltas = self.block and not self._held
+        return self._delta("") if has_deltas else self._progress("response.in_progress")
 
     def end(self) -> bytes:
         response = self.result()
@@ -169,15 +171,26 @@ class ResponsesWriter(BlockWriter, Keeper):
         if not isinstance(block, CallStart):
             return _MESSAGE, {"role": "assistant", "content": []}
         callee = self._callees.get(block.name) or Callee(block.name)
-        if callee.kind == SEARCH:
-            return _SEARCH, {
-                "call_id": new_call_id(block.model_id),
-                "execution": "client",
-                "arguments": {},
-            }
         kind = _CUSTOM if callee.kind == "custom" else _FUNCTION
         fields = {"call_id": new_call_id(block.model_id), "name": callee.name, kind.field: ""}
         return kind, fields | ({"namespace": callee.namespace} if callee.namespace else {})
+
+    def _whole_call(self, call: CallStart, callee: Callee, arguments: Json) -> bytes:
+        is_search, index = callee.kind == SEARCH, len(self._output)
+        item: Json = {
+            "type": f"{callee.name}_call",
+            "id": item_id("tsc" if is_search else "tc", self._id, index),
+            "status": "completed",
+            "call_id": new_call_id(call.model_id),
+        }
+        if is_search:
+            item |= {"execution": "client", "arguments": arguments}
+        else:
+            item |= VENDOR_TOOLS[callee.kind].item_fields(arguments)
+        self._output.append(item)
+        begun = item | {"status": "in_progress"}
+        added = self._event("response.output_item.added", output_index=index, item=begun)
+        return added + self._event("response.output_item.done", output_index=index, item=item)
 
     def _delta(self, text: str) -> bytes:
         self._sequence += 1

@@ -10,7 +10,8 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
-from toolwire.server.dialects.history import Piece, join_turns
+from toolwire.server.dialects.history import Piece, is_in_tool_turn, join_turns
+from toolwire.server.dialects.hosted import check_hosted, left_out
 from toolwire.server.dialects.options import (
     AnswerFields,
     SamplingFields,
@@ -19,6 +20,9 @@ from toolwire.server.dialects.options import (
 from toolwire.server.dialects.responses.items import Item, TextOptions
 from toolwire.server.dialects.responses.store import Past, ResponseStore
 from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
+from toolwire.server.dialects.stand_ins import departures_in
+
+_LOGPROBS = "message.output_text.logprobs"
 
 
 class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
@@ -53,31 +57,40 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
             past = store.past(key, earlier, "previous_response_id")
         new = list(join_turns(self._pieces(key, store)))
         changes = [item for item in self._items if item.changes_settings]
-        past = past.then(new, changes, is_kept=self.store)
+        past = past.then(new, changes)
         instructions = [Message("system", self.instructions)] if self.instructions else []
         toolbox, effort, text = Toolbox(self.tools), self.effort(), self.text
         for item in past.changes:
             item.change(toolbox)
             effort = (item.reasoning and item.reasoning.effort) or effort
             text = item.text if isinstance(item.text, TextOptions) else text
-        toolbox.left_out += (item.type for item in self._items if item.is_hosted)
-        wants_logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
+        choice = toolbox.choice(self.tool_choice, self.parallel_tool_calls)
+        check_hosted(toolbox.hosted, toolbox.tools, choice)
+        hosted = [*toolbox.hosted, *(item.type for item in self._items if item.is_hosted)]
+        wants_logprobs = self.top_logprobs or _LOGPROBS in self.include
         request = Request(
             Conversation(
                 [*instructions, *past.messages],
                 toolbox.tools,
                 self.template_options(),
                 effort=effort,
+                departures=[*left_out(hosted), *departures_in(past.messages)],
             ),
             self.sampling(
                 max_tokens=self.max_output_tokens,
                 logprobs=self.top_logprobs if wants_logprobs else None,
             ),
-            toolbox.choice(self.tool_choice, self.parallel_tool_calls),
+            choice,
             self._answer(text),
             Scope(key, self.cache_salt),
         )
         return request, toolbox, past
+
+    def without_effect(self) -> Iterator[str]:
+        if set(self.include) - {_LOGPROBS, "reasoning.encrypted_content"}:
+            yield "include"
+        if self.thinking and self.thinking.display == "omitted":
+            yield "thinking.display"
 
     def echo(self) -> Json:
         """The settings that every response object repeats."""
@@ -102,11 +115,20 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
     def _pieces(self, key: str, store: ResponseStore) -> Iterator[Piece]:
         if isinstance(self.input, str):
             yield Message("user", self.input)
+        follows_result = False
         for index, item in enumerate(self._items):
+            place = f"input[{index}]"
             if item.kind == "item_reference":
-                yield store.item(key, item.id, f"input[{index}]")
-            elif item.is_shown:
-                yield item.piece(f"input[{index}]")
+                piece = store.item(key, item.id, place)
+            elif not item.is_shown:
+                continue
+            elif follows_result and item.kind == "message" and item.role == "user":
+                piece = item.after_result(place)
+            else:
+                piece = item.piece(place)
+            role = piece.role if type(piece) is Message else "assistant"
+            follows_result = is_in_tool_turn(follows_result, role)
+            yield piece
 
     def _answer(self, text: TextOptions) -> Answer | None:
         own, other = text.format.answer(), self.answer()

@@ -1,6 +1,6 @@
 """The kinds of tool in Responses, as the plain functions that every model knows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from pydantic import Field
@@ -9,8 +9,9 @@ from toolwire.models.request.conversation import Json, OfferedTool
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import ToolChoice
 from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import forced_hosted
 from toolwire.server.dialects.free_text import TextGrammarFields, custom_tool
+from toolwire.server.dialects.hosted import forced_hosted
+from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS, VendorTool
 
 SEARCH = "tool_search"
 _OWN_KINDS = ("function", "custom")
@@ -25,6 +26,17 @@ class InputFormat(TextGrammarFields):
     type: Literal["text", "grammar"] = "text"
 
 
+class Skill(Body):
+    name: str = ""
+    description: str = ""
+    path: str = ""
+
+
+class Environment(Body):
+    type: str = "local"
+    skills: list[Skill] = Field(default_factory=list)
+
+
 class Member(Body):
     type: str = "function"
     name: str = ""
@@ -33,6 +45,23 @@ class Member(Body):
     strict: bool = False
     format: InputFormat = Field(default_factory=InputFormat)
     execution: str = "server"
+    environment: Environment | str | None = None
+    display_width: int | None = None
+    display_height: int | None = None
+
+    @property
+    def vendor(self) -> VendorTool | None:
+        """A shell may also be asked to run in its vendor's container."""
+        is_remote = isinstance(self.environment, Environment) and self.environment.type != "local"
+        return None if is_remote else VENDOR_TOOLS.get(self.type)
+
+    @property
+    def is_hosted(self) -> bool:
+        return not (self.type in _OWN_KINDS or self.is_search or self.vendor)
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.is_hosted
 
     @property
     def is_search(self) -> bool:
@@ -43,13 +72,25 @@ class Member(Body):
         description = "\n\n".join(filter(None, [preface, self.description])) or self.description
         if self.type == "function":
             return OfferedTool(name, description, self.parameters, self.strict)
+        if vendor := self.vendor:  # Strict, since its arguments become typed fields of an item.
+            return OfferedTool(name, "\n".join(self._about(vendor)), vendor.schema, strict=True)
         if self.is_search:
             return OfferedTool(name, description, self.parameters or _SEARCH_SCHEMA)
         return custom_tool(
             name, description, self.format if self.format.type == "grammar" else None
         )
 
+    def _about(self, vendor: VendorTool) -> Iterator[str]:
+        yield self.description or vendor.description
+        if self.display_width:
+            size = f"{self.display_width} by {self.display_height} pixels"
+            yield f"The screen shows {self.environment}, and has {size}."
+        for skill in self.environment.skills if isinstance(self.environment, Environment) else ():
+            yield f"To use the skill {skill.name}, read {skill.path}/SKILL.md: {skill.description}"
+
     def echo(self) -> Json:
+        if self.vendor:
+            return self.model_dump(exclude_unset=True)
         if self.is_search:
             return self.model_dump(include={"type", "execution", "description", "parameters"})
         named = {"type": self.type, "name": self.name, "description": self.description}
@@ -64,7 +105,7 @@ class ResponsesTool(Member):
 
     @property
     def is_hosted(self) -> bool:
-        return self.type not in (*_OWN_KINDS, "namespace") and not self.is_search
+        return self.type != "namespace" and super().is_hosted
 
     def echo(self) -> Json:
         if self.type != "namespace":
@@ -117,7 +158,7 @@ def flat_name(name: str, namespace: str | None) -> str:
 class Toolbox:
     def __init__(self, given: Iterable[ResponsesTool]) -> None:
         self.callees: dict[str, Callee] = {}
-        self.left_out: list[str] = []
+        self.hosted: list[str] = []
         self._known: dict[str, OfferedTool] = {}
         self._removed: set[str] = set()
         for entry in given:
@@ -154,22 +195,21 @@ class Toolbox:
         self, given: Literal["auto", "none", "required"] | ResponsesToolChoice, several: bool
     ) -> ToolChoice:
         if isinstance(given, str):
-            if given == "required" and self.left_out and not self.tools:
-                raise forced_hosted(self.left_out[0])
             return ToolChoice(given, None, several)
         is_list = given.type == "allowed_tools"
         named = given.tools if is_list else [given]
         mode = given.mode if is_list else "required"
         names = self._names(named)
-        if mode == "required" and named and not names:
+        if mode != "none" and named and not names:
             raise forced_hosted(named[0].type)
         return ToolChoice(mode, names, several and is_list)
 
     def _names(self, named: Sequence[Named]) -> list[str]:
         """Without those of hosted tools."""
         names = [flat_name(one.name, one.namespace) for one in named if one.type in _OWN_KINDS]
-        if SEARCH in self._known and any(one.type == SEARCH for one in named):
-            names.append(SEARCH)
+        if kinds := {one.type for one in named}.difference(_OWN_KINDS):
+            kinds |= {"computer", "computer_use_preview"} if "computer_use" in kinds else set()
+            names += (name for name, callee in self.callees.items() if callee.kind in kinds)
         if groups := {one.name for one in named if one.type == "namespace"}:
             names += (name for name, callee in self.callees.items() if callee.namespace in groups)
             names += groups.difference(callee.namespace for callee in self.callees.values())
@@ -178,10 +218,11 @@ class Toolbox:
     def _add(
         self, member: Member, namespace: str | None, preface: str | None, may_replace: bool
     ) -> None:
-        if member.type not in _OWN_KINDS and not member.is_search:
-            self.left_out.append(member.type)
+        if member.is_hosted:
+            self.hosted.append(member.type)
             return
-        if not (own_name := SEARCH if member.is_search else member.name):
+        own_name = SEARCH if member.is_search else member.name
+        if not (own_name := member.vendor.name if member.vendor else own_name):
             raise RequestError(f"a {member.type} tool needs a name beside its type", "tools")
         name, callee = flat_name(own_name, namespace), Callee(own_name, namespace, member.type)
         tool = member.tool(name, preface)

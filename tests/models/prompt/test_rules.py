@@ -1,5 +1,6 @@
 """How a history is adapted to a template that cannot take it as it is."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -111,7 +112,11 @@ def test_any_id_maps_repeatably_to_the_form_that_a_family_needs(given):
         ({"b": 1, "a": "é"}, '{"b": 1, "a": "é"}'),
         ('{"b":1,"a":"\\u00e9"}', '{"b": 1, "a": "é"}'),
         ('"{\\"b\\": 1}"', '{"b": 1}'),
-        *((bad, "{}") for bad in ("", '{"b": ', "[1]", None, "[" * 100_000)),
+        *((empty, "{}") for empty in ("", None)),
+        *(
+            (bad, json.dumps({"INVALID_ARGUMENTS": bad}))
+            for bad in ('{"b": ', "[1]", "[" * 100_000)
+        ),
     ],
     ids=range(8),
 )

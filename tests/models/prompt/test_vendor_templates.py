@@ -8,7 +8,8 @@ from hypothesis import given, settings
 
 from tests.models.prompt.helpers import LAMP, TEMPLATES, TWO_TURNS, as_openai, with_template
 from tests.models.prompt.histories import missing_from, odd_histories
-from toolwire.models.request.conversation import Conversation, Message
+from toolwire.models.prompt.adapt import adapt
+from toolwire.models.request.conversation import Conversation, Message, PastCall
 from toolwire.models.request.request import Scope
 from toolwire.parsers import parse
 
@@ -115,3 +116,46 @@ def test_reasoning_reaches_each_template_that_reads_it():
 @given(odd_histories())
 def test_no_history_is_refused_or_shortened(name, conversation):
     assert not missing_from(with_template(TEMPLATES[name]).text(conversation), conversation)
+
+
+NOTES = [
+    Message("system", 'Nine "turns" are left.'),
+    Message("developer", "Be quick."),
+    Message("user", "<system-reminder>Check the list.</system-reminder>"),
+]
+THINKING = {"enable_thinking": True, "thinking": True}
+
+
+@each_template
+def test_a_note_inside_a_tool_loop_costs_no_reasoning(name):
+    model, (_, ask, first, result, *_, second, last) = (
+        with_template(TEMPLATES[name]),
+        TWO_TURNS.messages,
+    )
+    first, second = replace(first, reasoning="One thought."), replace(second, reasoning="Another.")
+
+    def text(*messages):
+        return model.text(Conversation([ask, *messages], [LAMP], THINKING))
+
+    plain = text(first, result, second, last)
+    for note in NOTES:
+        noted = text(first, result, note, second, last, note)
+        assert noted == text(first, note, result, second, last, note)
+        assert noted.count(note.content) == 2
+        for thought in first.reasoning, second.reasoning:
+            assert (thought in noted) == (thought in plain)
+        # The note is the turn that the template writes for it, and no part of the result.
+        can, tail = model.can, noted.rpartition(last.content)[2]
+        adapted = adapt([ask, second, last, note], [LAMP], model.format, can)
+        own = model.checkpoint.template.render(*adapted, THINKING | {"add_generation_prompt": True})
+        assert tail == own.rpartition(last.content)[2]
+
+
+@each_template
+def test_broken_arguments_stay_visible(name):
+    _, ask, calling, result, *_ = TWO_TURNS.messages
+    broken = PastCall.read(LAMP.name, "{level: forty, room", result.call_id)
+    messages = [ask, replace(calling, calls=[broken]), result]
+    assert "level: forty, room" in with_template(TEMPLATES[name]).text(
+        Conversation(messages, [LAMP])
+    )

@@ -110,10 +110,11 @@ def test_what_was_adapted_or_left_out_is_listed(recording):
     messages = [{"role": "developer", "content": "Be brief."}, user("One"), thought, user("Two")]
     body = {"messages": messages, "tools": [WEATHER, {"type": "web_search"}], "max_token": 5}
     assert recorded(recording, body)["changes"] == [
-        "The template cannot show the developer role, so it counts as system.",
-        "The template leaves out the reasoning of earlier turns.",
-        "Hosted tools, which this server cannot run, are left out: web_search.",
-        "Fields that mean nothing to this server are ignored: max_token.",
+        "Ignored max_token: it has no effect on this server.",
+        "Left out web_search: this server cannot run hosted tools.",
+        "Changed developer_role: the template cannot show the developer role, so it counts as "
+        "system.",
+        "Changed past_reasoning: the template drops that of earlier turns.",
     ]
     assert recorded(recording, {"messages": [user("One")]})["changes"] == []
 

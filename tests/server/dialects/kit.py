@@ -71,7 +71,7 @@ def events_of(server, path, body):
 def named_events(text):
     events = []
     for block in text.removesuffix("\n\n").split("\n\n"):
-        name, data = block.split("\n")
+        name, data = (line for line in block.split("\n") if not line.startswith(":"))
         events.append(json.loads(data.removeprefix("data: ")))
         assert name == f"event: {events[-1]['type']}"
     return events
@@ -102,7 +102,7 @@ def fold_response(events):
         if event["type"] == "response.output_item.done":
             done.append(event["item"])
             opened = None
-            has_deltas = done[-1]["type"] != "tool_search_call"
+            has_deltas = "name" in done[-1] or "content" in done[-1]
             assert said(done[-1]) == text or done[-1]["status"] == "incomplete" or not has_deltas
     response = events[-1]["response"]
     assert (opened, events[-1]["type"]) == (None, f"response.{response['status']}")

@@ -22,13 +22,14 @@ ITEMS = {
     SHOWN: """message agent_message current_time_reminder function_call function_call_output
         custom_tool_call custom_tool_call_output tool_search_call tool_search_output shell_call
         shell_call_output local_shell_call local_shell_call_output apply_patch_call
-        apply_patch_call_output""",
+        apply_patch_call_output computer_call""",
     APPLIED: "additional_tools configuration_update reasoning",
-    LEFT_OUT: """file_search_call computer_call computer_call_output web_search_call clock_call
+    LEFT_OUT: """file_search_call web_search_call clock_call
         clock_call_output image_generation_call code_interpreter_call mcp_list_tools mcp_call
         mcp_approval_request mcp_approval_response multi_agent_call multi_agent_call_output program
         program_output reasoning_deadline video_metadata_call video_metadata_call_output
         video_read_call video_read_call_output""",
+    NOTED: "computer_call_output",
     REFUSED: "compaction compaction_trigger item_reference",
 }
 BLOCKS = {
@@ -47,6 +48,7 @@ RESULT_BLOCKS = {
 CHAT_PARTS = {SHOWN: "text", REFUSED: "image_url input_audio file"}
 # What a sample needs beyond its required fields, to carry text.
 MORE = {
+    "computer_call": {"action": {"type": "type", "text": TEXT}},
     "document": {"source": {"type": "text", "media_type": "text/plain", "data": TEXT}},
     "compaction": {"content": TEXT},
     "tool_result": {"content": TEXT},
@@ -151,7 +153,7 @@ def fate_of(server, place, name):
         return LEFT_OUT
     prompt = post(server, "/detokenize", {"tokens": server.recorded_prompt(cue)})["prompt"]
     history = prompt.partition("Go.")[2] or prompt
-    return NOTED if f"[{name} left out" in prompt else SHOWN if TEXT in history else APPLIED
+    return NOTED if " left out: " in prompt else SHOWN if TEXT in history else APPLIED
 
 
 @pytest.mark.parametrize("place", PLACES)

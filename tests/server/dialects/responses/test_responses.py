@@ -206,7 +206,7 @@ def test_an_image_in_a_result_becomes_a_note(hermes):
         ({"reasoning": {"effort": "vast"}}, "reasoning.effort"),
         ({"tools": [{"type": "function", "function": {"name": "grep"}}]}, "tools"),
         ({"tools": [SHELL, {"type": "function", "name": "shell"}]}, "tools"),
-        ({"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tool_choice"),
+        ({"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tools"),
         ({"tools": [SHELL], "tool_choice": {"type": "web_search"}}, "tool_choice"),
         ({"text": {"format": {"type": "json_schema", "schema": {"type": 5}}}}, "text.format"),
     ],
