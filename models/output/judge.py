@@ -4,6 +4,7 @@ import json
 from typing import NamedTuple
 
 from toolwire.models.constraints.demands import Constraints
+from toolwire.models.constraints.schema import Verdict
 from toolwire.models.request.errors import InvalidCallError
 from toolwire.models.request.trace import Attempt, Trace
 from toolwire.parsers import CallEnd, CallStart
@@ -56,26 +57,28 @@ class Judge:
 
     async def finish(self) -> None:
         """For an output that no token limit has cut."""
-        demands, schema, text = self._demands, self._constraints.answer, "".join(self.texts)
-        if not demands or self.failure:
+        demands = self._demands
+        if not demands or self.failure or (self.has_called and not self.texts):
             return
         if demands.must_call and not self.has_called:
             message = "the model called no tool, though tool_choice demands a call"
             self.failure = Failure(InvalidCallError(message, "tool_choice", "invalid_tool_call"))
-        if demands.must_call or not (schema and demands.answer) or (self.has_called and not text):
-            return
-        if demands.answer.kind == "regex" and not (self._has_escaped or self.is_free):
-            return  # The grammar is exact, and the check may read a regex otherwise.
-        verdict = await schema.verdict(
-            text if demands.answer.kind == "json" else json.dumps(text), strict=True
-        )
-        if verdict.status != "valid":
-            error = InvalidCallError(
-                f"the model's answer {_SAID[verdict.status]}: {verdict.reason}",
-                "response_format",
-                "invalid_answer",
-            )
-            self.failure = Failure(error, verdict.status == "invalid")
+        elif demands.answer and not demands.must_call:
+            verdict = await self._answer_verdict(demands.answer.kind, "".join(self.texts))
+            if verdict.status != "valid":
+                message = f"the model's answer {_SAID[verdict.status]}: {verdict.reason}"
+                error = InvalidCallError(message, "response_format", "invalid_answer")
+                self.failure = Failure(error, verdict.status == "invalid")
+
+    async def _answer_verdict(self, kind: str, text: str) -> Verdict:
+        schema, has_escaped = self._constraints.answer, self._has_escaped or self.is_free
+        if schema and kind == "json":
+            return await schema.verdict(text, strict=True)
+        if not has_escaped:  # These grammars are exact.
+            return Verdict("valid")
+        if schema:
+            return await schema.verdict(json.dumps(text), strict=True)
+        return Verdict("unchecked", "the engine did not hold it to the grammar")
 
     def _allows(self, name: str) -> bool:
         demands = self._demands

@@ -148,6 +148,14 @@ def test_a_model_that_does_not_reason_gives_a_formatted_answer(engine, env):
                 max_tokens=80,
             )
             assert reply.choices[0].message.parsed == Invoice(vendor=vendor, amount=amount)
+        for asked in FIND, "Search src for TODO.", "Use grep on /etc for root.", "Where is main?":
+            messages = [{"role": "user", "content": asked}]
+            body = {"tools": [GREP], "tool_choice": "none", "temperature": 0, "max_tokens": 40}
+            said = server.chat(messages=messages, **body).content
+            print(repr(said))
+            assert said
+            assert "tool_call" not in said
+            assert '"arguments"' not in said
 
 
 GREP = tool("grep", path="string", pattern="string")
