@@ -58,16 +58,16 @@ def main(argv: list[str]) -> int:
         format = model[1].format if model else _named(flags)
     for doubt in doubts(model[1]) if model else ():
         remark("parse", doubt)
+    with as_usage_errors():
+        closers = _closers_of_open_reasoning(*model, flags) if model else []
     if not flags.jsonl:
         sample = RawOutput(output=_decode(sys.stdin.buffer.read(), "the input"))
-        with as_usage_errors():
-            if model and _goes_on_from_prompt(sample.output, *model, flags):
-                sample.prompt_opens_reasoning = True
-        _answer(sample, format, flags, "")
+        _answer(sample, format, closers, flags, "")
         return 0
     for number, line in enumerate(sys.stdin.buffer, 1):
         if text := _decode(line, f"line {number}").strip():
-            _answer(_sample(text, f"line {number}"), format, flags, f"input line {number}: ")
+            sample = _sample(text, f"line {number}")
+            _answer(sample, format, closers, flags, f"input line {number}: ")
     return 0
 
 
@@ -102,19 +102,20 @@ def _flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     return flags, others
 
 
-def _goes_on_from_prompt(
-    text: str, checkpoint: "Checkpoint", detection: "Detection", flags: argparse.Namespace
-) -> bool:
-    """Whether it closes reasoning that the model's prompt opens. A pasted call alone does not."""
+def _closers_of_open_reasoning(
+    checkpoint: "Checkpoint", detection: "Detection", flags: argparse.Namespace
+) -> list[str]:
+    """Text with one of these goes on from the model's prompt. A pasted call alone does not."""
     from toolwire.models.loading.detection import prompt_builder
     from toolwire.models.prompt.reasoning import markers
     from toolwire.models.request.conversation import Conversation, Message
     from toolwire.models.request.trace import Trace
 
-    if not (checkpoint.template and any(end in text for _, end in markers(detection.format))):
-        return False
+    if not checkpoint.template:
+        return []
     builder = prompt_builder(checkpoint, detection, flags.default_chat_template_kwargs)
-    return builder.render(Conversation([Message("user", "Hi.")]), Trace()).reasoning == "open"
+    is_open = builder.render(Conversation([Message("user", "Hi.")]), Trace()).reasoning == "open"
+    return [closer for _, closer in markers(detection.format) if is_open]
 
 
 def _named(flags: argparse.Namespace) -> Format:
@@ -152,10 +153,13 @@ def _sample(line: str, where: str) -> RawOutput:
         raise UsageError(f"{where}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
 
 
-def _answer(sample: RawOutput, format: Format, flags: argparse.Namespace, where: str) -> None:
+def _answer(
+    sample: RawOutput, format: Format, closers: list[str], flags: argparse.Namespace, where: str
+) -> None:
     is_open = sample.prompt_opens_reasoning
     if is_open is None:
-        is_open = flags.prompt_opens_reasoning or format.starts_in_reasoning
+        is_closed = any(closer in sample.output for closer in closers)
+        is_open = flags.prompt_opens_reasoning or format.starts_in_reasoning or is_closed
     parser, text = Parser(format, sample.tools, is_open), sample.output
     size = flags.chunk or len(text) or 1
     events = [e for at in range(0, len(text), size) for e in parser.feed(text[at : at + size])]

@@ -18,6 +18,7 @@ from toolwire.parsers.patterns import (
     split,
     try_pattern,
 )
+from toolwire.parsers.quoted import QuotedReader
 from toolwire.parsers.schema import Place, Schema, declared_keys
 from toolwire.parsers.slips import own_tags
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source
@@ -266,7 +267,10 @@ class CallRun:
             return (yield from self._tagged(name, schema))
         if dialect.values == "gemma":
             ends = (*opener(dialect.tail), *dialect.openers)
-            reader = GemmaReader(source, emit, dialect.quote, declared_keys(schema), ends)
+            if dialect.quotes_all:
+                reader = QuotedReader(source, emit, dialect.quote, schema, ends)
+            else:
+                reader = GemmaReader(source, emit, dialect.quote, declared_keys(schema), ends)
             reader.brackets = "()" if (yield from source.sees("(")) else "{}"
         elif dialect.values == "python":
             reader = PythonReader(source, emit, declared_keys(schema))

@@ -41,7 +41,7 @@ THINK = "<think>{text}</think>"
 VERSION = 1
 PLAIN_KEYS = (
     *("values", "parameter_separator", "strings", "item_key", "quote", "python_values"),
-    *("escaped_keys", "at_start", "declared_only", "read_only"),
+    *("quotes_all", "escaped_keys", "at_start", "declared_only", "read_only"),
 )
 """The keys that a `Dialect` holds just as the file gives them."""
 _TAG_KEYS = ("parameter_separator", "strings", "item_key", "type_names")
@@ -67,6 +67,7 @@ class DialectKeys(BaseModel):
     object: str = ""
     arguments_key: Literal["arguments", "parameters"] = "arguments"
     quote: str = Field('<|"|>', min_length=1)
+    quotes_all: bool = False
     python_values: bool = False
     escaped_keys: bool = False
     at_start: bool = False
@@ -260,6 +261,8 @@ def _broken_rules(keys: DialectKeys, dialect: Dialect) -> Iterator[tuple[str, st
         yield "call", f"must begin with a marker, or stand in a section that does{other}"
     if dialect.name_is_last and (keys.at_start or keys.opener_in_prompt):
         yield "call", "with at_start or opener_in_prompt, {name} must stand before {arguments}"
+    if keys.quotes_all and keys.values != "gemma":
+        yield "quotes_all", 'has no effect unless values = "gemma"'
     if keys.opener_optional and not dialect.has_second_marker:
         yield "opener_optional", "a second marker must follow the first"
     if dialect.parameters and not dialect.call_ends:

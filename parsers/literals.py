@@ -271,21 +271,25 @@ class GemmaReader(PythonReader):
         self._mark, self._declared, self._ends = mark, declared, (mark, *ends)
 
     def string(self) -> Reading[bool]:
-        source, finder = self.source, marker_finder(self._mark)
-        if not (yield from source.accept(self._mark)):
+        if not (yield from self.source.accept(self._mark)):
             return (yield from super().string())
         self.emit('"')
+        yield from self._marked(lambda text: self.emit(escape(text)))
+        self.emit('"')
+        return True
+
+    def _marked(self, add: Emit) -> Reading[None]:
+        source, finder = self.source, marker_finder(self._mark)
         while True:
             if text := source.until(finder):
-                self.emit(escape(text))
+                add(text)
             if source.position == len(source.text) and (yield from source.more()):
                 continue
             if (yield from source.accept(self._mark)):
-                self.emit('"')
-                return True
+                return
             if not (yield from source.peek()):
                 raise Mismatch((self._mark,))
-            self.emit(escape((yield from source.take(1))))
+            add((yield from source.take(1)))
 
     def _scalar(self) -> Reading[None]:
         source, start = self.source, self.source.tell()

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
@@ -112,12 +112,12 @@ class OwnTags:
             return tag.role in ("value", "key") or tag.name == self._name(key)
         return tag.name == self._closer_name and "=" not in tag.text
 
-    def garbled_key(self, source: Source, is_key: Callable[[str], bool]) -> Reading[str | None]:
-        """Consume the head of an argument whose markup is damaged, if its key shows it for one."""
+    def garbled_key(self, source: Source, keys: Collection[str]) -> Reading[str | None]:
+        """Consume the head of an argument whose markup is damaged, if it has one of these keys."""
         start = source.tell()
         is_between_tags = opener(self._form.head)[0].endswith(">")
         key = yield from (self._key_between_tags if is_between_tags else self._key_in_tag)(source)
-        if key and is_key(key):
+        if key in keys:
             return key
         source.undo(start)
         return None

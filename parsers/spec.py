@@ -93,6 +93,7 @@ class Dialect:
     item_key: str
     type_names: tuple[tuple[str, str], ...]
     quote: str
+    quotes_all: bool
     python_values: bool
     escaped_keys: bool
     at_start: bool
@@ -252,6 +253,11 @@ class Format:
         telling = {text for text in texts if not text.isalnum() and any(map(str.isalpha, text))}
         quotes = {dialect.quote for dialect in self.dialects if dialect.values == "gemma"}
         return frozenset({*telling, *quotes, *self.prose_markers, *self.stops})
+
+    def quoting_all(self) -> "Format":
+        """As it is used with a template that puts Gemma's marks around every value."""
+        changed = (replace(one, quotes_all=one.values == "gemma") for one in self.dialects)
+        return replace(self, dialects=tuple(changed))
 
     def preferring(self, dialect: Dialect) -> "Format":
         others = (other for other in self.dialects if other != dialect)

@@ -74,7 +74,7 @@ class TaggedReader:
         """The key whose head stands here, if the call may still take it. Nothing is consumed."""
         source, start = self.source, self.source.tell()
         if garbled:
-            key = yield from self.tags.garbled_key(source, self._is_awaited)
+            key = yield from self.tags.garbled_key(source, self._place.keys - self._seen)
         else:
             head = yield from self._proper_head()
             key = head and self._key(head.slots["key"])
@@ -108,7 +108,9 @@ class TaggedReader:
         if head := (yield from self._proper_head()):
             return head
         may_slip = dialect.may_lack_closer and not source.cut_here
-        if may_slip and (key := (yield from self.tags.garbled_key(source, self._is_awaited))):
+        if may_slip and (
+            key := (yield from self.tags.garbled_key(source, self._place.keys - self._seen))
+        ):
             return _Head(usual, {"key": key})
         has_opener = not opener(usual.head) or (yield from source.sees(*opener(usual.head)))
         raise Mismatch("a key and its value" if has_opener else followers(dialect))

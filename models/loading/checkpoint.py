@@ -53,17 +53,19 @@ def load_checkpoint(
     options = hub_options(flags) | {"revision": flags.tokenizer_revision or flags.revision}
     given = renderers.given_template(chat_template) if chat_template else None
     names.check_name(source)
+    renderers.tokenizer_mode(flags.tokenizer_mode, {})  # Before anything is downloaded.
     try:
         source, options, folder = _located(source, options, ask_vllm)
+        config = _json(folder / "config.json") | renderers.config_overrides(others)
+        mode = renderers.tokenizer_mode(flags.tokenizer_mode, config)
         vocabulary, template = _vocabulary(source, folder, options, flags)
         tokenizer, for_images = vocabulary.tokenizer, None
         if chat_template:
             text = given or renderers.named_template(chat_template, tokenizer)
             template = JinjaTemplate(text, tokenizer.special_tokens_map)
         elif not template:
-            config = _json(folder / "config.json") | renderers.config_overrides(others)
             apart = _json(folder / "chat_template.json").get("chat_template")
-            template = renderers.own_template(vocabulary, config, apart, flags.tokenizer_mode)
+            template = renderers.own_template(vocabulary, config, apart, mode)
             is_jinja = isinstance(template, JinjaTemplate)
             if is_jinja and apart and tokenizer.chat_template not in (None, "", apart):
                 for_images = JinjaTemplate(apart, tokenizer.special_tokens_map)

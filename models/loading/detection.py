@@ -148,6 +148,9 @@ def _exact_length(format: Format, turn: str) -> int:
 
 def _with_own_dialect(format: Format, template: Template, options: Mapping[str, Any]) -> Format:
     turn = Probe(template, format, options, [TOOL]).written_call() or ""
+    if not turn and (quoting := format.quoting_all()) != format:
+        turn = Probe(template, quoting, options, [TOOL]).written_call() or ""
+        format = quoting if turn else format
     # A spelling that counts only at the start of an answer is no way to write every call.
     others = [d for d in format.dialects[1:] if not (d.read_only or d.at_start)]
     choices = [format, *map(format.preferring, others)]

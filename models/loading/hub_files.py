@@ -17,7 +17,7 @@ def source_flags() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     for flag in "--tokenizer", "--revision", "--tokenizer-revision", "--download-dir":
         parser.add_argument(flag)
-    parser.add_argument("--tokenizer-mode", default="auto")
+    parser.add_argument("--tokenizer-mode", default="auto", type=str.lower)
     parser.add_argument("--hf-token", nargs="?", const=True)
     parser.add_argument("--trust-remote-code", action=argparse.BooleanOptionalAction, default=False)
     return parser

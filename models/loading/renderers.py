@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,11 +13,41 @@ from toolwire.models.prompt.template import JinjaTemplate, Template
 from toolwire.models.request.errors import LoadError
 from toolwire.models.vocabulary import Vocabulary
 
-logger = logging.getLogger(__name__)
-
 MISTRAL_FILES = ("tekken.json", "tokenizer.model.v*")
-# In these, vLLM too renders with the checkpoint's template or code.
-_PLAIN_MODES = ("auto", "hf", "alpamayo2_super", "glm5_next", "kimi_audio", "kimi_k3")
+_OWN_CODE_MODES = ("kimi_k3", "qwen4")
+# In the first five, vLLM too renders with the checkpoint's template.
+_MODES = ("auto", "hf", "glm5_next", "hy_v4", "kimi_audio", "mistral", *_OWN_CODE_MODES)
+_MODES += tuple(dict.fromkeys(f"deepseek_{version}" for version in deepseek.VERSIONS.values()))
+_ONLY_IN_VLLM = {
+    "alpamayo2_super": "adds tokens that only vLLM's tokenizer has",
+    "cohere": "renders prompts with Cohere's melody library",
+    "ergo": "uses a tokenizer and a prompt encoder of vLLM's own",
+    "inkling": "uses a prompt encoder of vLLM's own",
+}
+# Where vLLM chooses such a mode by itself, and no template could stand in for it.
+_MODE_OF_ARCHITECTURE = {
+    "Alpamayo2Super": "alpamayo2_super",
+    "ErgoForCausalLM": "ergo",
+    "Qwen4MoeForConditionalGeneration": "qwen4",
+}
+
+
+def tokenizer_mode(given: str, config: Mapping[str, Any]) -> str:
+    """The mode that vLLM would use. In one that is refused, our prompts would not be its."""
+    names = config.get("architectures") or ()
+    implied = next(filter(None, map(_MODE_OF_ARCHITECTURE.get, names)), given)
+    mode = implied if given == "auto" else given
+    if mode in _MODES:
+        return mode
+    if mode not in _ONLY_IN_VLLM:
+        raise LoadError(
+            f"--tokenizer-mode {mode} is not supported; choose from {', '.join(_MODES)}"
+        )
+    subject = f"--tokenizer-mode {mode}" + ", which this model gets by default," * (given == "auto")
+    raise LoadError(
+        f"{subject} {_ONLY_IN_VLLM[mode]}, which toolwire cannot do; with --tokenizer-mode hf, "
+        "prompts come from the checkpoint's own tokenizer and template, or from --chat-template"
+    )
 
 
 def mistral_file(folder: Path, mode: str) -> Path | None:
@@ -38,18 +67,17 @@ def own_template(
     tokenizer, version = vocabulary.tokenizer, mode.removeprefix("deepseek_")
     if version in deepseek.VERSIONS.values():
         return deepseek.DeepSeekEncoder(version)
-    if mode not in _PLAIN_MODES:
-        logger.warning(
-            "--tokenizer-mode %s does not reach the prompts, which come from the model's template "
-            "or from --chat-template",
-            mode,
+    if mode in _OWN_CODE_MODES and not renders_itself(tokenizer):
+        raise LoadError(
+            f"in --tokenizer-mode {mode}, the checkpoint's own code renders prompts, and this "
+            "tokenizer has none; pass --trust-remote-code, --chat-template or --tokenizer-mode hf"
         )
     if config.get("model_type") == "gpt_oss":
         from toolwire.models.loading.vendors.harmony import HarmonyRenderer
 
         return HarmonyRenderer()
     if renders_itself(tokenizer):
-        return OwnRenderer(vocabulary)
+        return OwnRenderer(vocabulary, is_qwen=mode == "qwen4")
     if sources := tokenizer.chat_template or apart:
         return JinjaTemplate(sources, tokenizer.special_tokens_map)
     for architecture in config.get("architectures") or ():

@@ -4,6 +4,7 @@ from functools import partial
 
 from toolwire.parsers.escapes import CDATA_CLOSE, CDATA_OPEN
 from toolwire.parsers.grammar.embedded import TextGrammar
+from toolwire.parsers.grammar.notations import Python
 from toolwire.parsers.grammar.rules import EMPTY, any_literal, either, literal, optional
 from toolwire.parsers.grammar.shapes import Schemas, Shape
 from toolwire.parsers.grammar.tags import Keys, Tags
@@ -142,3 +143,18 @@ class TaggedArguments:
             choices = [choice for choice in shape.choices if type(choice) is int]
             integers = [literal(str(n)) for n in choices if self.values.can_spell([n])]
         return [self.rules.add(f'{either(*integers)} ".0" "0"?')] if integers else []
+
+
+def quoted_arguments(values: Values, shape: Shape, mark: str) -> str:
+    """Gemma's arguments, where a value of any type may also stand between the marks."""
+    rules, notation, quote = values.rules, values.notation, literal(mark)
+    python = Values(Python(rules, tuples=False), values.root, values.budget, None)
+
+    def member(key: str | list[str], schemas: Schemas) -> str:
+        name = notation.other_key(key, True) if isinstance(key, list) else notation.key(key, True)
+        shapes = python.shapes(schemas)
+        typed = (rule for one in shapes for rule in python.branches(one, one.types - {"string"}))
+        quoted = (f"{quote} {rule} {quote}" for rule in typed)
+        return f'{name} ":" {rules.space} {either(values.value(schemas), *quoted)}'
+
+    return f'"{{" {values.members(shape, member, values.comma, is_arguments=True)} "}}"'

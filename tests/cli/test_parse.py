@@ -136,6 +136,9 @@ def test_raw_output_goes_on_from_the_models_prompt(run, stand_in):
         status, out, remarks = run(before + TAGGED, *flags, format=None)
         assert (status, remarks) == (0, "")
         assert json.loads(out) == {"content": None, "reasoning": reasoning, "tool_calls": DIMMED}
+        assert (
+            run(json.dumps({"output": before + TAGGED}), "--jsonl", *flags, format=None)[1] == out
+        )
 
 
 def test_a_guess_is_called_one(run, stand_in):

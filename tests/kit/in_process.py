@@ -52,7 +52,8 @@ def serving(model, *words, max_length=None, wait=True, **options):
         _logged(flags) as written,
     ):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        checkpoint = _checkpoint(str(model), flags.chat_template)
+        own_code = tuple(engine_flags) if "--trust-remote-code" in engine_flags else ()
+        checkpoint = _checkpoint(str(model), flags.chat_template, own_code)
         length = max_length or config["max_position_embeddings"]
         engine = ScriptedEngine(checkpoint, Path(folder), length, engine_flags)
         served = Model(checkpoint, engine, replace(model_options(flags, engine_flags), **options))

@@ -65,7 +65,10 @@ def notations(turns: Turns, turn: str) -> Iterator[Notation]:
         if found := re.search(pattern, turn):
             if re.search(r",\s*\)\Z", found[0]):  # Python's grammar has no trailing comma.
                 yield from _tagged(turns)
-            yield Notation(found[0], {"values": values, **found.groupdict()})
+            keys: dict[str, Any] = {"values": values, **found.groupdict()}
+            if values == "gemma" and f"{keys['quote']}{_NUMBERS[0]}" in _turn(turns, *_NUMBERS):
+                keys["quotes_all"] = True
+            yield Notation(found[0], keys)
             return
     yield from _tagged(turns)
 

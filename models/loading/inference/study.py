@@ -50,7 +50,9 @@ class Study:
 
     def known(self, formats: Sequence[Format]) -> Fit | None:
         """The best of the formats that read a call at all."""
-        return min(map(self.fit, filter(self._may_fit, formats)), key=self._rank, default=None)
+        fitting = list(filter(self._may_fit, formats))
+        fitting += [other for one in fitting if (other := one.quoting_all()) != one]
+        return min(map(self.fit, fitting), key=self._rank, default=None)
 
     def fit(self, format: Format, calls: bool = True) -> Fit:
         """A format, with the template's own markup around text wherever its own does not do."""

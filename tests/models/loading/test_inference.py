@@ -35,6 +35,7 @@ HARD = [
     "trl/gptoss",
     "trl/inkling",
     "trl/muse_spark",
+    "vllm/tool_chat_template_functiongemma",
     "vllm/tool_chat_template_llama4_json",
 ]
 
@@ -59,6 +60,22 @@ def check_grammar(format, source, stops):
 def test_hard_templates_read_back_with_their_markers_renamed_and_no_tokens(name):
     result = judge(PUBLIC[name], **WAYS["renamed-no-tokens"])
     assert (result.detection.method, result.has_calls, result.faults) == ("inferred", True, {})
+
+
+@pytest.mark.parametrize("given", [None, "functiongemma"])
+def test_where_a_template_quotes_every_value_the_schema_gives_the_type(given):
+    source = PUBLIC["vllm/tool_chat_template_functiongemma"]
+    format = detect(byte_checkpoint(source), {}, given).format
+    call = "<start_function_call>call:get_tides{%s}<end_function_call>"
+    tools = [tool.definition() for tool in OFFERED]
+    for body in (
+        "days:|3|,city:|7|,hours:|[6]|,metric:|True|",
+        "days:3,city:|7|,hours:[6],metric:true",
+    ):
+        [read] = parse(call % body.replace("|", "<escape>"), format, tools).calls
+        assert read.arguments == '{"days": 3, "city": "7", "hours": [6], "metric": true}'
+    assert format.name == "gemma"
+    check_grammar(format, source, STOPS)
 
 
 @pytest.mark.parametrize("way", WAYS)
