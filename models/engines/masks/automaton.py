@@ -2,119 +2,265 @@
 
 A rule is read when the output first comes within a token of it. So a tool costs nothing until its
 name has been written.
+
+A state is all the ways to go on from some output: a set of threads. A thread is one number, with a
+node in its upper half, and in its lower half the state that follows once that node's rule ends.
 """
 
-import sys
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from toolwire.models.engines.masks.nodes import RETURN, Node, reading
-from toolwire.models.engines.masks.reading import read_rule
+from toolwire.models.engines.masks.nodes import CALL, END, FORK, LOOP, READ, RETURN
+from toolwire.models.engines.masks.reading import Grammar
+from toolwire.models.engines.masks.work import GrammarError, Work
 
-END = 256
-"""Stands for the end of the output, beside the bytes."""
+DEAD = 0
+"""The state from which nothing goes on."""
+_THEN = (1 << 32) - 1
+_ENTERED = 1 << 31
+"""In a thread's lower half, marks the first node of a rule that has read nothing yet. All who call
+it at this byte share it, so a row takes linear time however the rules nest."""
+_MOST_THREADS = 20_000
+"""The largest enum that is written has 15,000 spellings."""
+_STATE_BYTES, _LAYOUT_BYTES = 170, 700  # As Python objects, measured.
 
-# What these take as Python objects, measured.
-_STATE_BYTES, _THREAD_BYTES, _RULE_BYTES, _READ_CHARACTER_BYTES = 450, 250, 150, 60
-
-Thread = tuple[Node, "State"]
-"""A place in a rule, and the state that follows once that rule has ended."""
-
-
-class State:
-    """All the ways to go on from some output. Equal ones are one object."""
-
-    __slots__ = ("threads",)
-
-    def __init__(self, threads: frozenset[Thread]) -> None:
-        self.threads = threads
-
-
-Row = dict[int, State]
-_OVER = State(frozenset())
-_AT_END = State(frozenset([(reading(((END,), Node())), _OVER)]))
+Moves = dict[int, list[int]]
+"""The threads that follow on each alphabet."""
 
 
 class Automaton:
-    def __init__(self, ebnf: str) -> None:
-        self._bodies = dict(line.split(" ::= ", 1) for line in ebnf.split("\n"))
-        self._own_size = 2 * len(ebnf) + _RULE_BYTES * len(self._bodies)
-        self.work = 0
-        """Grows by about one for each microsecond spent on new states."""
-        self.forget()
+    """The state after a byte is `targets[rows[state] + classes[layouts[state]][byte]]`.
 
-    def forget(self) -> None:
-        """Give up all that was learnt. States that others hold stay usable."""
-        self._rules: dict[str, Node] = {}
-        self._states: dict[frozenset[Thread], State] = {}
-        self.rows: dict[State, Row] = {}
-        self.size = self._own_size
+    That is DEAD also where the state has no row yet.
+    """
 
-    def start(self) -> State:
-        return self._state([(self._rule("root"), _AT_END)])
+    def __init__(self, grammar: Grammar) -> None:
+        self.grammar = grammar
+        self.rows, self.layouts, self.targets = array("i", [0]), array("i", [0]), array("i", [DEAD])
+        self.classes, self.allowed = [bytes(END + 1)], [b""]
+        """For each layout, the class of each byte, and the bytes whose class is not 0."""
+        self.likes = array("i", [DEAD])
+        """For each state, one with the same mask. Those that differ only in far counts share it."""
+        self.numbers: dict[int | bytes, int] = {}
+        """Of the states, by their threads."""
+        self._threads, self._ends = array("q"), array("i", [0])
+        self._layout_numbers: dict[bytes, int] = {}
+        self._alphabets = [b""]
 
-    def row(self, state: State) -> Row:
-        """The state after each byte that may come next."""
-        row = self.rows.get(state)
-        if row is None:
-            row = self.rows[state] = self._new_row(state)
-            self.size += sys.getsizeof(row)
-        return row
+    @property
+    def size(self) -> int:
+        arrays = 17 * len(self._threads) + 5 * len(self.targets)
+        return arrays + _STATE_BYTES * len(self.rows) + _LAYOUT_BYTES * len(self.classes)
 
-    def _new_row(self, state: State) -> Row:
-        moved: dict[Sequence[int], list[Thread]] = defaultdict(list)
-        returns: list[State] = []
-        waiting, seen = [*state.threads], set()
-        while waiting:
-            node, then = thread = waiting.pop()
-            if thread in seen:
-                continue
-            seen.add(thread)
-            if node is RETURN:
-                returns.append(then)
-            elif node.rule:
-                waiting.append((self._rule(node.rule), self._state([(node.skips[0], then)])))
-            else:
-                waiting += [(skip, then) for skip in node.skips]
-                for alphabet, target in node.moves:
-                    moved[alphabet].append((target, then))
-        self.work += 10 + len(seen)
-        own = (dict.fromkeys(alphabet, self._state(moved[alphabet])) for alphabet in moved)
-        row: Row = {}
-        for more in *own, *map(self.row, returns):
-            if not (shared := row.keys() & more.keys()):
-                row |= more
-                continue
-            pairs = [*zip(map(row.__getitem__, shared), map(more.__getitem__, shared), strict=True)]
-            unions = {pair: self._union(pair) for pair in set(pairs)}
-            row |= more
-            row.update(zip(shared, map(unions.__getitem__, pairs), strict=True))
-        return row
+    def start(self) -> int:
+        grammar = self.grammar
+        over = self._single(grammar.node(READ, grammar.alphabet(0)) << 32)
+        at_end = self._single(grammar.node(READ, END) << 32 | over)
+        return self._single(grammar.rule("root") << 32 | at_end)
 
-    def _state(self, threads: Sequence[Thread]) -> State:
-        """Threads at one place become one, or nested unions would double them at each level."""
-        if len(threads) == 1 and threads[0][0] is RETURN:
-            return threads[0][1]
-        key = frozenset(threads)
-        self.work += len(key)
-        if (state := self._states.get(key)) is None:
-            thens: dict[Node, list[State]] = defaultdict(list)
-            for node, then in key:
-                thens[node].append(then)
-            if len(thens) < len(key):
-                state = self._state([(node, self._union(some)) for node, some in thens.items()])
-            self._states[key] = state = state or State(key)
-            self.size += _STATE_BYTES + _THREAD_BYTES * len(key)
+    def after(self, state: int, symbols: Iterable[int]) -> Work[int]:
+        for symbol in symbols:
+            if state and not self.rows[state]:
+                yield
+                yield from self.make_row(state)
+            state = self.targets[self.rows[state] + self.classes[self.layouts[state]][symbol]]
         return state
 
-    def _union(self, states: Iterable[State]) -> State:
-        first, *others = set(states)
-        if not others:
-            return first
-        return self._state([thread for state in (first, *others) for thread in state.threads])
+    def adopt(self, other: "Automaton", state: int) -> Work[int]:
+        """The state here that is like one of another automaton of the same grammar."""
+        copies, waiting = {DEAD: DEAD}, [state]
+        while waiting:
+            threads = other._threads_of(waiting[-1])
+            if missing := {thread & _THEN for thread in threads} - copies.keys():
+                waiting += missing
+                continue
+            copies[waiting.pop()] = self._number([t & ~_THEN | copies[t & _THEN] for t in threads])
+            yield
+        return copies[state]
 
-    def _rule(self, name: str) -> Node:
-        if (node := self._rules.get(name)) is None:
-            node = self._rules[name] = read_rule(self._bodies[name])
-            self.size += _READ_CHARACTER_BYTES * len(self._bodies[name])
-        return node
+    def make_row(self, state: int) -> Work[None]:
+        """Those of the states to which it can return come first. They are older, so that ends."""
+        waiting, found = [state], {}
+        while waiting:
+            state = waiting.pop()
+            if self.rows[state]:
+                continue
+            if state not in found:
+                found[state] = yield from self._moves(state)
+            moves, returns = found[state]
+            if missing := [then for then in returns if not self.rows[then]]:
+                waiting += state, *missing
+                continue
+            for then in returns:
+                alphabets = memoryview(self._alphabets[self.layouts[then]]).cast("i")
+                for at, alphabet in enumerate(alphabets, self.rows[then] + 1):
+                    moves[alphabet].append(self.targets[at])
+                if len(returns) > 8:
+                    yield
+            if (layout := self._layout(moves)) is None:
+                moves = yield from self._apart(moves)
+                layout = self._layout(moves) or 0
+            targets = [DEAD]
+            for threads in moves.values():
+                targets.append(
+                    (yield from self._merged(threads)) if threads[1:] else self._single(threads[0])
+                )
+            self.rows[state], self.layouts[state] = len(self.targets), layout
+            self.targets.extend(targets)
+            yield
+
+    def _moves(self, state: int) -> Work[tuple[Moves, list[int]]]:
+        """Follow its threads until each reads a byte, or returns to another state."""
+        grammar = self.grammar
+        kinds, firsts, seconds = grammar.kinds, grammar.firsts, grammar.seconds
+        moves: Moves = defaultdict(list)
+        callers: dict[int, list[int]] = {}
+        if_empty: dict[int, list[int]] = {}
+        returns, seen, waiting = [], set(), self._threads_of(state).tolist()
+        while waiting:
+            if (thread := waiting.pop()) in seen:
+                continue
+            seen.add(thread)
+            if not len(seen) & 255:
+                yield
+            node, then = thread >> 32, thread & _THEN
+            kind, first, after = kinds[node], firsts[node], seconds[node] << 32 | then
+            if kind == READ:
+                moves[first].append(after)
+            elif kind == FORK:
+                waiting += after, first << 32 | then
+            elif kind == RETURN:
+                if then < _ENTERED:
+                    returns.append(then)
+                else:
+                    waiting += if_empty[then]
+            elif kind in (CALL, LOOP):
+                following, entered = after, _ENTERED | first
+                if kind == LOOP:
+                    following = grammar.after_round(node) << 32 | then
+                    if not grammar.counts[node] & _THEN:
+                        waiting.append(after)
+                    if kinds[first] == READ and seconds[first] == RETURN:
+                        moves[firsts[first]].append(following)
+                        continue
+                callers.setdefault(entered, []).append(following)
+                # A body that can be empty leaves its loop at once, as all rounds can be.
+                (waiting if entered in seen else if_empty.setdefault(entered, [])).append(after)
+                waiting.append(first << 32 | entered)
+            else:
+                yield from grammar.read(node)
+                waiting.append(firsts[node] << 32 | then)
+        if callers:
+            thens = yield from self._thens(callers)
+            for threads in moves.values():
+                threads[:] = [t + thens[t & _THEN] if t & _ENTERED else t for t in threads]
+        return moves, returns
+
+    def _thens(self, callers: dict[int, list[int]]) -> Work[dict[int, int]]:
+        """For each entered rule, what to add to a thread in it so that it names the next state."""
+        thens: dict[int, int] = {}
+        waiting, begun = [*reversed(callers)], set()
+        while waiting:
+            if (entered := waiting.pop()) in thens:
+                continue
+            try:
+                threads = [t + thens[t & _THEN] if t & _ENTERED else t for t in callers[entered]]
+            except KeyError:
+                if entered in begun:
+                    raise GrammarError("a rule of the grammar begins with itself") from None
+                begun.add(entered)
+                waiting += entered, *(t & _THEN for t in callers[entered] if t & _ENTERED)
+                continue
+            state = (yield from self._merged(threads)) if threads[1:] else self._single(threads[0])
+            thens[entered] = state - entered
+            if not len(thens) & 127:
+                yield
+        return thens
+
+    def _layout(self, alphabets: Iterable[int]) -> int | None:
+        """Each alphabet is a class. None if two of them share a byte."""
+        key = array("i", alphabets).tobytes()
+        if (layout := self._layout_numbers.get(key)) is None:
+            table = taken = 0
+            for number, members in enumerate(map(self.grammar.members, alphabets), 1):
+                if members & taken:
+                    return None
+                table, taken = table + number * members, taken | members
+            layout = self._layout_numbers[key] = len(self.classes)
+            self.classes.append(table.to_bytes(END + 1, "little"))
+            self.allowed.append(_listed(taken))
+            self._alphabets.append(key)
+        return layout
+
+    def _apart(self, moves: Moves) -> Work[Moves]:
+        """The same moves, over alphabets that share no byte."""
+        parts: dict[int, list[int]] = {}
+        taken = 0
+        for alphabet, threads in moves.items():
+            members = self.grammar.members(alphabet)
+            for part in [part for part in parts if part & members] if members & taken else ():
+                before = parts.pop(part)
+                parts[part & members] = before + threads
+                parts[part & ~members] = before
+            parts[members & ~taken] = threads
+            parts.pop(0, None)
+            taken |= members
+            if len(moves) > 16:
+                yield
+        return {self.grammar.alphabet(part): threads for part, threads in parts.items()}
+
+    def _single(self, thread: int) -> int:
+        return thread if thread <= _THEN else self.numbers.get(thread) or self._number([thread])
+
+    def _merged(self, threads: Sequence[int]) -> Work[int]:
+        """Threads at one node become one, or nested unions would double them at each level."""
+        thens: dict[int, list[int]] = defaultdict(list)
+        count = 0
+        for given in set(threads):
+            for thread in self._threads_of(given) if given <= _THEN else (given,):
+                thens[thread & ~_THEN].append(thread & _THEN)
+                if not (count := count + 1) & 511:
+                    yield
+        merged = []
+        while thens:
+            node, states = thens.popitem()
+            if states[1:]:
+                union: set[int] = set()
+                for state in set(states):
+                    union.update(self._threads_of(state))
+                    if len(union) > 64:
+                        yield
+                states = [self._number(union)]
+            merged.append(node | states[0])
+            if not len(merged) & 127:
+                yield
+        return self._number(merged)
+
+    def _number(self, given: Collection[int]) -> int:
+        if len(given) > _MOST_THREADS:
+            raise GrammarError(f"the grammar reads the output in over {_MOST_THREADS} ways at once")
+        threads = sorted(set(given))
+        key = threads[0] if len(threads) == 1 else array("q", threads).tobytes()
+        if (state := self.numbers.get(key)) is None:
+            state = self.numbers[key] = len(self.rows)
+            self._threads.extend(threads)
+            self._ends.append(len(self._threads))
+            self.rows.append(0)
+            self.layouts.append(0)
+            self.likes.append(state)
+            if far := self.grammar.likes:
+                likes = [far.get(t >> 32, t >> 32) << 32 | self.likes[t & _THEN] for t in threads]
+                if likes != threads:
+                    self.likes[state] = self._number(likes)
+        return state
+
+    def _threads_of(self, state: int) -> "array[int]":
+        return self._threads[self._ends[state - 1] : self._ends[state]]
+
+
+_BYTES = int.from_bytes(bytes(range(256)), "little")
+
+
+def _listed(members: int) -> bytes:
+    return bytes(members & 1) + (255 * members & _BYTES).to_bytes(256, "little").replace(b"\0", b"")

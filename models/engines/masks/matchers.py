@@ -1,26 +1,31 @@
-"""A matcher for each request, over automata and masks that all requests with one grammar share."""
+"""A matcher for each request, over what a key's requests with one grammar have learnt."""
 
-import json
-import threading
+import time
 from collections.abc import Collection, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
+import msgspec
 import numpy
-from cachetools import LRUCache
-from numpy.typing import NDArray
 
-from toolwire.models.engines.masks.automaton import END, Automaton, State
+from toolwire.models.bounded_cache import BoundedCache
+from toolwire.models.engines.masks.automaton import Automaton
+from toolwire.models.engines.masks.nodes import END
+from toolwire.models.engines.masks.reading import Grammar
 from toolwire.models.engines.masks.trie import TokenTrie
+from toolwire.models.engines.masks.work import GrammarError, Mask, Work, allows, finish
 
 CACHE_BYTES = 128 << 20
-MOST_WORK, WORK_PER_MASK = 300_000, 3000
-"""What a request may spend on new states at once, and what it gets back with each new mask.
-The largest schemas fit. A pattern with endless states does not, and must not slow every step."""
-Mask = NDArray[numpy.int32]
+_GRAMMAR_SHARE = 4
+"""One grammar's states and masks may fill this part of the cache. Then they are made anew."""
+_TRIES, _MASK_BYTES = 3, 100
+Name = tuple[str, str, frozenset[int]]
+"""An API key's stand-in, a tag and the stop tokens. Time so tells no key of another's tools."""
 
 
 class Matchers:
+    """`matcher` may be called on any thread. All else is for the one that runs the model."""
+
     def __init__(self, vocabulary: Any, limit: int = CACHE_BYTES) -> None:
         """`vocabulary` is xgrammar's `TokenizerInfo`, so that both read a token alike."""
         self._stops, self.count = frozenset(vocabulary.stop_token_ids), vocabulary.vocab_size
@@ -29,115 +34,171 @@ class Matchers:
         for stop in self._stops:
             tokens[stop] = b""
         self.tokens: Sequence[bytes] = tokens
-        self.trie = TokenTrie(tokens)
-        self._in_use: WeakValueDictionary[object, _Grammar] = WeakValueDictionary()
-        self._recent, self._lock = _Recent(limit, lambda grammar: grammar.size), threading.Lock()
+        self.trie, self.any_token = TokenTrie(tokens), numpy.full(len(tokens) // 32, -1, "int32")
+        self._grammars: WeakValueDictionary[Name, Grammar] = WeakValueDictionary()
+        self._kept: BoundedCache[Name, _Place] = BoundedCache(limit, lambda kept: kept.known.size)
+        self._litter: list[dict[Any, Any]] = []
 
     @property
     def size(self) -> int:
-        return int(self._recent.currsize)
+        return self._kept.currsize
 
-    def matcher(self, tag: str, stops: Collection[int]) -> "Matcher":
+    def matcher(self, tag: str, stops: Collection[int], key: str = "") -> "Matcher":
         """`tag` must be an `OwnTag`'s text. A stop token is allowed only where it may end."""
-        key = tag, frozenset(stops) or self._stops
-        if (grammar := self._in_use.get(key)) is None:
-            grammar = self._in_use[key] = _Grammar(self, *key)
-        self.keep(grammar)
-        return Matcher(grammar)
+        return Matcher(self, (key, tag, frozenset(stops) or self._stops))
 
-    def keep(self, grammar: "_Grammar") -> None:
-        """Note its use and its present size. Those that lose their place forget what they knew."""
-        with self._lock:
-            if grammar.size > self._recent.maxsize:
-                grammar.forget()
-            if grammar.size <= self._recent.maxsize:
-                self._recent.pop(grammar, None)
-                self._recent[grammar] = grammar
+    def known(self, name: Name) -> Work["_Known"]:
+        if name not in self._kept and name not in self._grammars:
+            yield
+            grammar = Grammar(self.trie.depth)
+            yield from grammar.add_rules(msgspec.json.decode(name[1].encode())["format"]["grammar"])
+            self._grammars.setdefault(name, grammar)
+        if (place := self._kept.get(name)) is None:
+            place = _Place(_Known(self._grammars[name]), self._litter)
+            self._kept.put(name, place, name[0])
+        return place.known
+
+    def note(self, name: Name, known: "_Known") -> Work[None]:
+        """Take its present size. Whoever makes the cache grow frees what had to go for that."""
+        if known.is_kept and (place := self._kept.pop(name)):
+            if known.size - known.grammar.size <= self._kept.maxsize // _GRAMMAR_SHARE:
+                self._kept.put(name, place, name[0])
+            del place
+        while self._litter:
+            entries = self._litter[-1]
+            for _ in range(min(len(entries), 1000)):
+                entries.popitem()
+            if not entries:
+                self._litter.pop()
+            yield
 
 
-class _Grammar(Automaton):
+class _Known(Automaton):
     """An automaton with the mask of each state that a model has been in."""
 
-    def __init__(self, owner: Matchers, tag: str, stops: frozenset[int]) -> None:
-        super().__init__(json.loads(tag)["format"]["grammar"])
-        self.owner, self.stops = owner, stops
+    def __init__(self, grammar: Grammar) -> None:
+        super().__init__(grammar)
+        self.first, self.is_kept = self.start(), True
+        self.tables = self.rows, self.layouts, self.targets, self.classes
+        self.masks: dict[int, Mask] = {}
+        self.distinct: dict[bytes, Mask] = {}
+        self.mask_bytes = 0
 
-    def forget(self) -> None:
-        super().forget()
-        self.masks: dict[State, Mask] = {}
-        self._distinct: dict[bytes, Mask] = {}
-
-    def new_mask(self, state: State, work: int) -> Mask:
-        allowed, is_whole = self.owner.trie.allowed(self, state, work)
-        allowed[[*self.stops]] = END in self.row(state)
-        # If a mask's first zero lies past the vocabulary, xgrammar's CPU kernel writes there.
-        allowed[self.owner.count :] = allowed[: self.owner.count].all()
-        bits = numpy.packbits(allowed, bitorder="little").tobytes()
-        mask: Mask = numpy.frombuffer(bits, numpy.int32)
-        if is_whole:
-            self.size += 0 if bits in self._distinct else len(bits)
-            mask = self.masks[state] = self._distinct.setdefault(bits, mask)
-        self.owner.keep(self)
-        return mask
+    @property
+    def size(self) -> int:
+        return super().size + self.grammar.size + self.mask_bytes
 
 
-class _Recent(LRUCache[_Grammar, _Grammar]):
-    def popitem(self) -> tuple[_Grammar, _Grammar]:
-        item = super().popitem()
-        item[0].forget()  # A running request may hold it for long.
-        return item
+class _Place:
+    """Only the cache holds it. Running requests hold what it knew, and leave at their next mask."""
+
+    def __init__(self, known: _Known, litter: list[dict[Any, Any]]) -> None:
+        self.known, self._litter = known, litter
+
+    def __del__(self) -> None:
+        self.known.is_kept = False
+        self._litter += self.known.numbers, self.known.distinct, self.known.masks
 
 
 class Matcher:
-    """Stands in for xgrammar's `GrammarMatcher`.
+    clock = staticmethod(time.thread_time)
 
-    It runs on the engine's step loop, where an exception would end all requests. So a grammar that
-    nests past Python's stack fails its own request, by refusing the next token.
-    """
+    def __init__(self, owner: Matchers, name: Name) -> None:
+        self._owner, self._name, self._tokens, self._stops = owner, name, owner.tokens, name[2]
+        self._known: _Known | None = None
+        self._state, self._is_over = 0, False
+        self._unread: Sequence[int] = ()
+        """The last token, if its mask allowed it and following it takes work."""
+        self.mask: Mask | None = None
 
-    def __init__(self, grammar: _Grammar) -> None:
-        self._grammar, self._tokens = grammar, grammar.owner.tokens
-        self._states: list[State | None] = [grammar.start()]
-        """One for each accepted token. None follows the stop token."""
-        self._work = MOST_WORK
-
-    def mask(self) -> Mask | int:
-        state = self._states[-1]
-        assert state
-        mask = self._grammar.masks.get(state)
-        return self._new_mask(state) if mask is None else mask
-
-    def fill_next_token_bitmask(self, bitmask: Any, index: int = 0) -> None:
-        bitmask.numpy()[index] = self.mask()
+    def masks(self, drafts: Sequence[int] = ()) -> Work[list[Mask]]:
+        for _ in range(_TRIES):
+            masks: list[Mask] = []
+            known = self._known
+            if not known or not known.is_kept:
+                known = yield from self._owner.known(self._name)
+            work, noted = self._masks(known, drafts, masks), None
+            for _ in work:
+                noted = known.size if noted is None else noted
+                if known.size > noted + (1 << 18):
+                    noted = known.size
+                    yield from self._owner.note(self._name, known)
+                yield
+                if not known.is_kept:
+                    break
+            else:
+                if noted is not None:
+                    yield from self._owner.note(self._name, known)
+                return masks
+        raise GrammarError("the grammar has more states within one token than the engine can hold")
 
     def accept_token(self, token: int) -> bool:
-        state, grammar, tokens = self._states[-1], self._grammar, self._tokens
-        is_stop = token in grammar.stops
+        known, state, tokens = self._known, self._state, self._tokens
+        is_stop = token in self._stops
         symbols = (END,) if is_stop else tokens[token] if 0 <= token < len(tokens) else b""
-        if state is None or not symbols:
+        if self._is_over or not symbols:
             return False
-        try:
+        if known and not self._unread:
+            rows, layouts, targets, classes = known.tables
             for symbol in symbols:
-                state = (grammar.rows.get(state) or grammar.row(state))[symbol]
-        except (KeyError, RecursionError):
+                state = targets[rows[state] + classes[layouts[state]][symbol]]
+            if state and not is_stop:
+                self._state, self.mask = state, known.masks.get(known.likes[state])
+                return True
+        if self.mask is None:
+            try:
+                known, state = finish(self._catch_up())
+                state = finish(known.after(state, symbols))
+            except GrammarError:
+                return False
+            if not state:
+                return False
+            self._state = state
+        elif allows(self.mask, token):
+            self._unread = symbols
+        else:
             return False
-        self._states.append(None if is_stop else state)
+        self._is_over, self.mask = is_stop, self._owner.any_token if is_stop else None
         return True
 
-    def rollback(self, tokens: int = 1) -> None:
-        del self._states[len(self._states) - tokens :]
-
     def is_terminated(self) -> bool:
-        return self._states[-1] is None
+        return self._is_over
 
-    def reset(self) -> None:
-        del self._states[1:]
+    def fill_next_token_bitmask(self, bitmask: Any, index: int = 0) -> None:
+        """As xgrammar's matcher does, however long it takes."""
+        bitmask.numpy()[index] = finish(self.masks())[0] if self.mask is None else self.mask
 
-    def _new_mask(self, state: State) -> Mask | int:
-        before, self._work = self._grammar.work, min(self._work + WORK_PER_MASK, MOST_WORK)
-        try:
-            return self._grammar.new_mask(state, self._work)
-        except RecursionError:
-            return -1
-        finally:
-            self._work = max(self._work - (self._grammar.work - before), 0)
+    def _catch_up(self, known: _Known | None = None) -> Work[tuple[_Known, int]]:
+        known = known or self._known or (yield from self._owner.known(self._name))
+        state = self._state if self._known else known.first
+        if self._known and self._known is not known:
+            state = yield from known.adopt(self._known, state)
+        state = yield from known.after(state, self._unread)
+        self._known, self._state, self._unread = known, state, ()
+        return known, state
+
+    def _masks(self, known: _Known, drafts: Sequence[int], masks: list[Mask]) -> Work[None]:
+        if self._is_over:
+            return masks.append(self._owner.any_token)
+        _, state = yield from self._catch_up(known)
+        self.mask = yield from self._mask(known, state)
+        masks.append(self.mask)
+        for draft in drafts:
+            if draft in self._stops or not allows(masks[-1], draft) or not self._tokens[draft]:
+                break
+            state = yield from known.after(state, self._tokens[draft])
+            masks.append((yield from self._mask(known, state)))
+
+    def _mask(self, known: _Known, state: int) -> Work[Mask]:
+        state, count = known.likes[state], self._owner.count
+        if (mask := known.masks.get(state)) is None:
+            yield
+            allowed = yield from self._owner.trie.allowed(known, state)
+            allowed[[*self._stops]] = bool((yield from known.after(state, [END])))
+            # If a mask's first zero lies past the vocabulary, xgrammar's CPU kernel writes there.
+            allowed[count:] = allowed[:count].all()
+            bits = numpy.packbits(allowed, bitorder="little").tobytes()
+            known.mask_bytes += _MASK_BYTES + (bits not in known.distinct) * (len(bits) + 200)
+            mask = known.distinct.setdefault(bits, numpy.frombuffer(bits, numpy.int32))
+            known.masks[state] = mask
+        return mask

@@ -16,7 +16,7 @@ PREFILL_CHUNK = 256
 def decode(
     task: Task, sampler: Sampler, caches: CachePool, processor: HfProcessor | None
 ) -> Generator[Step | None]:
-    """Each item is one pass through the model. Those of the prompt are None."""
+    """Each item is one pass through the model, or a piece of a mask. Only a token's is not None."""
     options, model, is_sound = task.sampling, caches.best_for(task), True
     cached = model.length
     try:
@@ -33,7 +33,7 @@ def decode(
             yield None
             model = caches.best_for(task, model)
         for count in range(1, (options.max_tokens or 1) + 1):
-            token = sampler.choose(logits)
+            token = yield from sampler.choose(logits)
             finish: Literal["stop", "length"] | None = None
             if token in options.stop_token_ids or count == options.max_tokens:
                 finish = "stop" if token in options.stop_token_ids else "length"

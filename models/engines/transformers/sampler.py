@@ -8,13 +8,13 @@ import xgrammar
 from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from toolwire.models.engines.base import Task
-from toolwire.models.engines.masks.matchers import Matcher
+from toolwire.models.engines.masks.work import AnyMatcher, Work
 
 _GREEDY_BELOW = 1e-5
 
 
 class Sampler:
-    def __init__(self, task: Task, matcher: Matcher | xgrammar.GrammarMatcher | None) -> None:
+    def __init__(self, task: Task, matcher: AnyMatcher | None) -> None:
         self._options = options = task.sampling
         self._matcher = matcher
         self._in_prompt = set(task.prompt)
@@ -34,13 +34,13 @@ class Sampler:
             if value
         ]
 
-    def choose(self, logits: torch.Tensor) -> int:
+    def choose(self, logits: torch.Tensor) -> Work[int]:
+        """Other tasks have their turns while a new mask is made."""
         scores = self._penalised(logits.clone())
         matcher = self._matcher if self._matcher and not self._matcher.is_terminated() else None
         if matcher:
-            mask = xgrammar.allocate_token_bitmask(1, len(scores))
-            matcher.fill_next_token_bitmask(mask)
-            xgrammar.apply_token_bitmask_inplace(scores, mask)
+            mask = (yield from matcher.masks())[0] if matcher.mask is None else matcher.mask
+            xgrammar.apply_token_bitmask_inplace(scores, torch.tensor(mask[None]))
         if self._counts.total() < self._options.min_tokens:
             going_on = scores.clone()
             going_on[list(self._options.stop_token_ids)] = -torch.inf

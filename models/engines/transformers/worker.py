@@ -22,7 +22,8 @@ from transformers import (
 
 from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
 from toolwire.models.engines.client_grammars import ClientGrammars
-from toolwire.models.engines.masks.matchers import Matcher, Matchers
+from toolwire.models.engines.masks.matchers import Matchers
+from toolwire.models.engines.masks.work import AnyMatcher, GrammarError
 from toolwire.models.engines.transformers.cache_pool import CachePool
 from toolwire.models.engines.transformers.decoding import decode
 from toolwire.models.engines.transformers.lora import PeftAdapters
@@ -35,8 +36,9 @@ from toolwire.models.engines.transformers.processor import (
 from toolwire.models.engines.transformers.rota import Rota
 from toolwire.models.engines.transformers.sampler import Sampler
 from toolwire.models.images.expansion import TEXT_ONLY, Expansion, Picture
+from toolwire.models.keyed_threads import current_key
 from toolwire.models.loading.checkpoint import hub_options, load_checkpoint, source_flags
-from toolwire.models.request.errors import EngineError, LoadError, first_line
+from toolwire.models.request.errors import EngineError, LoadError, RequestError, first_line
 from toolwire.models.request.request import Adapter
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.parsers.grammar import OwnTag
@@ -99,7 +101,7 @@ class Worker:
         return facts, f"Loaded the weights on {device} as {model.dtype}"
 
     def check_grammar(self, grammar: str) -> None:
-        self._clients.matcher(grammar, ())
+        self._clients.matcher(grammar, (), current_key.get()).result()
 
     def expand(self, picture: Picture) -> Expansion:
         assert self._processor
@@ -107,8 +109,11 @@ class Worker:
 
     def generate(self, task: Task, connection: Connection) -> Iterator[Step]:
         """The front end aborts by closing the connection, which makes that readable."""
-        sampler = Sampler(task, self._matcher(task))
-        steps = self._run(task, sampler, lambda: connection.closed or connection.poll())
+
+        def is_aborted() -> bool:
+            return connection.closed or connection.poll()
+
+        steps = self._run(task, Sampler(task, self._matcher(task, is_aborted)), is_aborted)
         yield from self._rota.run(steps, task.key)
 
     def add_adapter(self, adapter: Adapter) -> None:
@@ -156,6 +161,8 @@ class Worker:
                 self._adapters.use(task.adapter)
                 try:
                     step = next(steps)
+                except GrammarError as error:
+                    raise RequestError(str(error)) from None
                 except Exception as error:
                     logger.exception("The model failed")
                     raise EngineError(first_line(error)) from None
@@ -165,11 +172,13 @@ class Worker:
                     return
                 yield step
 
-    def _matcher(self, task: Task) -> Matcher | xgrammar.GrammarMatcher | None:
+    def _matcher(self, task: Task, is_aborted: Callable[[], bool]) -> AnyMatcher | None:
         if not task.grammar:
             return None
-        source = self._own if isinstance(task.grammar, OwnTag) else self._clients
-        return source.matcher(task.grammar, task.sampling.stop_token_ids)
+        wanted = task.grammar, task.sampling.stop_token_ids, task.key
+        if isinstance(task.grammar, OwnTag):
+            return self._own.matcher(*wanted)
+        return self._clients.matcher(*wanted, is_aborted).result()
 
 
 def _best_dtype(device: torch.device) -> str:

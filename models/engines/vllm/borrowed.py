@@ -47,7 +47,7 @@ NAMES = {
     "v1.metrics.stats:PrefillStats": "num_cached_tokens",
     "v1.outputs:LogprobsLists": "logprob_token_ids logprobs cu_num_generated_tokens",
     # The launcher.
-    "config:VllmConfig": "_check_supports_watermarking",
+    "config:VllmConfig": "_check_supports_watermarking num_spec_tokens_for_verification",
     "config:CacheConfig": "prefix_cache_retention_interval",
     "config:SpeculativeConfig": "suffix_decoding_corpus_tokens suffix_decoding_max_cached_requests",
     "config:StructuredOutputsConfig": "backend",
@@ -63,14 +63,15 @@ NAMES = {
         prompt_token_ids prompt_embeds max_tokens_param top_p temperature n""",
     # The plugin.
     "v1.engine.core:EngineCore.__init__": "StructuredOutputManager",
-    "v1.structured_output:StructuredOutputManager": """grammar_init grammar_bitmask backends
-        fill_bitmask_parallel_threshold _get_backend _grammar_bitmask
-        _use_async_grammar_compilation""",
-    "v1.core.sched.scheduler:Scheduler": """schedule get_grammar_bitmask _preempt_request running
-        _handle_blocked_waiting_request requests current_step finish_requests""",
-    "v1.request:Request": "next_decode_eligible_step num_in_flight_tokens spec_token_ids",
+    "v1.structured_output:StructuredOutputManager": """grammar_init grammar_bitmask accept_tokens
+        trim_spec_tokens backends _get_backend _use_async_grammar_compilation""",
+    "config:SchedulerConfig": "get_scheduler_cls",
+    "v1.core.sched.scheduler:Scheduler": """get_grammar_bitmask _preempt_request running
+        structured_output_manager grammar_compile_error_reqs""",
+    "v1.core.sched.scheduler:Scheduler.schedule": """current_step next_decode_eligible_step
+        _handle_blocked_waiting_request spec_token_ids""",
+    "v1.core.sched.scheduler:Scheduler._preempt_request": "drop_stale_output num_in_flight_tokens",
     "v1.structured_output.request:StructuredOutputRequest": "grammar",
-    "v1.structured_output.backend_xgrammar:XgrammarGrammar": "matcher is_terminated fill_bitmask",
 }
 """The members of a class, or the names that a function uses."""
 

@@ -1,68 +1,168 @@
-"""Grammars inside an engine core: ours need no compiling, and a client's delays only its key."""
+"""Grammars inside an engine core: a request whose masks take work delays no other."""
 
-import sys
+import time
 from concurrent.futures import Future
+from math import inf
 from typing import Any
 
+import numpy
+from vllm.config import SchedulerConfig
+from vllm.outputs import RequestError
 from vllm.v1.engine import core
 from vllm.v1.structured_output import StructuredOutputManager
-from vllm.v1.structured_output.backend_xgrammar import XgrammarGrammar
 
-from toolwire.models.engines.client_grammars import ClientGrammars
-from toolwire.models.engines.masks.matchers import Matcher, Matchers
-from toolwire.models.engines.vllm.compiles import Compiles
-from toolwire.models.engines.vllm.extra_args import OWN_TAG
+from toolwire.models.engines.client_grammars import ClientGrammars, ClientMatcher
+from toolwire.models.engines.masks.matchers import Matchers
+from toolwire.models.engines.masks.pacing import STEP_SECONDS, Paced, Pacer
+from toolwire.models.engines.vllm.extra_args import KEY, OWN_TAG
+
+_chosen_scheduler = SchedulerConfig.get_scheduler_cls
 
 
 def install() -> None:
     core.StructuredOutputManager = GrammarManager
+    SchedulerConfig.get_scheduler_cls = lambda config: type(
+        "Scheduler", (Holding, _chosen_scheduler(config)), {}
+    )
 
 
 class GrammarManager(StructuredOutputManager):  # type: ignore[misc]
+    """A request's `grammar` is a `Paced`. It holds from the start, as ours cover reasoning."""
+
     def __init__(self, config: Any) -> None:
         """The core makes it before it reports ready, so no request waits for these tables."""
         super().__init__(config)
-        self.fill_bitmask_parallel_threshold = sys.maxsize  # Threads would queue for the GIL.
         compiler = self._get_backend("xgrammar").full_vocab_compiler
         vocabulary = compiler.compile_grammar('root ::= ""').tokenizer_info
         self.backends.clear()  # Only it knows each kind of tokenizer, but the rest is not needed.
-        self._size, self._compiles = vocabulary.vocab_size, Compiles()
         self._own, self._clients = Matchers(vocabulary), ClientGrammars(vocabulary)
+        self._stride = 1 + config.num_spec_tokens_for_verification
+        shape = config.scheduler_config.max_num_seqs * self._stride, len(self._own.any_token)
+        self._rows = numpy.empty(shape, numpy.int32)
+        self.late: list[Any] = []
+        """The requests of the last step that got no masks, or may get none in the next."""
+        # Without it each rank has a scheduler, and no clock may decide for one of them.
+        self.pacer = Pacer(STEP_SECONDS if self._use_async_grammar_compilation else inf)
 
     def grammar_init(self, request: Any) -> None:
         """Runs on the thread that reads all requests, where nothing may be slow or raise."""
-        params = request.sampling_params
-        tag, is_own = (
-            params.structured_outputs.structural_tag,
-            (params.extra_args or {}).get(OWN_TAG),
-        )
-        source = self._own if is_own else self._clients
+        params, wanted = request.sampling_params, request.structured_output_request
+        given, extra = params.structured_outputs.structural_tag, params.extra_args or {}
+        stops, key = params.all_stop_token_ids, extra.get(KEY, "")
+        if extra.get(OWN_TAG):
+            wanted.grammar = Paced(self._own.matcher(given, stops, key), key)
+            return
+        grammar: Future[Paced] = Future()
 
-        def make() -> Any:
-            return XgrammarGrammar(self._size, source.matcher(tag, params.all_stop_token_ids), None)
+        def pass_on(compiled: Future[ClientMatcher]) -> None:
+            if error := compiled.exception():
+                grammar.set_exception(error.with_traceback(None))
+            else:
+                grammar.set_result(Paced(compiled.result(), key))
 
-        if is_own or tag in self._clients or not self._use_async_grammar_compilation:
-            grammar: Future[Any] = Future()
-            try:
-                grammar.set_result(make())
-            except Exception as error:
-                grammar.set_exception(error)
-        else:
-            grammar = self._compiles.submit(make, request.cache_salt, request.is_finished)
-        request.structured_output_request.grammar = grammar
+        self._clients.matcher(given, stops, key, request.is_finished).add_done_callback(pass_on)
+        wanted.grammar = grammar
+        if not self._use_async_grammar_compilation:
+            grammar.exception()
 
     def grammar_bitmask(self, requests: Any, request_ids: list[str], drafts: Any) -> Any:
-        """Without drafts, vLLM's general loop takes longer than the masks do."""
-        masks = self._grammar_bitmask
-        if masks is None or self.vllm_config.num_speculative_tokens:
-            return super().grammar_bitmask(requests, request_ids, drafts)
-        rows = masks.numpy()
-        for row, request_id in enumerate(request_ids):
-            grammar = requests[request_id].structured_output_request.grammar
-            if grammar.is_terminated():
-                rows[row] = -1
-            elif type(grammar.matcher) is Matcher:
-                rows[row] = grammar.matcher.mask()
+        rows, stride, unknown = self._rows, self._stride, {}
+        for at, request_id in enumerate(request_ids):
+            request = requests[request_id]
+            paced = request.structured_output_request.grammar
+            if stride == 1 and (mask := paced.matcher.mask) is not None:
+                rows[at] = mask
             else:
-                grammar.fill_bitmask(masks, row)
-        return rows[: len(request_ids)]
+                unknown[at * stride] = request, paced, drafts.get(request_id, ())
+        self.pacer.for_step([(paced, drafted) for _, paced, drafted in unknown.values()])
+        for first, (request, paced, _) in unknown.items():
+            # The further rows follow a refused draft, or belong to a step that is taken back.
+            masks = paced.masks or ()
+            rows[first + len(masks) : first + stride] = -1
+            for at, mask in enumerate(masks, first):
+                rows[at] = mask
+            if paced.wary or not masks:
+                self.late.append(request)
+        return rows[: len(request_ids) * stride]
+
+    def trim_spec_tokens(self, request: Any, drafts: list[int]) -> list[int]:
+        """The masks refuse a wrong draft. To try it here would be work outside the step's time."""
+        if request.use_structured_output and -1 in drafts:
+            return drafts[: drafts.index(-1)]
+        return drafts
+
+    def accept_tokens(self, request: Any, tokens: list[int]) -> bool:
+        if wanted := request.structured_output_request:
+            matcher = wanted.grammar.matcher
+            for token in tokens:
+                if not matcher.accept_token(token):
+                    return bool(matcher.is_terminated())
+        return True
+
+
+class Holding:
+    """Goes before vLLM's scheduler, or the operator's, and keeps the held out of its steps."""
+
+    _held: dict[Any, Paced]
+
+    def __init__(self: Any, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._held, self._was_idle = {}, True
+        self._pacer = self.structured_output_manager.pacer
+
+    def schedule(self: Any, *args: Any, **options: Any) -> Any:
+        self._pacer.begin_step()
+        held = self._held = {r: paced for r, paced in self._held.items() if not r.is_finished()}
+        at_rest = [paced for request, paced in held.items() if not request.num_in_flight_tokens]
+        self._pacer.between_steps(at_rest, self._was_idle)
+        for request, paced in [*held.items()]:
+            if not self._is_ready(request, paced):
+                following = self.current_step + 2  # `schedule` first counts its own step.
+                request.next_decode_eligible_step = max(
+                    request.next_decode_eligible_step, following
+                )
+                continue
+            request.spec_token_ids = []  # Their masks are not made.
+            if paced.wary:
+                paced.wary -= 1
+            else:
+                del held[request]
+        output = super().schedule(*args, **options)  # type: ignore[misc]
+        self._was_idle = not output.total_num_scheduled_tokens
+        return output
+
+    def get_grammar_bitmask(self: Any, output: Any) -> Any:
+        """With asynchronous scheduling, a request is in a step before its last token is known.
+
+        If its mask is then not made in time, the step's token is dropped, and the request resumes
+        from the prefix cache as any preempted one does.
+        """
+        masks, late = super().get_grammar_bitmask(output), self.structured_output_manager.late  # type: ignore[misc]
+        while late:
+            request = late.pop()
+            paced = self._held[request] = request.structured_output_request.grammar
+            if not paced.masks and request in self.running:
+                self.running.remove(request)
+                self._preempt_request(request, time.monotonic(), drop_stale_output=True)
+        return masks
+
+    def _handle_blocked_waiting_request(self: Any, request: Any) -> bool:
+        """A request begins, or resumes, only with its next mask made."""
+        if not super()._handle_blocked_waiting_request(request):  # type: ignore[misc]
+            return False
+        if not request.use_structured_output:
+            return True
+        paced = request.structured_output_request.grammar
+        if not paced.is_ready and request not in self._held:
+            self._held[request] = paced
+            if not request.num_in_flight_tokens:
+                self._pacer.between_steps([paced], self._was_idle)
+        return bool(self._is_ready(request, paced))
+
+    def _is_ready(self: Any, request: Any, paced: Paced) -> bool:
+        if paced.error:
+            self.grammar_compile_error_reqs[request.request_id] = RequestError(
+                code="validation_error", message=str(paced.error)
+            )
+            return False
+        return paced.is_ready and not request.num_in_flight_tokens

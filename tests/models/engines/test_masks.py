@@ -1,9 +1,10 @@
 """Our matcher beside xgrammar and `re`. tests/parsers/grammar compares them on every format."""
 
+import gc
 import inspect
 import json
-import random
 import re
+import string
 import textwrap
 
 import pytest
@@ -15,9 +16,8 @@ from transformers import AutoTokenizer
 
 from tests.kit.server import SMOLLM2
 from tests.parsers.grammar.kit import arguments
-from toolwire.models.engines.masks import matchers
-from toolwire.models.engines.masks.automaton import END, Automaton
 from toolwire.models.engines.masks.matchers import Matchers
+from toolwire.models.engines.masks.work import GrammarError, allows, finish
 from toolwire.parsers import Call, load_format, write_calls
 from toolwire.parsers.grammar import Answer, Demands, OwnTag, structural_tag
 from toolwire.parsers.grammar.rules import Rules, none_of, one_of
@@ -67,13 +67,17 @@ def calling(family, name, given):
     return write_calls(load_format(family), [Call(name, json.dumps(given, ensure_ascii=False))])
 
 
+def own(ebnf):
+    return json.dumps({"type": "structural_tag", "format": {"type": "grammar", "grammar": ebnf}})
+
+
+BYTES = Matchers(
+    xgrammar.TokenizerInfo([*(bytes([b]) for b in range(256)), b"<stop>"], stop_token_ids=[256])
+)
+
+
 def accepts(ebnf, text):
-    automaton = Automaton(ebnf)
-    state = automaton.start()
-    for symbol in [*text.encode(), END]:
-        if (state := automaton.row(state).get(symbol)) is None:
-            return False
-    return True
+    return all(map(BYTES.matcher(own(ebnf), []).accept_token, [*text.encode(), 256]))
 
 
 @pytest.mark.parametrize("family", ["hermes", "qwen-xml"])
@@ -101,7 +105,7 @@ def test_a_set_takes_its_own_characters_in_utf8(listed, other, step):
 
 
 ATOMS = st.sampled_from(["a", "b", "-", r"\d", r"\w", r"\.", "[ab]", r"[\d.-]", "[a-c0]"])
-COUNTS = st.sampled_from(["", "", "*", "+", "?", "{2}", "{0,2}", "{1,}"])
+COUNTS = st.sampled_from(["", "", "*", "+", "?", "{2}", "{0,2}", "{1,}", "{2,3}", "{2,}", "{0}"])
 PATTERNS = st.recursive(
     st.tuples(ATOMS, COUNTS).map("".join),
     lambda inner: (
@@ -135,9 +139,10 @@ def test_a_tree_of_labels_takes_exactly_those(labels, other):
 
 
 def work_for(shared, masks, grammar, text):
+    """How many states it takes."""
     matcher = shared.matcher(grammar, [])
     assert all(is_allowed for _, is_allowed in masks(matcher, text))
-    return matcher._grammar.work
+    return len(matcher._known.rows)
 
 
 def test_the_arguments_of_tools_that_are_not_called_cost_nothing(shared, masks):
@@ -170,39 +175,107 @@ def test_the_work_under_recursive_unions_is_linear_in_their_depth(shared, masks)
     assert work(20) < 2.5 * work(10)
 
 
-def test_a_pattern_with_endless_states_loses_only_its_long_tokens(vocabulary, shared, monkeypatch):
-    monkeypatch.setattr(matchers, "MOST_WORK", 10_000)
-    pattern = "^[a-z]*[a-m][a-z]{30}$"
-    matcher = shared.matcher(tag(answer=Answer("json", STRING | {"pattern": pattern})), [])
-    mask, chance = xgrammar.allocate_token_bitmask(1, vocabulary.vocab_size), random.Random(0)
-    for byte in b'"' + bytes(chance.choices(b"az", k=10)):
-        token = shared.tokens.index(bytes([byte]))
-        matcher.fill_next_token_bitmask(mask)
-        assert mask[0, token // 32] >> token % 32 & 1
+@pytest.mark.parametrize("count", ["+", "{1,}", "{1,2}", "{0,3}"])
+def test_the_work_for_nested_repeats_is_linear_in_their_depth(shared, masks, count):
+    def work(depth):
+        text = string.ascii_letters[:depth]
+        groups = "".join(f"({letter}" for letter in text) + f"){count}" * depth
+        return work_for(shared, masks, own(f'root ::= Regex("^{groups}$")'), text)
+
+    assert work(40) < 4 * work(20)
+
+
+def test_rules_that_nest_without_reading_take_linear_work_and_no_stack():
+    rules = [f'r{n} ::= r{n + 1} "a"? | r{n + 1} "b"?' for n in range(2000)]
+    groups = f'root ::= {"(" * 2000}"x"?{"){0,99}" * 2000}'
+    for ebnf in "\n".join(["root ::= r0", *rules, 'r2000 ::= "x"']), groups:
+        matcher = BYTES.matcher(own(ebnf), [])
+        assert allows(finish(matcher.masks())[0], ord("x"))
+        assert len(matcher._known.rows) < 3 * 2000
+
+
+CHARACTER = '\nc ::= [^"\\\\] | "\\\\" [n"]'
+
+
+@pytest.mark.parametrize("counts", ["{0,120}", "{100,120}", "{120}", "{110,}"])
+def test_the_masks_of_a_count_are_exact_from_far_to_near(tokenizer, shared, counts):
+    matcher, written = shared.matcher(own(f'root ::= [a-z =]{counts} "."'), []), b""
+    least, most = re.fullmatch(r"{(\d+),?(\d*)}", counts).groups()
+    begun = re.compile(f"[a-z =]{{0,{most or (least if ',' not in counts else '')}}}".encode())
+    whole = re.compile(f"[a-z =]{counts}[.]".encode())
+    tokens = {n: token for n, token in enumerate(shared.tokens) if b"." in token or token[12:]}
+    for token in tokenizer.encode(("a long way to go on and on " * 5)[:120]):
+        mask = finish(matcher.masks())[0]
+        for number, more in tokens.items():
+            fits = (whole if more.endswith(b".") else begun).fullmatch(written + more)
+            assert allows(mask, number) == bool(fits), (written, more)
         assert matcher.accept_token(token)
-    assert 10_000 < matcher._grammar.work < 20_000 + 12 * matchers.WORK_PER_MASK
+        written += shared.tokens[token]
+
+
+def test_far_from_its_bounds_a_count_makes_no_new_mask(tokenizer, shared):
+    matcher = shared.matcher(own("root ::= c{5000,900000000}" + CHARACTER), [])
+    for token in tokenizer.encode("It goes on. " * 50):
+        finish(matcher.masks())
+        assert matcher.accept_token(token)
+    assert len(matcher._known.masks) == 2  # The start's, and one more.
+
+
+def test_a_mask_that_outgrows_the_cache_is_an_error_and_never_another_mask(vocabulary):
+    endless = own('root ::= Regex("^[a-z]*[a-m][a-z]{30}$")')
+    with pytest.raises(GrammarError, match="more states"):
+        finish(Matchers(vocabulary, 200_000).matcher(endless, []).masks())
 
 
 def test_a_small_cache_keeps_its_bound_and_changes_no_mask(vocabulary, shared, masks):
-    small, text = Matchers(vocabulary, 200_000), calling("hermes", "note", {"path": "a"})
+    small = Matchers(vocabulary, 1_000_000)
+    text = calling("hermes", "note", {"title": "ça", "path": "a", "text": "b"})
     grammars = [tag(schemas={"note": NOTE, f"tool_{n}": NOTE}) for n in range(2)]
-    running = [small.matcher(grammar, []) for grammar in grammars]
-    for grammar, matcher in zip(grammars, running, strict=True):
+    for grammar in grammars:
+        matcher = small.matcher(grammar, [])
+        finish(matcher.masks())
+        first = matcher._known
         assert masks(matcher, text) == masks(shared.matcher(grammar, []), text)
-        assert 0 < small.size <= 200_000
-    assert not running[0]._grammar.masks
+        assert small.size <= 1_000_000 and not first.masks
 
 
-def test_drafts_are_taken_back_and_what_is_refused_changes_nothing(tokenizer, shared):
+def test_a_key_neither_flushes_nor_finds_what_another_has_learnt(vocabulary):
+    small = Matchers(vocabulary, 500_000)
+
+    def takes_work(ebnf, key):
+        return bool([*small.matcher(own(ebnf), [], key).masks()])
+
+    assert takes_work('root ::= "mine"', "quiet")
+    assert all(takes_work(f'root ::= "{n}"', "busy") for n in range(100))
+    assert not takes_work('root ::= "mine"', "quiet")
+    assert takes_work('root ::= "0"', "busy") and takes_work('root ::= "mine"', "busy")
+
+
+def test_what_is_learnt_leaves_the_garbage_collector_nothing(vocabulary, masks):
+    def tracked():
+        return gc.collect(1), len(gc.get_objects())
+
+    matchers, grammar = Matchers(vocabulary), tag(schemas={"note": NOTE})
+    text = calling("hermes", "note", {"title": "ça", "path": "a", "text": CODE})
+    masks(matchers.matcher(grammar, [], "first"), text)
+    _, before = tracked()
+    masks(matchers.matcher(grammar, [], "second"), text)
+    cycles, after = tracked()
+    assert not cycles and after - before < 200
+
+
+def test_drafts_have_their_masks_and_what_is_refused_changes_nothing(tokenizer, shared):
     matcher = shared.matcher(tag(answer=Answer("choice", ["one two", "one three"])), [])
     one, two, three, end = *tokenizer.encode("one two three"), tokenizer.eos_token_id
-    assert [matcher.accept_token(t) for t in (end, -1, 10**6, one, one, two, end, end)] == [
+    drafted = finish(matcher.masks([one, two, end, one]))
+    assert [[t for t in (one, two, three, end) if allows(mask, t)] for mask in drafted] == [
+        *([one], [two, three], [end])
+    ]
+    assert [len(finish(matcher.masks(drafts))) for drafts in ([two, one], [one, -1])] == [1, 2]
+    assert [matcher.accept_token(t) for t in (end, -1, 10**6, one, one, three, end, end)] == [
         *(False, False, False, True, False, True, True, False)
     ]
-    matcher.rollback(2)
-    assert (matcher.is_terminated(), matcher.accept_token(three)) == (False, True)
-    matcher.rollback(0)
-    assert matcher.accept_token(end)
+    assert matcher.is_terminated()
 
 
 @pytest.mark.parametrize(
