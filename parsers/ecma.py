@@ -129,7 +129,7 @@ def _demands(pieces: list[str]) -> list[tuple[list[str], bool]]:
     return [*demands, (["^(?:", *pieces[start:], ")"], True)] if demands else [(pieces, True)]
 
 
-@functools.lru_cache(maxsize=256)  # At most 64 MiB, and a miss costs about a millisecond at worst.
+@functools.lru_cache(maxsize=256)  # At most 64 MiB, and a miss costs milliseconds at worst.
 def _quick(pattern: str) -> Linear | None:
     return linear(pattern, QUICK_BYTES)
 

@@ -26,7 +26,7 @@ _APPLIED |= {"additionalProperties", "unevaluatedProperties"}
 _LEADING_ON = frozenset({*_BY_NAME, *_APPLIED, "$ref"})
 _IN_PLACE = {"$ref", "allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas", "dependencies"}
 _MAX_DEPTH = 64
-_MAX_PATTERNS = 16
+_PATTERN_CHARACTERS, _LEAST_PER_PATTERN = 512, 64
 
 
 def resolve(root: Schema, reference: object) -> Any:
@@ -173,13 +173,15 @@ class Place:
         return any(word in part for part in self._parts for word in ("enum", "const", "pattern"))
 
     def member(self, key: str) -> "Place":
-        tries = iter(range(_MAX_PATTERNS))  # This runs on the event loop.
+        left = _PATTERN_CHARACTERS  # This runs on the event loop.
 
         def of_key(schema: Schema) -> Any:
+            nonlocal left
             properties, others = _named(schema, "properties"), schema.get("additionalProperties")
             sure, unsure = [properties[key]] if key in properties else [], []
             for pattern, wanted in _named(schema, "patternProperties").items():
-                matches = None if next(tries, None) is None else quick_match(pattern, key)
+                left -= max(len(pattern), _LEAST_PER_PATTERN)
+                matches = quick_match(pattern, key) if left >= 0 else None
                 if matches is not False:
                     (sure if matches else unsure).append(wanted)
             if not sure and isinstance(others, Mapping):

@@ -27,6 +27,7 @@ _META = {
 }
 # What the older drafts spell otherwise has been mended by now.
 _META |= dict.fromkeys([jsonschema.Draft6Validator, jsonschema.Draft4Validator], _META[_SEVENTH])
+_VALIDATORS = {draft: bounded(draft) for draft in _META}
 
 
 @dataclass(frozen=True)
@@ -106,13 +107,7 @@ class Checker:
 
     @cached_property
     def _validator(self) -> Any:
-        return bounded(self._draft[0])(self._schema, registry=Registry())
-
-
-def warm_up() -> None:
-    """Do once what each forked process would otherwise do first."""
-    for draft in _META:
-        bounded(draft)
+        return _VALIDATORS[self._draft[0]](self._schema, registry=Registry())
 
 
 def _match(pattern: str, text: str) -> bool:

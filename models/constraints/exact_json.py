@@ -7,6 +7,7 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
+MAX_DIGITS = 1000
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ZERO = re.compile(r"[-0.]+(?:[eE].*)?")
 
@@ -20,9 +21,8 @@ def read_exactly(text: str) -> Any:
     """Raises ValueError."""
     try:
         value = _DECODER.decode(text)
-        (
-            json.dumps(value, ensure_ascii=False, default=str) if _SURROGATE.search(text) else text
-        ).encode()
+        if _SURROGATE.search(text):
+            json.dumps(value, ensure_ascii=False, default=str).encode()
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON: {error}") from None
     except UnicodeEncodeError:
@@ -31,6 +31,8 @@ def read_exactly(text: str) -> Any:
 
 
 def _number(text: str) -> Number:
+    if len(text) > MAX_DIGITS:
+        raise ValueError(f"a number has more than {MAX_DIGITS} digits")
     if _ZERO.fullmatch(text):
         return Number(0)
     if not 0 < abs(float(text)) < math.inf:

@@ -4,6 +4,7 @@ Run as a module, this is the parent of those processes. It has the checks import
 each socket that it is sent, and ends when the server does.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -47,6 +48,7 @@ class _Forker:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
                 stdin=theirs,
+                stdout=subprocess.DEVNULL,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 start_new_session=True,  # Ctrl-C must not end the checks of open requests.
             )
@@ -89,7 +91,8 @@ def _work(connection: socket.socket) -> None:
 
 
 def _serve() -> None:
-    import_module("toolwire.models.constraints.checker").warm_up()
+    import_module("toolwire.models.constraints.checker")
+    gc.freeze()  # Or a collection in a child would copy every page.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     server = socket.socket(fileno=0)

@@ -5,7 +5,9 @@ its own, one at a time for each API key.
 """
 
 import json
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 
 from toolwire.models.constraints.checker import Checker, Verdict
@@ -20,10 +22,13 @@ __all__ = ["Schema", "Verdict"]
 MAX_SCHEMA_BYTES = 1 << 20
 CHECK_SECONDS = 2.0
 CHARACTERS_PER_FURTHER_SECOND = 50_000
-_SMALL_CHARACTERS = 32_000
-_ON_THE_LOOP_SECONDS = 0.002
+_SMALL_SCHEMA, _SMALL_TEXT = 32_000, 256_000
+_ON_THE_LOOP_SECONDS = 0.005
 _IN_A_THREAD_SECONDS = 0.02
+_USUAL_SECONDS, _USUAL_SECONDS_PER_CHARACTER = 0.0005, 0.00001
+_SHARE_OF_THE_LOOP, _CREDIT_SECONDS = 0.05, 0.5
 
+_paid_at: dict[str, float] = {}
 _threads = KeyedThreads(per_key=1, name="check")
 
 
@@ -32,7 +37,6 @@ class Schema:
 
     def __init__(self, schema: Json, owner: str, param: str) -> None:
         self.schema, self._owner, self._param = schema, owner, param
-        self._overruns = 0
 
     @cached_property
     def meant(self) -> Json:
@@ -59,25 +63,14 @@ class Schema:
 
     async def verdict(self, text: str, strict: bool) -> Verdict:
         """Whether a JSON text fits. `strict` also holds strings to their formats."""
-        if self._overruns < 3 and max(len(text), self._length) < _SMALL_CHARACTERS:
-            try:
+        key = current_key.get()
+        if self._length < _SMALL_SCHEMA and len(text) < _SMALL_TEXT and not _owes_time(key):
+            with suppress(TimeoutError), _charged(key, len(text)):
                 return self._checker.verdict(text, strict, _ON_THE_LOOP_SECONDS)
-            except TimeoutError:
-                self._overruns += 1
-        return await _threads.run(current_key.get(), partial(self._isolated_verdict, text, strict))
-
-    def check(self, text: str) -> tuple[bool, str | None]:
-        try:
-            verdict = self._checker.verdict(text, False, _IN_A_THREAD_SECONDS)
-        except TimeoutError:
-            verdict = self._isolated_verdict(text, False)
-        return (
-            verdict.status != "unchecked",
-            verdict.reason if verdict.status == "invalid" else None,
-        )
+        return await _threads.run(key, partial(self._isolated_verdict, text, strict))
 
     def _flaw(self) -> str | None:
-        if self._length < _SMALL_CHARACTERS:
+        if self._length < _SMALL_SCHEMA:
             with suppress(TimeoutError):
                 return self._checker.flaw(_IN_A_THREAD_SECONDS)
         return isolated(self._checker.flaw, _seconds_for(self._length))
@@ -102,3 +95,18 @@ class Schema:
 
 def _seconds_for(characters: int) -> float:
     return CHECK_SECONDS + characters / CHARACTERS_PER_FURTHER_SECOND
+
+
+def _owes_time(key: str) -> bool:
+    return _paid_at.get(key, 0) > time.monotonic() + _CREDIT_SECONDS
+
+
+@contextmanager
+def _charged(key: str, characters: int) -> Iterator[None]:
+    """Many checks that are each within their time must not add up to the whole event loop."""
+    free_until = time.thread_time() + _USUAL_SECONDS + characters * _USUAL_SECONDS_PER_CHARACTER
+    try:
+        yield
+    finally:
+        debt = max(time.thread_time() - free_until, 0) / _SHARE_OF_THE_LOOP
+        _paid_at[key] = max(_paid_at.get(key, 0), time.monotonic()) + debt

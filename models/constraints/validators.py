@@ -30,7 +30,6 @@ _FORMATS = {
     )
     for name in STRICT_FORMATS
 }
-_TRUTHS = {True: object(), False: object()}
 
 Errors = Iterator[ValidationError]
 
@@ -70,7 +69,6 @@ def first_error(validator: Any, value: object, run: Run) -> ValidationError | No
         _run.reset(token)
 
 
-@functools.cache
 def bounded(draft: Any) -> Any:
     """The draft decides how references are found. A keyword of any draft counts in all."""
     keywords = Draft7Validator.VALIDATORS | Draft201909Validator.VALIDATORS
@@ -82,6 +80,13 @@ def bounded(draft: Any) -> Any:
     )
     # At a `$schema`, the library's own would go back to a validator without bounds.
     extended.evolve = lambda validator, **changes: attrs.evolve(validator, **changes)
+    descend = extended.descend
+
+    def stepping(*arguments: Any, **named: Any) -> Any:
+        _run.get().step()
+        return descend(*arguments, **named)
+
+    extended.descend = stepping
     return extended
 
 
@@ -142,8 +147,10 @@ def _more_items(validator: Any, wanted: Any, instance: Any, schema: Schema) -> A
 
 
 def _unique(validator: Any, wanted: Any, instance: Any, schema: Schema) -> Errors:
-    if wanted and isinstance(instance, list) and len(set(map(_identity, instance))) < len(instance):
-        yield ValidationError("its items are not unique")
+    first: dict[Hashable, int] = {}
+    for position, item in enumerate(instance if wanted and isinstance(instance, list) else ()):
+        if first.setdefault(_identity(item), position) != position:
+            yield ValidationError(f"{item!r:.200} is listed more than once")
 
 
 def _identity(value: Any) -> Hashable:
@@ -152,7 +159,10 @@ def _identity(value: Any) -> Hashable:
         return frozenset((key, _identity(item)) for key, item in value.items())
     if isinstance(value, list):
         return tuple(map(_identity, value))
-    return _TRUTHS[value] if isinstance(value, bool) else value
+    # As bytes, because numbers can be chosen to have equal hashes.
+    return (
+        str(Fraction(value)).encode() if type(value) is int or isinstance(value, Decimal) else value
+    )
 
 
 def _multiple(validator: Any, step: Any, instance: Any, schema: Schema) -> Errors:

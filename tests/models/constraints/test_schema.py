@@ -123,7 +123,8 @@ def test_thousands_of_objects_can_be_told_apart():
     schema, rows = usable({"uniqueItems": True}), [{"id": n, "tag": "x"} for n in range(20_000)]
     assert verdict(schema, json.dumps({"a": rows})) == VALID
     assert (
-        "not unique" in verdict(schema, json.dumps({"a": [*rows, {"tag": "x", "id": 7.0}]})).reason
+        "more than once"
+        in verdict(schema, json.dumps({"a": [*rows, {"tag": "x", "id": 7.0}]})).reason
     )
 
 
