@@ -139,7 +139,7 @@ class ResponseStore:
                 self._trial.release()
 
 
-def Store() -> ResponseStore:  # noqa: N802
+def Store() -> ResponseStore:
     return ResponseStore(BoundedBackend(None, 1, 0))
 
 
