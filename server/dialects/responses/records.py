@@ -97,7 +97,7 @@ def new_segments(key: str, past: Past) -> Iterator[Segment]:
     ]
     for part in [*parts, ((), changes)] if changes else parts:
         # Several times quicker than JSON. In this old form, equal values give equal bytes.
-        fields = last, list(map(_message_fields, part[0])), part[1] and write_segment(*part)
+        fields = last, list(map(_message_fields, part[0])), write_segment(*part) if part[1] else b""
         last = hashlib.sha256(marshal.dumps(fields, 2)).hexdigest()[:32]
         yield Segment(last, *part)
 

@@ -89,7 +89,9 @@ class SqliteBackend:
         return self._database.change(write)
 
     def record(self, name: str) -> bytes | None:
-        return self._find("SELECT record FROM responses WHERE name = ? AND expires > ?", name)
+        query = "SELECT record FROM responses WHERE name = ? AND expires > ?"
+        record: bytes | None = self._find(query, name)
+        return record
 
     def chain(self, name: str) -> list[str] | None:
         found = self._find(_CHAIN, name)

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from toolwire.server.dialects.responses.backend import BackendError, BackendFullError
 
@@ -23,7 +23,6 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 5
-_OPTIONS: Any = {"timeout": _PATIENCE_SECONDS, "isolation_level": None, "check_same_thread": False}
 _LOG_BYTES = 4 << 20
 _NO_ROOM = "SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"
 
@@ -37,7 +36,7 @@ class Database:
         self._idle: SimpleQueue[sqlite3.Connection] = SimpleQueue()
         with _translated():
             if not self._path:
-                self._idle.put(connection := sqlite3.connect(":memory:", **_OPTIONS))
+                self._idle.put(connection := _open(":memory:"))
                 set_up(connection)
                 return
             # Never closed, since that would drop this process's locks. It will hold conversations.
@@ -93,9 +92,15 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         assert self._path
-        connection = sqlite3.connect(f"{self._path.as_uri()}?mode=rw", uri=True, **_OPTIONS)
+        connection = _open(f"{self._path.as_uri()}?mode=rw")
         connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
         return connection
+
+
+def _open(address: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        address, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
 
 
 @contextmanager
