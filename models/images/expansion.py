@@ -53,6 +53,18 @@ class Expansion:
             after=vocabulary.decode(ids[end:]),
         )
 
+    def numbered(self, mark: int, number: Ids) -> "Expansion":
+        """Processed alone, each image has the number 0 after `mark`."""
+        if mark not in self.ids:
+            return self
+        at, start, embeds = self.ids.index(mark) + 1, self.start, self.embeds
+        if at < start:
+            start += len(number) - 1
+        else:
+            embeds = embeds[: at - start] + bytes(len(number) - 1) + embeds[at - start :]
+        ids = self.ids[:at] + number + self.ids[at + 1 :]
+        return replace(self, ids=ids, start=start, embeds=embeds)
+
 
 class Seen(NamedTuple):
     picture: Picture

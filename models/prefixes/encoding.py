@@ -53,7 +53,10 @@ class PromptEncoder:
             fixed[0] = prefix.earlier.ids[: known.length]
         seen = seen or {}
         marked = marked_places(parts) if seen else {}
-        texts = _expanded(parts, {at: seen[one].expansion for at, one in marked.items()}, fixed)
+        digests = [*(digest for digest, _ in known.images), *marked.values()]
+        shown = [self._numbered(seen[digest], number) for number, digest in enumerate(digests)]
+        new = zip(marked, shown[len(known.images) :], strict=True)
+        texts = _expanded(parts, {at: one.expansion for at, one in new}, fixed)
         pieces = self._encoder.encode(texts, fixed, prefix.key[0], trace)
         offsets = [0, *itertools.accumulate(map(len, pieces))] if marked else []
         images = [*known.images, *((digest, offsets[at]) for at, digest in marked.items())]
@@ -69,7 +72,14 @@ class PromptEncoder:
             # Without a control token near its end, a prompt shows no place where the turn starts.
             if len(header) < _LONGEST_HEADER:
                 start = TurnStart(hashes[at], header, opening, joined(pieces[at:]))
-        return joined(pieces), beginning, start, [Placed(*seen[one], at) for one, at in images]
+        placed = [Placed(*one, at) for one, (_, at) in zip(shown, images, strict=True)]
+        return joined(pieces), beginning, start, placed
+
+    def _numbered(self, seen: Seen, number: int) -> Seen:
+        """MiniCPM-V counts the images of a prompt."""
+        if not number or (mark := self._control.get("<image_id>")) is None:
+            return seen
+        return seen._replace(expansion=seen.expansion.numbered(mark, self.bare(str(number))))
 
     def _resume(self, text: str, known: Beginning) -> tuple[Beginning, list[str]]:
         """The beginning that holds, and the parts, of which an empty first stands for that."""

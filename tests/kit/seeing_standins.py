@@ -28,6 +28,12 @@ _LLAMA4 = (
     "{% endfor %}<|eot|>{% endfor %}"
     "{% if add_generation_prompt %}<|header_start|>assistant<|header_end|>\n\n{% endif %}"
 )
+_MINICPM = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{% for part in m.content %}{{ '<|image_pad|>\n' if part.type == 'image' else part.text }}"
+    "{% endfor %}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 
 
 class Seeing(NamedTuple):
@@ -86,7 +92,26 @@ def _mistral(tokenizer, text):
     return hf.PixtralProcessor(images, tokenizer, patch_size=14, spatial_merge_size=2), config
 
 
+def _minicpm(tokenizer, text):
+    names = {"image": "<|image_pad|>", "video": "<|video_pad|>"}
+    for name in "image", "slice", "image_id":
+        names |= {f"{name}_start": f"<{name}>", f"{name}_end": f"</{name}>"}
+    tokenizer._set_model_specific_special_tokens({f"{k}_token": v for k, v in names.items()})
+    images = hf.MiniCPMV4_6ImageProcessor(scale_resolution=112, max_slice_nums=4)
+    processor = hf.MiniCPMV4_6Processor(images, hf.MiniCPMV4_6VideoProcessor(), tokenizer)
+    ids = {f"{name}_token_id": tokenizer.vocab[names[name]] for name in ("image", "video")}
+    text |= {"model_type": "qwen3_5_text", "layer_types": ["full_attention"] * 2}
+    return processor, hf.MiniCPMV4_6Config(text_config=text, vision_config=_VISION, **ids)
+
+
 SEEING = {
+    "minicpm": Seeing(
+        _MINICPM,
+        "<|endoftext|>",
+        "<|im_end|>",
+        "<|image_pad|> <|video_pad|> <image> </image> <slice> </slice> <image_id> </image_id>",
+        _minicpm,
+    ),
     "qwen": Seeing(
         "qwen3_vl",
         "<|endoftext|>",
