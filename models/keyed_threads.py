@@ -17,8 +17,6 @@ T = TypeVar("T")
 current_key: ContextVar[str] = ContextVar("current_key", default="")
 """Stands for the API key whose work this task or thread does."""
 
-_MOST_WAITING = 128
-
 
 @dataclass
 class _Lane:
@@ -37,8 +35,10 @@ _own = _Own()
 class KeyedThreads:
     """Each key has its own queue, and runs `per_key` pieces of work at once."""
 
-    def __init__(self, per_key: int, name: str) -> None:
-        self._per_key, self._pool = per_key, ThreadPoolExecutor(sys.maxsize, name)
+    def __init__(self, per_key: int, name: str, most_waiting: int = 128) -> None:
+        """So many more of a key's threads may be `waiting`."""
+        self._per_key, self._most_waiting = per_key, most_waiting
+        self._pool = ThreadPoolExecutor(sys.maxsize, name)
         self._lanes: dict[str, _Lane] = {}
         self._lock = threading.Lock()
 
@@ -67,7 +67,7 @@ class KeyedThreads:
             lane = self._lanes.setdefault(key, _Lane())
             lane.running += running
             lane.waiting += waiting
-            room = self._per_key - lane.running + min(lane.waiting, _MOST_WAITING)
+            room = self._per_key - lane.running + min(lane.waiting, self._most_waiting)
             starting = [lane.queue.popitem(last=False) for _ in range(min(room, len(lane.queue)))]
             lane.running += len(starting)
             if not lane.running:
@@ -93,9 +93,10 @@ def waiting() -> Iterator[None]:
     if not _own.place:
         yield
         return
-    threads, key = _own.place
+    (threads, key), _own.place = _own.place, None  # One wait within another counts once.
     threads._change(key, waiting=1)
     try:
         yield
     finally:
+        _own.place = threads, key
         threads._change(key, waiting=-1)

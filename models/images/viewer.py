@@ -67,7 +67,8 @@ class Viewer:
             options.history_cache_bytes, _size
         )
         # Images queue here, and not at the processor, so that those of a client that left can go.
-        self._usual, self._large = KeyedThreads(8, "image"), KeyedThreads(1, "large-image")
+        self._usual = KeyedThreads(8, "image", most_waiting=0)
+        self._large = KeyedThreads(1, "large-image", most_waiting=0)
         self._placeholder, self._max_images = NO_IDS, 0
         self.blindness = TEXT_ONLY
         """Why the model sees no images. Empty if it does."""

@@ -6,7 +6,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 from fastapi import Request
 
@@ -24,8 +23,9 @@ from toolwire.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-# More threads than cores, so that a few huge prompts cannot keep a small one waiting.
-_PREPARING_THREADS = 16
+# More threads than cores, so that a few huge prompts cannot keep a small one waiting. But each
+# busy one takes turns at the interpreter with the event loop, and with the work of other keys.
+_THREADS_OF_ONLY_KEY, _THREADS_PER_KEY = 16, 3
 
 
 class Service:
@@ -35,8 +35,8 @@ class Service:
         self._opening, self._options, self.settings, self.peers = opening, options, settings, peers
         self.requests, self.responses = OpenRequests(settings, peers), open_store(settings, peers)
         self.histories = HistoryCache(settings, options.history_cache_bytes)
-        self.threads = ThreadPoolExecutor(_PREPARING_THREADS, "prepare")
-        self.preparing = KeyedThreads(_PREPARING_THREADS, "prepare")
+        threads = _THREADS_PER_KEY if len(settings.api_keys) > 1 else _THREADS_OF_ONLY_KEY
+        self.preparing = KeyedThreads(threads, "prepare")
         self.started = peers.started or int(time.time())
         self.model: Model | None = None
         self.loaded = False

@@ -44,9 +44,7 @@ class Past:
     segments: Sequence[Segment] = ()
     """Its beginning, as the store already has it."""
 
-    def then(
-        self, messages: Sequence[Message], changes: Sequence[Item] = (), is_kept: bool = True
-    ) -> "Past":
+    def then(self, messages: Sequence[Message], changes: Sequence[Item] = ()) -> "Past":
         return Past((*self.messages, *messages), (*self.changes, *changes), self.segments)
 
 

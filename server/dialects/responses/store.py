@@ -20,7 +20,6 @@ from toolwire.models.request.errors import UnavailableError
 from toolwire.server.dialects.history import Piece
 from toolwire.server.dialects.responses import records
 from toolwire.server.dialects.responses.backend import BackendError, BackendFullError, StoreBackend
-from toolwire.server.dialects.responses.bounded_backend import BoundedBackend
 from toolwire.server.dialects.responses.records import Past, Segment, Stored
 from toolwire.server.errors import Refusal
 
@@ -137,10 +136,6 @@ class ResponseStore:
         finally:
             if is_trial:
                 self._trial.release()
-
-
-def Store() -> ResponseStore:
-    return ResponseStore(BoundedBackend(None, 1, 0))
 
 
 def item_id(prefix: str, response_id: str, index: int) -> str:
