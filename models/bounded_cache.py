@@ -4,7 +4,7 @@ import threading
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from toolwire.models.keyed_threads import current_key
 
@@ -17,6 +17,8 @@ class _Entry(Generic[V]):
     value: V
     size: int
     owner: str
+    by_use: "OrderedDict[_Entry[V], Any]"
+    """The keys of all the owner's entries."""
 
 
 class BoundedCache(MutableMapping[K, V]):
@@ -34,24 +36,27 @@ class BoundedCache(MutableMapping[K, V]):
 
     def put(self, key: K, value: V, owner: str) -> None:
         """`owner` stands for an API key. It is never something that a client can choose."""
-        entry = _Entry(value, self._size_of(value), owner)
-        if entry.size > self.maxsize:
+        if (size := self._size_of(value)) > self.maxsize:
             return
         with self._lock:
             self._remove(key)
-            self._entries[key], self._by_use[owner][entry] = entry, key
-            self._held[owner] += entry.size
-            self.currsize += entry.size
+            entry = _Entry(value, size, owner, self._by_use[owner])
+            self._entries[key], entry.by_use[entry] = entry, key
+            self._held[owner] += size
+            self.currsize += size
             while self.currsize > self.maxsize:
                 most = max(self._held, key=self._held.__getitem__)
-                self._remove(next(iter(self._by_use[most].values())))
+                self._remove(self._by_use[most].popitem(last=False)[1])
 
     def get(self, key: K, default: V | None = None) -> V | None:  # type: ignore[override]
-        with self._lock:
-            if (entry := self._entries.get(key)) is None:
-                return default
-            self._by_use[entry.owner].move_to_end(entry)
-            return entry.value
+        """It takes no lock: threads that read by the thousand would queue at it."""
+        if (entry := self._entries.get(key)) is None:
+            return default
+        try:
+            entry.by_use.move_to_end(entry)
+        except KeyError:  # It has just been dropped.
+            return default
+        return entry.value
 
     def pop(self, key: K, default: V | None = None) -> V | None:  # type: ignore[override]
         with self._lock:
@@ -61,10 +66,7 @@ class BoundedCache(MutableMapping[K, V]):
         self.put(key, value, current_key.get())
 
     def __getitem__(self, key: K) -> V:
-        with self._lock:
-            entry = self._entries[key]
-            self._by_use[entry.owner].move_to_end(entry)
-            return entry.value
+        return self.get(key, self._entries[key].value)  # type: ignore[return-value]
 
     def __delitem__(self, key: K) -> None:
         with self._lock:
@@ -82,9 +84,9 @@ class BoundedCache(MutableMapping[K, V]):
 
     def _remove(self, key: K) -> _Entry[V] | None:
         if entry := self._entries.pop(key, None):
-            del self._by_use[entry.owner][entry]
+            entry.by_use.pop(entry, None)
             self._held[entry.owner] -= entry.size
             self.currsize -= entry.size
-            if not self._by_use[entry.owner]:
+            if not entry.by_use:
                 del self._by_use[entry.owner], self._held[entry.owner]
         return entry

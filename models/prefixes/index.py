@@ -74,21 +74,18 @@ class PrefixIndex:
     def find(self, scope: Scope, hashes: Iterator[int]) -> Prefix:
         """`hashes` stand for each place at which an earlier prompt may have ended."""
         keys = [(scope, each) for each in hashes][::-1]
-        with self._lock:
-            self._catch_up()
-            last = next(filter(self._encoded.__contains__, keys), None)
-            placed = next(filter(self._replicas.__contains__, keys), None)
-            answered = filter(self._turns.__contains__, keys)
-            turns = [turn for key in answered for turn in self._turns[key]]
-            earlier = self._encoded[last] if last else NOTHING_ENCODED
-            return Prefix(keys[0], last, earlier, turns, self._replicas[placed] if placed else None)
+        self._catch_up()
+        last = next(filter(self._encoded.__contains__, keys), None)
+        placed = next(filter(self._replicas.__contains__, keys), None)
+        turns = [turn for found in filter(None, map(self._turns.get, keys)) for turn in found]
+        earlier = (last and self._encoded.get(last)) or NOTHING_ENCODED
+        return Prefix(keys[0], last, earlier, turns, self._replicas.get(placed) if placed else None)
 
     def keep(self, prefix: Prefix, encoded: Encoded) -> None:
         """A conversation keeps only its last prompt."""
-        with self._lock:
-            if prefix.earlier_key:
-                self._encoded.pop(prefix.earlier_key, None)
-            self._encoded.put(prefix.key, encoded, prefix.key[0].key)
+        if prefix.earlier_key:
+            self._encoded.pop(prefix.earlier_key)
+        self._encoded.put(prefix.key, encoded, prefix.key[0].key)
 
     def keep_turn(self, key: Key, start: TurnStart, generated: Sequence[int]) -> None:
         """Takes a turn that ended on its stop token, which `generated` leaves out."""
@@ -97,9 +94,8 @@ class PrefixIndex:
 
     def replica(self, prefix: Prefix) -> int | None:
         """An equal prompt may have been placed since this one was looked up."""
-        with self._lock:
-            self._catch_up()
-            return self._replicas.get(prefix.key, prefix.replica)
+        self._catch_up()
+        return self._replicas.get(prefix.key, prefix.replica)
 
     def keep_replica(self, key: Key, replica: int) -> None:
         self._share(key, replica)
@@ -111,8 +107,10 @@ class PrefixIndex:
                 self._learn(key, news)
 
     def _catch_up(self) -> None:
-        for key, news in self._journal.unread() if self._journal else ():
-            self._learn(key, news)
+        if self._journal:
+            with self._lock:
+                for key, news in self._journal.unread():
+                    self._learn(key, news)
 
     def _learn(self, key: Key, news: GeneratedTurn | int) -> None:
         if isinstance(news, int):

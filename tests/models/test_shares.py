@@ -1,5 +1,6 @@
 """Threads and caches are shared out by key."""
 
+import sys
 import threading
 import weakref
 
@@ -69,6 +70,22 @@ def test_no_owner_flushes_one_that_holds_less_than_its_share(sizes):
     for key, size in enumerate(sizes):
         cache.put(key, size, "a")
         assert "kept" in cache and cache.currsize == sum(cache.values()) <= 100
+
+
+def test_threads_may_read_while_others_evict():
+    def churn():
+        for step in range(10_000):
+            cache[step % 50] = 3
+            assert cache.get(step % 7, 3) == 3
+
+    threads, cache, before = KeyedThreads(2, "test"), BoundedCache(60, int), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        for each in [threads.submit(key, churn) for key in "aabc"]:
+            each.result(120)
+    finally:
+        sys.setswitchinterval(before)
+    assert cache.currsize == sum(cache.values()) == 60
 
 
 def test_an_entry_is_charged_to_the_key_whose_thread_made_it():

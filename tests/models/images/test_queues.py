@@ -27,7 +27,9 @@ def server(seeing_stand_in, tmp_path_factory):
     with ExitStack() as stack:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("VLLM_IMAGE_FETCH_TIMEOUT", "3600")
-            server = stack.enter_context(serving(seeing_stand_in("qwen"), *flags))
+            server = stack.enter_context(
+                serving(seeing_stand_in("qwen"), *flags, max_length=100_000)
+            )
         server.folder = folder
         yield server
 
