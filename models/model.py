@@ -224,6 +224,7 @@ class Model:
             later if grammar and not is_clients_own else None,
             constraints.is_checked and not constraints.grammar_only,
             scope.key,
+            not (request.answer or request.tool_choice.mode == "required"),
         )
         return fitted(task, request, facts, trace)
 

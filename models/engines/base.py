@@ -34,6 +34,8 @@ class Task:
     """Whether the front end would notice an output that breaks the grammar."""
     key: str = ""
     """Stands for the API key."""
+    admits_prose: bool = False
+    """Whether the grammar holds only calls, if the model makes any."""
 
 
 @dataclass(slots=True)

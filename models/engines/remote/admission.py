@@ -16,6 +16,9 @@ _DEPARTURES: dict[Way, Departure] = {
     "after_reasoning": Departure(
         "weakened", "grammar", "vLLM applies it once reasoning has ended; the rest is checked"
     ),
+    "at_a_call": Departure(
+        "weakened", "grammar", "vLLM applies it from the first call at best; the rest is checked"
+    ),
     "after_empty_reasoning": Departure(
         "changed", "prompt", "an empty block of reasoning ends it, so that vLLM applies the grammar"
     ),

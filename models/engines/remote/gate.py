@@ -1,8 +1,10 @@
 """Grammars on a server whose `--reasoning-parser` holds them back until reasoning has ended.
 
 On `/v1/completions` the parser looks for its closing marker: in the prompt's last turn, and then in
-the output. So a grammar for what follows reasoning does hold. For a model that does not reason, an
-empty block of reasoning at the prompt's end makes it hold from the first token.
+the output, where some also take a call's opener for one. So a grammar for what follows does hold.
+
+If the model does not reason, an empty block of reasoning at the prompt's end makes the grammar hold
+from the first token. That is the last resort: a model that has never seen one then shuns its tools.
 """
 
 import json
@@ -18,10 +20,11 @@ from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.vocabulary import Vocabulary
 
 Run = Callable[[Task], AsyncGenerator[Step]]
-Way = Literal["at_once", "after_reasoning", "after_empty_reasoning", "never"]
+Way = Literal["at_once", "after_reasoning", "at_a_call", "after_empty_reasoning", "never"]
 
 _BUILDING = KeyedThreads(1, "grammar")
 _MOST_BLANKS = 4
+_AFTER_THE_CLOSER = {"type": "grammar", "grammar": r'root ::= "\n"? "\n"?'}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class ReasoningGate:
     closer: int
     waits_unasked: bool
     """Whether it also waits for the closer after a prompt that has not opened reasoning."""
+    call_opener: int | None = None
+    """If that ends the wait too."""
 
     def way(self, task: Task) -> Way:
         """When the task's grammar can take hold."""
@@ -39,18 +44,22 @@ class ReasoningGate:
             return "at_once"
         if task.reasoning != "none" and task.grammar_after_reasoning:
             return "after_reasoning"
-        return "never" if task.reasoning == "open" else "after_empty_reasoning"
+        if task.reasoning == "open":
+            return "never"
+        return "at_a_call" if self._can_wait(task) else "after_empty_reasoning"
 
     async def generate(self, run: Run, task: Task, max_length: int) -> AsyncGenerator[Step]:
-        way = self.way(task)
-        if way == "after_reasoning":
-            grammar = await _BUILDING.run(current_key.get(), lambda: self.grammar_for(task))
-            async with aclosing(self._reasoning(run, replace(task, grammar=grammar))) as steps:
+        way, has_output = self.way(task), False
+        if way in ("after_reasoning", "at_a_call"):
+            grammar = task.grammar
+            if way == "after_reasoning":
+                grammar = await _BUILDING.run(current_key.get(), lambda: self._later_grammar(task))
+            async with aclosing(self._held_later(run, replace(task, grammar=grammar))) as steps:
                 async for step in steps:
-                    way = "at_once"
+                    has_output = True
                     yield step
-            if way == "at_once":
-                return
+        if has_output:
+            return
         if way != "at_once":
             task = self._past_reasoning(task, max_length) if way != "never" else _freed(task)
         async with aclosing(run(task)) as steps:
@@ -58,37 +67,42 @@ class ReasoningGate:
                 step.is_free |= not task.grammar
                 yield step
 
-    def grammar_for(self, task: Task) -> str | None:
-        """What is sent for a task that may reason. This blocks."""
-        assert task.grammar_after_reasoning
-        after = task.grammar_after_reasoning()
-        if task.reasoning == "open" or after == task.grammar or self.closer not in task.prompt:
-            return after
-        # Some parsers take an earlier turn's closer for this one's, and hold the output at once.
-        formats = [json.loads(tag)["format"] for tag in (after, task.grammar) if tag]
-        return json.dumps({"type": "structural_tag", "format": {"type": "or", "elements": formats}})
+    def _can_wait(self, task: Task) -> bool:
+        return task.admits_prose and (task.is_checked or self.call_opener is not None)
 
-    async def _reasoning(self, run: Run, task: Task) -> AsyncGenerator[Step]:
-        """Gives nothing if the model does not reason after all."""
+    def _later_grammar(self, task: Task) -> str | None:
+        assert task.grammar and task.grammar_after_reasoning
+        after = task.grammar_after_reasoning()
+        if task.admits_prose or not after:  # Free text is the same in and out of reasoning.
+            return after
+        format = {"type": "sequence", "elements": [_AFTER_THE_CLOSER, json.loads(after)["format"]]}
+        if task.reasoning == "possible" and self.closer in task.prompt:
+            # Some parsers take an earlier turn's closer for this one's, and hold all the output.
+            format = {"type": "or", "elements": [format, json.loads(task.grammar)["format"]]}
+        return json.dumps({"type": "structural_tag", "format": format})
+
+    async def _held_later(self, run: Run, task: Task) -> AsyncGenerator[Step]:
+        """Gives nothing if the model does not reason after all, and the grammar cannot wait."""
         held: list[Step] = []
-        has_begun, has_ended = task.reasoning == "open", False
+        is_settled, is_free = task.reasoning == "open" or self._can_wait(task), True
+        ends = self.closer, self.call_opener
         async with aclosing(run(task)) as steps:
             async for step in steps:
                 held.append(step)
-                if not has_begun:
+                if not is_settled:
                     ids = [i for one in held for i in one.ids]
                     first = next((i for i in ids if self.vocabulary.token_bytes[i].strip()), None)
                     if first is None and len(ids) <= _MOST_BLANKS and not step.finish:
                         continue
-                    if not (has_begun := first == self.opener):
+                    if not (is_settled := first in (self.opener, *filter(None, ends))):
                         return
                 for one in held:
-                    if not has_ended and self.closer in one.ids:
-                        has_ended, count = True, one.ids.index(self.closer) + 1
-                        logprobs = one.logprobs or ()
+                    count = is_free and next((n for n, i in enumerate(one.ids, 1) if i in ends), 0)
+                    if count:
+                        is_free, logprobs = False, one.logprobs or ()
                         yield Step(one.ids[:count], logprobs=logprobs[:count] or None, is_free=True)
                         one.ids, one.logprobs = one.ids[count:], logprobs[count:] or None
-                    one.is_free |= not has_ended
+                    one.is_free = is_free
                     if one.ids or one.finish:
                         yield one
                 held.clear()

@@ -31,6 +31,7 @@ _SPACES, _WORD = re.compile(r"[\s▁]"), re.compile(rb" ?\w{2,}")
 _UNLIKELY_TEXT = "qzx7 vkj3 wqf9 zzy1 xjq5"
 _OPENS_REASONING = re.compile(r"[<\[][^/]*(think|channel)", re.IGNORECASE)
 _CLOSES_REASONING = re.compile(r"[<\[]/.*think|<channel", re.IGNORECASE)
+_OPENS_A_CALL = re.compile(r"[<\[][^/]*(tool.?call|function.?call)", re.IGNORECASE)
 _QUEUE_SECONDS = 300  # A busy server makes a probe wait like any request.
 _NOT_NOW = (429, 502, 503, 504)
 
@@ -183,7 +184,9 @@ class ServerProbe:
                         "they would hold from the first token",
                         self._url,
                     )
-                    gate = ReasoningGate(self._vocabulary, opener, closer, waits)
+                    calls = marks(_OPENS_A_CALL)
+                    ends = (i for i in calls if self._enforces(endpoint, [*self._ids, opener, i]))
+                    gate = ReasoningGate(self._vocabulary, opener, closer, waits, next(ends, None))
                     return replace(endpoint, gate=gate)
         return None
 

@@ -105,15 +105,25 @@ def test_what_escapes_the_grammar_is_no_success(may_reason):
         assert say(may_reason, "<think>\nNo end", **asked).status == 422
 
 
-def test_the_reply_says_what_was_given_up(may_reason, cannot_reason, relay):
+def test_the_reply_says_what_was_given_up(may_reason, cannot_reason):
     def departures(server, **fields):
-        body = {"messages": [{"role": "user", "content": server.cue("Hi.")}]} | fields
-        return server.send("POST", "/v1/chat/completions", body).headers[HEADER] or ""
+        body = {"messages": [{"role": "user", "content": server.cue(GOOD)}], "tools": CLOCK}
+        headers = server.send("POST", "/v1/chat/completions", body | fields).headers
+        return headers["x-toolwire-weakened"], headers["x-toolwire-changed"]
 
-    assert "weakened" in departures(may_reason, tools=CLOCK)
-    assert not departures(may_reason, tools=CLOCK, **NO_THINKING)
-    assert "changed" in departures(cannot_reason, tools=CLOCK)
-    assert not departures(cannot_reason)
+    assert departures(may_reason) == departures(cannot_reason) == ("grammar", None)
+    assert departures(may_reason, **NO_THINKING) == (None, None)
+    assert departures(cannot_reason, tool_choice="required") == (None, "prompt")
+
+
+@pytest.mark.parametrize("model", ["may_reason", "cannot_reason"])
+def test_the_prompt_stays_as_it_is_where_a_call_is_optional(on_remote, request, model):
+    server = request.getfixturevalue(model)
+    cue = server.cue("I will.\n" + call("apply_patch", input="12"), record=True)
+    body = {"input": cue, "tools": [custom(r"\d+", "regex")]}
+    reply = json.load(server.send("POST", "/v1/responses", body))
+    assert reply["output"][-1]["input"] == "12"
+    assert len(server.recorded_prompt(cue)) == reply["usage"]["input_tokens"]
 
 
 def test_a_tag_for_the_whole_output_is_enforced_or_refused(may_reason, reasons):

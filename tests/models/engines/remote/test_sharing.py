@@ -62,8 +62,8 @@ def test_a_key_has_one_new_grammar_under_way_and_holds_up_no_other(shared):
             compiled.wait(60)
 
     def bring(number):
-        tools = [tool(f"new_{number}_{n}_{'x' * 200}") for n in range(500)]  # Its turn is long.
-        return say(server, tools=tools, max_tokens=77, headers=ONE).content
+        long = {"grammar": f'root ::= "Hello." # {number}{"x" * 900_000}'}  # So is its turn.
+        return say(server, structured_outputs=long, max_tokens=77, headers=ONE).content
 
     relay.answer = compiling
     with ThreadPoolExecutor(3) as pool:
