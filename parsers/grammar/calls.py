@@ -12,7 +12,7 @@ from toolwire.parsers.grammar.markup import exact, markup, markup_after_name
 from toolwire.parsers.grammar.notations import Gemma, Json, Python
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal, optional
 from toolwire.parsers.grammar.shapes import Shape
-from toolwire.parsers.grammar.tagged import TaggedArguments
+from toolwire.parsers.grammar.tagged import TaggedArguments, quoted_arguments
 from toolwire.parsers.grammar.tags import Tags
 from toolwire.parsers.grammar.values import Use, Values
 from toolwire.parsers.patterns import Pattern, Slot, opener, solid, write_pattern
@@ -68,6 +68,8 @@ class ToolArguments:
         branches = (
             TaggedArguments(values, tags).arguments(shape)
             if tags
+            else quoted_arguments(values, shape, dialect.quote)
+            if dialect.quotes_all
             else values.object(shape, brackets, is_arguments=True)
             for shape in shapes or [Shape(())]
         )

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.characters import Ranges, escaped, others, written
 from toolwire.parsers.grammar.notations import Gemma, Json
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal
@@ -48,7 +47,7 @@ class TextGrammar:
                     self._rules[name][-1].append(item)
 
     @staticmethod
-    def of(shape: Shape, budget: Budget) -> "TextGrammar | None":
+    def of(shape: Shape) -> "TextGrammar | None":
         """Nothing checks such a text later, so no budget may leave it out."""
         return next(iter(shape.all(KEYWORD, TextGrammar)), None)
 

@@ -72,7 +72,11 @@ class _Reader:
             elif re.match(_COUNT, token):
                 if not parts or re.match(_COUNT, last):
                     raise _UnreadableError
-                parts.append(self._repeated(*parts.pop(), token[0] + token[1:].rstrip("?")))
+                rule, size = parts.pop()
+                size *= 1 + (last[0] == "(")  # xgrammar copies a repeated group.
+                parts.append(self._repeated(rule, size, token[0] + token[1:].rstrip("?")))
+            elif token == "{":  # Some engines read a count in it.
+                raise _UnreadableError
             else:
                 parts.append((self._one_of(_ranges(token)), 1))
             last = token

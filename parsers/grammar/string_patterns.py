@@ -54,4 +54,5 @@ def pattern_size(pattern: str) -> int | None:
         return None
     counts = [(group, int(n)) for group, n in re.findall(r"(\)?)\{(?:\d+,)?(\d+),?\}", pattern)]
     repeats = math.prod(n or 1 for group, n in counts if group)
+    repeats <<= len(re.findall(r"\)(?:\+|\{\d+,\})", pattern))  # xgrammar copies such a group.
     return repeats * (len(pattern) // 4 + sum(n for group, n in counts if not group))

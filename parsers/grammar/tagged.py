@@ -69,7 +69,7 @@ class TaggedArguments:
             return [
                 self.tags.framed(s) for s in self.values.branches(strings, frozenset({"string"}))
             ]
-        if grammar := TextGrammar.of(shape, self.values.budget):
+        if grammar := TextGrammar.of(shape):
             if self.dialect.strings == "cdata":
                 in_cdata = grammar.bare(self.rules, CDATA_OPEN, CDATA_CLOSE)
                 return [self.tags.framed(either(in_cdata, grammar.bare(self.rules, "", "")))]

@@ -163,7 +163,7 @@ class Values:
         return self.rules.regex(named[0]) if named and self._is_strict else None
 
     def _string(self, shape: Shape) -> str:
-        if grammar := TextGrammar.of(shape, self.budget):
+        if grammar := TextGrammar.of(shape):
             return grammar.quoted(self.notation)
         holds_more = self._is_strict and not isinstance(self.notation, Gemma)
         for pattern in shape.all("pattern", str)[:holds_more]:

@@ -38,3 +38,9 @@ def test_an_unreadable_pattern_is_refused_only_where_it_must_be_enforced(hermes)
     assert (refused.status, "cannot be read" in refused.error["message"]) == (400, True)
     del tools[0]["function"]["strict"]
     assert ask(hermes, said, tools=tools).finish == "tool_calls"
+
+
+@pytest.mark.parametrize("count", ["+", "{1,}", "{1,2}"])
+def test_deeply_nested_repeats_are_served(hermes, count):
+    tools = strict(text("^" + "(a" * 30 + f"){count}" * 30 + "$"))
+    assert ask(hermes, call("act", {"a": "a" * 30}), tools=tools).finish == "tool_calls"
