@@ -13,13 +13,14 @@ import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from itertools import compress
 from multiprocessing.connection import Connection
 from typing import Any
 
 from toolwire.models.engines.adapters import AdapterShelf
-from toolwire.models.keyed_threads import current_key
+from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.processes import kill_children
 from toolwire.models.request.errors import LoadError, RequestError, first_line
 from toolwire.models.request.request import Adapter
@@ -35,6 +36,7 @@ class Switchboard:
         self.loaded: Future[Any] = Future()
         self.may_load = threading.Event()
         self.shelf: Future[AdapterShelf] = Future()
+        self._readers = KeyedThreads(per_key=4, name="grammar")  # Or one key could take every core.
 
     def choice(self) -> tuple[str, str]:
         backend, reason = self.chosen.result()
@@ -57,7 +59,11 @@ class Switchboard:
     def to_ebnf(self, syntax: Any, source: str) -> str:
         from toolwire.models.engines.reading_grammars import to_ebnf
 
-        return to_ebnf(syntax, source)
+        return self._readers.submit(current_key.get(), partial(to_ebnf, syntax, source)).result()
+
+    def check_grammar(self, grammar: str) -> None:
+        check = partial(self.chosen.result()[0].check_grammar, grammar)
+        self._readers.submit(current_key.get(), check).result()
 
     def adapters(self) -> Mapping[str, Adapter] | None:
         return self.shelf.result().listed

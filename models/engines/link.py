@@ -1,7 +1,7 @@
 """The front end's side of the line: start the launcher, and call on it.
 
 All that needs torch runs in the launcher or below it. Calls go through a socket in a folder that
-only this user can enter. Each has a connection and a thread of its own there, so none queues.
+only this user can enter. Each has a connection and a thread of its own there.
 """
 
 import json
@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from toolwire.models.images.expansion import Expansion, Picture
-from toolwire.models.keyed_threads import KeyedThreads, current_key
+from toolwire.models.keyed_threads import KeyedThreads, current_key, waiting
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import EngineUnavailableError, LoadError
@@ -47,7 +47,7 @@ class Link:
 
     def call(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
         try:
-            with self.open(method, *arguments) as connection:
+            with waiting(), self.open(method, *arguments) as connection:
                 if not connection.poll(timeout):
                     raise EngineUnavailableError("it does not answer")
                 return received(connection)
