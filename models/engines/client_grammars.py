@@ -14,11 +14,13 @@ import xgrammar
 
 from toolwire.models.allocator import return_freed_memory
 from toolwire.models.bounded_cache import BoundedCache
-from toolwire.models.engines.compiler import COMPILED_BYTES, WORKING_BYTES, Compiler
+from toolwire.models.engines.compiler import COMPILED_BYTES, WORKING_BYTES, Compilers
 from toolwire.models.engines.masks.work import GrammarError, Mask, Work, allows
 from toolwire.models.keyed_threads import KeyedThreads
 
 CACHE_BYTES = 128 << 20
+_MASK_SECONDS = 10
+"""Under an ambiguous grammar each mask takes more time and memory than the last, up to this."""
 
 
 class ClientGrammars:
@@ -28,19 +30,13 @@ class ClientGrammars:
         limit: int = CACHE_BYTES,
         working_bytes: int = WORKING_BYTES,
     ) -> None:
-        self._vocabulary, self._working_bytes = vocabulary, working_bytes
+        self._compilers = Compilers(vocabulary, working_bytes)
         self._kept: BoundedCache[tuple[str, str], xgrammar.CompiledGrammar] = BoundedCache(
             limit, lambda compiled: 2 * compiled.memory_size_bytes
         )
-        self._in_use: WeakValueDictionary[tuple[str, str], xgrammar.CompiledGrammar]
-        self._in_use, self._held, self._lock = (
-            WeakValueDictionary(),
-            Counter[str](),
-            threading.RLock(),
-        )
+        self._in_use = WeakValueDictionary[tuple[str, str], xgrammar.CompiledGrammar]()
+        self._held, self._lock = Counter[str](), threading.RLock()
         self._compiles, self._fills = KeyedThreads(2, "compile"), KeyedThreads(4, "mask")
-        self._idle: list[Compiler] = []
-        finalize(self, _close, self._idle)
 
     def matcher(
         self, tag: str, stops: Collection[int], key: str, is_dropped: Callable[[], bool] = bool
@@ -68,17 +64,7 @@ class ClientGrammars:
         if compiled := self._find(tag, key):
             return compiled
         return_freed_memory()  # Not sooner: the process may be the one that runs the model.
-        with self._lock:
-            compiler = self._idle.pop() if self._idle else None
-        if not compiler or not compiler.is_alive:
-            compiler = Compiler(self._vocabulary, self._working_bytes)
-        try:
-            compiled = self._in_use[key, tag] = compiler.compile(tag, key, is_dropped)
-        finally:
-            if compiler.is_alive:
-                with self._lock:
-                    spare, self._idle[:] = self._idle[:], [compiler]
-                _close(spare)
+        compiled = self._in_use[key, tag] = self._compilers.compile(tag, key, is_dropped)
         self._count(key, compiled.memory_size_bytes)
         finalize(compiled, self._count, key, -compiled.memory_size_bytes)
         self._kept.put((key, tag), compiled, key)
@@ -87,11 +73,6 @@ class ClientGrammars:
     def _count(self, key: str, size: int) -> None:
         with self._lock:
             self._held[key] += size
-
-
-def _close(compilers: list[Compiler]) -> None:
-    for compiler in compilers:
-        compiler.close()
 
 
 class ClientMatcher:
@@ -160,8 +141,11 @@ class ClientMatcher:
         if self._is_over:
             return [rows[0]]
         with self._lock:
+            start = time.thread_time()
             self._catch_up()
             self._matcher.fill_next_token_bitmask(rows)
+            if time.thread_time() - start > _MASK_SECONDS:
+                raise GrammarError(f"the grammar takes over {_MASK_SECONDS} s for one token")
             for draft in drafts:
                 is_allowed = draft not in self._stops and allows(rows[count], draft)
                 if not is_allowed or not self._matcher.accept_token(draft):

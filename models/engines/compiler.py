@@ -7,21 +7,57 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
 import psutil
 import xgrammar
 
+from toolwire.models.allocator import return_freed_memory
 from toolwire.models.engines.masks.work import GrammarError
 
 WORKING_BYTES, COMPILED_BYTES = 2 << 30, 256 << 20
 # A compiler's cache of rules spares later grammars most of their time, but it outgrows its limit
 # by some 250 bytes for each character compiled, and only the compiler's end frees that.
 _RULE_CACHE_BYTES, _CHARACTERS_PER_COMPILER = 48 << 20, 200_000
+_IDLE_SECONDS = 900
 
 
-class Compiler:
+class Compilers:
+    """A process for each compile that runs. One is kept for the next, as a start takes seconds."""
+
+    def __init__(self, vocabulary: xgrammar.TokenizerInfo, working_bytes: int) -> None:
+        self._vocabulary, self._working_bytes = vocabulary, working_bytes
+        self._idle: dict[_Compiler, threading.Timer] = {}
+
+    def compile(
+        self, tag: str, key: str, is_dropped: Callable[[], bool]
+    ) -> xgrammar.CompiledGrammar:
+        compiler = self._take_idle() or _Compiler(self._vocabulary, self._working_bytes)
+        try:
+            return compiler.compile(tag, key, is_dropped)
+        finally:
+            if compiler.is_alive:
+                self._close_idle()
+                self._idle[compiler] = timer = threading.Timer(_IDLE_SECONDS, self._close_idle)
+                timer.daemon = True
+                timer.start()
+
+    def _take_idle(self) -> "_Compiler | None":
+        try:
+            compiler, timer = self._idle.popitem()
+        except KeyError:
+            return None
+        timer.cancel()
+        return compiler if compiler.is_alive else None
+
+    def _close_idle(self) -> None:
+        if compiler := self._take_idle():
+            compiler.close()
+
+
+class _Compiler:
     def __init__(self, vocabulary: xgrammar.TokenizerInfo, working_bytes: int) -> None:
         self._vocabulary, self._is_new, self._working_bytes = vocabulary, True, working_bytes
         self._connection, theirs = Pipe()
@@ -52,7 +88,8 @@ class Compiler:
             written = self._connection.recv_bytes().decode()
         except (EOFError, OSError):
             self.close()
-            raise GrammarError(_too_large("to compile", self._working_bytes)) from None
+            limit = self._working_bytes >> 20
+            raise GrammarError(f"xgrammar cannot compile the grammar in {limit} MiB") from None
         return xgrammar.CompiledGrammar.deserialize_json(written, self._vocabulary)
 
     def close(self) -> None:
@@ -62,6 +99,7 @@ class Compiler:
 
 
 def _serve(connection: Connection, working_bytes: int) -> None:
+    # Its input ends with the engine, also in the middle of a compile.
     threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
     vocabulary = xgrammar.TokenizerInfo.deserialize_json(connection.recv())
     os.nice(10)
@@ -80,7 +118,9 @@ def _serve(connection: Connection, working_bytes: int) -> None:
         try:
             compiled = compiler.compile_structural_tag(_current_form(tag))
             if compiled.memory_size_bytes > COMPILED_BYTES:
-                raise GrammarError(_too_large("once compiled", COMPILED_BYTES))
+                raise GrammarError(
+                    f"the compiled grammar is larger than {COMPILED_BYTES >> 20} MiB"
+                )
             written = compiled.serialize_json().encode()
         except Exception as error:
             if isinstance(error, MemoryError) or "bad_alloc" in str(error):
@@ -90,10 +130,6 @@ def _serve(connection: Connection, working_bytes: int) -> None:
             connection.send(None)
             connection.send_bytes(written)
         compiled = written = None  # type: ignore[assignment]
-
-
-def _too_large(when: str, limit: int) -> str:
-    return f"the grammar takes more than {limit >> 20} MiB {when}; large counts are the usual cause"
 
 
 def _current_form(tag: str) -> str | xgrammar.StructuralTag:
@@ -109,10 +145,6 @@ def _current_form(tag: str) -> str | xgrammar.StructuralTag:
 
 
 if __name__ == "__main__":
-    from contextlib import suppress
-
-    from toolwire.models.allocator import return_freed_memory
-
     return_freed_memory()
     with suppress(EOFError, OSError, KeyboardInterrupt):
         _serve(Connection(int(sys.argv[1])), int(sys.argv[2]))

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 
 import pytest
 import xgrammar
@@ -65,7 +66,16 @@ def test_a_grammar_that_cannot_be_compiled_is_an_error_that_says_why(grammars):
 HUGE = regex("|".join(f"{n}[a-z]{{0,99}}{n}" for n in range(50_000)))
 
 
+def test_a_compile_ends_with_its_request_and_delays_no_other_key(grammars):
+    left = threading.Event()
+    assert accepts(grammars, regex("known"), "known", "quiet")
+    slow = grammars.matcher(HUGE, [], "busy", left.is_set)
+    assert accepts(grammars, regex("known"), "known", "quiet") and not slow.done()
+    left.set()
+    assert isinstance(slow.exception(), GrammarError)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux bounds a process's data")
 def test_a_huge_grammar_fails_alone(grammars):
-    with pytest.raises(GrammarError, match="more than 200 MiB"):
+    with pytest.raises(GrammarError, match="in 200 MiB"):
         grammars.matcher(HUGE, [], "").result()
