@@ -302,12 +302,8 @@ class GemmaReader(PythonReader):
 
     def _unopened_string(self) -> Reading[bool]:
         """Text up to a mark that can only close it, and with no further key inside."""
-        source, start, finder = self.source, self.source.tell(), marker_finder(*self._ends)
-        source.until(finder)
-        while not (yield from source.sees(*self._ends)) and (yield from source.peek()):
-            yield from source.take(1)
-            source.until(finder)
-        text = source.since(start)
+        source = self.source
+        text = yield from source.up_to(*self._ends)
         keys = (key.strip() for key in _FURTHER_KEY.findall(text))
         if any(key in self._declared for key in keys) or _OPENS_VALUE.search(text[-80:]):
             return False

@@ -49,6 +49,7 @@ class OwnTags:
             for part in pattern
             for spelling in (part.spellings if isinstance(part, Markup) else ())
             if role in ("value", "call") or "<" in spelling
+            if role == "key" or not any(s.startswith(spelling) for s in opener(form.head))
         }
         self._closers = {
             tag: roles[tag]
@@ -57,7 +58,13 @@ class OwnTags:
         }
         lead = _LEAD.fullmatch(form.closer.written)
         self._leads = (lead[1],) if lead else ()
-        self._known = [(self._name(tag), tag in self._closers, role) for tag, role in roles.items()]
+        self._name = functools.partial(_name, "".join(self._leads))
+        self._known = {
+            closes: tuple(
+                (self._name(t), roles[t]) for t in roles if closes == (t in self._closers)
+            )
+            for closes in (False, True)
+        }
         self._closer_name = self._name(form.closer.written)
         self._closer_starts = ("</", *self._leads, *self._closers)
         self.marks = (*self._closer_starts, f"<{self._closer_name[:3]}")
@@ -80,11 +87,9 @@ class OwnTags:
             source.undo(start)
             return None
         closes = bool(has_word) or "/" in text.partition("=")[0]
-        scores = [(_likeness(name, own), role) for own, it, role in self._known if it == closes]
-        score, role = max(scores, key=lambda pair: pair[0], default=(0, None))
-        if text.startswith(self._form.any_closer):
-            score, role = 1, "value"
-        return Tag(start, text, name, closes, role if score else None, False)
+        is_value_s = text.startswith(self._form.any_closer)
+        role = "value" if is_value_s else _likeliest(name, self._known[closes])
+        return Tag(start, text, name, closes, role, False)
 
     def closer(self, source: Source) -> Reading[Tag | None]:
         """Consume whitespace and any one of the dialect's closers, or nothing."""
@@ -109,7 +114,7 @@ class OwnTags:
     def ends_value(self, tag: Tag, key: str) -> bool:
         """Whether it may stand for the closer of this key's value, as `</key>` does."""
         if tag.closes:
-            return tag.role in ("value", "key") or tag.name == self._name(key)
+            return tag.role in ("value", "key") or tag.name == self._name(key[:_LONGEST])
         return tag.name == self._closer_name and "=" not in tag.text
 
     def garbled_key(self, source: Source, keys: Collection[str]) -> Reading[str | None]:
@@ -146,18 +151,25 @@ class OwnTags:
         yield from source.run(SPACE)
         return (yield from self.read(source))
 
-    def _name(self, tag: str) -> str:
-        """Its telling word, without a namespace such as `｜DSML｜`."""
-        rest = tag.removeprefix("".join(self._leads)).partition("=")[0]
-        rest = re.sub(r"^<.*[｜|:](?=\s*\w)", "", rest)
-        word = re.search(r"[\w-]+", rest)
-        return re.sub("[_-]", "", word[0]).lower() if word else ""
-
 
 own_tags = functools.lru_cache(maxsize=256)(OwnTags)
 
 
 @functools.lru_cache(maxsize=1024)
+def _name(lead: str, tag: str) -> str:
+    """A tag's telling word, without a namespace such as `｜DSML｜`."""
+    rest = re.sub(r"^<.*[｜|:](?=\s*\w)", "", tag.removeprefix(lead).partition("=")[0])
+    word = re.search(r"[\w-]+", rest)
+    return re.sub("[_-]", "", word[0]).lower() if word else ""
+
+
+@functools.lru_cache(maxsize=1024)
+def _likeliest(name: str, known: tuple[tuple[str, Role], ...]) -> Role | None:
+    scores = [(_likeness(name, own), role) for own, role in known]
+    score, role = max(scores, key=lambda pair: pair[0], default=(0, None))
+    return role if score else None
+
+
 def _likeness(name: str, own: str) -> float:
     """Zero unless one name is the other, misspelt, cut short or run on."""
     ratio = SequenceMatcher(None, name, own).ratio()

@@ -135,6 +135,20 @@ class Source:
             raise Mismatch(spellings)
         return found
 
+    def up_to(self, *markers: str) -> Reading[str]:
+        """Consume all before the next of these markers, or the end."""
+        start, finder = self.tell(), marker_finder(*markers)
+        while True:
+            self.until(finder)
+            if self.position == len(self.text):
+                if not (yield from self.more()):
+                    break
+            elif (yield from self.sees(*markers)):
+                break
+            else:
+                self.position += 1
+        return self.since(start)
+
     def until(self, marker: re.Pattern[str], most: int | None = None) -> str:
         """Consume what has arrived, up to the next place where a marker may begin."""
         end = len(self.text) if most is None else min(self.position + most, len(self.text))

@@ -1,5 +1,6 @@
 """Read arguments that stand as raw text between tags, or one to a line."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from toolwire.parsers.spec import SHORTEST_TAG, Dialect, Parameter
 from toolwire.parsers.value_ends import ValueEnd, at_call_end, followers, is_word, sees_argument
 
 _CONTAINERS = frozenset({"array", "object"})
+_CLOSED_QUOTES = re.compile(r"""(?:[^"']++|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')*+""", re.S)
 _CDATA = (Gap(), Markup(CDATA_OPEN, (CDATA_OPEN,)))
 
 
@@ -36,7 +38,8 @@ class TaggedReader:
     ) -> None:
         self.source, self.emit, self.dialect, self.schema = source, emit, dialect, schema
         self.tags, self.names = own_tags(dialect), names
-        self.due = {key for key in self._place.keys if key in _listed(schema.get("required"))}
+        required = schema.get("required")
+        self.due = set(map(str, required)) if isinstance(required, list) else set()
         self._seen: set[str] = set()
         self._may_be_text = False  # Whether the value that is being read may be any string.
 
@@ -77,7 +80,7 @@ class TaggedReader:
             key = yield from self.tags.garbled_key(source, self._place.keys - self._seen)
         else:
             head = yield from self._proper_head()
-            key = head and self._key(head.slots["key"])
+            key = self._key(head.slots["key"]) if head else None
         source.undo(start)
         return key if key and self._is_awaited(key) else None
 
@@ -176,7 +179,9 @@ class TaggedReader:
         value = TaggedValue(self.emit, types, says_string, dialect.python_values, depth)
         is_escaped = dialect.strings in ("entities", "cdata")
         is_cdata = is_escaped and (yield from try_pattern(source, _CDATA)) is not None
-        if not end.is_text:
+        # Reading a value twice takes time, so between telling tags it waits for an open quote.
+        may_wait = dialect.may_lack_closer and not is_cdata
+        if not (end.is_text or (may_wait and (yield from self._closes_its_quotes(end)))):
             end.data_until = yield from self._container_end()
         if is_cdata:
             yield from self._cdata(end, value.add)
@@ -199,6 +204,14 @@ class TaggedReader:
             add(
                 (yield from read_entity(source)) if has_entities and character == "&" else character
             )
+
+    def _closes_its_quotes(self, end: ValueEnd) -> Reading[bool]:
+        """Whether the first thing that could end the value stands outside all quotes."""
+        source, start = self.source, self.source.tell()
+        text = yield from source.up_to(*end.marks)
+        is_last = (yield from end.accept()) or not (yield from source.peek())
+        source.seek(start)
+        return is_last and bool(_CLOSED_QUOTES.fullmatch(text))
 
     def _container_end(self) -> Reading[int]:
         """Where the list or object that stands here ends. Any markup in its strings is data."""
@@ -304,7 +317,3 @@ def _says_string(slots: Mapping[str, str], dialect: Dialect) -> bool | None:
         "string",
         dialect.type_word("string"),
     )
-
-
-def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else []

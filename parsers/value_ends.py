@@ -5,7 +5,7 @@ from typing import Protocol
 
 from toolwire.parsers.patterns import NAME, Gap, Markup, Slot, opener, try_pattern
 from toolwire.parsers.slips import OwnTags
-from toolwire.parsers.source import SPACE, Reading, Source, marker_finder
+from toolwire.parsers.source import SPACE, Reading, Source
 from toolwire.parsers.spec import Dialect, Parameter
 
 
@@ -175,6 +175,8 @@ class ValueEnd:
         garbled = (
             tag if tag and tags.ends_value(tag, self._key) and not self._holds_markup else None
         )
+        if tag and tag.closes and not (garbled or tag.role):
+            return False
         end = source.tell() if is_proper or garbled else end
         source.seek(end)
         is_sure = is_proper or bool(garbled or self._form.any_closer) or not self.is_text
@@ -239,17 +241,14 @@ class ValueEnd:
         """Whether the key follows a proper closer before the call ends. If it is cut, it might."""
         source, closers = self._source, self._form.closers(self._key)
         while True:
-            source.until(marker_finder(*closers))
-            if (yield from source.accept(*closers)):
-                yield from source.run(SPACE)
-                if self._form.repeats_key or (yield from self._call.next_key()) == key:
-                    return True
-                if (yield from at_call_end(source, self._dialect)):
-                    return False
-            elif not (yield from source.peek()):
+            yield from source.up_to(*closers)
+            if not (yield from source.accept(*closers)):
                 return source.cut
-            else:
-                yield from source.take(1)
+            yield from source.run(SPACE)
+            if self._form.repeats_key or (yield from self._call.next_key()) == key:
+                return True
+            if (yield from at_call_end(source, self._dialect)):
+                return False
 
 
 def _with_crlf(texts: Iterable[str]) -> tuple[str, ...]:

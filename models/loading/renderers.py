@@ -16,8 +16,8 @@ from toolwire.models.vocabulary import Vocabulary
 MISTRAL_FILES = ("tekken.json", "tokenizer.model.v*")
 _OWN_CODE_MODES = ("kimi_k3", "qwen4")
 # In the first five, vLLM too renders with the checkpoint's template.
-_MODES = ("auto", "hf", "glm5_next", "hy_v4", "kimi_audio", "mistral", *_OWN_CODE_MODES)
-_MODES += tuple(dict.fromkeys(f"deepseek_{version}" for version in deepseek.VERSIONS.values()))
+_MODES = ["auto", "hf", "glm5_next", "hy_v4", "kimi_audio", "mistral", *_OWN_CODE_MODES]
+_MODES += dict.fromkeys(f"deepseek_{version}" for version in deepseek.VERSIONS.values())
 _ONLY_IN_VLLM = {
     "alpamayo2_super": "adds tokens that only vLLM's tokenizer has",
     "cohere": "renders prompts with Cohere's melody library",
