@@ -100,6 +100,9 @@ class Run:
             yield call
         if turn.finish_reason in ("length", "content_filter"):
             raise ToolError(turn.finish_reason, "The server cut the model's reply short.")
+        is_met = any(offer.forced in (None, call.name) for call in calls)
+        if (offer.forced or offer.required) and not is_met:  # Not every server enforces a choice.
+            raise ToolError("no_call", f"The model did not call {offer.forced or 'a tool'}.")
 
     def _offer(self) -> Offer:
         options, first = self._options, not self._turns

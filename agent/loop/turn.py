@@ -34,8 +34,7 @@ class Turn:
         self._envelope: Json = {}
         self._fields: defaultdict[str, list[str]] = defaultdict(list)
         self._logprobs: list[Json] = []
-        self._text: list[str] = []
-        self._reasoning: list[str] = []
+        self._said: dict[type, list[str]] = {Text: [], Reasoning: []}
         self._native: list[_Draft] = []
         self._by_index: dict[int | None, _Draft] = {}
         self._parsed: list[_Draft] = []
@@ -63,10 +62,8 @@ class Turn:
     def _absorb(self, events: Iterable[Event]) -> Iterator[Delta]:
         for event in events:
             match event:
-                case Reasoning():
-                    self._reasoning.append(event.text)
-                case Text():
-                    self._text.append(event.text)
+                case Reasoning() | Text():
+                    self._said[type(event)].append(event.text)
                 case CallStart():
                     self._parsed.append(_Draft(event.name))
                 case Arguments():
@@ -93,11 +90,11 @@ class Turn:
 
     @property
     def text(self) -> str:
-        return "".join(self._text)
+        return "".join(self._said[Text])
 
     @property
     def reasoning(self) -> str:
-        return "".join(self._reasoning)
+        return "".join(self._said[Reasoning])
 
     def calls(self, taken_ids: set[str]) -> list[ToolCall]:
         """The turn's calls, each with an id of its own."""
@@ -114,10 +111,8 @@ class Turn:
         message |= {key: self.reasoning for key in REASONING_FIELDS if key in self._fields}
         if calls:
             # Servers refuse a history whose arguments are not an object. The error quotes them.
-            message["tool_calls"] = [
-                _wire_call(c.id, c.name, as_text(c.arguments) if _is_object(c) else "{}")
-                for c in calls
-            ]
+            texts = (as_text(c.arguments) if isinstance(c.arguments, dict) else "{}" for c in calls)
+            message["tool_calls"] = [_wire_call(c.id, c.name, next(texts)) for c in calls]
         return message
 
     def reply(self) -> Json:
@@ -135,10 +130,6 @@ class Turn:
             "logprobs": {"content": self._logprobs} if self._logprobs else None,
         }
         return self._envelope | {"object": "chat.completion", "choices": [choice]}
-
-
-def _is_object(call: ToolCall) -> bool:
-    return isinstance(call.arguments, dict)
 
 
 def _wire_call(call_id: str | None, name: str, arguments: str) -> Json:

@@ -28,7 +28,7 @@ class _ClientTools(ABC):
 
     @property
     def definitions(self) -> list[Any]:
-        return [self._define(tool) for tool in self._tools.definitions(self._is_strict)]
+        return self._tools.definitions(self._is_strict)
 
     def handle(self, call: Any) -> Json:
         return wait_for(lambda: self.ahandle(call))
@@ -48,9 +48,6 @@ class _ClientTools(ABC):
         """Run an assistant message's calls, for the messages to send after it."""
         calls = self._calls(_plain(message))
         return self._write([(call["id"], await self.ahandle(call)) for call in calls])
-
-    def _define(self, definition: Json) -> Any:
-        return definition
 
     @abstractmethod
     def _calls(self, message: Json) -> list[Json]: ...
@@ -79,10 +76,12 @@ class OpenAITools(_ClientTools):
 
 
 class AnthropicTools(_ClientTools):
-    def _define(self, definition: Json) -> Any:
-        function = dict(definition["function"])
-        function["input_schema"] = function.pop("parameters")
-        return function
+    @property
+    def definitions(self) -> list[Any]:
+        functions = [definition["function"] for definition in super().definitions]
+        for function in functions:
+            function["input_schema"] = function.pop("parameters")
+        return functions
 
     def _calls(self, message: Json) -> list[Json]:
         blocks = [] if isinstance(message["content"], str) else map(_plain, message["content"])

@@ -24,7 +24,7 @@ def read_servers(config: str | os.PathLike[str] | Json) -> dict[str, Json]:
     if not isinstance(servers, dict):
         raise ValueError('an MCP file holds {"mcpServers": {NAME: {...}}}')
     for name, entry in servers.items():
-        if not isinstance(entry, dict) or not entry.keys() & {"command", "url"}:
+        if not isinstance(entry, dict) or not (entry.get("command") or entry.get("url")):
             raise ValueError(f'MCP server {name!r} needs a "command" or a "url"')
         if entry.get("disabled") not in (True, False, None):
             raise ValueError(f'MCP server {name!r}: "disabled" is true or false, without quotes')

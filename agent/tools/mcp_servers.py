@@ -168,7 +168,7 @@ async def _transport(entry: Json, stack: AsyncExitStack) -> Any:
     from mcp.client.stdio import StdioServerParameters, stdio_client
     from mcp.client.streamable_http import streamable_http_client
 
-    if "command" in entry:
+    if entry.get("command"):
         return stdio_client(StdioServerParameters.model_validate(entry), _error_log())
     url, headers = entry["url"], entry.get("headers")
     if entry.get("type") == "sse":

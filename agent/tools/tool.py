@@ -1,5 +1,6 @@
 """One tool: its definition for a model, and the check of the arguments that come back."""
 
+import copy
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from jsonschema.protocols import Validator
 
 from toolwire.agent.tools.calls import Json, ToolError, as_text, shorten
 from toolwire.agent.tools.signature import Signature
+from toolwire.parsers.schema import subschemas
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What OpenAI and Anthropic both accept.
 VERSION = re.compile(r"[0-9]+(\.[0-9]+)*")
@@ -96,26 +98,11 @@ def _problem(path: Iterable[int | str], message: str) -> str:
 
 def _strict(parameters: Json) -> Json:
     """Strict mode requires every property, so the optional ones may be null."""
-    properties = {
-        key: schema
-        if key in parameters.get("required", ())
-        else {"anyOf": [schema, {"type": "null"}]}
-        for key, schema in parameters.get("properties", {}).items()
-    }
-    closed: Json = _closed(parameters | {"properties": properties})
-    return closed
-
-
-def _closed(schema: Any) -> Any:
-    if isinstance(schema, list):
-        return [_closed(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    closed = dict(schema)
-    for key in closed.keys() & {"items", "prefixItems", "anyOf", "allOf", "oneOf"}:
-        closed[key] = _closed(closed[key])
-    for key in closed.keys() & {"properties", "$defs", "definitions"}:
-        closed[key] = {name: _closed(item) for name, item in closed[key].items()}
-    if "properties" in closed:
-        closed |= {"required": list(closed["properties"]), "additionalProperties": False}
-    return closed
+    strict = copy.deepcopy(parameters)
+    properties = strict.setdefault("properties", {})
+    for key in properties.keys() - set(strict.get("required", ())):
+        properties[key] = {"anyOf": [properties[key], {"type": "null"}]}
+    for part in subschemas(strict):
+        if "properties" in part and ("type" in part or part is strict):  # Not a mere condition.
+            part |= {"required": list(part["properties"]), "additionalProperties": False}
+    return strict

@@ -52,23 +52,15 @@ def add_agent_flags(parser: argparse.ArgumentParser) -> None:
     add("--no-thinking", action="store_true", help="switch the model's reasoning off")
     add("--temperature", type=float, metavar="T", help="default: the model's own")
     add("--max-tokens", type=positive, metavar="N", help="the limit on each model turn")
-    add(
-        "--memory",
-        nargs="?",
-        const=_default_memory(),
-        metavar="FILE",
-        help="continue a conversation and keep it, in %(const)s unless a file is named",
-    )
+    memory = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "toolwire", "memory.sqlite")
+    about = "continue a conversation and keep it, in %(const)s unless a file is named"
+    add("--memory", nargs="?", const=memory, metavar="FILE", help=about)
     add("--conversation", metavar="ID", help="which one of the memory's (default: default)")
     add("--debug", action="store_true", help="print each request and reply to standard error")
 
 
 def add_output_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output-format", choices=["text", "json"], default="text")
-
-
-def _default_memory() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "toolwire", "memory.sqlite")
 
 
 def _names(text: str) -> list[str]:

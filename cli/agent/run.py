@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing, redirect_stdout
 
-from toolwire.agent import Agent, RunResult, ToolImage
+from toolwire.agent import Agent, RunResult, ToolError, ToolImage
+from toolwire.agent.tools.calls import Json
 from toolwire.cli import UsageError
 from toolwire.cli.agent import terminal
 from toolwire.cli.agent.options import add_agent_flags, add_output_flag
@@ -15,7 +16,6 @@ from toolwire.cli.agent.setup import open_agent
 from toolwire.cli.printing import harmless
 
 START_COMMANDS = {
-    None: "toolwire serve ibm-granite/granite-4.0-350m",
     "toolwire": "toolwire serve ibm-granite/granite-4.0-350m",
     "vllm": "vllm serve MODEL",
     "ollama": "ollama serve",
@@ -74,7 +74,7 @@ def run_once(
     if result.error and result.error.code == "unreachable" and not result.iterations:
         raise UsageError(explain(result, flags))
     if as_json:
-        print(json.dumps(_summary(result)))
+        print(_summary(result))
     if result.error and not (as_json and result.error.code == "max_steps"):
         terminal.say(explain(result, flags))
     return 0 if result.is_complete else 1
@@ -95,28 +95,16 @@ def explain(result: RunResult, flags: argparse.Namespace) -> str:
     """Why a run ended without an answer, and what to do about it."""
     assert result.error
     hints = {"max_steps": "--max-steps allows more.", "no_model": "(--model picks one.)"}
-    if flags.provider in START_COMMANDS:
-        hints["unreachable"] = f"Start one with: {START_COMMANDS[flags.provider]}"
+    if command := START_COMMANDS.get(flags.provider or "toolwire"):
+        hints["unreachable"] = f"Start one with: {command}"
     return harmless(f"{result.error.message} {hints.get(result.error.code, '')}".strip())
 
 
-def _summary(result: RunResult) -> dict[str, object]:
-    return {
-        "text": result.text,
-        "tool_calls": [
-            {"id": call.id, "name": call.name, "arguments": call.arguments}
-            for call in result.tool_calls
-        ],
-        "tool_results": [
-            {
-                "tool_call_id": item.tool_call_id,
-                "name": item.name,
-                "success": item.success,
-                "result": item.result,
-                "error": item.error and item.error.to_dict(),
-            }
-            for item in result.tool_results
-        ],
-        "iterations": result.iterations,
-        "is_complete": result.is_complete,
-    }
+def _summary(result: RunResult) -> str:
+    def fields(item: object, names: str) -> Json:
+        return {name: getattr(item, name) for name in names.split()}
+
+    calls = [fields(call, "id name arguments") for call in result.tool_calls]
+    results = [fields(r, "tool_call_id name success result error") for r in result.tool_results]
+    summary = {"text": result.text, "tool_calls": calls, "tool_results": results}
+    return json.dumps(summary | fields(result, "iterations is_complete"), default=ToolError.to_dict)

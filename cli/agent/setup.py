@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import inspect
+import io
 import logging
 import os
 import sys
@@ -26,6 +27,8 @@ def open_tools(flags: argparse.Namespace) -> Iterator[Registry]:
     """The tools that the flags select, with their MCP servers running."""
     if (flags.ask_for or flags.ask_destructive) and not flags.mcp:
         raise UsageError("--ask-for and --ask-destructive are for MCP tools, and need --mcp")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack what a model writes.
+        sys.stdout.reconfigure(errors="backslashreplace")
     files = [*flags.tools_file, *(name for name in flags.tools or [] if name.endswith(".py"))]
 
     async def ask(call: ToolCall) -> bool:

@@ -39,11 +39,8 @@ def _round(value: float, digits: int | None = None) -> Any:
     return round(value, digits)
 
 
-OPERATORS: dict[str | type[ast.AST], Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
+OPERATIONS = {"add": ast.Add, "subtract": ast.Sub, "multiply": ast.Mult, "divide": ast.Div}
+OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -77,7 +74,8 @@ def calculator(
             return _evaluate(ast.parse(expression.translate(SIGNS).strip(), mode="eval").body)
         if operation is None or len(operands) < 2:
             raise ValueError("give operation, a and b, or an expression")
-        return functools.reduce(lambda x, y: _bounded(OPERATORS[operation](x, y)), operands)
+        apply = OPERATORS[OPERATIONS[operation]]
+        return functools.reduce(lambda x, y: _bounded(apply(x, y)), operands)
     except OverflowError:
         raise ToolError("invalid_arguments", "The result is too large.") from None
     except (ArithmeticError, ValueError, TypeError, SyntaxError, RecursionError) as error:

@@ -219,6 +219,15 @@ def test_tools_in_the_prompt(hermes, agent, requests, options, call):
     assert "5" in told
 
 
+@pytest.mark.parametrize(
+    ("options", "reply"), [({"tool_choice": "required"}, "Five."), ({"force_tool": "add"}, ECHO)]
+)
+def test_a_choice_that_the_model_ignores_is_no_success(hermes, agent, options, reply):
+    result = agent.run(hermes.cue(reply, "Done."), format="json", **options)
+    assert (result.is_complete, result.error.code) == (False, "no_call")
+    assert not any(item.success for item in result.tool_results)
+
+
 def test_llama_models_are_prompted_with_their_own_tags(hermes, new_agent):
     agent = new_agent(model="meta-llama/Llama-3.1-8B-Instruct", format="prompt")
     result = agent.run(hermes.cue('<function=add>{"a": 2, "b": 3}</function>', "Five."))

@@ -219,6 +219,7 @@ for stream in io.StringIO(), open({str(tmp_path / "log")!r}, "w"):
         ('{"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' twice"),
         ('{"mcpServers": {"a": {"command": "x", "disabled": "false"}}}', "true or false"),
         ('{"mcpServers": {"a": {}}}', "'a' needs a"),
+        ('{"mcpServers": {"a": {"command": null}}}', "'a' needs a"),
         ('{"mcpServers": {"a": {"command": "${TEST_UNSET}"}}}', "TEST_UNSET"),
         ('{"mcpServers": {"a": {"command": "./no-such-program"}}}', "'a': .*No such file"),
         ('{"mcpServers": {"a": {"command": "true"}}}', "'a': .*closed"),

@@ -100,6 +100,14 @@ def test_strict_definitions_close_every_object_and_null_means_the_default():
     assert execute(registry, "measure", **arguments).result["unit"] == "METRES"
 
 
+def test_a_strict_definition_leaves_conditions_and_the_tools_own_schema_alone():
+    condition = {"if": {"properties": {"text": {"const": "a"}}}, "then": {"maxProperties": 1}}
+    (registry := Registry()).register(echo, parameters=TEXT | condition)
+    strict = registry.definitions(strict=True)[0]["function"]["parameters"]
+    assert strict == TEXT | condition | {"additionalProperties": False}
+    assert registry.get("echo").parameters == TEXT | condition
+
+
 def test_register_unregister_list_and_clear():
     registry = Registry()
     assert registry.register(add) is add

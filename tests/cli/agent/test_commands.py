@@ -76,6 +76,12 @@ def test_the_terminal_shows_each_part_and_no_control_character(hermes, toolwire)
     ]
 
 
+def test_an_output_that_lacks_a_character_gets_its_escape(hermes, toolwire, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert toolwire("run", hermes.cue("Café."))[0] == 0
+    assert out.buffer.getvalue() == b"Caf\\xe9.\n"
+
+
 @given(st.text(st.characters(max_codepoint=0xFF) | st.characters()))
 @example("".join(map(chr, [*range(0x100), 0xD800])))
 def test_harmless_text_has_no_controls(text):
