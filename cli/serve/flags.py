@@ -3,8 +3,6 @@
 import argparse
 import json
 import re
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
@@ -21,8 +19,10 @@ from toolwire.cli.serve.vllm_flags import (
     takes_list,
     takes_value,
 )
+from toolwire.models.loading.dotted_flags import take_json_flag
 from toolwire.models.options import ModelOptions, without_idle_negations
 from toolwire.models.request.conversation import Effort
+from toolwire.models.request.errors import LoadError
 from toolwire.server.settings import Limits, Settings, flag_of
 
 _DESCRIPTION = "Serve a model. Every other flag goes to the engine; see `vllm serve --help=all`."
@@ -54,7 +54,13 @@ def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     flags, others = parser.parse_known_args(_with_config([_dashed(word) for word in argv]), unset)
     others = without_idle_negations(others, parser)
     refuse_vllm_flags(flags)
-    others = _take_template_options(others, flags.default_chat_template_kwargs)
+    try:
+        whole = flags.default_chat_template_kwargs
+        flags.default_chat_template_kwargs, others = take_json_flag(
+            others, _TEMPLATE_OPTIONS, whole
+        )
+    except LoadError as error:
+        raise UsageError(str(error)) from None
     check_engine_flags(others, parser._option_string_actions)
     is_last = len(unchecked) == 1 and not unchecked[0].startswith("-")  # FLAGS -- MODEL
     flags.model = flags.model or (unchecked.pop() if is_last else _take_model(others))
@@ -279,27 +285,6 @@ def _with_config(words: list[str]) -> list[str]:
         words = [f"--model={words[0]}", *words[1:]]
     given = {word.partition("=")[0] for word in words}
     return [*(word for flag, its in config.items() if flag not in given for word in its), *words]
-
-
-def _take_template_options(words: Sequence[str], options: dict[str, Any]) -> list[str]:
-    """vLLM takes one key of a JSON flag as --flag.key VALUE."""
-    others, remaining = [], iter(words)
-    for word in remaining:
-        flag, equals, text = word.partition("=")
-        if not flag.startswith(f"{_TEMPLATE_OPTIONS}."):
-            others.append(word)
-            continue
-        value: object = text if equals else next(remaining, "--")
-        if not equals and str(value).startswith("--"):
-            raise UsageError(f"{flag} needs a value")
-        with suppress(ValueError):
-            value = json.loads(str(value))
-        _, *path, key = flag.split(".")
-        holder = options
-        for step in path:
-            holder = holder.setdefault(step, {})
-        holder[key] = value
-    return others
 
 
 def _take_model(words: list[str]) -> str:

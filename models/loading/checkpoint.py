@@ -13,6 +13,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from toolwire.models.loading import names, renderers
 from toolwire.models.loading.auto_tokenizer import load_tokenizer
+from toolwire.models.loading.dotted_flags import take_json_flag
 from toolwire.models.loading.hub_files import hub_options as hub_options
 from toolwire.models.loading.hub_files import read_source_flags as read_source_flags
 from toolwire.models.loading.hub_files import source_flags as source_flags
@@ -56,7 +57,7 @@ def load_checkpoint(
     renderers.tokenizer_mode(flags.tokenizer_mode, {})  # Before anything is downloaded.
     try:
         source, options, folder = _located(source, options, ask_vllm)
-        config = _json(folder / "config.json") | renderers.config_overrides(others)
+        config = _json(folder / "config.json") | take_json_flag(others, "--hf-overrides")[0]
         mode = renderers.tokenizer_mode(flags.tokenizer_mode, config)
         vocabulary, template = _vocabulary(source, folder, options, flags)
         tokenizer, for_images = vocabulary.tokenizer, None

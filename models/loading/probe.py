@@ -91,7 +91,7 @@ class Probe:
 
     def sample(self) -> str:
         """What the template makes of a tool, whether or not it can be used."""
-        return self._render(_with_tools(self._can), [_ASK]) or ""
+        return self.render(_with_tools(self._can), [_ASK]) or ""
 
     def written_call(self) -> str | None:
         """The template's own rendering of `CALL`, if the format can read it."""
@@ -120,11 +120,11 @@ class Probe:
 
         if not self._try([_ASK], lists_tool, tools="native") and self._can.system:
             self._try([_ASK], lists_tool, tools="system field")
-        bare = self._render(replace(self._can, bare_tools=True), [_ASK], [OfferedTool(TOOL.name)])
+        bare = self.render(replace(self._can, bare_tools=True), [_ASK], [OfferedTool(TOOL.name)])
         self._can = replace(self._can, bare_tools=TOOL.name in (bare or ""))
         for schemas in "whole", "walked", "flat":
             self._can = replace(self._can, schemas=schemas)
-            shown = self._render(self._can, [_ASK], [_INTRICATE]) or ""
+            shown = self.render(self._can, [_ASK], [_INTRICATE]) or ""
             if all(word in shown for word in re.findall(r"deep_\w+", str(_INTRICATE))):
                 break
 
@@ -136,14 +136,14 @@ class Probe:
                 self._try([_SYSTEM, _ASK, _SAY, _LATE, _ASK_AGAIN], late_system=True)
             self._try([_SYSTEM], without_user=True)
         self._try([_ASK, _ASK_AGAIN, _SAY, _SAY_AGAIN, _ASK], repeated_roles=True)
-        as_user = self._render(replace(self._can, repeated_roles=True), [_as_user(_SAY), _ASK])
+        as_user = self.render(replace(self._can, repeated_roles=True), [_as_user(_SAY), _ASK])
         self._try([_SAY, _ASK], lambda text: text != as_user, assistant_first=True)
         self._try([_ASK, Message("assistant"), _ASK_AGAIN], empty_assistant=True)
 
     def _learn_results(self) -> None:
         if not (self._can.calls or self._can.tools):
             return  # A template that prints any role would pass, though its model knows none.
-        unmarked = self._render(self._can, [_ASK, _CALLING, _as_user(_RESULT)])
+        unmarked = self.render(self._can, [_ASK, _CALLING, _as_user(_RESULT)])
         for needs_name in False, True:
             found = {"results": True, "needs_result_name": needs_name}
             if self._try([_ASK, _CALLING, _RESULT], lambda text: text != unmarked, **found):
@@ -155,7 +155,7 @@ class Probe:
         """Some templates show a call, a result or the system message only at certain turns."""
         other = Message("assistant", calls=[_OTHER_CALL])
         messages = [_ASK, _CALLING, _RESULT, _SAY, _ASK_AGAIN, other, _OTHER_RESULT]
-        earlier, _, later = (self._render(self._can, messages) or "").partition(_ASK_AGAIN.content)
+        earlier, _, later = (self.render(self._can, messages) or "").partition(_ASK_AGAIN.content)
         turn = later.partition(_OTHER_RESULT.content)[0].removeprefix(self._header(self._can))
         if CALL.arguments["probe_text"] not in earlier or not reads_call(
             self._format, turn, _OTHER_CALL
@@ -168,10 +168,8 @@ class Probe:
 
     def _learn_last_turn(self) -> None:
         def opens_turn(last: Message) -> bool:
-            opened = self._render(self._can, [_ASK, last])
-            return bool(opened) and opened != self._render(
-                self._can, [_ASK, last], opens_turn=False
-            )
+            opened = self.render(self._can, [_ASK, last])
+            return bool(opened) and opened != self.render(self._can, [_ASK, last], opens_turn=False)
 
         self._can = replace(self._can, assistant_last=opens_turn(_SAY) and opens_turn(_CALLING))
 
@@ -202,7 +200,7 @@ class Probe:
         if not self._try(messages, lambda text: values[0] in text, text_with_calls=True):
             if not self._shows(self._can, messages):  # It joins the two halves again.
                 self._can = replace(self._can, repeated_roles=False)
-            hidden = _THOUGHT not in (self._render(self._can, messages[:3]) or "")
+            hidden = _THOUGHT not in (self.render(self._can, messages[:3]) or "")
             if hidden and self._can.reasoning_key:
                 self._try(messages[:3], lambda text: _THOUGHT in text, reasoning_needs_calls=True)
 
@@ -221,7 +219,7 @@ class Probe:
     def _shows(
         self, can: Abilities, messages: Sequence[Message], check: Callable[[str], bool] = bool
     ) -> bool:
-        text, place = self._render(can, messages) or "", 0
+        text, place = self.render(can, messages) or "", 0
         for message in messages:
             place = text.find(message.content, place)
             if place < 0:
@@ -233,25 +231,26 @@ class Probe:
         """The text of an assistant turn, from where the model would start to write it."""
         for results in True, False:
             way = replace(can, results=results, needs_result_name=True)
-            if whole := self._render(way, [_ASK, message, _RESULT]):
+            if whole := self.render(way, [_ASK, message, _RESULT]):
                 rest = whole.partition(_ASK.content)[2].partition(_RESULT.content)[0]
                 return rest.removeprefix(self._header(can))
         return None
 
     def _header(self, can: Abilities) -> str:
         """What stands between a question and the model's first token."""
-        prompt = self._render(can, [_ASK]) or ""
+        prompt = self.render(can, [_ASK]) or ""
         return prompt.removesuffix(opening(self._format, prompt)).partition(_ASK.content)[2]
 
-    def _render(
+    def render(
         self,
         can: Abilities,
         messages: Sequence[Message],
         tools: Sequence[OfferedTool] | None = None,
         opens_turn: bool = True,
+        with_images: bool = False,
     ) -> str | None:
         try:
-            adapted = adapt(messages, tools or self._tools, self._format, can)
+            adapted = adapt(messages, tools or self._tools, self._format, can, with_images)
             options = self._options | {"add_generation_prompt": opens_turn}
             return self._template.render(*adapted, options)
         except TemplateError:

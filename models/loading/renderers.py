@@ -1,9 +1,7 @@
 """Choose what renders a model's prompts: the operator's template, or the checkpoint's own."""
 
 import importlib.util
-import json
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -112,17 +110,3 @@ def named_template(name: str, tokenizer: Any) -> str:
         known = ", ".join(sorted(named)) or "none"
         raise LoadError(f"--chat-template {name} is no file, nor one of the model's own: {known}")
     return named[name]
-
-
-def config_overrides(words: Sequence[str]) -> dict[str, Any]:
-    """What `--hf-overrides` sets, whole or as `--hf-overrides.KEY`. vLLM names what is wrong."""
-    overrides: dict[str, Any] = {}
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        name, equals, text = word.partition("=")
-        flag, _, key = name.partition(".")
-        if flag.replace("_", "-") == "--hf-overrides":
-            value: Any = text if equals else following
-            with suppress(ValueError):
-                value = json.loads(value)
-            overrides |= {key: value} if key else value if isinstance(value, dict) else {}
-    return overrides

@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from toolwire.models.loading.detection import Detection, prompt_builder
-from toolwire.models.loading.probe import CALL, TOOL
+from toolwire.models.loading.probe import CALL, TOOL, Probe
 from toolwire.models.prompt.abilities import Abilities
-from toolwire.models.prompt.adapt import adapt
 from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.prompt.escaping import IMAGE_MARK
 from toolwire.models.prompt.images import Placeholder
-from toolwire.models.prompt.template import Template, TemplateError
+from toolwire.models.prompt.template import Template
 from toolwire.models.request.conversation import Message
 from toolwire.parsers import Format
 
@@ -43,8 +42,7 @@ def builder_for_images(
 
 class SightProbe:
     def __init__(self, template: Template, format: Format, options: Mapping[str, Any]) -> None:
-        self._template, self._format = template, format
-        self._options = {**options, "add_generation_prompt": True}
+        self._probe = Probe(template, format, options, [])
 
     def placeholder(self, can: Abilities, split: Callable[[str], list[str]]) -> Placeholder | None:
         """The control tokens that a second image adds. Plain text would be a client's to write."""
@@ -72,8 +70,4 @@ class SightProbe:
         return able if can.results and shows else can
 
     def _render(self, can: Abilities, messages: Sequence[Message], has_tools: bool = False) -> str:
-        try:
-            adapted = adapt(messages, [TOOL] * has_tools, self._format, can, with_images=True)
-            return self._template.render(*adapted, self._options)
-        except TemplateError:
-            return ""
+        return self._probe.render(can, messages, [TOOL] * has_tools, with_images=True) or ""

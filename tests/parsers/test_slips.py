@@ -5,6 +5,9 @@ import json
 import re
 
 import pytest
+from hypothesis import given as drawn
+from hypothesis import settings
+from hypothesis import strategies as st
 
 from tests.parsers.families import BUILT_IN
 from tests.parsers.grammar.kit import Grammar, arguments
@@ -124,6 +127,17 @@ def test_text_that_only_resembles_a_slip_stays_in_its_value(name):
     for value in values:
         given = GIVEN | {"city": value}
         assert read(name, written(name, given)) == plans(given), value
+
+
+@settings(max_examples=settings().max_examples * 3)
+@drawn(st.sampled_from([*TAGGED, "gemma"]), st.randoms(use_true_random=True), st.booleans())
+def test_any_damage_to_tags_reads_the_same_in_any_split(name, chance, cut):
+    pieces = re.split(r"(<[^<>]*>)", written(name, GIVEN, GIVEN))
+    for at in chance.sample(range(1, len(pieces), 2), chance.randint(1, 3)):
+        changes = [*GARBLINGS, lambda tag: "", lambda tag: tag * 2, lambda tag: tag[:-1]]
+        pieces[at] = chance.choice(changes)(pieces[at]) + chance.choice(["", "", *pieces[1:9:2]])
+    text = "".join(pieces)
+    read(name, text[: chance.randrange(len(text))] if cut else text, cut)
 
 
 @tag_families

@@ -11,6 +11,7 @@ from tests.kit.in_process import serving
 from tests.models.loading.test_vendors import write_tekken
 from tests.models.prompt.helpers import TEMPLATES, byte_checkpoint
 from toolwire.models.loading.checkpoint import load_checkpoint
+from toolwire.models.loading.dotted_flags import take_json_flag
 from toolwire.models.request.errors import LoadError
 
 HI = [{"role": "user", "content": "Hi."}], None, {"add_generation_prompt": True}
@@ -73,6 +74,15 @@ def test_a_mode_that_the_architecture_implies_is_refused_too(folder):
     with pytest.raises(LoadError, match="ergo, which this model gets by default"):
         origin(folder)
     assert "Jinja" in origin(folder, "--tokenizer-mode", "hf")
+
+
+def test_a_json_flag_may_come_whole_and_key_by_key():
+    words = ['--a_b={"c": {"d": 1}}', "--x", "--a-b.c.e", "False", "--a-b.f=g", "y"]
+    options = {"z": 0, "c": {"d": 1, "e": False}, "f": "g"}
+    assert take_json_flag(words, "--a-b", {"z": 0}) == (options, ["--x", "y"])
+    for words, cause in (["--a-b.c", "--x"], "needs a value"), (["--a-b=3"], "a JSON object"):
+        with pytest.raises(LoadError, match=cause):
+            take_json_flag(words, "--a-b")
 
 
 QWEN_ENCODER = """
