@@ -119,9 +119,11 @@ class PromptBuilder:
         switches = (asked.template_options.get(name) for name in SWITCHES)
         own = next((switch for switch in switches if isinstance(switch, bool)), None)
         wanted = own if own is not None or not asked.effort else asked.effort != "none"
-        if wanted and state == "none" and asked.ending == "new turn":
+        if asked.ending != "new turn":
+            return
+        if wanted and state == "none":
             yield Departure("ignored", "reasoning", "this model does not reason")
-        elif wanted is False and state == "open":
+        elif wanted is False and state != "none":
             yield Departure("ignored", "reasoning", "the template cannot switch it off")
 
     def _sample(
