@@ -1,7 +1,6 @@
 """Turn a rendered prompt into ids, one cached piece at a time."""
 
 import sys
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
@@ -27,7 +26,6 @@ class Encoder:
         self._cache: BoundedCache[tuple[Scope, Piece], tuple[Ids, int]] = BoundedCache(
             cache_bytes, getsizeof=lambda entry: entry[1]
         )
-        self._lock = threading.Lock()
 
     def encode(
         self, parts: Sequence[str], fixed: dict[int, Ids], scope: Scope, trace: Trace
@@ -69,19 +67,17 @@ class Encoder:
         self, scope: Scope, pieces: Iterable[Piece]
     ) -> tuple[dict[Piece, Ids], list[Piece]]:
         known, cold = {}, []
-        with self._lock:
-            for piece in pieces:
-                try:
-                    known[piece] = self._cache[scope, piece][0] if piece[1] else NO_IDS
-                except KeyError:
-                    cold.append(piece)
+        for piece in pieces:
+            if kept := self._cache.get((scope, piece)) if piece[1] else (NO_IDS, 0):
+                known[piece] = kept[0]
+            else:
+                cold.append(piece)
         return known, cold
 
     def _keep(self, scope: Scope, made: Mapping[Piece, Ids]) -> None:
-        with self._lock:
-            for piece, ids in made.items():
-                size = sys.getsizeof(piece[1]) + sys.getsizeof(ids) + _ENTRY_OVERHEAD
-                self._cache[scope, piece] = ids, size
+        for piece, ids in made.items():
+            size = sys.getsizeof(piece[1]) + sys.getsizeof(ids) + _ENTRY_OVERHEAD
+            self._cache[scope, piece] = ids, size
 
 
 def refuse_huge(text: str, count_tokens: Callable[[str], int], max_length: int) -> None:

@@ -1,11 +1,15 @@
 """Turn a client's reasoning effort into the options that this model's template reads."""
 
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, get_args
 
+from cachetools import cached
+
+from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.request.conversation import Conversation, Effort, Message
 from toolwire.models.request.errors import RequestError
 
@@ -20,7 +24,10 @@ _QUESTION = [Message("user", "Why?")]
 class ThinkingSwitch:
     def __init__(self, render: Callable[[Conversation], str]) -> None:
         self._render = render
-        self._is_on = lru_cache(256)(self._compare)
+        known: BoundedCache[bytes, bool | None] = BoundedCache(256, lambda _: 1)
+        self._is_on = cached(known, lambda written: hashlib.sha256(written.encode()).digest())(
+            self._compare
+        )
 
     def apply(self, conversation: Conversation) -> Conversation:
         """The client's own template options come first."""

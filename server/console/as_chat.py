@@ -3,17 +3,21 @@
 import base64
 import json
 from dataclasses import fields
+from typing import TypeVar
 
 from toolwire.models.request.conversation import Image, Json, Message
 from toolwire.models.request.request import Request, Sampling
 from toolwire.server.dialects.body import validated
 from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.messages.request import CountTokensRequest
+from toolwire.server.dialects.messages.tools import MessagesTool
 from toolwire.server.dialects.recognition import recognise
 from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.tools import ResponsesTool
 from toolwire.server.guards.limits import check_counts, read_object
 from toolwire.server.runtime.service import Service
 
+Tool = TypeVar("Tool", MessagesTool, ResponsesTool)
 _SAME_OPTIONS = {"max_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "stop"}
 _SAME_OPTIONS |= {"repetition_penalty", "presence_penalty", "frequency_penalty", "min_tokens"}
 
@@ -22,21 +26,35 @@ def as_chat(raw: bytes, dialect: str | None, key: str, service: Service) -> Json
     """The `request`, the `dialect` that it came in, and what was `left_out`."""
     given = read_object(raw, service.settings)
     check_counts(given, service.settings)
-    dialect, request = dialect or recognise(given), None
+    # A bug report must open, even if this release would refuse its request.
+    for part in "choice", "grammar", "json", "regex":
+        if older := given.pop(f"guided_{part}", None):
+            given["structured_outputs"] = {part: older}
+    dialect, request, left_out = dialect or recognise(given), None, []
     if dialect == "responses":
-        request = validated(given, ResponsesRequest).read(key, service.responses)[0]
+        body = validated(given, ResponsesRequest)
+        left_out = _take_hosted(body.tools)
+        request = body.read(key, service.responses)[0]
     elif dialect == "messages":
-        request = validated(given, CountTokensRequest).request(key, given.get("max_tokens"))
+        left_out = ["mcp_servers"] if given.pop("mcp_servers", None) else []
+        counted = validated(given, CountTokensRequest)
+        left_out += _take_hosted(counted.tools)
+        request = counted.request(key, given.get("max_tokens"))
     elif dialect == "completions":
         first = validated(given, CompletionRequest).requests(key)[0]
         prompt = first.plain.given if first.plain else ""
         text = prompt if isinstance(prompt, str) else _decoded(prompt, service)
         given = _named(given) | _written(first) | {"messages": [{"role": "user", "content": text}]}
-    left_out = []
     if request:
         given, departures = _named(given) | _written(request), request.conversation.departures
-        left_out = [subject for kind, subject, _ in departures if kind == "left_out"]
+        left_out += [subject for kind, subject, _ in departures if kind == "left_out"]
     return {"request": given, "dialect": dialect, "left_out": list(dict.fromkeys(left_out))}
+
+
+def _take_hosted(tools: list[Tool]) -> list[str]:
+    hosted = [tool.type for tool in tools if tool.is_opaque]
+    tools[:] = [tool for tool in tools if not tool.is_opaque]
+    return hosted
 
 
 def _named(given: Json) -> Json:

@@ -5,7 +5,7 @@ from toolwire.server.dialects.tool_schemas import integer, integers, one_of, sha
 
 _BASH = shaped(
     {
-        "command": text("The command line to run."),
+        "command": text("A whole command line, such as wc -l a.txt."),
         "restart": {"type": "boolean", "description": "True starts a new shell instead."},
     }
 )

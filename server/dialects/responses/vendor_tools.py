@@ -16,14 +16,17 @@ class VendorTool(NamedTuple):
 
 
 _TIMEOUT = {"timeout_ms": integer("The longest that it may run, in milliseconds.")}
-_SHELL = {"commands": texts("Command lines, which run one after another."), **_TIMEOUT}
+_SHELL = {
+    "commands": texts('Whole command lines, run in turn, such as ["wc -l a.txt"].'),
+    **_TIMEOUT,
+}
 _SHELL["max_output_length"] = integer("The most characters of output to return.")
 _PROGRAM = {"command": texts('The program and its arguments, such as ["bash", "-c", "ls"].')}
 _PROGRAM |= {"working_directory": text("Where to run it."), **_TIMEOUT}
 _PROGRAM["env"] = {"type": "object", "additionalProperties": {"type": "string"}}
 _PATCHES = {"create_file": "path diff", "update_file": "path diff", "delete_file": "path"}
 _DIFF = (
-    "Lines without any file header. In a new file, every line begins with +. In an update, each "
+    "Lines without any file header. In a new file, every line begins with +, as in +first line. In an update, each "
     "change begins with a line @@, and each of its lines with a space if it stays, with - if it "
     "goes, or with + if it is new. Give a few lines that stay, and no line numbers."
 )

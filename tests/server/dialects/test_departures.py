@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from tests.kit.in_process import serving
 from tests.server.dialects.kit import (
+    CATS,
     CHAT_GREP,
     MESSAGES_GREP,
     RESPONSES_GREP,
     THINK_SAY_CALL,
+    call,
     message,
     post,
     prompt_of,
@@ -177,6 +179,23 @@ def test_counts_the_log_and_the_metrics_have_them_too(hermes):
     )
     assert "ignored=odd%0D%0Akey" in hermes.log()
     assert hermes.metric("toolwire_departures_total", kind="ignored") == before + 2
+
+
+def test_one_that_arises_while_generating_is_not_lost(hermes):
+    for stream in False, True:
+        cue = hermes.cue(f"Like so:\n```sh\nls\n{call('rm_all')}", call(**CATS))
+        path, body = asking("chat", cue, tools=[CHAT_GREP], stream=stream)
+        response = hermes.send("POST", path, body)
+        told = response.read().decode() if stream else str(response.headers)
+        assert "x-toolwire-changed: output" in told
+
+
+@pytest.mark.parametrize("dialect", ["responses", "messages"])
+def test_the_console_opens_a_request_that_an_earlier_release_served(hermes, dialect):
+    body = asking(dialect, "Hi.", **SEARCHES[dialect], guided_regex="a+")[1]
+    opened = post(hermes, f"/console/as-chat?dialect={dialect}", body)
+    assert opened["left_out"] == [body["tools"][0]["type"]]
+    assert dialect == "messages" or opened["request"]["structured_outputs"] == {"regex": "a+"}
 
 
 def test_a_templates_fallback_and_missing_reasoning_are_named(stand_in):
