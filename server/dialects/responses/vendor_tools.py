@@ -26,9 +26,9 @@ _PROGRAM |= {"working_directory": text("Where to run it."), **_TIMEOUT}
 _PROGRAM["env"] = {"type": "object", "additionalProperties": {"type": "string"}}
 _PATCHES = {"create_file": "path diff", "update_file": "path diff", "delete_file": "path"}
 _DIFF = (
-    "Lines without any file header. In a new file, every line begins with +, as in +first line. In an update, each "
-    "change begins with a line @@, and each of its lines with a space if it stays, with - if it "
-    "goes, or with + if it is new. Give a few lines that stay, and no line numbers."
+    "Lines without any file header. In a new file, every line begins with +, as in +first line. "
+    "In an update, each change begins with a line @@, and each of its lines with a space if it "
+    "stays, with - if it goes, or with + if it is new. Give a few lines that stay, and no numbers."
 )
 _POINT = {"x": integer("Pixels from the left."), "y": integer("Pixels from the top.")}
 _ACTIONS = {

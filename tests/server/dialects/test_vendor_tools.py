@@ -97,8 +97,8 @@ def test_the_memory_tool_takes_just_what_the_sdks_commands_need(hermes):
             said = call("memory", **{k: v for k, v in whole.items() if k != lacking})
             tools = [MESSAGES_TOOLS["memory_20250818"] | {"strict": True}]
             body = {"messages": [{"role": "user", "content": hermes.cue(said)}], "tools": tools}
-            status = hermes.send("POST", "/v1/messages", body | {"max_tokens": 99}).status
-            assert (status == 200) == (lacking is None), said
+            response = hermes.send("POST", "/v1/messages", body | {"max_tokens": 999})
+            assert (response.status == 200) == (lacking is None), response.read()
 
 
 def test_every_other_tool_in_the_sdks_has_been_decided_on():

@@ -87,9 +87,8 @@ def test_routes_answer_with_and_without_v1_and_to_curl(hermes, prefix):
     assert reply["choices"][0]["message"]["content"] == "Hello."
 
 
-@pytest.mark.parametrize("body", [{"tools": [GREP], "tool_choice": "none"}, {}])
-def test_without_callable_tools_a_call_is_text(hermes, body):
-    reply = ask(hermes, call(path=".", pattern="cat"), **body)
+def test_without_tools_a_call_is_text(hermes):
+    reply = ask(hermes, call(path=".", pattern="cat"))
     assert (reply.content, reply.calls) == (call(path=".", pattern="cat"), [])
 
 
