@@ -70,7 +70,7 @@ class Connection:
                 if is_too_long or error.status_code not in _REFUSALS or index == len(forms) - 1:
                     raise
                 self.refused = index + 1
-        left_out = stream.response.headers.get("x-toolwire-left-out", "")
+        left_out = stream.response.headers.get_list("x-toolwire-left-out", split_commas=True)
         if not self.is_blind and ("image" in left_out or 0 < index == len(forms) - 1):
             self.is_blind = True
             log.warning("The model does not see a tool's image; it gets a note in its place.")
