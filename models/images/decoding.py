@@ -11,14 +11,15 @@ FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
 _USUAL_PIXELS = 3840 * 2160
 
 
-def check_header(data: bytes, max_pixels: int) -> None:
-    """This decodes no pixel."""
+def check_header(data: bytes, max_pixels: int) -> bool:
+    """Say whether it is an animation. This decodes no pixel."""
     too_large = RequestError(
         f"it has more than {max_pixels:,} pixels (--max-image-pixels)", code="limit_exceeded"
     )
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             pixels = image.width * image.height
+            is_animation = image.format != "MPO" and _has_more_frames(image)
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
@@ -27,6 +28,7 @@ def check_header(data: bytes, max_pixels: int) -> None:
         raise _damaged(error) from None
     if pixels > max_pixels:
         raise too_large
+    return is_animation
 
 
 def is_large(data: bytes) -> bool:
@@ -58,6 +60,13 @@ def sample() -> bytes:
     file = io.BytesIO()
     Image.new("RGB", (256, 64), "gray").save(file, "PNG")
     return file.getvalue()
+
+
+def _has_more_frames(image: Image.Image) -> bool:
+    try:
+        return bool(getattr(image, "is_animated", False))
+    except Exception:  # A GIF that is damaged after its first frame.
+        return True
 
 
 def _upright(image: Image.Image) -> Image.Image:

@@ -37,6 +37,8 @@ class Expansion:
     """From `start` on, for each token that the engine counts to the image: is it made of pixels?"""
     before: str = ""
     after: str = ""
+    is_first_frame: bool = False
+    """Of an animation."""
 
     def with_text_apart(self, vocabulary: Vocabulary, control: Container[int]) -> "Expansion":
         """Text at either end, such as Gemma's blank lines, forms tokens with the text beside it."""

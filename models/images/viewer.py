@@ -110,6 +110,8 @@ class Viewer:
             if isinstance(found, _Unusable):
                 _leave_out(image, found, fates)
                 continue
+            if found.expansion.is_first_frame:
+                trace.depart("changed", "image", "of an animation, the model sees the first frame")
             fates[id(image)], seen[own.digest] = own, found
             if (tokens := tokens + len(found.expansion.ids)) > max_length:
                 raise prompt_too_long(tokens * len(chosen) // count, max_length - 1)
@@ -157,7 +159,7 @@ class Viewer:
         data = inline_bytes(picture.source)
         try:
             check_size(len(data), self._options.max_image_mb)
-            decoding.check_header(data, self._options.max_image_pixels)
+            is_animation = decoding.check_header(data, self._options.max_image_pixels)
         except RequestError as error:
             return _Unusable.of(error)
         threads = self._large if decoding.is_large(data) else self._usual
@@ -169,7 +171,8 @@ class Viewer:
         finally:
             work.cancel()
         try:
-            return work.result().with_text_apart(self._vocabulary, self._control)
+            expansion = replace(work.result(), is_first_frame=is_animation)
+            return expansion.with_text_apart(self._vocabulary, self._control)
         except (EngineError, UnavailableError):
             raise
         except RequestError as error:

@@ -12,6 +12,10 @@ class BackendFullError(BackendError):
     """It has no room, and still reads and deletes."""
 
 
+class BeyondShareError(Exception):
+    """In a bounded store, only the responses of keys that hold less could make room."""
+
+
 class StoreBackend(Protocol):
     """A segment lasts for as long as the chain of some record runs through it."""
 

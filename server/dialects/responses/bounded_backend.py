@@ -4,7 +4,6 @@ When it is full, the key that holds most loses its least recently used responses
 charged once, however many responses share it.
 """
 
-import logging
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
@@ -12,10 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from toolwire.server.dialects.responses.backend import BackendError, BackendFullError
+from toolwire.server.dialects.responses.backend import (
+    BackendError,
+    BackendFullError,
+    BeyondShareError,
+)
 from toolwire.server.dialects.responses.sqlite_backend import UNUSED, SqliteBackend
-
-logger = logging.getLogger(__name__)
 
 _ROW_BYTES, _SLACK_BYTES = 300, 256 << 10
 _USED = """
@@ -32,10 +33,6 @@ _EVICT = """
             SELECT * FROM uses WHERE owner = :owner AND name != :kept ORDER BY used LIMIT :count)
     ) WHERE before <= :size)
 """
-
-
-class _BeyondShareError(Exception):
-    """Only the responses of keys that hold less could make room."""
 
 
 class BoundedBackend(SqliteBackend):
@@ -70,11 +67,8 @@ class BoundedBackend(SqliteBackend):
             try:
                 self._database.delete(make_room)
                 return super().write(name, record, chain, offered)
-            except _BeyondShareError:
+            except BeyondShareError:
                 raise error from None
-        except _BeyondShareError:
-            logger.warning("A response is evicted at once: it passes its share of --store-max-mb")
-            return None
 
     def _added(self, database: sqlite3.Connection, name: str, size: int, rows: int) -> None:
         owner, size = _owner(name), size + _ROW_BYTES * rows
@@ -98,7 +92,7 @@ def _evict(database: sqlite3.Connection, kept: str, max_bytes: int, coming: int 
         size = min(excess, max(most - second, most // 16))
         values = {"owner": owner, "kept": kept, "size": size, "count": 1 + size // _ROW_BYTES}
         if not database.execute(_EVICT, values).rowcount:
-            raise _BeyondShareError
+            raise BeyondShareError
 
 
 def _used(database: sqlite3.Connection) -> int:

@@ -19,7 +19,12 @@ from toolwire.models.request.conversation import Message
 from toolwire.models.request.errors import UnavailableError
 from toolwire.server.dialects.history import Piece
 from toolwire.server.dialects.responses import records
-from toolwire.server.dialects.responses.backend import BackendError, BackendFullError, StoreBackend
+from toolwire.server.dialects.responses.backend import (
+    BackendError,
+    BackendFullError,
+    BeyondShareError,
+    StoreBackend,
+)
 from toolwire.server.dialects.responses.records import Past, Segment, Stored
 from toolwire.server.errors import Refusal
 
@@ -51,7 +56,8 @@ class ResponseStore:
     async def run(self, work: Callable[[], T]) -> T:
         return await self._threads.run(current_key.get(), work)
 
-    def put(self, key: str, response_id: str, stored: Stored) -> None:
+    def put(self, key: str, response_id: str, stored: Stored) -> bool:
+        """False if it is, with its history, larger than all that its key may hold."""
         segments = [*stored.past.segments, *records.new_segments(key, stored.past)]
         chain, record = [segment.id for segment in segments], records.write_record(stored)
         # More is missing if the history is new here, or was deleted while the model wrote.
@@ -59,10 +65,15 @@ class ResponseStore:
         while missing is not None:
             new = segments[missing:]
             offered = {one.id: records.write_segment(one.messages, one.changes) for one in new}
-            with self._failing_as("the response could not be stored"):
-                missing = self._backend.write(f"{key}:{response_id}", record, chain, offered)
+            try:
+                with self._failing_as("the response could not be stored"):
+                    missing = self._backend.write(f"{key}:{response_id}", record, chain, offered)
+            except BeyondShareError:
+                logger.warning("A response is not stored: it passes its share of --store-max-mb")
+                return False
         self._is_full = False
         self._remember(key, new)
+        return True
 
     def get(self, key: str, response_id: str) -> bytes:
         if (response := self._record(key, response_id)[0]) is None:

@@ -64,6 +64,15 @@ def test_fetched_bytes_count_as_the_body(server):
         assert error_of(server.send("POST", CHAT, body, KEY)) == ("openai", "overloaded")
 
 
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP"])
+def test_the_reply_says_that_an_animation_was_cut(server, format):
+    first, second = (Image.new("RGB", (64, 64), colour) for colour in ("red", "blue"))
+    moving = saved(first, format, save_all=True, append_images=[second])
+    for file, changed in (moving, "image"), (moving, "image"), (saved(first, format), None):
+        response = server.send("POST", CHAT, showing(file, max_tokens=1), KEY)
+        assert (response.status, response.getheader("x-toolwire-changed")) == (200, changed)
+
+
 def test_large_images_take_turns_and_let_others_pass():
     began, go_on = [], threading.Event()
 

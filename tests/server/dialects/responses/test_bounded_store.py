@@ -31,7 +31,7 @@ def store(request, tmp_path):
 
 
 def put_as(store, key, number, size):
-    store.put(key, name(number), Stored(b"{}", Past().then(turn(f"{number:{size}}")), {}))
+    return store.put(key, name(number), Stored(b"{}", Past().then(turn(f"{number:{size}}")), {}))
 
 
 def kept(store, key, numbers):
@@ -46,8 +46,8 @@ def test_the_least_recently_used_goes_and_one_that_cannot_fit_takes_none_along(s
     for number in 1, 2, 3:
         put_as(store, "key", number, 300_000)
     store.get("key", name(1))
-    put_as(store, "key", 4, 300_000)
-    put_as(store, "key", 5, 2_000_000)
+    assert put_as(store, "key", 4, 300_000)
+    assert not put_as(store, "key", 5, 2_000_000)
     assert kept(store, "key", range(6)) == [1, 3, 4]
 
 
