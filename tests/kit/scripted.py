@@ -107,8 +107,7 @@ class ScriptedEngine:
             return 0
         from toolwire.models.engines.transformers import processor
 
-        processor.add_image_flags(parser := argparse.ArgumentParser())
-        flags = parser.parse_args(processor.without_dots(self._flags))
+        flags, _ = processor.parse_with_image_flags(argparse.ArgumentParser(), self._flags)
         self._processor = processor.HfProcessor(self._name, flags)
         return processor.max_images(flags)
 

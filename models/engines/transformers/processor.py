@@ -1,8 +1,6 @@
 """Run the model's own transformers processor on one image at a time."""
 
 import argparse
-import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +11,7 @@ from transformers import AutoProcessor
 from toolwire.models.ids import packed
 from toolwire.models.images.expansion import DEFAULT_MAX_IMAGES, Expansion
 from toolwire.models.images.processing import Processed, ProcessedImages
-
-_JSON_FLAGS = "--limit-mm-per-prompt", "--mm-processor-kwargs"
-_DOTTED = re.compile(rf"({'|'.join(_JSON_FLAGS)})\.([^=]+)(?:=(.*))?", re.DOTALL)
+from toolwire.models.loading.dotted_flags import take_json_flag
 
 
 class ImageInputs(NamedTuple):
@@ -60,11 +56,16 @@ class HfProcessor:
         return getattr(self._processor.image_processor, "backend", None) == "torchvision"
 
 
-def add_image_flags(parser: argparse.ArgumentParser) -> None:
-    for flag in _JSON_FLAGS:
-        parser.add_argument(flag, action=_Merged, default={})
+def parse_with_image_flags(
+    parser: argparse.ArgumentParser, words: Sequence[str]
+) -> tuple[argparse.Namespace, list[str]]:
+    """The flags that the parser knows and those for images, and the other words."""
+    given = argparse.Namespace()
+    given.limit_mm_per_prompt, words = take_json_flag(words, "--limit-mm-per-prompt")
+    given.mm_processor_kwargs, words = take_json_flag(words, "--mm-processor-kwargs")
     parser.add_argument("--mm-processor-cache-gb", type=float, default=4)
     parser.add_argument("--language-model-only", action=argparse.BooleanOptionalAction)
+    return parser.parse_known_args(words, given)
 
 
 def max_images(flags: argparse.Namespace) -> int:
@@ -73,35 +74,3 @@ def max_images(flags: argparse.Namespace) -> int:
     if type(count) is not int or count < 0:
         raise argparse.ArgumentError(None, "--limit-mm-per-prompt takes a number of images")
     return 0 if flags.language_model_only else count
-
-
-def without_dots(words: Sequence[str]) -> list[str]:
-    """vLLM also takes `--flag.key value` for `--flag '{"key": value}'`."""
-    plain, rest = [], iter(words)
-    for word in rest:
-        if found := _DOTTED.fullmatch(word):
-            value: Any = next(rest, "") if found[3] is None else found[3]
-            try:
-                value = json.loads({"True": "true", "False": "false"}.get(value, value))
-            except ValueError:
-                value = str(value)
-            for key in reversed(found[2].split(".")):
-                value = {key: value}
-            word = f"{found[1]}={json.dumps(value)}"
-        plain.append(word)
-    return plain
-
-
-class _Merged(argparse.Action):
-    def __call__(self, parser: Any, flags: Any, text: Any, flag: str | None = None) -> None:
-        try:
-            setattr(flags, self.dest, _merged(getattr(flags, self.dest), json.loads(text)))
-        except (ValueError, AttributeError):
-            raise argparse.ArgumentError(self, "it takes a JSON object") from None
-
-
-def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    return old | {
-        key: _merged(old[key], value) if type(old.get(key)) is type(value) is dict else value
-        for key, value in new.items()
-    }

@@ -29,9 +29,8 @@ from toolwire.models.engines.transformers.decoding import decode
 from toolwire.models.engines.transformers.lora import PeftAdapters
 from toolwire.models.engines.transformers.processor import (
     HfProcessor,
-    add_image_flags,
     max_images,
-    without_dots,
+    parse_with_image_flags,
 )
 from toolwire.models.engines.transformers.rota import Rota
 from toolwire.models.engines.transformers.sampler import Sampler
@@ -198,9 +197,8 @@ def _read_flags(flags: Sequence[str], reason: str) -> argparse.Namespace:
     parser.add_argument("--max-num-seqs", type=_task_count, default=8)
     parser.add_argument("--enable-lora", action=switch, default=False)
     parser.add_argument("--max-lora-rank", type=int, default=16)
-    add_image_flags(parser)
     try:
-        known, others = parser.parse_known_args(without_dots(flags))
+        known, others = parse_with_image_flags(parser, flags)
         known.max_images = max_images(known)
     except argparse.ArgumentError as error:
         raise LoadError(str(error)) from None
