@@ -150,7 +150,7 @@ class RemoteEngine:
         if not self._options.engine_socket:
             raise RequestError(_ADAPTERS_ARE_THEIRS)
         server, body = self._pool.servers[0], orjson.dumps({"lora_name": name} | options)
-        if not (reply := self._call(server, f"/v1/{verb}_lora_adapter", body)):
+        if not (reply := self._call(server, f"/v1/{verb}_lora_adapter", body, None)):
             raise _all_down()
         if reply.status_code != 200:
             kind = NotFoundError if reply.status_code == 404 else RequestError
@@ -173,10 +173,13 @@ class RemoteEngine:
         if readers or not self.reachable:  # Or it would be kept as one that has passed.
             raise _all_down()
 
-    def _call(self, server: RemoteServer, path: str, body: bytes) -> httpx2.Response | None:
+    def _call(
+        self, server: RemoteServer, path: str, body: bytes, seconds: float | None = _ANSWER_SECONDS
+    ) -> httpx2.Response | None:
         try:
             with waiting():
-                return self._client.post(server.url + path, content=body)
+                timeout = httpx2.Timeout(seconds, connect=_CONNECT_SECONDS)
+                return self._client.post(server.url + path, content=body, timeout=timeout)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             server.mark_down(first_line(error))
         except httpx2.HTTPError:
