@@ -85,7 +85,7 @@ def _print_format(flags: argparse.Namespace, others: list[str]) -> None:
 
 def _print_prompts(flags: argparse.Namespace, others: list[str]) -> None:
     from toolwire.cli.request_file import prompt_of, read_request, weightless_model
-    from toolwire.server.console.document import changes_of
+    from toolwire.server.console.explaining.document import changes_of
 
     options = ModelOptions(
         format=named_format(flags),

@@ -6,8 +6,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolwire.server.console.figures import Figures
 from toolwire.server.console.privacy import HEADERS
-from toolwire.server.console.recorder import PLAYGROUND_HEADER, Recorder
-from toolwire.server.console.records import Records
+from toolwire.server.console.recording.recorder import PLAYGROUND_HEADER, Recorder
+from toolwire.server.console.recording.records import Records
 from toolwire.server.console.routes import ConsoleRoutes
 from toolwire.server.guards.gate import route_of
 from toolwire.server.runtime.reports import dialect_of

@@ -20,13 +20,13 @@ from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.models.request.errors import RequestError, UnavailableError
 from toolwire.server.console import overview
 from toolwire.server.console.as_chat import as_chat
-from toolwire.server.console.bodies import shown_body
-from toolwire.server.console.feed import Feed
+from toolwire.server.console.explaining.pieces import pieces_of, spelled
 from toolwire.server.console.figures import Figures
-from toolwire.server.console.pieces import pieces_of, spelled
 from toolwire.server.console.privacy import Privacy
-from toolwire.server.console.recorder import owner_of
-from toolwire.server.console.records import Records
+from toolwire.server.console.recording.bodies import shown_body
+from toolwire.server.console.recording.feed import Feed
+from toolwire.server.console.recording.recorder import owner_of
+from toolwire.server.console.recording.records import Records
 from toolwire.server.errors import Refusal, error_response
 from toolwire.server.guards.limits import check_body_size
 from toolwire.server.runtime.reports import DIALECTS

@@ -9,9 +9,9 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolwire.models.keyed_threads import KeyedThreads
-from toolwire.server.console.document import state_of
-from toolwire.server.console.draft import RecordDraft
-from toolwire.server.console.records import Records
+from toolwire.server.console.explaining.document import state_of
+from toolwire.server.console.recording.draft import RecordDraft
+from toolwire.server.console.recording.records import Records
 from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.runtime.service import Service
 from toolwire.server.settings import Settings

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from toolwire.models.ids import Ids
 from toolwire.models.model import Model
 from toolwire.models.request.conversation import Json
-from toolwire.server.console.difference import difference, shared_length
-from toolwire.server.console.outline import Outline
-from toolwire.server.console.records import Earlier, Records
+from toolwire.server.console.explaining.difference import difference, shared_length
+from toolwire.server.console.explaining.outline import Outline
+from toolwire.server.console.recording.records import Earlier, Records
 
 _WORTH_TELLING = 24
 _LARGE_BLOCK = 128

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from toolwire.models.ids import Ids, packed
 from toolwire.models.peers import Peers
-from toolwire.server.console.bodies import KeptBody
-from toolwire.server.console.outline import Outline
+from toolwire.server.console.explaining.outline import Outline
+from toolwire.server.console.recording.bodies import KeptBody
 from toolwire.server.settings import Settings
 
 PLAYGROUND_RECORDS = 50

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
-from toolwire.server.console.records import Records
+from toolwire.server.console.recording.records import Records
 
 _LOOK_SECONDS = 0.25
 

@@ -52,7 +52,7 @@ def test_the_overview(page, recording):
     expect(page.get_by_label("Tool format")).to_contain_text(re.compile("hermes.*template holds"))
     expect(page.get_by_label("What the template can do")).to_contain_text("It counts as system")
     documented = re.findall(
-        "^## (.+)", (Path(__file__).parents[3] / "docs/clients.md").read_text(), re.M
+        "^## (.+)", (Path(__file__).parents[4] / "docs/clients.md").read_text(), re.M
     )
     clients = page.get_by_label("Client", exact=True)
     assert set(documented) - set(clients.locator("option").all_inner_texts()) == {"What is tested"}

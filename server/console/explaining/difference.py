@@ -10,7 +10,7 @@ import numpy
 from toolwire.models.ids import Ids
 from toolwire.models.request.conversation import Json
 from toolwire.models.vocabulary import Vocabulary
-from toolwire.server.console.pieces import pieces_of
+from toolwire.server.console.explaining.pieces import pieces_of
 
 _TOKENS_BEFORE, _TOKENS_AFTER = 32, 160
 _ENOUGH_ALIKE = 24

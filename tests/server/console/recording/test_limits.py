@@ -23,7 +23,7 @@ from tests.server.console.kit import (
 )
 from toolwire.models.peers import Peers
 from toolwire.server.app import app_for
-from toolwire.server.console.bodies import keep_body
+from toolwire.server.console.recording.bodies import keep_body
 
 HELLO = {"messages": [user("Hello")]}
 DATA = ["status", "model", "requests", "feed", "requests/any"]

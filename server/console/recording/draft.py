@@ -8,12 +8,12 @@ from toolwire.models.model import Model
 from toolwire.models.request.conversation import Conversation, Json, Message, PastCall
 from toolwire.models.request.trace import Details
 from toolwire.parsers import fold
-from toolwire.server.console import document as parts
-from toolwire.server.console.bodies import keep_body
-from toolwire.server.console.comparison import Comparison, compare
-from toolwire.server.console.outline import Outline, outline_of
-from toolwire.server.console.records import Inputs, Outputs, Records
-from toolwire.server.console.replies import Choices
+from toolwire.server.console.explaining import document as parts
+from toolwire.server.console.explaining.comparison import Comparison, compare
+from toolwire.server.console.explaining.outline import Outline, outline_of
+from toolwire.server.console.explaining.replies import Choices
+from toolwire.server.console.recording.bodies import keep_body
+from toolwire.server.console.recording.records import Inputs, Outputs, Records
 from toolwire.server.exchange import Exchange
 from toolwire.server.wire import to_json
 

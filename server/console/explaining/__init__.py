@@ -1,0 +1,1 @@
+"""Say what became of a request, and why."""

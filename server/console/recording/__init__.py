@@ -1,0 +1,1 @@
+"""Keep requests as they pass, and list them."""
