@@ -178,7 +178,8 @@ class Place:
         def of_key(schema: Schema) -> Any:
             nonlocal left
             properties, others = _named(schema, "properties"), schema.get("additionalProperties")
-            sure, unsure = [properties[key]] if key in properties else [], []
+            sure = [properties[key]] if key in properties else []
+            unsure: list[Any] = []
             for pattern, wanted in _named(schema, "patternProperties").items():
                 left -= max(len(pattern), _LEAST_PER_PATTERN)
                 matches = quick_match(pattern, key) if left >= 0 else None

@@ -21,7 +21,7 @@ from toolwire.parsers.ecma import quick_match
 from toolwire.parsers.schema import subschemas
 
 _NEWEST, _SEVENTH = jsonschema.Draft202012Validator, jsonschema.Draft7Validator
-_META = {
+_META: dict[Any, Any] = {
     draft: jsonschema_rs.validator_for(draft.META_SCHEMA, validate_formats=False, offline=True)
     for draft in (_NEWEST, jsonschema.Draft201909Validator, _SEVENTH)
 }
@@ -80,11 +80,11 @@ class Checker:
                 value = read_exactly(text)
             except ValueError as fault:
                 return Verdict("invalid", str(fault))
-            error = first_error(self._validator, value, run)
+            found = first_error(self._validator, value, run)
         except Exception as error:  # A schema that need not be enforced may also be malformed.
             return Verdict("unchecked", f"the schema {_explain(error, seconds)}")
-        if error:
-            return Verdict("invalid", f"{error.json_path:.300}: {_short(error.message)}")
+        if found:
+            return Verdict("invalid", f"{found.json_path:.300}: {_short(found.message)}")
         return Verdict("valid")
 
     def _run(self, seconds: float, has_formats: bool) -> Run:

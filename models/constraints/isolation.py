@@ -47,7 +47,7 @@ class _Forker:
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 start_new_session=True,  # Ctrl-C must not end the checks of open requests.
