@@ -42,9 +42,10 @@ class WholeReply(Response):
                     choices[choice] += events
 
         if await _unless_client_leaves(receive, collect()):
-            response = json_response(self._writer.whole([choices[at] for at in sorted(choices)]))
+            whole = self._writer.whole([choices[at] for at in sorted(choices)])
             if isinstance(self._writer, Keeper):
-                await self._writer.keep()
+                await self._writer.keep()  # It may note in the reply that it was not kept.
+            response = json_response(whole)
             response.headers.update(departure_headers(exchange.trace.departures))
             await response(scope, receive, send)
 

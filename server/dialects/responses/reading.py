@@ -1,11 +1,13 @@
 """Join a Responses request to its writer and to the store."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from toolwire.models.model import Model
 from toolwire.models.output.generation import Job
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
+from toolwire.models.request.trace import Trace
 from toolwire.server.dialects.history import join_turns
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.responses.items import Item
@@ -18,17 +20,19 @@ from toolwire.server.wire import to_json
 def read(store: ResponseStore, body: ResponsesRequest, model: Model, key: str) -> Reading:
     request, toolbox, past = body.read(key, store)
 
-    def put(response: Json) -> None:
+    def put(response: Json) -> bool:
         pieces = {one["id"]: Item.model_validate(one).piece("output") for one in response["output"]}
         whole = past.then(list(join_turns(pieces.values())))
-        store.put(key, response["id"], Stored(to_json(response), whole, pieces))
+        return store.put(key, response["id"], Stored(to_json(response), whole, pieces))
 
-    async def keep(response: Json) -> None:
-        await store.run(lambda: put(response))
+    async def keep(trace: Trace, response: Json) -> None:
+        if not await store.run(lambda: put(response)):
+            response["store"] = False
+            trace.depart("ignored", "store", "it passes the key's share of --store-max-mb")
 
     def writer(jobs: Sequence[Job]) -> ResponsesWriter:
-        sampling, keeping = jobs[0].task.sampling, keep if body.store else None
-        return ResponsesWriter(body, model.name, sampling, toolbox.callees, keeping)
+        keeping = partial(keep, jobs[0].trace) if body.store else None
+        return ResponsesWriter(body, model.name, jobs[0].task.sampling, toolbox.callees, keeping)
 
     def overflow(error: RequestError) -> bytes:
         """Codex compacts only after a stream that fails. There, LangChain looks for other words."""

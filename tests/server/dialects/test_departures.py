@@ -167,6 +167,13 @@ def test_what_a_stored_history_lacks_is_named_again(hermes):
     assert reported(hermes, RESPONSES, body) == {"left-out": "input_file", "changed": "arguments"}
 
 
+def test_a_response_that_is_too_large_to_store_says_so(stand_in):
+    with serving(stand_in("hermes"), "--store-max-mb", 1) as server:
+        body = {"input": server.cue("Yes."), "metadata": {"a": " " * 2_000_000}}
+        assert headers_of(server, RESPONSES, body) == {"ignored": "store"}
+        assert [respond(server, stream, **body)["store"] for stream in (False, True)] == [False] * 2
+
+
 def test_counts_the_log_and_the_metrics_have_them_too(hermes):
     before = hermes.metric("toolwire_departures_total", kind="ignored")
     more = {"tools": [{"type": "web_search_20250305"}, MESSAGES_GREP], "odd\r\nkey": 1}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.kit.engines import also_on_vllm
 from tests.parsers.grammar.kit import FORMATS, NOTATIONS, Grammar, arguments
-from tests.server.dialects.kit import call, respond
+from tests.server.dialects.kit import call, post, respond
 from tests.server.dialects.responses.kit import PATCH, PATCH_GRAMMAR, custom
 from toolwire.parsers.grammar.embedded import KEYWORD, TextGrammar
 
@@ -82,8 +82,7 @@ def test_the_server_enforces_a_grammar(hermes, tool, allowed):
 @pytest.mark.parametrize(
     "definition", ["start: undefined", 'start: a "x"\na[lazy]: /.*end/', "\ud800"]
 )
-def test_a_grammar_that_cannot_be_enforced_leaves_the_tool_usable(hermes, definition):
-    cue = hermes.cue(call("apply_patch", input="Anything."))
-    response = respond(hermes, input=cue, tools=[custom(definition)])
-    assert response["output"][0]["input"] == "Anything."
-    assert "The grammar of the tool 'apply_patch' is not enforced" in hermes.log()
+def test_a_grammar_that_cannot_be_enforced_is_refused(hermes, definition):
+    body = {"input": "Hi.", "tools": [custom(definition)]}
+    message = post(hermes, "/v1/responses", body, 400)["error"]["message"]
+    assert message.startswith("the grammar of the tool 'apply_patch' cannot be enforced: ")
