@@ -27,6 +27,7 @@ from toolwire.parsers.tagged import TaggedReader
 from toolwire.parsers.value_ends import followers
 
 NAME_START = re.compile(r"[A-Za-z0-9_]")
+_REST_OF_TAG = re.compile(r"""[\s"'/>]*""")
 _DECLARED_NAME = "the name of a declared tool"
 
 
@@ -180,8 +181,8 @@ class CallRun:
         source, start = self.source, self.source.tell()
         if source.cut_here or not (self._has_tags and name in (self.schemas or ())):
             return False
-        yield from source.run(SPACE)
-        if (yield from source.sees(*followers(self.dialect))):
+        yield from source.run(_REST_OF_TAG)
+        if (yield from source.sees(*followers(self.dialect), "</")):
             return True
         source.undo(start)
         return False

@@ -87,6 +87,9 @@ class OwnTags:
             source.undo(start)
             return None
         closes = bool(has_word) or "/" in text.partition("=")[0]
+        if closes and not text.endswith(">") and " " in text.strip():  # Prose would be lost in it.
+            source.undo(start)
+            return None
         is_value_s = text.startswith(self._form.any_closer)
         role = "value" if is_value_s else _likeliest(name, self._known[closes])
         return Tag(start, text, name, closes, role, False)
@@ -110,6 +113,13 @@ class OwnTags:
         while len(found) < MOST_IN_A_ROW and (tag := (yield from self.closer(source))):
             found.append(tag)
         return found
+
+    def repeated_opener(self, source: Source) -> Reading[None]:
+        """Consume a second copy of the tag that opens a value, if one stands here."""
+        start = source.tell()
+        tag = yield from self._spaced(source)
+        if not (tag and tag.role == "key" and not tag.closes and tag.name == self._closer_name):
+            source.undo(start)
 
     def ends_value(self, tag: Tag, key: str) -> bool:
         """Whether it may stand for the closer of this key's value, as `</key>` does."""
@@ -144,7 +154,7 @@ class OwnTags:
             if not (tag and tag.role) or tag.role == "call":
                 break
             if key and not tag.closes:
-                return key if _likeness(tag.name, wanted) else None
+                return key if tag.text.endswith(">") and _likeness(tag.name, wanted) else None
         return None
 
     def _spaced(self, source: Source) -> Reading[Tag | None]:

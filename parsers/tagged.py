@@ -104,6 +104,8 @@ class TaggedReader:
                 source.seek(tag.start)
                 return True
             yield from source.run(SPACE)
+        if dialect.may_lack_closer and self._seen and not (yield from source.peek()):
+            return not source.cut
         return (yield from at_call_end(source, dialect))
 
     def _head(self) -> Reading[_Head]:
@@ -129,9 +131,9 @@ class TaggedReader:
         return None
 
     def _key(self, key: str) -> str:
-        """Quotes or spaces around a declared key are a slip, as in `<parameter="path">`."""
+        """Quotes, spaces or slashes around a declared key are a slip, as in `<parameter="path">`."""
         key = self._unescaped(key)
-        declared, bare = self.schema.get("properties"), key.strip("\"' ")
+        declared, bare = self.schema.get("properties"), key.strip("\"' /")
         is_slip = isinstance(declared, Mapping) and bare in declared and key not in declared
         return bare if is_slip else key
 
@@ -177,6 +179,8 @@ class TaggedReader:
         if dialect.strings == "json" and (yield from self._literal(end, depth)):
             return
         value = TaggedValue(self.emit, types, says_string, dialect.python_values, depth)
+        if dialect.may_lack_closer and not end.is_text:
+            yield from self.tags.repeated_opener(source)
         is_escaped = dialect.strings in ("entities", "cdata")
         is_cdata = is_escaped and (yield from try_pattern(source, _CDATA)) is not None
         # Reading a value twice takes time, so between telling tags it waits for an open quote.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
-from toolwire.parsers.patterns import NAME, Gap, Markup, Slot, opener, try_pattern
+from toolwire.parsers.patterns import NAME, Gap, Markup, Slot, opener, solid, try_pattern
 from toolwire.parsers.slips import OwnTags
 from toolwire.parsers.source import SPACE, Reading, Source
 from toolwire.parsers.spec import Dialect, Parameter
@@ -187,6 +187,10 @@ class ValueEnd:
             return False
         closers = [one for one in strays if one.role == "call"]
         is_closed = any(one.is_exact or is_proper for one in closers)
+        if is_proper and not strays and self._lacks_only_outer_closer:
+            yield from source.run(SPACE)
+            if not (yield from source.peek()):
+                return not source.cut
         if not (is_closed and (yield from self._ends_calls(is_sure))) and (
             closers or not (yield from self._another_argument(is_sure))
         ):
@@ -196,6 +200,12 @@ class ValueEnd:
             self._holds_markup = True
             return False
         return True
+
+    @property
+    def _lacks_only_outer_closer(self) -> bool:
+        dialect = self._dialect
+        is_only = len(solid((*dialect.tail, *dialect.end))) == 1
+        return dialect.may_lack_closer and is_only and not (self._call.due or self.is_nested)
 
     def _is_opened(self, closer: str) -> bool:
         """Whether the value is markup itself, and this is the end of one of its elements."""

@@ -166,8 +166,26 @@ def test_garblings_of_qwen_xml(body):
 
 def test_a_call_s_own_tags_may_be_incomplete():
     text = written("qwen-xml", GIVEN)
-    for slip in text.replace("plan>", "plan"), text.replace("</function>\n", ""):
-        assert read("qwen-xml", slip) == plans(GIVEN)
+    for change in [
+        *(("plan>", "plan"), ("plan>", "plan />"), ("</function>\n", "")),
+        *(("days>", "days/>"), ("days>", "days>\n<parameter=days>")),
+    ]:
+        assert read("qwen-xml", text.replace(*change)) == plans(GIVEN), change
+    empty = '<minimax:tool_call>\n<invoke name="plan"/>\n</minimax:tool_call>'
+    assert read("minimax", empty) == plans({})
+
+
+def test_a_call_s_only_closer_may_be_missing_if_it_is_whole_and_the_model_stops():
+    text = written("glm", GIVEN).removesuffix("</tool_call>")
+    assert read("glm", text) == plans(GIVEN)
+    assert not read("glm", text, cut=True)["tool_calls"]
+    assert not read("glm", text.partition("<arg_key>days")[0])["tool_calls"]
+
+
+def test_no_text_is_lost_in_a_tag_that_never_closes():
+    text = written("glm", GIVEN)
+    assert not read("glm", text.replace("<arg_value>Oslo", "<arg_valueOslo"))["tool_calls"]
+    assert read("glm", text + "</tool_call is it.")["content"] == "</tool_call is it."
 
 
 @pytest.mark.parametrize("name", ["qwen-xml", "minimax-m3"])
