@@ -131,7 +131,7 @@ class TaggedReader:
         return None
 
     def _key(self, key: str) -> str:
-        """Quotes, spaces or slashes around a declared key are a slip, as in `<parameter="path">`."""
+        """Punctuation around a declared key is a slip, as in `<parameter="path">`."""
         key = self._unescaped(key)
         declared, bare = self.schema.get("properties"), key.strip("\"' /")
         is_slip = isinstance(declared, Mapping) and bare in declared and key not in declared

@@ -176,11 +176,16 @@ def test_only_markup_and_whitespace_are_ever_dropped(family, data, in_reasoning)
     around_calls = [part for d in format.dialects for part in (d.separator, d.tail, d.end)]
     blocks = [*format.reasoning, *filter(None, [format.answer])]
     patterns = [*around_calls, *format.ignore, *(p for b in blocks for p in (b.open, b.close))]
-    assert is_interleaved("".join(text.split()), "".join("".join(kept).split()), patterns)
+    closers = [(form.closer,) for d in format.dialects for form in d.parameters]
+    text, kept = "".join(text.split()), "".join("".join(kept).split())
+    assert is_interleaved(text, kept, patterns + closers, has_tags=bool(closers))
 
 
-def is_interleaved(text, kept, patterns):
-    """Whether `text` is `kept` with markup put in, whitespace aside."""
+CLOSING_TAG = re.compile(r"(?:\]<\]minimax\[>\[)?</[^<>]*>*|<\|close\|>\w*(?:<[^<>]*>*)?")
+
+
+def is_interleaved(text, kept, patterns, has_tags):
+    """Whether `text` is `kept` with markup put in, whitespace aside. Tags may be garbled."""
     options = []
     for pattern in patterns:
         spelled = ["|".join(map(squeezed, p.spellings)) for p in pattern if hasattr(p, "spellings")]
@@ -192,6 +197,9 @@ def is_interleaved(text, kept, patterns):
         reached[at + 1] |= {n + 1 for n in reached[at] if kept[n : n + 1] == letter}
         for found in filter(None, (option.match(text, at) for option in markup)):
             reached[found.end()] |= reached[at]
+        if has_tags and (tag := CLOSING_TAG.match(text, at)):
+            for end in range(at + 5, tag.end() + 1):
+                reached[end] |= reached[at]
     return len(kept) in reached[-1]
 
 
