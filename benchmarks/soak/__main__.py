@@ -25,8 +25,8 @@ from toolwire.models.engines.masks import matchers
 KEY = "dummy-soak-key"
 MAX_GROWTH_MB = 25
 """From the second quarter of the run to the last. In the first, the caches fill."""
-COMPILER_MB = 100
-"""What an xgrammar compiler gathers before the engine renews it."""
+COMPILER_MB = 420
+"""The process in which xgrammar compiles, and what it gathers before its compiler is renewed."""
 WORKING_MB = 100
 """What a process may hold beside its caches of grammars, for the requests that are open."""
 SMALL_CACHES = "--encoding-cache-mb 1 --turn-cache-mb 1 --num-gpu-blocks-override 40000"

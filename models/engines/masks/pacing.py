@@ -17,6 +17,7 @@ SHARE, CREDIT_SECONDS = 0.2, 0.1
 """The part of all time that keys have between them, and how much of it each may save up."""
 _HELD_PART = 0.3
 """Of a step's time, what the held may take while others run."""
+_BUSY_FACTOR = 4
 _CALM_TOKENS = 4
 """A held request is in step again once so many of its masks in a row took no work."""
 _LONG_SECONDS = 0.02
@@ -95,7 +96,7 @@ class Pacer:
         left = min(most - self._spent, most_debt - self._debt(paced))
         if not paced.work or (left <= 0 and not is_due):
             return
-        clock, start = paced.matcher.clock, None
+        clock, start, begun = paced.matcher.clock, None, time.monotonic()
         try:
             if is_due:
                 next(paced.work)
@@ -111,4 +112,6 @@ class Pacer:
         if start is not None:
             seconds = clock() - start
             self._spent, paced.seconds = self._spent + seconds, paced.seconds + seconds
-            self._debts[paced.key] = self._debt(paced) + seconds
+            # A busy machine makes no request late, but the others have waited longer on it.
+            waited = min(time.monotonic() - begun, _BUSY_FACTOR * seconds)
+            self._debts[paced.key] = self._debt(paced) + max(seconds, waited)
