@@ -124,6 +124,15 @@ def test_a_script_that_breaks_the_grammar_is_bent_to_it(server, wrong_every):
     assert json.loads(answer.content) in ({"a": 1}, {"a": 2})
 
 
+@pytest.mark.parametrize(("wrong_every", "last"), [(0, "l"), (2, "n")])
+def test_drafts_whose_masks_come_late_leave_the_reply_as_it_is(server, wrong_every, last):
+    """Each of these masks takes a thousand new states."""
+    schema = {"type": "string", "pattern": f"^[a-z]*[a-{last}][a-z]{{9}}$"}
+    text, body = '"thequickbrownfoxjumpsovers"', {"structured_outputs": {"json": schema}}
+    messages = [user(server.cue(text, wrong_every=wrong_every))]
+    assert server.chat(messages=messages, reasoning_effort="none", **body).content == text
+
+
 def test_a_model_that_samples_at_random_makes_valid_calls_while_it_is_preempted(server):
     def ask(seed):
         cue = server.cue(f'{says_call("seek", **ARGUMENTS)}"', random=seed)

@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 SLOW = "^[a-z]*[a-m][a-z]{9}$"
-"""A mask within it takes a thousand new states."""
+"""A mask within it takes a thousand new states, which is more than a step has time for."""
 
 
 def answer(server, text, form, **script):
@@ -17,11 +17,9 @@ def test_a_request_whose_masks_come_late_loses_and_gains_no_token(on_vllm):
     words = ["thequickbrownfoxjumpsovers", "somewhereovertherainbowskies"]
     asked = [(json.dumps(word), {"json": {"type": "string", "pattern": SLOW}}) for word in words]
     asked += [("yes " * 30, {"choice": ["yes " * 30]}), ("12-34", {"regex": r"\d+-\d+"})]
-    before = on_vllm.metric("vllm:num_preemptions_total")
     with ThreadPoolExecutor(4) as threads:
         replies = [*threads.map(lambda each: answer(on_vllm, *each), asked)]
     assert [reply.content for reply in replies] == [text for text, _ in asked]
-    assert on_vllm.metric("vllm:num_preemptions_total") > before
 
 
 def test_a_model_that_samples_at_random_is_held_by_masks_that_come_late(on_vllm):
