@@ -1,10 +1,24 @@
 """Speculative decoding: propose tokens, and check them as vLLM's rejection sampler does."""
 
+import os
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 from vllm_replay.masks import Mask, allows, at_random
 from vllm_replay.scripts import Playback
+
+
+def drafter(config: Any) -> str | None:
+    """`suffix` drafts as on a GPU, but only with REPLAY_DRAFTS. Any other method reads the script.
+
+    So by default a step is one token for every server, whatever toolwire configures.
+    """
+    if not config.speculative_config or os.environ.get("REPLAY_WEIGHTS"):
+        return None
+    if config.speculative_config.method != "suffix":
+        return "script"
+    return "suffix" if os.environ.get("REPLAY_DRAFTS") else None
 
 
 def propose(playback: Playback, count: int) -> list[int]:

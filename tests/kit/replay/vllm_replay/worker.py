@@ -18,11 +18,12 @@ from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayerConfig, Manage
 from vllm.v1.outputs import AsyncModelRunnerOutput, DraftTokenIds, LogprobsLists, ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
-from vllm_replay import drafts
+from vllm_replay import drafts, suffix
+from vllm_replay.costs import Meter
 from vllm_replay.masks import at_random, obeying
 from vllm_replay.scripts import Scripts
 
-CACHE_TOKENS = 4_000_000
+CACHE_TOKENS = int(os.environ.get("REPLAY_CACHE_TOKENS", "4000000"))
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Running:
     prompt_length: int
     logprobs: int | None
     drafts: Sequence[int] = ()
+    history: str = ""
+    """Its tokens so far, if `suffix` drafts from them."""
 
 
 @dataclass
@@ -51,11 +54,13 @@ class Computing(AsyncModelRunnerOutput):
 
 class ReplayWorker(WorkerBase):
     def init_device(self) -> None:
-        self.step_seconds = float(os.environ.get("REPLAY_STEP_MS", "0")) / 1000
+        rank = self.parallel_config.data_parallel_index
+        self.meter = Meter(Path(os.environ["REPLAY_DIR"], f"ledger-{rank}"))
         self.running: dict[str, Running] = {}
-        self.size, self.busy_until = self.model_config.get_vocab_size(), 0.0
+        self.size = self.model_config.get_vocab_size()
         self.adapters: set[int] = set()
-        self.draft_length = self.vllm_config.num_speculative_tokens
+        self.most_drafts = self.vllm_config.num_speculative_tokens
+        self.drafter = drafts.drafter(self.vllm_config)
 
     def load_model(self, *, load_dummy_weights: bool = False) -> None:
         tokenizer = AutoTokenizer.from_pretrained(self.model_config.tokenizer)
@@ -113,10 +118,9 @@ class ReplayWorker(WorkerBase):
         for request_id in scheduler_output.finished_req_ids:
             self.running.pop(request_id, None)
         cached, lacking = scheduler_output.scheduled_cached_reqs, {}
-        for request_id, computed, generated in zip(
-            cached.req_ids, cached.num_computed_tokens, cached.num_output_tokens, strict=True
-        ):
-            lacking[request_id] = self.running[request_id].prompt_length + generated - computed
+        computed = dict(zip(cached.req_ids, cached.num_computed_tokens, strict=True))
+        for each, generated in zip(cached.req_ids, cached.num_output_tokens, strict=True):
+            lacking[each] = self.running[each].prompt_length + generated - computed[each]
         for new in scheduler_output.scheduled_new_reqs:
             if new.req_id in self.running:
                 self._resume(self.running[new.req_id], new.prefill_token_ids)
@@ -125,17 +129,22 @@ class ReplayWorker(WorkerBase):
                     self._start(new), len(new.prompt_token_ids), new.sampling_params.logprobs
                 )
             lacking[new.req_id] = len(new.prefill_token_ids) - new.num_computed_tokens
+            computed[new.req_id] = new.num_computed_tokens
+            if self.drafter == "suffix":
+                self.running[new.req_id].history = suffix.spelled(new.prefill_token_ids)
+        self.meter.forward(scheduler_output, computed)
         self.scheduled = scheduled = scheduler_output.num_scheduled_tokens
         if not scheduled:
             return ModelRunnerOutput(req_ids=[], sampled_token_ids=[])
         self.due = [each for each, count in scheduled.items() if count >= lacking[each]]
         self.drafted = scheduler_output.scheduled_spec_decode_tokens
-        self.busy_until = max(self.busy_until, time.monotonic()) + self.step_seconds
+        self.draft_length = scheduler_output.num_spec_tokens_to_schedule
         return None
 
     def sample_tokens(self, grammar_output: GrammarOutput | None) -> AsyncModelRunnerOutput:
+        ready_at = self.meter.sample()
         masked = grammar_output.structured_output_request_ids if grammar_output else []
-        rows = self.draft_length + 1
+        rows = self.most_drafts + 1
         masks = {
             request_id: grammar_output.grammar_bitmask[at * rows : (at + 1) * rows]
             for at, request_id in enumerate(masked)
@@ -147,7 +156,7 @@ class ReplayWorker(WorkerBase):
             sampled_token_ids=sampled,
             logprobs=self._logprobs(sampled),
         )
-        return Computing(output, self.busy_until)
+        return Computing(output, ready_at)
 
     def take_draft_token_ids(self) -> DraftTokenIds:
         return DraftTokenIds([*self.running], [[*each.drafts] for each in self.running.values()])
@@ -166,11 +175,15 @@ class ReplayWorker(WorkerBase):
     def _play(self, request_id: str, masks: Any) -> list[int]:
         running = self.running[request_id]
         playback, mask = running.state, None if masks is None else masks[0]
-        if self.draft_length:
+        if self.drafter:
             # With async scheduling, the scheduler only says how many there are.
             drafted = running.drafts[: len(self.drafted.get(request_id, ()))]
             tokens = drafts.verify(playback, drafted, masks, self.size)
-            running.drafts = drafts.propose(playback, self.draft_length)
+            if self.drafter == "suffix":
+                running.history += suffix.spelled(tokens)
+                running.drafts = suffix.draft(running.history, self.draft_length)
+            else:
+                running.drafts = drafts.propose(playback, self.draft_length)
             return tokens
         if playback.chance:
             return [at_random(playback, mask, self.size)]
