@@ -1,13 +1,14 @@
 import argparse
 import sys
+import time
 from pathlib import Path
 
 import openai
 
 from benchmarks.arguments import positive
-from benchmarks.speed.compare import GROUPS
 from benchmarks.speed.live import run_agent
-from benchmarks.speed.report import CHARTED, draw_chart, table
+from benchmarks.speed.parts import PARTS
+from benchmarks.speed.report import CHARTED
 from benchmarks.speed.servers import SERVERS, VLLM_PARSERS
 
 
@@ -18,8 +19,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument_group("the comparison, with a scripted model").add_argument
     several = {"nargs": "+", "action": "extend"}
-    add("--only", choices=GROUPS, help="groups of rows (default: each)", **several)
-    add("--server", choices=SERVERS, help="default: those of each group", **several)
+    add("--only", choices=PARTS, help="parts (default: each)", **several)
+    add("--server", choices=SERVERS, help="default: those of each part", **several)
     add("--family", choices=VLLM_PARSERS, help="default: each", **several)
     add("--repeats", type=positive, default=3, help="runs per server (%(default)s)")
     add("--chart", type=Path, help="draw the front ends' ratios to this .svg or .png file")
@@ -32,10 +33,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--max-tokens", type=positive, default=1024, help="limit per reply (%(default)s)")
     args = parser.parse_args()
     if args.chart and not {"front-end", *CHARTED} <= {
-        *(args.only or GROUPS),
+        *(args.only or PARTS),
         *(args.server or CHARTED),
     }:
-        parser.error(f"--chart needs the group front-end, and the servers {', '.join(CHARTED)}")
+        parser.error(f"--chart needs the part front-end, and the servers {', '.join(CHARTED)}")
     return args
 
 
@@ -48,18 +49,14 @@ def measure_running_server(args: argparse.Namespace) -> None:
         sys.exit(f"error: {args.base_url}: {error}")
 
 
-def compare_front_ends(args: argparse.Namespace) -> None:
-    for name in args.only or GROUPS:
-        group, families = GROUPS[name], {}
-        servers = list(dict.fromkeys(args.server or group.servers))
-        # The images go to one model, whatever the family.
-        for family in ["SmolVLM"] if name == "images" else args.family or VLLM_PARSERS:
-            families[family] = figures = group.measure(servers, family, args.repeats)
-            print(table(f"{name}, {family}", group.rows, group.peers, figures), "\n", flush=True)
-        if args.chart and name == "front-end":
-            draw_chart(families, args.chart)
+def run_parts(args: argparse.Namespace) -> None:
+    """Only the tables go to stdout."""
+    for name in args.only or PARTS:
+        start = time.monotonic()
+        print(f"## {name}\n\n{PARTS[name](args)}\n", flush=True)
+        print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
 
 
 if __name__ == "__main__":
     arguments = parse_arguments()
-    (measure_running_server if arguments.base_url else compare_front_ends)(arguments)
+    (measure_running_server if arguments.base_url else run_parts)(arguments)

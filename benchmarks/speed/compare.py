@@ -20,7 +20,7 @@ Measure = Callable[[Subject], Figures]
 class Group(NamedTuple):
     rows: dict[str, Row]
     servers: tuple[str, ...]
-    peers: tuple[str, ...]  # Our figures are divided by theirs. Targets refer to the last.
+    peer: str  # Our figures are divided by its own.
     measure: Callable[[Sequence[str], str, int], dict[str, Figures]]  # Servers, family, repeats.
 
 
@@ -76,28 +76,28 @@ GROUPS = {
     "front-end": Group(
         workloads.ROWS,
         ("toolwire", "python", "rust", "remote"),
-        ("python", "rust"),
+        "rust",
         # Side by side, servers would share their libraries' pages, and look smaller.
         partial(_one_by_one, workloads.measure),
     ),
     "grammars": Group(
         grammar_load.ROWS,
         (*_WITH_GRAMMARS, "rust"),
-        ("rust-grammars",),
+        "rust-grammars",
         partial(_in_rounds, grammar_load.measure, grammar_load.first_call),
     ),
     "fairness": Group(
         fairness.ROWS,
         _WITH_GRAMMARS,
-        ("rust-grammars",),
+        "rust-grammars",
         partial(_alone, fairness.measure, fairness.FLAGS),
     ),
     "memory": Group(
         grammar_load.MEMORY_ROWS,
         _WITH_GRAMMARS,
-        ("rust-grammars",),
+        "rust-grammars",
         partial(_alone, grammar_load.memory_growth, ()),
     ),
-    "masks": Group(masks.ROWS, (), (masks.PEER,), masks.measure),
-    "images": Group(images.ROWS, ("toolwire", "python"), ("python",), images.measure),
+    "masks": Group(masks.ROWS, (), masks.PEER, masks.measure),
+    "images": Group(images.ROWS, ("toolwire", "python"), "python", images.measure),
 }

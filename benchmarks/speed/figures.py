@@ -1,5 +1,6 @@
 """What a measurement gives, and how a table shows it."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 Figures = dict[str, float]
@@ -12,6 +13,9 @@ class Over(float):
 class Row(NamedTuple):
     label: str
     form: str
-    most_of_peer: float | None = None
-    most: float | None = None
     has_ratio: bool = True
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    first, *rest = (f"| {' | '.join(cells)} |" for cells in (header, *rows))
+    return "\n".join([first, "|---" * len(header) + "|", *rest])

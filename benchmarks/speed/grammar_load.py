@@ -17,12 +17,12 @@ READ = "read_file", {"path": "a.py"}
 SET_COUNTS, SMALL_SET = (150, 600), 5
 
 ROWS = {
-    "token_cpu": Row(f"CPU per token, {REQUESTS} requests", "{:.0f} µs", 1.0),
+    "token_cpu": Row(f"CPU per token, {REQUESTS} requests", "{:.0f} µs"),
     "token_rate": Row("Tokens a second", "{:,.0f}"),
-    "first_call": Row("The server's first call", "{:,.0f} ms", 0.3),
-    "new_20": Row("A call with 20 new tools", "{:,.0f} ms", 1.0),
-    "new_200": Row("With 200 new tools", "{:,.0f} ms", 0.25),
-    "one_more": Row("With one tool more than those", "{:,.0f} ms", 0.2),
+    "first_call": Row("The server's first call", "{:,.0f} ms"),
+    "new_20": Row("A call with 20 new tools", "{:,.0f} ms"),
+    "new_200": Row("With 200 new tools", "{:,.0f} ms"),
+    "one_more": Row("With one tool more than those", "{:,.0f} ms"),
     "new_called": Row("With 20 new tools, to one of the new ones", "{:,.0f} ms"),
 }
 MEMORY_ROWS = {

@@ -12,7 +12,7 @@ from tests.kit.pictures import SMOLVLM, UNSPLIT, chat_part, screenshot, text_par
 from tests.kit.server import running
 
 ROWS = {
-    "earlier": Row("All processes: CPU for a turn with 20 earlier screenshots", "{:.0f} ms", 0.25),
+    "earlier": Row("All processes: CPU for a turn with 20 earlier screenshots", "{:.0f} ms"),
     "and_new": Row("All processes: CPU for such a turn with one new screenshot", "{:.0f} ms"),
 }
 EARLIER, TURNS = 20, 10

@@ -1,58 +1,61 @@
-"""One group's figures for a family as a table, and the front ends' for all as a chart."""
+"""One group's figures as a table, and the front ends' as a chart."""
 
 from pathlib import Path
 
-from benchmarks.speed.figures import Figures, Over, Row
+from benchmarks.speed.figures import Figures, Over, Row, markdown
 from benchmarks.speed.servers import SERVERS
 from benchmarks.speed.workloads import ROWS
 
 CHARTED = ("toolwire", "python", "rust")
 
 
-def table(
-    title: str, rows: dict[str, Row], peers: tuple[str, ...], figures: dict[str, Figures]
-) -> str:
-    """Ratios and targets are left out where a server that they need was not measured."""
-    ours = figures.get("toolwire")
-    measured = [peer for peer in peers if ours and peer in figures]
-    header = [title, *map(_label, figures), *(f"of {_label(peer)}" for peer in measured), "Target"]
-    lines = [header, ["---"] * len(header)]
+def table(rows: dict[str, Row], peer: str, families: dict[str, dict[str, Figures]]) -> str:
+    """A cell has each family's figure. Ratios need both toolwire and the peer."""
+    runs = list(families.values())
+    servers = list(dict.fromkeys(server for run in runs for server in run))
+    has_ratios = {"toolwire", peer} <= set(servers)
+    header = [" / ".join(f"`{family}`" for family in families), *map(_label, servers)]
+    lines = []
     for name, row in rows.items():
-        values = [_shown(row, each[name]) if name in each else "" for each in figures.values()]
-        ratios = [_ratio(ours[name], figures[p][name]) if row.has_ratio else "" for p in measured]
-        target = ""
-        if row.most_of_peer and peers[-1] in measured:
-            limit = row.most_of_peer * figures[peers[-1]][name]
-            target = _verdict(f"{row.most_of_peer} of {_label(peers[-1])}", ours[name], limit)
-        elif row.most and ours:
-            target = _verdict(row.form.format(row.most), ours[name], row.most)
-        lines.append([row.label, *values, *ratios, target])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+        found = {each: [run[each].get(name) for run in runs if each in run] for each in servers}
+        cells = [row.label, *(_shown(row, values) for values in found.values())]
+        if has_ratios:
+            ratios = map(_ratio, found["toolwire"], found[peer])
+            cells.append(" / ".join(ratios) if row.has_ratio else "")
+        lines.append(cells)
+    return markdown(header + [f"Of {_label(peer)}"] * has_ratios, lines)
 
 
 def _label(server: str) -> str:
     return SERVERS[server].label if server in SERVERS else server
 
 
-def _shown(row: Row, value: float) -> str:
-    return f"over {value / 1000:.3g} s" if isinstance(value, Over) else row.form.format(value)
+def _shown(row: Row, values: list[float | None]) -> str:
+    if None in values:
+        return ""
+    number, _, unit = row.form.partition("}")
+    texts = ("over " * isinstance(each, Over) + (number + "}").format(each) for each in values)
+    return " / ".join(texts) + unit
 
 
 def _ratio(ours: float, theirs: float) -> str:
     if theirs <= 0 or (isinstance(ours, Over) and isinstance(theirs, Over)):
-        return ""
+        return "-"
     bound = "over " if isinstance(ours, Over) else "under " if isinstance(theirs, Over) else ""
     return f"{bound}{ours / theirs:.{3 if ours < theirs / 50 else 2}f}"
-
-
-def _verdict(target: str, value: float, limit: float) -> str:
-    return f"≤ {target}: {'met' if value <= limit else 'MISSED'}"
 
 
 def draw_chart(families: dict[str, dict[str, Figures]], path: Path) -> None:
     from matplotlib import pyplot
 
-    names = [name for name, row in ROWS.items() if row.most_of_peer]
+    names = (
+        "token_cpu",
+        "turn_first_output",
+        "turn_cpu",
+        "cold_first_output",
+        "memory",
+        "all_memory",
+    )
     pyplot.rcParams["svg.fonttype"] = "none"
     figure, panels = pyplot.subplots(
         1, len(families), sharey=True, squeeze=False, figsize=(10, 3.6), layout="constrained"

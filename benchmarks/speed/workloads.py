@@ -11,18 +11,16 @@ from benchmarks.speed.servers import Subject
 from tests.kit.client import Json, Reply, as_message
 
 ROWS = {
-    "token_cpu": Row("CPU per streamed token, 32 streams", "{:.0f} µs", 1.5),
-    "turn_first_output": Row("First output of a turn, 100k tokens of history", "{:.0f} ms", 1.1),
-    "turn_cpu": Row("CPU for that turn", "{:.0f} ms", 1.2),
-    "cold_first_output": Row("First output, history never seen", "{:.0f} ms", 1.2),
-    "memory": Row("Front-end memory", "{:,.0f} MB", 2.5),
+    "token_cpu": Row("CPU per streamed token, 32 streams", "{:.0f} µs"),
+    "turn_first_output": Row("First output of a turn, 100k tokens of history", "{:.0f} ms"),
+    "turn_cpu": Row("CPU for that turn", "{:.0f} ms"),
+    "cold_first_output": Row("First output, history never seen", "{:.0f} ms"),
+    "memory": Row("Front-end memory", "{:,.0f} MB"),
     "all_token_cpu": Row("All processes: CPU per streamed token", "{:.0f} µs"),
     "all_turn_cpu": Row("All processes: CPU for that turn", "{:.0f} ms"),
-    "all_memory": Row("All processes: memory", "{:,.0f} MB", 1),
-    "argument_growth": Row(
-        "CPU per token, 80 kB argument over 8 kB", "{:.2f}", most=1.2, has_ratio=False
-    ),
-    "prefilled_again": Row("Generated tokens prefilled again", "{:.0f}%", most=10, has_ratio=False),
+    "all_memory": Row("All processes: memory", "{:,.0f} MB"),
+    "argument_growth": Row("CPU per token, 80 kB argument over 8 kB", "{:.2f}", has_ratio=False),
+    "prefilled_again": Row("Generated tokens prefilled again", "{:.0f}%", has_ratio=False),
     "history_growth": Row("CPU per turn, 10 times the history", "{:.1f}×", has_ratio=False),
     "tools_growth": Row("CPU per turn, 10 times the tools", "{:.1f}×", has_ratio=False),
     "streams_growth": Row("CPU per token, 10 times the streams", "{:.1f}×", has_ratio=False),

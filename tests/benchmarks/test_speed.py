@@ -5,7 +5,7 @@ import openai
 from benchmarks import unseen
 from benchmarks.speed import fairness, grammar_load, material
 from benchmarks.speed.compare import GROUPS
-from benchmarks.speed.figures import Over
+from benchmarks.speed.figures import Over, Row
 from benchmarks.speed.live import describe_prefill, run_agent
 from benchmarks.speed.report import table
 from benchmarks.speed.servers import Subject
@@ -19,22 +19,26 @@ def printed(name, servers=None, **changes):
         server: dict.fromkeys(group.rows, 100.0) | changes.get(server.replace("-", "_"), {})
         for server in servers or group.servers
     }
-    lines = table(name, group.rows, group.peers, figures).splitlines()[2:]
+    lines = table(group.rows, group.peer, {"hermes": figures}).splitlines()[2:]
     return {row: line[2:-2].split(" | ")[1:] for row, line in zip(group.rows, lines, strict=True)}
 
 
-def test_a_missed_target_is_printed_as_missed():
-    rows = printed("front-end", toolwire={"token_cpu": 150, "turn_cpu": 121, "prefilled_again": 3})
-    assert rows["token_cpu"][-3:] == ["1.50", "1.50", "≤ 1.5 of vLLM Rust: met"]
-    assert rows["turn_cpu"][-1].endswith("MISSED")
-    assert rows["prefilled_again"][-1] == "≤ 10%: met"
+def test_a_cell_has_the_figure_of_each_family():
+    families = {
+        "qwen-xml": {"toolwire": {"cpu": 30}, "rust": {"cpu": 20}, "python": {}},
+        "hermes": {"toolwire": {"cpu": 1500}, "rust": {"cpu": 3000}, "python": {}},
+    }
+    assert table({"cpu": Row("CPU", "{:,.0f} ms")}, "rust", families).splitlines() == [
+        "| `qwen-xml` / `hermes` | toolwire | vLLM Rust | vLLM Python | Of vLLM Rust |",
+        "|---|---|---|---|---|",
+        "| CPU | 30 / 1,500 ms | 20 / 3,000 ms |  | 1.50 / 0.50 |",
+    ]
 
 
-def test_grammar_targets_refer_to_the_peer_with_grammars_and_need_it():
-    rows = printed("grammars", rust_grammars={"new_200": 400})
-    assert rows["new_200"][-2:] == ["0.25", "≤ 0.25 of vLLM Rust, grammars: met"]
-    assert printed("grammars", ["toolwire", "rust"])["new_200"] == ["100 ms", "100 ms", ""]
-    assert printed("grammars", ["rust-grammars"])["new_200"] == ["100 ms", ""]
+def test_grammar_ratios_refer_to_the_peer_with_grammars_and_need_it():
+    assert printed("grammars", rust_grammars={"new_200": 400})["new_200"][-1] == "0.25"
+    assert printed("grammars", ["toolwire", "rust"])["new_200"] == ["100 ms", "100 ms"]
+    assert printed("grammars", ["rust-grammars"])["new_200"] == ["100 ms"]
 
 
 def test_a_wait_that_was_broken_off_is_printed_as_a_bound():
@@ -43,7 +47,7 @@ def test_a_wait_that_was_broken_off_is_printed_as_a_bound():
         "tools_gap": fairness.longest_wait([0, 2], 3),
     }
     rows = printed("fairness", rust_grammars=waits)
-    assert rows["alone"][2:4] == ["over 30 s", "under 0.003"]
+    assert rows["alone"][2:4] == ["over 30,000 ms", "under 0.003"]
     assert rows["tools_gap"][2:4] == ["2,000 ms", "0.05"]
     assert printed("fairness", toolwire={"alone": Over(30_000)})["alone"][3] == "over 300.00"
 
