@@ -13,7 +13,7 @@ from toolwire.models.engines.masks.work import AnyMatcher, Mask, Work
 
 STEP_SECONDS = 0.007
 """The most that a step spends. The last piece of work may add a millisecond."""
-SHARE, CREDIT_SECONDS = 0.2, 0.1
+SHARE, CREDIT_SECONDS = 0.15, 0.1
 """The part of all time that keys have between them, and how much of it each may save up."""
 _HELD_PART = 0.3
 """Of a step's time, what the held may take while others run."""
