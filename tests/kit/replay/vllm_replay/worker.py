@@ -18,7 +18,7 @@ from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayerConfig, Manage
 from vllm.v1.outputs import AsyncModelRunnerOutput, DraftTokenIds, LogprobsLists, ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
-from vllm_replay import drafts, suffix
+from vllm_replay import drafts, steps, suffix
 from vllm_replay.costs import Meter
 from vllm_replay.masks import at_random, obeying
 from vllm_replay.scripts import Scripts
@@ -114,6 +114,7 @@ class ReplayWorker(WorkerBase):
     def execute_dummy_batch(self) -> None:
         """Idle data-parallel ranks have nothing to keep in step."""
 
+    @steps.logged
     def execute_model(self, scheduler_output: SchedulerOutput) -> ModelRunnerOutput | None:
         for request_id in scheduler_output.finished_req_ids:
             self.running.pop(request_id, None)
