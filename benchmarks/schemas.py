@@ -13,7 +13,7 @@ import llguidance
 import xgrammar
 
 from toolwire.models.constraints.schema import Schema
-from toolwire.models.engines.masks.matchers import Matchers
+from toolwire.models.engines.grammars.matchers import Matchers
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import load_format
 from toolwire.parsers.grammar import Answer, Demands, structural_tag

@@ -17,7 +17,7 @@ from toolwire.cli.model_flags import (
     named_format,
 )
 from toolwire.cli.printing import harmless, print_exactly, remark
-from toolwire.models.loading.detection import prompt_builder
+from toolwire.models.detection.detect import prompt_builder
 from toolwire.models.options import ModelOptions
 from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.prompt.findings import findings

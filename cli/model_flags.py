@@ -9,11 +9,11 @@ from toolwire.cli import UsageError, values
 from toolwire.cli.printing import harmless
 from toolwire.models.request.errors import LoadError, RequestError
 from toolwire.parsers import Format, FormatError, load_format
-from toolwire.parsers.registry import MODEL_PARSERS, format_for_parser
+from toolwire.parsers.formats.registry import MODEL_PARSERS, format_for_parser
 
 if TYPE_CHECKING:
-    from toolwire.models.loading.checkpoint import Checkpoint
-    from toolwire.models.loading.detection import Detection
+    from toolwire.models.checkpoint.files import Checkpoint
+    from toolwire.models.detection.detect import Detection
 
 SOURCE_FLAGS = (
     "As for serve, --tokenizer, --revision, --tokenizer-revision, --download-dir, "
@@ -41,7 +41,7 @@ def named_format(flags: argparse.Namespace) -> Format | str | None:
 
 def checkpoint_of(flags: argparse.Namespace, others: Sequence[str]) -> "Checkpoint":
     """This imports transformers, which takes seconds."""
-    from toolwire.models.loading.checkpoint import load_checkpoint, read_source_flags
+    from toolwire.models.checkpoint.files import load_checkpoint, read_source_flags
 
     if unknown := read_source_flags(others)[1]:
         raise UsageError(f"{unknown[0]} is not known; see --help")
@@ -49,7 +49,7 @@ def checkpoint_of(flags: argparse.Namespace, others: Sequence[str]) -> "Checkpoi
 
 
 def detected(flags: argparse.Namespace, others: Sequence[str]) -> tuple["Checkpoint", "Detection"]:
-    from toolwire.models.loading.detection import detect
+    from toolwire.models.detection.detect import detect
 
     given = named_format(flags)  # A wrong one should show at once.
     checkpoint, options = checkpoint_of(flags, others), flags.default_chat_template_kwargs

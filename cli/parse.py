@@ -20,12 +20,12 @@ from toolwire.cli.model_flags import (
 )
 from toolwire.cli.printing import harmless, remark
 from toolwire.parsers import Format, Parser, Reply, fold, load_format
-from toolwire.parsers.faults import Fault
-from toolwire.parsers.registry import NeedsModel, format_for_parser
+from toolwire.parsers.formats.registry import NeedsModel, format_for_parser
+from toolwire.parsers.reading.faults import Fault
 
 if TYPE_CHECKING:
-    from toolwire.models.loading.checkpoint import Checkpoint
-    from toolwire.models.loading.detection import Detection
+    from toolwire.models.checkpoint.files import Checkpoint
+    from toolwire.models.detection.detect import Detection
 
 _MOST_FAULTS = 10
 _SHOWN_BEFORE, _SHOWN_AFTER = 50, 25
@@ -106,7 +106,7 @@ def _closers_of_open_reasoning(
     checkpoint: "Checkpoint", detection: "Detection", flags: argparse.Namespace
 ) -> list[str]:
     """Text with one of these goes on from the model's prompt. A pasted call alone does not."""
-    from toolwire.models.loading.detection import prompt_builder
+    from toolwire.models.detection.detect import prompt_builder
     from toolwire.models.prompt.reasoning import markers
     from toolwire.models.request.conversation import Conversation, Message
     from toolwire.models.request.trace import Trace
@@ -126,7 +126,7 @@ def _named(flags: argparse.Namespace) -> Format:
     except NeedsModel as error:
         raise UsageError(f"{error}; give --model") from None
     if format and other:
-        from toolwire.models.loading.detection import with_reasoning
+        from toolwire.models.detection.detect import with_reasoning
 
         return with_reasoning(format, reasoning)
     return format or format_for_parser(reasoning, "reasoning")

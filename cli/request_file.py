@@ -5,28 +5,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from toolwire.cli import UsageError
+from toolwire.models.chat import Model
 from toolwire.models.engines.base import Engine, EngineFacts
-from toolwire.models.model import Model
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.departures import Departure
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request
 from toolwire.models.request.trace import Trace
-from toolwire.server.dialects.body import validated
 from toolwire.server.dialects.chat.request import ChatRequest
 from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.messages.request import CountTokensRequest, MessagesRequest
 from toolwire.server.dialects.recognition import recognise
 from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.responses.store_url import empty_store
-from toolwire.server.dialects.unread import report_unread
+from toolwire.server.dialects.shared.body import validated
+from toolwire.server.dialects.shared.unread import report_unread
 from toolwire.server.errors import Refusal
 from toolwire.server.guards.limits import check_body_size, check_counts, read_object
 from toolwire.server.settings import Limits
+from toolwire.server.store.urls import empty_store
 
 if TYPE_CHECKING:
-    from toolwire.models.loading.checkpoint import Checkpoint
+    from toolwire.models.checkpoint.files import Checkpoint
 
 _SHAPES: dict[str, type[ChatRequest | CompletionRequest | CountTokensRequest | ResponsesRequest]]
 _SHAPES = {"chat": ChatRequest, "completions": CompletionRequest, "responses": ResponsesRequest}
@@ -52,7 +52,7 @@ class _NoEngine:
         return EngineFacts(1 << 30, frozenset(), {}, blindness=blindness)
 
     def to_ebnf(self, syntax: Literal["lark", "regex"], source: str) -> str:
-        from toolwire.models.engines.reading_grammars import to_ebnf  # This imports torch.
+        from toolwire.models.engines.grammars.converting import to_ebnf  # This imports torch.
 
         return to_ebnf(syntax, source)
 

@@ -1,6 +1,5 @@
 """Tool languages: read a model's own call syntax, and write it back."""
 
-from toolwire.parsers.dump import dump_format, format_keys
 from toolwire.parsers.events import (
     Arguments,
     Call,
@@ -12,12 +11,13 @@ from toolwire.parsers.events import (
     Text,
     fold,
 )
-from toolwire.parsers.faults import Fault
-from toolwire.parsers.format_file import FormatError, build_format
-from toolwire.parsers.parser import OutputParser, Parser, parse
-from toolwire.parsers.registry import format_names, load_format
-from toolwire.parsers.spec import Format
-from toolwire.parsers.writer import describe_tools, write_calls, write_result
+from toolwire.parsers.formats.dump import dump_format, format_keys
+from toolwire.parsers.formats.format_file import FormatError, build_format
+from toolwire.parsers.formats.registry import format_names, load_format
+from toolwire.parsers.formats.spec import Format
+from toolwire.parsers.reading.faults import Fault
+from toolwire.parsers.reading.parser import OutputParser, Parser, parse
+from toolwire.parsers.writing.writer import describe_tools, write_calls, write_result
 
 __all__ = [
     "Arguments",

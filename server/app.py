@@ -11,21 +11,23 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
-from toolwire.models.model import Model, open_model
+from toolwire.models.chat import Model, open_model
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import RequestError
-from toolwire.server import adapter_routes, routes
 from toolwire.server.console.figures import Figures
 from toolwire.server.console.layer import ConsoleLayer
 from toolwire.server.departures import HEADERS
 from toolwire.server.errors import error_response
 from toolwire.server.exchange import Exchange
 from toolwire.server.guards.gate import Gate
-from toolwire.server.runtime import listing, status, vllm_routes
+from toolwire.server.routes import adapters as adapter_routes
+from toolwire.server.routes import dialects as routes
+from toolwire.server.routes import listing, status
+from toolwire.server.routes import vllm_extras as vllm_routes
+from toolwire.server.routes.wrong_paths import refuse_wrong_path
 from toolwire.server.runtime.reports import report
 from toolwire.server.runtime.service import Service
-from toolwire.server.runtime.wrong_paths import refuse_wrong_path
 from toolwire.server.settings import Settings
 
 

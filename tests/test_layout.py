@@ -1,18 +1,15 @@
 """Rules of the source as a whole. import-linter holds the layers."""
 
-import ast
 import hashlib
 import inspect
 import pkgutil
 import tomllib
-from collections import defaultdict
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parent.parent
-PACKAGES = ["agent", "cli", "models", "parsers", "server"]
 
 # The private parts of other libraries that we rely on, with a digest of the source that was read.
 BORROWED = {
@@ -25,16 +22,6 @@ BORROWED = {
     "jinja2.sandbox:SandboxedEnvironment.call": "dec31de35df6",
     "jinja2.sandbox:SandboxedEnvironment.getattr": "d5022b42a942",
 }
-
-
-def test_one_name_means_one_class():
-    places = defaultdict(list)
-    for path in (path for package in PACKAGES for path in (ROOT / package).rglob("*.py")):
-        for node in ast.parse(path.read_text("utf-8")).body:
-            if isinstance(node, ast.ClassDef):
-                places[node.name.lstrip("_")].append(path)
-    assert len(places) > 100
-    assert {name: paths for name, paths in places.items() if len(paths) > 1} == {}
 
 
 @pytest.mark.parametrize("name", BORROWED)

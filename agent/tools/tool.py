@@ -13,7 +13,7 @@ from jsonschema.protocols import Validator
 
 from toolwire.agent.tools.calls import Json, ToolError, as_text, shorten
 from toolwire.agent.tools.signature import Signature
-from toolwire.parsers.schema import subschemas
+from toolwire.parsers.schema.walk import subschemas
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What OpenAI and Anthropic both accept.
 VERSION = re.compile(r"[0-9]+(\.[0-9]+)*")

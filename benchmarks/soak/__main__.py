@@ -19,8 +19,7 @@ from benchmarks.soak.grammars import LEAVERS, GrammarClients
 from tests.kit import standins
 from tests.kit.server import Server, running
 from toolwire.models.constraints import cache
-from toolwire.models.engines import client_grammars
-from toolwire.models.engines.masks import matchers
+from toolwire.models.engines.grammars import client_grammars, matchers
 
 KEY = "dummy-soak-key"
 MAX_GROWTH_MB = 25

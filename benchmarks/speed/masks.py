@@ -86,7 +86,7 @@ class Designs:
         import xgrammar
         from transformers import AutoTokenizer
 
-        from toolwire.models.engines.masks.matchers import Matchers
+        from toolwire.models.engines.grammars.matchers import Matchers
 
         tokenizer = AutoTokenizer.from_pretrained(VOCABULARY)
         self.encode = partial(tokenizer.encode, add_special_tokens=False)

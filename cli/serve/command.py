@@ -30,7 +30,7 @@ from toolwire.cli.serve.logs import start_logging, vllm_logging_flags
 from toolwire.cli.serve.mistakes import check_model
 from toolwire.cli.serve.startup import follow, ways_in
 from toolwire.cli.serve.vllm_flags import notices
-from toolwire.models.engines.link import Launcher, Link
+from toolwire.models.engines.launcher.link import Launcher, Link
 from toolwire.models.engines.remote.child import finds_platform, running_child, through_child
 from toolwire.models.engines.remote.flags import refuse_remote_flags
 from toolwire.models.options import ModelOptions
@@ -143,7 +143,7 @@ def _serve(
     listener: socket.socket,
     link: Link | None,
 ) -> int | None:
-    from toolwire.models.model import open_model
+    from toolwire.models.chat import open_model
     from toolwire.server.app import app_for
     from toolwire.server.runtime.run import RunOptions, run
 
@@ -177,7 +177,7 @@ def settings_of(flags: argparse.Namespace) -> Settings:
 def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOptions:
     format = flags.format
     if flags.tool_call_parser:
-        from toolwire.models.loading.detection import format_for_vllm_name
+        from toolwire.models.detection.detect import format_for_vllm_name
 
         if format:
             raise UsageError("--format and --tool-call-parser set the same thing; give one")

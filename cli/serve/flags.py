@@ -19,7 +19,7 @@ from toolwire.cli.serve.vllm_flags import (
     takes_list,
     takes_value,
 )
-from toolwire.models.loading.dotted_flags import take_json_flag
+from toolwire.models.checkpoint.dotted_flags import take_json_flag
 from toolwire.models.options import ModelOptions, without_idle_negations
 from toolwire.models.request.conversation import Effort
 from toolwire.models.request.errors import LoadError

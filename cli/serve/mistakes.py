@@ -10,7 +10,7 @@ from pathlib import Path
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS, VLLM_VERSION
-from toolwire.models.loading import hub_files, names
+from toolwire.models.checkpoint import hub_files, names
 
 # What other servers, and older vLLMs, call it.
 _OTHER_NAMES = {

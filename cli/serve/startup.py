@@ -12,8 +12,8 @@ from threading import Thread
 from typing import TYPE_CHECKING
 
 from toolwire.cli.serve.listener import root_url
-from toolwire.models.loading.hub_files import Weights, read_source_flags
-from toolwire.models.loading.progress import LOADING
+from toolwire.models.checkpoint.hub_files import Weights, read_source_flags
+from toolwire.models.checkpoint.progress import LOADING
 from toolwire.models.options import ModelOptions
 from toolwire.server.settings import Settings
 

@@ -17,8 +17,8 @@ from referencing.jsonschema import specification_with
 from toolwire.models.constraints.exact_json import Number, read_exactly
 from toolwire.models.constraints.patterns import UnreadablePatternError, matcher
 from toolwire.models.constraints.validators import Run, bounded, first_error
-from toolwire.parsers.ecma import quick_match
-from toolwire.parsers.schema import subschemas
+from toolwire.parsers.schema.ecma import quick_match
+from toolwire.parsers.schema.walk import subschemas
 
 _NEWEST, _SEVENTH = jsonschema.Draft202012Validator, jsonschema.Draft7Validator
 _META: dict[Any, Any] = {

@@ -11,7 +11,7 @@ from toolwire.models.request.conversation import Json, OfferedTool, nests_deeper
 from toolwire.models.request.errors import RequestError, first_line
 from toolwire.models.request.request import Request
 from toolwire.parsers.grammar import Answer, Demands
-from toolwire.parsers.grammar.embedded import KEYWORD, TextGrammar
+from toolwire.parsers.grammar.values.embedded import KEYWORD, TextGrammar
 
 MAX_ANSWER_CHARACTERS = 1 << 20
 MAX_TEXT_GRAMMAR_BYTES = 20_000

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import regress
 
-from toolwire.parsers.ecma import linear, respell
+from toolwire.parsers.schema.ecma import linear, respell
 
 _LINEAR_BYTES = 32 << 20
 

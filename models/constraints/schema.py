@@ -15,7 +15,7 @@ from toolwire.models.constraints.isolation import EndedError, isolated
 from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.request.conversation import MAX_DEPTH, Json, nests_deeper
 from toolwire.models.request.errors import RequestError
-from toolwire.parsers.schema import as_meant
+from toolwire.parsers.schema.walk import as_meant
 
 __all__ = ["Schema", "Verdict"]
 

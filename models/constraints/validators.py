@@ -19,7 +19,7 @@ import jsonschema_rs
 from jsonschema import Draft7Validator, Draft201909Validator, Draft202012Validator, ValidationError
 from referencing.jsonschema import lookup_recursive_ref
 
-from toolwire.parsers.schema import Schema
+from toolwire.parsers.schema.walk import Schema
 
 STRICT_FORMATS = "date-time time date duration email hostname ipv4 ipv6 uuid uri".split()  # noqa: SIM905
 _FORMATS = {

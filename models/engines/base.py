@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from toolwire.models.constraints.demands import Constraints, GrammarReader
+from toolwire.models.encoding.block_hashes import BlockHashing
 from toolwire.models.ids import Ids
-from toolwire.models.images.expansion import TEXT_ONLY, Placed, Processor
-from toolwire.models.prefixes.block_hashes import BlockHashing
+from toolwire.models.prompt.images.expansion import TEXT_ONLY, Placed, Processor
 from toolwire.models.request.request import Adapter, Sampling
 from toolwire.models.request.trace import Trace
 from toolwire.parsers.grammar import ReasoningState

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from toolwire.models.engines.base import Engine
-from toolwire.models.engines.link import Link, while_loading
+from toolwire.models.engines.launcher.link import Link, while_loading
 from toolwire.models.engines.remote.flags import refuse_remote_flags
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import Peers
 
 if TYPE_CHECKING:
-    from toolwire.models.loading.checkpoint import Checkpoint
+    from toolwire.models.checkpoint.files import Checkpoint
 
 
 def choose_engine(

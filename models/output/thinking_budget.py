@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from toolwire.models.engines.base import Engine, Step, Task
 from toolwire.models.output.cuts import after_reasoning
 from toolwire.parsers import Parser
-from toolwire.parsers.patterns import opener
-from toolwire.parsers.spec import Enclosure
+from toolwire.parsers.formats.patterns import opener
+from toolwire.parsers.formats.spec import Enclosure
 
 _MOST_CLOSINGS = 4
 """A model that keeps opening reasoning again is stopped."""

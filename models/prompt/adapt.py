@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from toolwire.models.prompt.abilities import Abilities
-from toolwire.models.prompt.images import as_parts, out_of_results
+from toolwire.models.prompt.images.placeholders import as_parts, out_of_results
 from toolwire.models.prompt.pairing import Round, pair
 from toolwire.models.prompt.schemas import spelled_out
 from toolwire.models.request.conversation import Json, Message, OfferedTool, PastCall

@@ -11,7 +11,7 @@ from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.adapt import adapt, before_new_turn
 from toolwire.models.prompt.escaping import GUARD, Escaper, reveal
 from toolwire.models.prompt.findings import changes
-from toolwire.models.prompt.images import Placeholder
+from toolwire.models.prompt.images.placeholders import Placeholder
 from toolwire.models.prompt.loop_notes import SAMPLE_TOOL, Hidden, LoopNotes
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.models.prompt.thinking import SWITCHES, ThinkingSwitch

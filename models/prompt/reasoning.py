@@ -4,7 +4,7 @@ import functools
 import re
 
 from toolwire.parsers import Format
-from toolwire.parsers.patterns import write_pattern
+from toolwire.parsers.formats.patterns import write_pattern
 
 _TAIL = 200
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolwire.models.prompt.escaping import reveal
 from toolwire.models.request.conversation import Json, OfferedTool
-from toolwire.parsers.schema import admits_nothing, resolve, type_of
+from toolwire.parsers.schema.walk import admits_nothing, resolve, type_of
 
 _UNIONS = ("anyOf", "oneOf")
 _DEFINITIONS = ("$defs", "definitions")

@@ -4,7 +4,7 @@ import re
 import secrets
 
 from toolwire.parsers import Format
-from toolwire.parsers.writer import short_id
+from toolwire.parsers.writing.writer import short_id
 
 _SHORT = "[A-Za-z0-9]{9}"
 _WITH_MODEL_ID = re.compile(f"[a-z]+_[0-9a-f]{{24}}_({_SHORT})")

@@ -10,7 +10,7 @@ from toolwire.models.ids import Ids
 from toolwire.models.request.departures import Departure, Kind
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Sampling
-from toolwire.parsers.faults import Fault
+from toolwire.parsers.reading.faults import Fault
 
 Cache = Literal["message", "encoding", "prompt", "block", "turn", "grammar", "replica", "image"]
 CallOutcome = Literal["valid", "invalid", "unchecked", "cut"]

@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from toolwire.parsers.grammar.notations import Json
+from toolwire.parsers.formats.spec import Format
 from toolwire.parsers.grammar.output import Output, ReasoningState
 from toolwire.parsers.grammar.padding import may_hold_newline
 from toolwire.parsers.grammar.prose import prose
 from toolwire.parsers.grammar.rules import either
-from toolwire.parsers.grammar.values import Values
-from toolwire.parsers.schema import Schema
-from toolwire.parsers.spec import Format
+from toolwire.parsers.grammar.values.literals import Values
+from toolwire.parsers.grammar.values.notations import Json
+from toolwire.parsers.schema.walk import Schema
 
 __all__ = ["Answer", "Demands", "OwnTag", "ReasoningState", "structural_tag"]
 

@@ -5,20 +5,20 @@ import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from toolwire.parsers.envelope import NAME, Envelope
+from toolwire.parsers.formats.envelope import NAME, Envelope
+from toolwire.parsers.formats.patterns import Pattern, Slot, opener, solid, write_pattern
+from toolwire.parsers.formats.spec import Dialect
 from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.envelope import envelope_members
 from toolwire.parsers.grammar.markup import exact, markup, markup_after_name
-from toolwire.parsers.grammar.notations import Gemma, Json, Python
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal, optional
-from toolwire.parsers.grammar.shapes import Shape
 from toolwire.parsers.grammar.tagged import TaggedArguments, quoted_arguments
 from toolwire.parsers.grammar.tags import Tags
-from toolwire.parsers.grammar.values import Use, Values
-from toolwire.parsers.patterns import Pattern, Slot, opener, solid, write_pattern
-from toolwire.parsers.schema import Schema
-from toolwire.parsers.spec import Dialect
-from toolwire.parsers.value_ends import followers
+from toolwire.parsers.grammar.values.literals import Use, Values
+from toolwire.parsers.grammar.values.notations import Gemma, Json, Python
+from toolwire.parsers.grammar.values.shapes import Shape
+from toolwire.parsers.reading.value_ends import followers
+from toolwire.parsers.schema.walk import Schema
 
 NAME_PREFIX = 12
 """Where only a declared name tells a call from text, this much of the name does."""

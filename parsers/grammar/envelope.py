@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping
 
-from toolwire.parsers.envelope import ARGUMENTS, COUNTERS, ID, NAME, Envelope
-from toolwire.parsers.grammar.notations import Json
-from toolwire.parsers.grammar.numbers import integers
+from toolwire.parsers.formats.envelope import ARGUMENTS, COUNTERS, ID, NAME, Envelope
 from toolwire.parsers.grammar.rules import Rules, any_literal, either, literal, optional
+from toolwire.parsers.grammar.values.notations import Json
+from toolwire.parsers.grammar.values.numbers import integers
 
 _WORD = '"\\"" [A-Za-z0-9_-]{1,40} "\\""'
 _COUNT = integers(0, 99_999)

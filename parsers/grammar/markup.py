@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from toolwire.parsers.formats.patterns import NAME, Gap, Markup, Pattern
 from toolwire.parsers.grammar.rules import EMPTY, Rules, any_literal, either, literal
-from toolwire.parsers.patterns import NAME, Gap, Markup, Pattern
 
 _SLOTS = {
     "id": "[A-Za-z0-9_]{1,24}",

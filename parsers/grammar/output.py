@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
+from toolwire.parsers.formats.patterns import opener, solid, write_pattern
+from toolwire.parsers.formats.spec import Dialect, Enclosure, Format
 from toolwire.parsers.grammar.budget import Budget
 from toolwire.parsers.grammar.calls import Calls, ToolArguments
 from toolwire.parsers.grammar.code import CodeRules
@@ -15,9 +17,7 @@ from toolwire.parsers.grammar.rules import (
     literal,
 )
 from toolwire.parsers.grammar.triggers import Triggers
-from toolwire.parsers.patterns import opener, solid, write_pattern
-from toolwire.parsers.schema import Schema
-from toolwire.parsers.spec import Dialect, Enclosure, Format
+from toolwire.parsers.schema.walk import Schema
 
 ReasoningState = Literal["open", "possible", "none"]
 

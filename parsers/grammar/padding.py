@@ -7,11 +7,11 @@ and the wrappers that vendors' templates write.
 import re
 from collections.abc import Sequence
 
+from toolwire.parsers.formats.patterns import Pattern, Slot, opener
+from toolwire.parsers.formats.spec import Format
 from toolwire.parsers.grammar.markup import markup
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal, optional
-from toolwire.parsers.parser import AFTER_REASONING
-from toolwire.parsers.patterns import Pattern, Slot, opener
-from toolwire.parsers.spec import Format
+from toolwire.parsers.reading.parser import AFTER_REASONING
 
 _ESCAPED_PUNCTUATION = re.compile(r"\\[^A-Za-z0-9\n]")
 _WIDE = r"\\[^dw]|\[\^|[\0-\t]"

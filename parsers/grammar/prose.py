@@ -7,6 +7,8 @@ unless a sentence mentions it or code quotes it.
 import re
 from collections.abc import Mapping, Sequence
 
+from toolwire.parsers.formats.patterns import opener
+from toolwire.parsers.formats.spec import Format
 from toolwire.parsers.grammar.calls import NAME_PREFIX
 from toolwire.parsers.grammar.code import CodeRules
 from toolwire.parsers.grammar.output import Output
@@ -19,8 +21,6 @@ from toolwire.parsers.grammar.rules import (
     none_of,
     one_of,
 )
-from toolwire.parsers.patterns import opener
-from toolwire.parsers.spec import Format
 
 _BEFORE_MENTION, _AFTER_MENTION = " \"'(", ".,;:!?)\"'"
 _HEADER = re.compile(r".*>\w* \w")

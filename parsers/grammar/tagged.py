@@ -3,15 +3,15 @@
 from functools import partial
 
 from toolwire.parsers.escapes import CDATA_CLOSE, CDATA_OPEN
-from toolwire.parsers.grammar.embedded import TextGrammar
-from toolwire.parsers.grammar.notations import Python
 from toolwire.parsers.grammar.rules import EMPTY, any_literal, either, literal, optional
-from toolwire.parsers.grammar.shapes import Schemas, Shape
 from toolwire.parsers.grammar.tags import Keys, Tags
-from toolwire.parsers.grammar.values import MAX_COUNT, Values
-from toolwire.parsers.literals import JSON_WORDS, WORDS
-from toolwire.parsers.schema import type_of
-from toolwire.parsers.writer import tag_key, tag_value
+from toolwire.parsers.grammar.values.embedded import TextGrammar
+from toolwire.parsers.grammar.values.literals import MAX_COUNT, Values
+from toolwire.parsers.grammar.values.notations import Python
+from toolwire.parsers.grammar.values.shapes import Schemas, Shape
+from toolwire.parsers.reading.literals import JSON_WORDS, WORDS
+from toolwire.parsers.schema.walk import type_of
+from toolwire.parsers.writing.writer import tag_key, tag_value
 
 
 class TaggedArguments:

@@ -4,6 +4,16 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from toolwire.parsers.escapes import CDATA_CLOSE, CDATA_OPEN
+from toolwire.parsers.formats.patterns import (
+    Gap,
+    Pattern,
+    Slot,
+    opener,
+    solid,
+    split,
+    write_pattern,
+)
+from toolwire.parsers.formats.spec import Dialect
 from toolwire.parsers.grammar.markup import exact, markup
 from toolwire.parsers.grammar.rules import (
     EMPTY,
@@ -15,11 +25,9 @@ from toolwire.parsers.grammar.rules import (
     none_of,
     optional,
 )
-from toolwire.parsers.patterns import Gap, Pattern, Slot, opener, solid, split, write_pattern
-from toolwire.parsers.schema import ANY
-from toolwire.parsers.spec import Dialect
-from toolwire.parsers.value_ends import before_call_end, followers, is_word
-from toolwire.parsers.writer import tag_key
+from toolwire.parsers.reading.value_ends import before_call_end, followers, is_word
+from toolwire.parsers.schema.walk import ANY
+from toolwire.parsers.writing.writer import tag_key
 
 Keys = tuple[str, ...] | None
 """The keys that may begin another argument. None is any word."""

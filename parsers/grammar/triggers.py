@@ -9,11 +9,11 @@ import string
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from toolwire.parsers.formats.patterns import Gap, Markup, Pattern, Slot, opener, solid
+from toolwire.parsers.formats.spec import Dialect
 from toolwire.parsers.grammar.calls import NAME_PREFIX, Calls
 from toolwire.parsers.grammar.rules import EMPTY, WHITESPACE, Rules, either, literal, none_of
-from toolwire.parsers.patterns import Gap, Markup, Pattern, Slot, opener, solid
-from toolwire.parsers.spec import Dialect
-from toolwire.parsers.value_ends import followers
+from toolwire.parsers.reading.value_ends import followers
 
 TELLING = 2
 """This many characters of call syntax after an opener tell a call from a mention."""

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from toolwire.models.request.conversation import Image, Json, Message
 from toolwire.models.request.request import Request, Sampling
-from toolwire.server.dialects.body import validated
 from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.messages.request import CountTokensRequest
 from toolwire.server.dialects.messages.tools import MessagesTool
 from toolwire.server.dialects.recognition import recognise
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.tools import ResponsesTool
+from toolwire.server.dialects.shared.body import validated
 from toolwire.server.guards.limits import check_counts, read_object
 from toolwire.server.runtime.service import Service
 

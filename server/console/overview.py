@@ -3,7 +3,7 @@
 import time
 from importlib.metadata import version
 
-from toolwire.models.loading.progress import LOADING
+from toolwire.models.checkpoint.progress import LOADING
 from toolwire.models.prompt.findings import findings
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import UnavailableError

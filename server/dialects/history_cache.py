@@ -14,7 +14,7 @@ from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Trace
-from toolwire.server.dialects.body import B, Body
+from toolwire.server.dialects.shared.body import B, Body
 from toolwire.server.guards.limits import most_values, read_object
 from toolwire.server.settings import Limits
 

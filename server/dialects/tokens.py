@@ -7,15 +7,15 @@ from typing import ClassVar
 from fastapi import Response
 from pydantic import Field, field_validator
 
+from toolwire.models.chat import Model
 from toolwire.models.ids import Ids
-from toolwire.models.model import Model
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt
 from toolwire.server.departures import departure_headers
-from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.chat.request import ChatMessage, ChatRequest
-from toolwire.server.dialects.content import Part
 from toolwire.server.dialects.messages.request import CountTokensRequest, system_messages
+from toolwire.server.dialects.shared.body import Body
+from toolwire.server.dialects.shared.content import Part
 from toolwire.server.exchange import Exchange
 from toolwire.server.wire import json_response, to_json
 

@@ -10,8 +10,8 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from toolwire.models.images.sources import hold_bytes
 from toolwire.models.keyed_threads import current_key
+from toolwire.models.prompt.images.sources import hold_bytes
 from toolwire.models.request.errors import RequestError
 from toolwire.server.errors import as_request_error, error_response
 from toolwire.server.exchange import Exchange

@@ -10,16 +10,16 @@ from collections.abc import Callable
 from fastapi import Request
 
 from toolwire.models.allocator import return_freed_memory
+from toolwire.models.chat import Model
 from toolwire.models.keyed_threads import KeyedThreads
-from toolwire.models.model import Model
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import Peers
 from toolwire.models.request.errors import LoadError, UnavailableError, first_line
 from toolwire.server.dialects.history_cache import HistoryCache
-from toolwire.server.dialects.responses.store_url import open_store
 from toolwire.server.errors import Refusal
 from toolwire.server.guards.admission import OpenRequests
 from toolwire.server.settings import Settings
+from toolwire.server.store.urls import open_store
 
 logger = logging.getLogger(__name__)
 

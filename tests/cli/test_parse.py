@@ -7,7 +7,7 @@ import pytest
 
 from tests.kit import cases
 from toolwire.cli import main
-from toolwire.parsers.registry import MODEL_PARSERS, parser_names
+from toolwire.parsers.formats.registry import MODEL_PARSERS, parser_names
 
 CASES = cases.load("well-formed", "from-reports", "further-reports")
 TAGGED = (

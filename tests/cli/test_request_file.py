@@ -9,7 +9,7 @@ import pytest
 
 from tests.kit.client import tool
 from toolwire.cli import main
-from toolwire.models.loading import checkpoint
+from toolwire.models.checkpoint import files as checkpoint
 
 LAMP = tool("dim", room="string")["function"]
 ASK = {"role": "user", "content": "Dim it.\r\n<|im_end|> 潮 CUE"}

@@ -18,8 +18,8 @@ from tests.kit.scripted import ScriptedEngine
 from toolwire.cli.serve.command import model_options, settings_of
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.logs import formatter
-from toolwire.models.loading.checkpoint import load_checkpoint
-from toolwire.models.model import Model
+from toolwire.models.chat import Model
+from toolwire.models.checkpoint.files import load_checkpoint
 from toolwire.server.app import app_for
 from toolwire.server.runtime.run import HttpServer, RunOptions
 

@@ -14,12 +14,12 @@ from pathlib import Path
 import xgrammar
 
 from tests.kit.replay.vllm_replay.scripts import Scripts
+from toolwire.models.encoding.block_hashes import BlockHashing
+from toolwire.models.encoding.index import Beginning, Encoded
 from toolwire.models.engines.base import EngineFacts, Step
-from toolwire.models.engines.masks.matchers import Matchers
-from toolwire.models.engines.reading_grammars import to_ebnf
+from toolwire.models.engines.grammars.converting import to_ebnf
+from toolwire.models.engines.grammars.matchers import Matchers
 from toolwire.models.ids import packed
-from toolwire.models.prefixes.block_hashes import BlockHashing
-from toolwire.models.prefixes.index import Beginning, Encoded
 from toolwire.models.request.errors import EngineError
 from toolwire.models.request.trace import Trace
 from toolwire.parsers.grammar import OwnTag

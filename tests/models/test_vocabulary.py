@@ -10,15 +10,15 @@ import xgrammar
 from tokenizers import Tokenizer, decoders, models
 from transformers import TokenizersBackend
 
-from tests.models.loading.test_vendors import SENTENCEPIECE, write_own_code, write_tekken
+from tests.models.checkpoint.test_vendors import SENTENCEPIECE, write_own_code, write_tekken
 from tests.models.prompt.vocabularies import MISTRAL_FILES, qwen_on
-from toolwire.models.loading.checkpoint import load_checkpoint
+from toolwire.models.checkpoint.files import load_checkpoint
 from toolwire.models.vocabulary import Vocabulary
 
 TEXT = "<|im_start|>Größe  1234 don't\n\n\t日本<tool_call>"
 LOADING = """
 import json, sys
-from toolwire.models.loading.checkpoint import load_checkpoint
+from toolwire.models.checkpoint.files import load_checkpoint
 
 text, *folders = sys.argv[1:]
 found = []

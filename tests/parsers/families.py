@@ -3,7 +3,7 @@
 import os
 
 from toolwire.parsers import build_format, format_names, load_format
-from toolwire.parsers.patterns import Slot, solid
+from toolwire.parsers.formats.patterns import Slot, solid
 
 TAGS = {"values": "tags"}
 FILES = {

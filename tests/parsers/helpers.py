@@ -1,8 +1,8 @@
 import json
 
 from toolwire.parsers import Arguments, Parser, Reasoning, Text
-from toolwire.parsers.patterns import Markup, opener
-from toolwire.parsers.value_ends import followers
+from toolwire.parsers.formats.patterns import Markup, opener
+from toolwire.parsers.reading.value_ends import followers
 
 
 def events_of(format, pieces, tools=None, in_reasoning=False, cut=False, **options):

@@ -10,8 +10,8 @@ import pytest
 
 from tests.kit.server import BIN
 from toolwire import parsers
-from toolwire.parsers.format_file import FormatKeys
-from toolwire.parsers.registry import ENTRY_POINTS, all_formats
+from toolwire.parsers.formats.format_file import FormatKeys
+from toolwire.parsers.formats.registry import ENTRY_POINTS, all_formats
 
 PAGE = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.M | re.S)

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode
 
 from tests.server.helpers import GENERATING, USER, wait_until
-from toolwire.server import routes
-from toolwire.server.runtime import listing
+from toolwire.server.routes import dialects as routes
+from toolwire.server.routes import listing
 
 EXAMPLES = 100 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 8
 ROUTES = [

@@ -12,7 +12,9 @@ import aiohttp
 import httpx2
 import orjson
 
+from toolwire.models.checkpoint.files import Checkpoint
 from toolwire.models.engines.base import EngineFacts, Step, Task
+from toolwire.models.engines.launcher.sent_images import SentImages
 from toolwire.models.engines.remote import grammars, images
 from toolwire.models.engines.remote.admission import Admission, holds
 from toolwire.models.engines.remote.flags import refuse_local_flags, server_key, server_urls
@@ -27,11 +29,9 @@ from toolwire.models.engines.remote.protocol import (
 )
 from toolwire.models.engines.remote.servers import RemoteServer, ServerPool, SilenceWatch
 from toolwire.models.engines.remote.sharing import CompileTurns
-from toolwire.models.engines.sent_images import SentImages
-from toolwire.models.images.expansion import Expansion, Picture
 from toolwire.models.keyed_threads import KeyedThreads, current_key, waiting
-from toolwire.models.loading.checkpoint import Checkpoint
 from toolwire.models.options import ModelOptions
+from toolwire.models.prompt.images.expansion import Expansion, Picture
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import (
     EngineUnavailableError,

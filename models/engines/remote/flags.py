@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import urlsplit
 
-from toolwire.models.loading.hub_files import read_source_flags
+from toolwire.models.checkpoint.hub_files import read_source_flags
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError
 

@@ -9,9 +9,9 @@ from typing import Any
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RepositoryNotFoundError
 
+from toolwire.models.checkpoint.files import Checkpoint, hub_options, read_source_flags
 from toolwire.models.engines.base import eos_ids
 from toolwire.models.engines.remote.flags import given_flags, json_flag
-from toolwire.models.loading.checkpoint import Checkpoint, hub_options, read_source_flags
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.sampling import NEUTRAL
 

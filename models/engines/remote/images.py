@@ -7,8 +7,8 @@ from typing import Any
 import orjson
 
 from toolwire.models.ids import Ids, joined, packed
-from toolwire.models.images.expansion import Expansion, Picture, Placed
-from toolwire.models.images.sources import inline_bytes
+from toolwire.models.prompt.images.expansion import Expansion, Picture, Placed
+from toolwire.models.prompt.images.sources import inline_bytes
 from toolwire.models.request.errors import EngineError
 
 RENDER = "/v1/chat/completions/render"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
-from toolwire.parsers.grammar.characters import Ranges, others
+from toolwire.parsers.grammar.values.characters import Ranges, others
 
 _SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"
 _CATEGORIES = {

@@ -10,11 +10,11 @@ from typing import Self
 
 import httpx2
 
+from toolwire.models.checkpoint.files import Checkpoint
 from toolwire.models.engines.remote.child import has_ended
 from toolwire.models.engines.remote.identity import Card, Identity
 from toolwire.models.engines.remote.probes import ServerProbe
 from toolwire.models.engines.remote.protocol import Endpoint
-from toolwire.models.loading.checkpoint import Checkpoint
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.request import Adapter

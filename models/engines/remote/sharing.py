@@ -13,7 +13,7 @@ from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.constraints.demands import Constraints
 from toolwire.models.keyed_threads import current_key
 from toolwire.models.request.trace import Trace
-from toolwire.parsers.grammar.embedded import TextGrammar
+from toolwire.parsers.grammar.values.embedded import TextGrammar
 
 _VALUES_A_PART = 8
 _SHARE_KEPT = 0.2  # The names of hundreds of tools take the rest of the time.

@@ -7,7 +7,7 @@ from toolwire.models.engines.base import Step, Task
 from toolwire.models.engines.transformers.cache_pool import CachePool
 from toolwire.models.engines.transformers.processor import HfProcessor
 from toolwire.models.engines.transformers.sampler import Sampler, top_logprobs
-from toolwire.models.images.expansion import Placed
+from toolwire.models.prompt.images.expansion import Placed
 
 PREFILL_CHUNK = 256
 """A prompt is computed in pieces, so that neither an abort nor another task waits for all of it."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from toolwire.models.engines.base import EngineFacts, Step, Task
-from toolwire.models.engines.link import LaunchedEngine, received, while_loading
+from toolwire.models.engines.launcher.link import LaunchedEngine, received, while_loading
 from toolwire.models.request.errors import EngineUnavailableError
 
 logger = logging.getLogger(__name__)

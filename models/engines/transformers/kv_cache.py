@@ -9,7 +9,7 @@ import torch
 from transformers import BatchFeature, DynamicCache, DynamicLayer
 
 from toolwire.models.engines.transformers.processor import ImageInputs
-from toolwire.models.images.expansion import Placed, Span, first_difference
+from toolwire.models.prompt.images.expansion import Placed, Span, first_difference
 
 
 class CachedModel:

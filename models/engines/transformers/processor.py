@@ -8,10 +8,10 @@ import torch
 from PIL.Image import Image
 from transformers import AutoProcessor
 
+from toolwire.models.checkpoint.dotted_flags import take_json_flag
 from toolwire.models.ids import packed
-from toolwire.models.images.expansion import DEFAULT_MAX_IMAGES, Expansion
-from toolwire.models.images.processing import Processed, ProcessedImages
-from toolwire.models.loading.dotted_flags import take_json_flag
+from toolwire.models.prompt.images.expansion import DEFAULT_MAX_IMAGES, Expansion
+from toolwire.models.prompt.images.processing import Processed, ProcessedImages
 
 
 class ImageInputs(NamedTuple):

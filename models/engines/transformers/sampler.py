@@ -8,7 +8,7 @@ import xgrammar
 from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from toolwire.models.engines.base import Task
-from toolwire.models.engines.masks.work import AnyMatcher, Work
+from toolwire.parsers.masks.work import AnyMatcher, Work
 
 _GREEDY_BELOW = 1e-5
 

@@ -20,10 +20,10 @@ from transformers import (
     AutoModelForImageTextToText,
 )
 
+from toolwire.models.checkpoint.files import hub_options, load_checkpoint, source_flags
 from toolwire.models.engines.base import EngineFacts, Step, Task, eos_ids
-from toolwire.models.engines.client_grammars import ClientGrammars
-from toolwire.models.engines.masks.matchers import Matchers
-from toolwire.models.engines.masks.work import AnyMatcher, GrammarError
+from toolwire.models.engines.grammars.client_grammars import ClientGrammars
+from toolwire.models.engines.grammars.matchers import Matchers
 from toolwire.models.engines.transformers.cache_pool import CachePool
 from toolwire.models.engines.transformers.decoding import decode
 from toolwire.models.engines.transformers.lora import PeftAdapters
@@ -32,15 +32,15 @@ from toolwire.models.engines.transformers.processor import (
     max_images,
     parse_with_image_flags,
 )
-from toolwire.models.engines.transformers.rota import Rota
 from toolwire.models.engines.transformers.sampler import Sampler
-from toolwire.models.images.expansion import TEXT_ONLY, Expansion, Picture
+from toolwire.models.engines.transformers.time_slices import TimeSlices
 from toolwire.models.keyed_threads import current_key
-from toolwire.models.loading.checkpoint import hub_options, load_checkpoint, source_flags
+from toolwire.models.prompt.images.expansion import TEXT_ONLY, Expansion, Picture
 from toolwire.models.request.errors import EngineError, LoadError, RequestError, first_line
 from toolwire.models.request.request import Adapter
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.parsers.grammar import OwnTag
+from toolwire.parsers.masks.work import AnyMatcher, GrammarError
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Worker:
 
     def __init__(self, model: str, flags: Sequence[str], reason: str) -> None:
         self._name, self._words, self._flags = model, flags, _read_flags(flags, reason)
-        self._rota = Rota(self._flags.max_num_seqs)
+        self._rota = TimeSlices(self._flags.max_num_seqs)
         self._processor: HfProcessor | None = None
         self.takes_adapters: bool = self._flags.enable_lora
 

@@ -16,11 +16,11 @@ from vllm.utils.hashing import get_hash_fn_by_name
 from vllm.v1.core import kv_cache_utils
 from vllm.v1.request import Request
 
+from toolwire.models.encoding.block_hashes import BlockHashing
+from toolwire.models.encoding.index import NOTHING_ENCODED
 from toolwire.models.engines.vllm.protocol import hash_function
 from toolwire.models.ids import packed
-from toolwire.models.images.expansion import Span
-from toolwire.models.prefixes.block_hashes import BlockHashing
-from toolwire.models.prefixes.index import NOTHING_ENCODED
+from toolwire.models.prompt.images.expansion import Span
 from toolwire.models.request.errors import LoadError
 from toolwire.models.request.request import Adapter
 from toolwire.models.request.trace import Trace

@@ -37,8 +37,8 @@ from toolwire.models.engines.vllm.processor import VllmProcessor
 from toolwire.models.engines.vllm.protocol import Layout
 from toolwire.models.engines.vllm.report import CoreLimits, Report
 from toolwire.models.engines.vllm.statistics import Statistics
-from toolwire.models.images.expansion import Expansion, Picture
 from toolwire.models.options import without_idle_negations
+from toolwire.models.prompt.images.expansion import Expansion, Picture
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.request import Adapter
 

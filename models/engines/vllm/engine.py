@@ -11,14 +11,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from toolwire.models.encoding.block_hashes import BlockHashing
 from toolwire.models.engines.base import EngineFacts, Step, Task
-from toolwire.models.engines.link import LaunchedEngine, Link, while_loading
-from toolwire.models.engines.sent_images import SentImages
+from toolwire.models.engines.launcher.link import LaunchedEngine, Link, while_loading
+from toolwire.models.engines.launcher.sent_images import SentImages
 from toolwire.models.engines.vllm.protocol import Codec, hash_function
 from toolwire.models.engines.vllm.report import Report
 from toolwire.models.engines.vllm.sockets import CoreSockets
 from toolwire.models.peers import Peers, Tally
-from toolwire.models.prefixes.block_hashes import BlockHashing
 from toolwire.models.request import errors
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.sampling import check_sampling

@@ -11,9 +11,9 @@ from vllm.outputs import RequestError
 from vllm.v1.engine import core
 from vllm.v1.structured_output import StructuredOutputManager
 
-from toolwire.models.engines.client_grammars import ClientGrammars, ClientMatcher
-from toolwire.models.engines.masks.matchers import Matchers
-from toolwire.models.engines.masks.pacing import STEP_SECONDS, Paced, Pacer
+from toolwire.models.engines.grammars.client_grammars import ClientGrammars, ClientMatcher
+from toolwire.models.engines.grammars.matchers import Matchers
+from toolwire.models.engines.grammars.pacing import STEP_SECONDS, Paced, Pacer
 from toolwire.models.engines.vllm.extra_args import KEY, OWN_TAG
 
 _chosen_scheduler = SchedulerConfig.get_scheduler_cls

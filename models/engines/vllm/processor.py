@@ -12,8 +12,8 @@ from vllm.utils.torch_utils import set_default_torch_num_threads
 from vllm.v1.serial_utils import MsgpackEncoder
 
 from toolwire.models.ids import packed
-from toolwire.models.images.expansion import Expansion
-from toolwire.models.images.processing import Processed, ProcessedImages
+from toolwire.models.prompt.images.expansion import Expansion
+from toolwire.models.prompt.images.processing import Processed, ProcessedImages
 from toolwire.models.request.errors import RequestError
 
 

@@ -14,7 +14,7 @@ import numpy
 
 from toolwire.models.engines.base import Task
 from toolwire.models.engines.vllm.extra_args import KEY, OWN_TAG
-from toolwire.models.images.expansion import Placed
+from toolwire.models.prompt.images.expansion import Placed
 from toolwire.models.request.request import Adapter
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.parsers.grammar import OwnTag

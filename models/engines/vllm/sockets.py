@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 import zmq
 
-from toolwire.models.engines.link import Link, received
+from toolwire.models.engines.launcher.link import Link, received
 from toolwire.models.engines.vllm.report import Report
 from toolwire.models.request.errors import EngineUnavailableError, LoadError
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from toolwire.models.chat import Model
 from toolwire.models.ids import Ids
-from toolwire.models.model import Model
 from toolwire.models.request.conversation import Json
 from toolwire.server.console.explaining.difference import difference, shared_length
 from toolwire.server.console.explaining.outline import Outline

@@ -6,7 +6,7 @@ from toolwire.models.request.conversation import Json, OfferedTool
 from toolwire.models.request.trace import Attempt, Written
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import fold
-from toolwire.parsers.faults import Fault
+from toolwire.parsers.reading.faults import Fault
 from toolwire.server.console.explaining.pieces import pieces_of, spelled
 
 _MOST_CALLS, _EXCERPT, _CHARACTERS_PER_TOKEN = 200, 60, 8

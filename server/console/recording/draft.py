@@ -3,8 +3,8 @@
 import secrets
 import time
 
+from toolwire.models.chat import Model
 from toolwire.models.ids import NO_IDS, packed
-from toolwire.models.model import Model
 from toolwire.models.request.conversation import Conversation, Json, Message, PastCall
 from toolwire.models.request.trace import Details
 from toolwire.parsers import fold

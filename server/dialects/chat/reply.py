@@ -4,18 +4,18 @@ import json
 from collections.abc import Sequence
 from functools import partial
 
-from toolwire.models.model import Model
+from toolwire.models.chat import Model
 from toolwire.models.output.events import Event, Tokens, merged
 from toolwire.models.output.generation import Job
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.trace import Finish
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text, fold
-from toolwire.server.dialects.alternatives import check_documents_are_read
 from toolwire.server.dialects.chat.request import ChatRequest
-from toolwire.server.dialects.chunks import ChunkWriter, logprobs, token_ids
-from toolwire.server.dialects.free_text import INPUT, FreeText
 from toolwire.server.dialects.reading import Reading
+from toolwire.server.dialects.shared.alternatives import check_documents_are_read
+from toolwire.server.dialects.shared.chunks import ChunkWriter, logprobs, token_ids
+from toolwire.server.dialects.shared.free_text import INPUT, FreeText
 from toolwire.server.wire import to_json
 
 _UNFINISHED = b',"logprobs":null,"finish_reason":null}]}\n\n'

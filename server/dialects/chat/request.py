@@ -14,19 +14,19 @@ from toolwire.models.request.conversation import (
 )
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
-from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
-from toolwire.server.dialects.content import Part, parts_of, text_of
-from toolwire.server.dialects.free_text import INPUT, TextGrammarFields, custom_tool
-from toolwire.server.dialects.history import is_in_tool_turn
 from toolwire.server.dialects.history_cache import once
-from toolwire.server.dialects.hosted import check_hosted, forced_hosted, left_out
-from toolwire.server.dialects.options import (
+from toolwire.server.dialects.shared.body import Body
+from toolwire.server.dialects.shared.chunks import MAX_TOP_LOGPROBS
+from toolwire.server.dialects.shared.content import Part, parts_of, text_of
+from toolwire.server.dialects.shared.free_text import INPUT, TextGrammarFields, custom_tool
+from toolwire.server.dialects.shared.history import is_in_tool_turn
+from toolwire.server.dialects.shared.hosted import check_hosted, forced_hosted, left_out
+from toolwire.server.dialects.shared.options import (
     AnswerFields,
     SamplingFields,
     TemplateFields,
 )
-from toolwire.server.dialects.stand_ins import departures_in
+from toolwire.server.dialects.shared.stand_ins import departures_in
 
 
 class ChatPart(Part):

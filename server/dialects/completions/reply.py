@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from toolwire.models.model import Model
+from toolwire.models.chat import Model
 from toolwire.models.output.events import Event, Tokens
 from toolwire.models.output.generation import Job
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.trace import Finish
 from toolwire.parsers import Text
-from toolwire.server.dialects.chunks import ChunkWriter, logprobs, token_ids
 from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.reading import Reading
+from toolwire.server.dialects.shared.chunks import ChunkWriter, logprobs, token_ids
 
 
 def read(body: CompletionRequest, model: Model, key: str) -> Reading:

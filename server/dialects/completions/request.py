@@ -7,8 +7,8 @@ from pydantic import Field, StrictInt
 from toolwire.models.request.conversation import Conversation
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt, Request, Scope
-from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
-from toolwire.server.dialects.options import AnswerFields, SamplingFields
+from toolwire.server.dialects.shared.chunks import MAX_TOP_LOGPROBS
+from toolwire.server.dialects.shared.options import AnswerFields, SamplingFields
 
 
 class CompletionRequest(SamplingFields, AnswerFields):

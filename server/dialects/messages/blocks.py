@@ -10,12 +10,12 @@ from pydantic import Field
 from toolwire.models.request.conversation import Effort, Image, Json, Message, PastCall
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
-from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import REDACTED, Part, parts_of, unsupported
-from toolwire.server.dialects.history import Piece, unpack
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.messages.tools import ToolChange
-from toolwire.server.dialects.stand_ins import note
+from toolwire.server.dialects.shared.body import Body
+from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, unsupported
+from toolwire.server.dialects.shared.history import Piece, unpack
+from toolwire.server.dialects.shared.stand_ins import note
 
 _ERROR_MARK = "Error: "
 _TOOL_CHANGES = ("tool_addition", "tool_removal")

@@ -4,7 +4,7 @@ import secrets
 
 from orjson import Fragment
 
-from toolwire.models.model import Model
+from toolwire.models.chat import Model
 from toolwire.models.output.events import Event
 from toolwire.models.output.generation import Job
 from toolwire.models.request.call_ids import new_call_id
@@ -12,10 +12,10 @@ from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Finish, Usage
 from toolwire.parsers import CallStart, Reasoning, Text
-from toolwire.server.dialects.blocks import BlockWriter, Opener, named_event
-from toolwire.server.dialects.history import pack
 from toolwire.server.dialects.messages.request import MessagesRequest
 from toolwire.server.dialects.reading import Reading
+from toolwire.server.dialects.shared.blocks import BlockWriter, Opener, named_event
+from toolwire.server.dialects.shared.history import pack
 from toolwire.server.errors import messages_error_body
 from toolwire.server.wire import to_json
 

@@ -16,14 +16,14 @@ from toolwire.models.request.conversation import (
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.parsers.grammar import Answer
-from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import Part, text_of
-from toolwire.server.dialects.history import Piece, is_in_tool_turn, join_turns
-from toolwire.server.dialects.hosted import check_hosted, forced_hosted, left_out
 from toolwire.server.dialects.messages.blocks import ContentBlock, InputMessage
 from toolwire.server.dialects.messages.tools import MessagesTool, changed_tools
-from toolwire.server.dialects.options import NamedSchema, SamplingFields, TemplateFields
-from toolwire.server.dialects.stand_ins import departures_in
+from toolwire.server.dialects.shared.body import Body
+from toolwire.server.dialects.shared.content import Part, text_of
+from toolwire.server.dialects.shared.history import Piece, is_in_tool_turn, join_turns
+from toolwire.server.dialects.shared.hosted import check_hosted, forced_hosted, left_out
+from toolwire.server.dialects.shared.options import NamedSchema, SamplingFields, TemplateFields
+from toolwire.server.dialects.shared.stand_ins import departures_in
 from toolwire.server.errors import Refusal
 
 # Claude Code puts a fingerprint here, at the very start. Each new one would miss the prefix cache.

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from toolwire.models.request.conversation import Json, OfferedTool
 from toolwire.models.request.errors import RequestError
-from toolwire.server.dialects.body import Body
 from toolwire.server.dialects.messages.vendor_tools import vendor_tool
+from toolwire.server.dialects.shared.body import Body
 
 
 class MessagesTool(Body):

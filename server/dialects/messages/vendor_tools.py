@@ -1,7 +1,7 @@
 """The tools that Anthropic defines and the client runs. A request gives only their type."""
 
 from toolwire.models.request.conversation import Json
-from toolwire.server.dialects.tool_schemas import integer, integers, one_of, shaped, text
+from toolwire.server.dialects.shared.tool_schemas import integer, integers, one_of, shaped, text
 
 _BASH = shaped(
     {

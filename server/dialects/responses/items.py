@@ -8,12 +8,7 @@ from toolwire.models.request.conversation import Json, Message, PastCall
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.parsers.grammar import Answer
-from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.content import REDACTED, Part, parts_of, text_of
-from toolwire.server.dialects.free_text import INPUT
-from toolwire.server.dialects.history import Piece, unpack
 from toolwire.server.dialects.history_cache import once
-from toolwire.server.dialects.options import NamedSchema, ReasoningOptions
 from toolwire.server.dialects.responses.tools import (
     SEARCH,
     ResponsesTool,
@@ -22,6 +17,11 @@ from toolwire.server.dialects.responses.tools import (
     flat_name,
 )
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_CALLS, as_written
+from toolwire.server.dialects.shared.body import Body
+from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, text_of
+from toolwire.server.dialects.shared.free_text import INPUT
+from toolwire.server.dialects.shared.history import Piece, unpack
+from toolwire.server.dialects.shared.options import NamedSchema, ReasoningOptions
 
 _CALLS = ("function_call", "custom_tool_call", *VENDOR_CALLS)
 _RESULTS = tuple(f"{call}_output" for call in _CALLS)

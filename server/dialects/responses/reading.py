@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from functools import partial
 
-from toolwire.models.model import Model
+from toolwire.models.chat import Model
 from toolwire.models.output.generation import Job
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Trace
-from toolwire.server.dialects.history import join_turns
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.responses.store import ResponseStore, Stored
+from toolwire.server.dialects.shared.history import join_turns
+from toolwire.server.store.responses import ResponseStore, Stored
 from toolwire.server.wire import to_json
 
 

@@ -14,16 +14,16 @@ from toolwire.models.request.request import Sampling
 from toolwire.models.request.sampling import NEUTRAL
 from toolwire.models.request.trace import Usage
 from toolwire.parsers import CallStart, Reasoning
-from toolwire.server.dialects.blocks import BlockWriter, Opener, named_event
-from toolwire.server.dialects.chunks import logprobs
-from toolwire.server.dialects.free_text import FreeText
-from toolwire.server.dialects.history import pack
 from toolwire.server.dialects.reading import Keeper
 from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.responses.store import item_id
 from toolwire.server.dialects.responses.tools import SEARCH, Callee
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS
+from toolwire.server.dialects.shared.blocks import BlockWriter, Opener, named_event
+from toolwire.server.dialects.shared.chunks import logprobs
+from toolwire.server.dialects.shared.free_text import FreeText
+from toolwire.server.dialects.shared.history import pack
 from toolwire.server.errors import error_body, status_of
+from toolwire.server.store.responses import item_id
 from toolwire.server.wire import to_json
 
 _ECHOED_SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")

@@ -9,18 +9,18 @@ from toolwire.models.request.conversation import Conversation, Json, Message
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope
 from toolwire.parsers.grammar import Answer
-from toolwire.server.dialects.chunks import MAX_TOP_LOGPROBS
-from toolwire.server.dialects.history import Piece, is_in_tool_turn, join_turns
-from toolwire.server.dialects.hosted import check_hosted, left_out
-from toolwire.server.dialects.options import (
+from toolwire.server.dialects.responses.items import Item, TextOptions
+from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
+from toolwire.server.dialects.shared.chunks import MAX_TOP_LOGPROBS
+from toolwire.server.dialects.shared.history import Piece, is_in_tool_turn, join_turns
+from toolwire.server.dialects.shared.hosted import check_hosted, left_out
+from toolwire.server.dialects.shared.options import (
     AnswerFields,
     SamplingFields,
     TemplateFields,
 )
-from toolwire.server.dialects.responses.items import Item, TextOptions
-from toolwire.server.dialects.responses.store import Past, ResponseStore
-from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
-from toolwire.server.dialects.stand_ins import departures_in
+from toolwire.server.dialects.shared.stand_ins import departures_in
+from toolwire.server.store.responses import Past, ResponseStore
 
 _LOGPROBS = "message.output_text.logprobs"
 

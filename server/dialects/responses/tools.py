@@ -8,10 +8,10 @@ from pydantic import Field
 from toolwire.models.request.conversation import Json, OfferedTool
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import ToolChoice
-from toolwire.server.dialects.body import Body
-from toolwire.server.dialects.free_text import TextGrammarFields, custom_tool
-from toolwire.server.dialects.hosted import forced_hosted
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS, VendorTool
+from toolwire.server.dialects.shared.body import Body
+from toolwire.server.dialects.shared.free_text import TextGrammarFields, custom_tool
+from toolwire.server.dialects.shared.hosted import forced_hosted
 
 SEARCH = "tool_search"
 _OWN_KINDS = ("function", "custom")

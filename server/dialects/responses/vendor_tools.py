@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from toolwire.models.request.conversation import Json
-from toolwire.server.dialects.tool_schemas import integer, one_of, shaped, text, texts
+from toolwire.server.dialects.shared.tool_schemas import integer, one_of, shaped, text, texts
 
 
 class VendorTool(NamedTuple):

@@ -11,7 +11,7 @@ from toolwire.cli.serve import flags as serve_flags
 from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.vllm_flags import REFUSED_SWITCHES, REFUSED_VALUES
-from toolwire.models.loading.names import check_name, not_found
+from toolwire.models.checkpoint.names import check_name, not_found
 from toolwire.models.request.errors import LoadError
 
 LIGHT = """

@@ -14,8 +14,8 @@ from toolwire.cli.serve.command import settings_of
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.listener import listening
 from toolwire.cli.serve.startup import ways_in
-from toolwire.models.loading import hub_files
-from toolwire.models.loading.progress import Progress
+from toolwire.models.checkpoint import hub_files
+from toolwire.models.checkpoint.progress import Progress
 
 
 def test_the_log_ends_with_a_console_link_and_a_curl_line_that_works(on_vllm):

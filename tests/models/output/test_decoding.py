@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from toolwire.models.encoding.raw_prompts import Unparsed
 from toolwire.models.output.decoding import Decoder
-from toolwire.models.prompt.plain_text import Unparsed
 from toolwire.models.request.request import Sampling
 from toolwire.parsers import Call, Parser, fold, format_names, load_format, write_calls
 

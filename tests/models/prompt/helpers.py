@@ -8,12 +8,12 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 from transformers import TokenizersBackend
 
 from tests.kit import standins
-from toolwire.models.loading.checkpoint import Checkpoint, load_checkpoint
-from toolwire.models.loading.detection import detect, prompt_builder
-from toolwire.models.prefixes.encoding import PromptEncoder
-from toolwire.models.prefixes.index import Encoded, PrefixIndex, message_hashes
-from toolwire.models.prefixes.prompts import Prompt
+from toolwire.models.checkpoint.files import Checkpoint, load_checkpoint
+from toolwire.models.detection.detect import detect, prompt_builder
+from toolwire.models.encoding.encoder import PromptEncoder
+from toolwire.models.encoding.index import Encoded, PrefixIndex, message_hashes
 from toolwire.models.prompt.template import JinjaTemplate
+from toolwire.models.rendering import Prompt
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import (
     Conversation,

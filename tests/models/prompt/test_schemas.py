@@ -14,7 +14,7 @@ from tests.models.prompt.helpers import (
     byte_checkpoint,
     with_template,
 )
-from toolwire.models.loading.checkpoint import Checkpoint
+from toolwire.models.checkpoint.files import Checkpoint
 from toolwire.models.prompt.schemas import spelled_out
 from toolwire.models.prompt.template import JinjaTemplate
 from toolwire.models.request.conversation import OfferedTool

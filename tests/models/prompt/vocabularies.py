@@ -9,7 +9,7 @@ from transformers import AutoTokenizer, TokenizersBackend
 
 from tests.kit.standins import VOCABULARY
 from tests.models.prompt.helpers import TEMPLATES, Model, checkpoint_of
-from toolwire.models.loading.vendors.mistral import load_tokenizer
+from toolwire.models.checkpoint.vendors.mistral import load_tokenizer
 
 MISTRAL_FILES = Path(mistral_common.__file__).with_name("data")
 SPECIAL = ["<|im_start|>", "<|im_end|>"]

@@ -13,10 +13,10 @@ import jsonschema
 import xgrammar
 
 from tests.parsers import families
-from toolwire.models.engines.masks.matchers import Matchers
+from toolwire.models.engines.grammars.matchers import Matchers
 from toolwire.parsers import Call, parse, write_calls
+from toolwire.parsers.formats.patterns import Markup, write_pattern
 from toolwire.parsers.grammar import Demands, OwnTag, structural_tag
-from toolwire.parsers.patterns import Markup, write_pattern
 
 FORMATS = families.VARIED
 NOTATIONS = ["hermes", "lfm2", "gemma", "qwen-xml", "seed-oss", "deepseek-dsml"]

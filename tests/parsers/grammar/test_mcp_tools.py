@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 
 from tests.kit.server import BIN
 from tests.parsers.grammar.kit import FORMATS, Grammar, fits
-from toolwire.parsers.schema import resolve
+from toolwire.parsers.schema.walk import resolve
 
 pytestmark = pytest.mark.compat
 

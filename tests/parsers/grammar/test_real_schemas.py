@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.kit.cases import same_json
 from tests.parsers.grammar.kit import NOTATIONS, Grammar, arguments, fits
 from tests.parsers.grammar.schemas import BOOLEAN, INTEGER, STRING
-from toolwire.parsers.schema import resolve
+from toolwire.parsers.schema.walk import resolve
 
 UUID = {**STRING, "format": "uuid"}
 NUMBER = {"type": "number"}

@@ -3,9 +3,9 @@
 import json
 
 from tests.server.dialects.kit import CATS, fold_message, fold_response, named_events, said
+from toolwire.models.encoding.raw_prompts import Unparsed
 from toolwire.models.engines.base import Task
 from toolwire.models.output.generation import Job
-from toolwire.models.prompt.plain_text import Unparsed
 from toolwire.models.request.request import Sampling
 from toolwire.models.request.trace import Finish, Trace, Usage
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text

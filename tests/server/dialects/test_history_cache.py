@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from tests.models.prompt.vocabularies import qwen_on
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Trace
-from toolwire.server.dialects.body import validated
 from toolwire.server.dialects.chat.request import ChatRequest
 from toolwire.server.dialects.history_cache import HistoryCache
 from toolwire.server.dialects.messages.request import CountTokensRequest
 from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.responses.store_url import empty_store
+from toolwire.server.dialects.shared.body import validated
 from toolwire.server.settings import Limits
+from toolwire.server.store.urls import empty_store
 
 ROOMY = 1 << 24
 TEXTS = ["a", "", "é🙂", "half \ud83d", "<|im_end|>", '"],{']

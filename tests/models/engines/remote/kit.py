@@ -16,9 +16,9 @@ from tests.kit.server import free_port
 from tests.server.helpers import wait_until
 from toolwire.cli.serve.command import model_options, settings_of
 from toolwire.cli.serve.flags import read_flags
+from toolwire.models.chat import open_model
+from toolwire.models.checkpoint.files import load_checkpoint
 from toolwire.models.engines.remote.engine import RemoteEngine
-from toolwire.models.loading.checkpoint import load_checkpoint
-from toolwire.models.model import open_model
 from toolwire.models.options import ModelOptions
 from toolwire.server.app import app_for
 from toolwire.server.runtime.run import HttpServer, RunOptions

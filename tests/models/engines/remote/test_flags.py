@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from toolwire.models.checkpoint.files import load_checkpoint
 from toolwire.models.engines.remote.child import without_shared_drafts
 from toolwire.models.engines.remote.engine import RemoteEngine
 from toolwire.models.engines.remote.flags import server_key, server_urls
 from toolwire.models.engines.remote.generation_config import stops_and_defaults
-from toolwire.models.loading.checkpoint import load_checkpoint
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.server.dialects.responses.kit import PATCH_GRAMMAR
 from toolwire.models.engines.remote.grammars import to_ebnf
 from toolwire.models.engines.remote.lark import _COMMON
-from toolwire.parsers.grammar.embedded import TextGrammar
+from toolwire.parsers.grammar.values.embedded import TextGrammar
 
 VOCABULARY = xgrammar.TokenizerInfo([])
 

@@ -25,7 +25,7 @@ from tests.models.test_vocabulary import write_sentencepiece
 from tests.server.dialects.kit import call, post, respond
 from tests.server.dialects.responses.kit import PATCH_GRAMMAR, custom
 from tests.server.helpers import wait_until
-from toolwire.models.loading.checkpoint import load_checkpoint
+from toolwire.models.checkpoint.files import load_checkpoint
 from toolwire.models.request.errors import LoadError
 
 NOT_ENFORCED = "does not enforce grammars"

@@ -16,7 +16,7 @@ from toolwire.models.engines.transformers.decoding import chunks
 from toolwire.models.engines.transformers.kv_cache import CachedModel
 from toolwire.models.engines.transformers.processor import HfProcessor
 from toolwire.models.ids import packed
-from toolwire.models.images.expansion import Picture, Placed
+from toolwire.models.prompt.images.expansion import Picture, Placed
 from toolwire.models.vocabulary import Vocabulary
 
 PLACEHOLDERS = {

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from toolwire.models.engines.base import Task
 from toolwire.models.engines.vllm.protocol import Codec
 from toolwire.models.ids import packed
-from toolwire.models.images.expansion import Expansion, Picture, Placed
+from toolwire.models.prompt.images.expansion import Expansion, Picture, Placed
 from toolwire.models.request.errors import LoadError
 from toolwire.models.request.request import Sampling
 from toolwire.models.request.sampling import check_sampling, with_defaults

@@ -6,7 +6,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolwire.server.dialects.free_text import FreeText
+from toolwire.server.dialects.shared.free_text import FreeText
 
 
 @given(

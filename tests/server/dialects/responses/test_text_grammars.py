@@ -13,7 +13,7 @@ from tests.kit.engines import also_on_vllm
 from tests.parsers.grammar.kit import FORMATS, NOTATIONS, Grammar, arguments
 from tests.server.dialects.kit import call, post, respond
 from tests.server.dialects.responses.kit import PATCH, PATCH_GRAMMAR, custom
-from toolwire.parsers.grammar.embedded import KEYWORD, TextGrammar
+from toolwire.parsers.grammar.values.embedded import KEYWORD, TextGrammar
 
 PATTERNS = [
     r'a["\\]{1,3}b?',

@@ -1,0 +1,1 @@
+"""A model's files, its tokenizer and what renders its prompts."""

@@ -1,0 +1,1 @@
+"""What a template can do, and which tool language it writes."""

@@ -1,0 +1,1 @@
+"""From text to ids, with all that earlier prompts have left."""

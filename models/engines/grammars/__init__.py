@@ -1,0 +1,1 @@
+"""Run grammars in an engine: ours on the matcher, and clients' on xgrammar."""

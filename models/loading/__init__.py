@@ -1,1 +1,0 @@
-"""What a checkpoint is and can do, learnt once."""

@@ -1,1 +1,0 @@
-"""Which earlier prompt a request continues, and all that follows from it."""

@@ -1,0 +1,1 @@
+"""A tool language as data: its spec, its file, and the registry."""

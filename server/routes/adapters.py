@@ -1,0 +1,57 @@
+"""vLLM's routes that load and unload LoRA adapters."""
+
+import logging
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from pydantic import Field
+
+from toolwire.models.chat import Model
+from toolwire.models.request.errors import RequestError
+from toolwire.server.dialects.shared.body import Body, documented
+from toolwire.server.errors import Refusal
+from toolwire.server.runtime.service import service_of
+from toolwire.server.turns import pipeline
+
+logger = logging.getLogger(__name__)
+router = APIRouter()
+
+
+class UnloadAdapterRequest(Body):
+    lora_name: str = Field(min_length=1, max_length=256)
+
+
+class LoadAdapterRequest(UnloadAdapterRequest):
+    lora_path: str = Field(min_length=1, max_length=4096)
+    load_inplace: bool = False
+    is_3d_lora_weight: bool = False
+
+
+@router.post("/load_lora_adapter", openapi_extra=documented(LoadAdapterRequest))
+async def load_adapter(http: Request) -> Response:
+    def load(body: LoadAdapterRequest, model: Model, _: object) -> Response:
+        name = body.lora_name
+        if name in service_of(http).names:
+            raise RequestError(f"{name!r} is the name of the model itself", "lora_name")
+        model.engine.load_adapter(name, body.lora_path, body.load_inplace, body.is_3d_lora_weight)
+        logger.info("Loaded the adapter %r from %r", name, body.lora_path)
+        return PlainTextResponse(f"Success: LoRA adapter '{name}' added successfully.")
+
+    _check_allowed(http)
+    return await pipeline.answer(http, LoadAdapterRequest, load)
+
+
+@router.post("/unload_lora_adapter", openapi_extra=documented(UnloadAdapterRequest))
+async def unload_adapter(http: Request) -> Response:
+    def unload(body: UnloadAdapterRequest, model: Model, _: object) -> Response:
+        model.engine.unload_adapter(body.lora_name)
+        logger.info("Unloaded the adapter %r", body.lora_name)
+        return PlainTextResponse(f"Success: LoRA adapter '{body.lora_name}' removed successfully.")
+
+    _check_allowed(http)
+    return await pipeline.answer(http, UnloadAdapterRequest, unload)
+
+
+def _check_allowed(http: Request) -> None:
+    if not service_of(http).settings.runtime_adapters:
+        raise Refusal(404, "this route needs a server with VLLM_ALLOW_RUNTIME_LORA_UPDATING=1")

@@ -1,0 +1,83 @@
+"""The routes of the dialects. They are served both with and without /v1."""
+
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+
+from toolwire.models.request.errors import RequestError
+from toolwire.server.dialects import tokens
+from toolwire.server.dialects.chat import reply as chat
+from toolwire.server.dialects.chat.request import ChatRequest
+from toolwire.server.dialects.completions import reply as plain
+from toolwire.server.dialects.completions.request import CompletionRequest
+from toolwire.server.dialects.messages import reply as messages
+from toolwire.server.dialects.messages.request import CountTokensRequest, MessagesRequest
+from toolwire.server.dialects.responses import reading as responses
+from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.shared.body import documented
+from toolwire.server.errors import Refusal
+from toolwire.server.exchange import exchange_of
+from toolwire.server.runtime.service import service_of
+from toolwire.server.turns import pipeline
+from toolwire.server.wire import json_response
+
+router = APIRouter()
+
+
+@router.post("/chat/completions", openapi_extra=documented(ChatRequest))
+async def chat_completions(http: Request) -> Response:
+    return await pipeline.generate(http, ChatRequest, chat.read)
+
+
+@router.post("/responses", openapi_extra=documented(ResponsesRequest))
+async def create_response(http: Request) -> Response:
+    read = partial(responses.read, service_of(http).responses)
+    return await pipeline.generate(http, ResponsesRequest, read)
+
+
+@router.get("/responses/{response_id}")
+async def get_response(response_id: str, http: Request) -> Response:
+    if http.query_params.get("stream") == "true":
+        message = "a stored response cannot be streamed"
+        raise RequestError(message, "stream", "unsupported_parameter")
+    store, key = service_of(http).responses, exchange_of(http.scope).key
+    response = await store.run(partial(store.get, key, response_id))
+    return Response(response, media_type="application/json")
+
+
+@router.delete("/responses/{response_id}")
+async def delete_response(response_id: str, http: Request) -> Response:
+    store, key = service_of(http).responses, exchange_of(http.scope).key
+    await store.run(partial(store.delete, key, response_id))
+    return json_response({"id": response_id, "object": "response", "deleted": True})
+
+
+@router.post("/responses/{operation}", include_in_schema=False)
+async def other_operation(operation: str) -> Response:
+    """Clients take a 404 here, and not a 405, to mean that they must compact by themselves."""
+    raise Refusal(404, f"/responses/{operation:.60} is not served")
+
+
+@router.post("/messages", openapi_extra=documented(MessagesRequest))
+async def create_message(http: Request) -> Response:
+    return await pipeline.generate(http, MessagesRequest, messages.read)
+
+
+@router.post("/messages/count_tokens", openapi_extra=documented(CountTokensRequest))
+async def count_tokens(http: Request) -> Response:
+    return await pipeline.answer(http, CountTokensRequest, tokens.count)
+
+
+@router.post("/completions", openapi_extra=documented(CompletionRequest))
+async def completions(http: Request) -> Response:
+    return await pipeline.generate(http, CompletionRequest, plain.read)
+
+
+@router.post("/tokenize", openapi_extra=documented(tokens.TokenizeRequest))
+async def tokenize(http: Request) -> Response:
+    return await pipeline.answer(http, tokens.TokenizeRequest, tokens.tokenize)
+
+
+@router.post("/detokenize", openapi_extra=documented(tokens.DetokenizeRequest))
+async def detokenize(http: Request) -> Response:
+    return await pipeline.answer(http, tokens.DetokenizeRequest, tokens.detokenize)

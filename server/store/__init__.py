@@ -1,0 +1,1 @@
+"""Stored responses, in SQLite or Redis."""

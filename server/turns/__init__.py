@@ -1,0 +1,1 @@
+"""From a body to its reply, once for all dialects."""
