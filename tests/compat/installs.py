@@ -9,9 +9,11 @@ from tests.kit.downloads import CACHE
 UV = Path(sys.executable).with_name("uv")
 PYTHON_PACKAGES = {"litellm": "1.114.2", "llm-comply": "0.5.0"}
 NODE_PACKAGES = {
+    "claude": ["@anthropic-ai/claude-code@2.1.358"],
     "codex": ["@openai/codex@0.177.3"],
     "compatcanary": ["compatcanary@0.2.2"],
     "opencode": ["opencode-ai@1.19.5"],
+    "qwen": ["@qwen-code/qwen-code@0.24.4"],
     "sdks": ["@ai-sdk/openai-compatible@3.0.103", "ai@7", "openai@7.79.0", "zod@4"],
 }
 
