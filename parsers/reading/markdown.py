@@ -2,6 +2,10 @@
 
 An opener counts only if it closes, which is not known when it is read. So all that may yet close
 are kept, outermost first, and one that closes takes those inside it along.
+
+Inline code is a run of backticks, and closes at an equal run on its line. A fence is three or more
+backticks or tildes that begin a line, or stand in mid-line before a language and a line break. It
+closes at a run at least as long that ends its line or stands before one of the format's markers.
 """
 
 import re

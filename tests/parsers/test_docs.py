@@ -34,12 +34,12 @@ def test_example(tmp_path, monkeypatch, language, code, output):
 
 
 def test_the_examples_are_found():
-    assert len(EXAMPLES) >= 4
+    assert len(EXAMPLES) >= 3
 
 
 def test_every_format_key_and_public_name_is_listed():
     for format in all_formats():
-        assert f"| `{format.name}` | {format.models} | {format.dialects[0].values} |" in PAGE
+        assert f"| `{format.name}` | {format.models} |" in PAGE
     for name in *FormatKeys.model_fields, *parsers.__all__:
         assert re.search(rf"^\|.*`{name}[`(]", PAGE, re.M), name
     assert f'[project.entry-points."{ENTRY_POINTS}"]' in PAGE

@@ -2,7 +2,6 @@ import json
 import re
 import tomllib
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -159,8 +158,3 @@ def test_vllm_s_parser_names():
     assert format_for_vllm_name("qwen3_coder", "--tool-call-parser").name == "qwen-xml"
     with pytest.raises(LoadError, match="--reasoning-parser klingon is not known"):
         format_for_vllm_name("klingon", "--reasoning-parser")
-
-
-def test_the_table_of_models_has_every_format():
-    page = (Path(__file__).parents[3] / "docs/models.md").read_text()
-    assert [name for name in format_names() if f"| `{name}` |" not in page] == []
