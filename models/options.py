@@ -10,6 +10,7 @@ from toolwire.models.request.request import Request
 from toolwire.parsers import Format, OutputParser
 
 EngineName = Literal["auto", "vllm", "transformers"]
+Drafts = Literal["auto", "on", "off"]
 StrictLevel = Literal["auto", "function", "parameter"]
 ParserFactory = Callable[[Sequence[Json], bool], OutputParser]
 """Takes a request's tool definitions, and whether the prompt opened reasoning."""
@@ -34,6 +35,8 @@ class ModelOptions:
     """Set if the one server is a child of `toolwire serve`, which listens there."""
     engine_timeout: float = 300
     """Seconds of silence after which an engine counts as frozen. 0 waits for ever."""
+    drafts: Drafts = "auto"
+    """Whether vLLM drafts with `suffix`, unless it is given another drafter."""
     served_model_names: Sequence[str] = ()
     adapters: tuple[tuple[str, str], ...] = ()
     """The name and path of each LoRA adapter. The engine needs `--enable-lora` for them."""

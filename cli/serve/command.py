@@ -93,7 +93,8 @@ def _as_the_server(
         if not options.engine_urls and (version := _other_vllm(options)):
             logger.info(
                 "vLLM %s is not the pinned %s, so it runs as a child, `vllm serve "
-                "--enable-scale-out`, behind the remote engine",
+                "--enable-scale-out`, behind the remote engine. It drafts only if it is "
+                "given a --speculative-config",
                 version,
                 VLLM_VERSION,
             )
@@ -185,7 +186,7 @@ def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOp
             format = format_for_vllm_name(flags.tool_call_parser, "--tool-call-parser")
         except LoadError as error:
             raise UsageError(str(error)) from None
-    same = ["engine", "chat_template", "reasoning_parser", "tool_strict_level"]
+    same = ["engine", "drafts", "chat_template", "reasoning_parser", "tool_strict_level"]
     same += ["encoding_cache_mb", "turn_cache_mb"]
     same += ["engine_urls", "engine_api_key", "engine_timeout"]
     same += ["engine_models", "trust_engine_tokenizer"]

@@ -82,6 +82,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--uds", type=Path, metavar="PATH", help="listen on a Unix socket instead")
     add("--engine", choices=["auto", "vllm", "transformers"], default="auto")
     add(
+        "--drafts",
+        choices=["auto", "on", "off"],
+        default="auto",
+        help="draft tokens from each request's own text; default: for dense attention models",
+    )
+    add(
         "--engine-url",
         dest="engine_urls",
         action="extend",

@@ -75,6 +75,7 @@ class Launcher(Link):
             order = {
                 "model": model,
                 "engine": options.engine,
+                "drafts": options.drafts,
                 "engine_flags": [*map(str, options.engine_flags)],
                 "vllm_flags": [*map(str, options.vllm_flags)],
                 "names": list(options.served_model_names),

@@ -137,7 +137,8 @@ def _choose(order: dict[str, Any]) -> tuple[Any, str]:
         for name in added:  # vLLM's own processes are left as they are.
             del os.environ[name]
         flags = [*order["vllm_flags"], *order["engine_flags"]]
-        return Cores(order["model"], flags, order["names"], order["front_ends"]), reason
+        names, front_ends = order["names"], order["front_ends"]
+        return Cores(order["model"], flags, names, front_ends, order["drafts"]), reason
     if not find_spec("torch"):
         raise LoadError("neither vLLM nor torch is installed; use --engine-url, or install them")
     from toolwire.models.engines.transformers.worker import Worker

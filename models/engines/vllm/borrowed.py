@@ -49,7 +49,8 @@ NAMES = {
     # The launcher.
     "config:VllmConfig": "_check_supports_watermarking num_spec_tokens_for_verification",
     "config:CacheConfig": "prefix_cache_retention_interval",
-    "config:SpeculativeConfig": "suffix_decoding_corpus_tokens suffix_decoding_max_cached_requests",
+    "config:SpeculativeConfig": """suffix_decoding_corpus_tokens
+        suffix_decoding_max_cached_requests num_speculative_tokens_per_batch_size""",
     "config:StructuredOutputsConfig": "backend",
     "v1.engine.core:EngineCore": "get_supported_tasks add_lora remove_lora",
     "v1.engine.core_client:AsyncMPClient": "_call_utility_async _apply_ready_response",
@@ -69,7 +70,7 @@ NAMES = {
     "v1.core.sched.scheduler:Scheduler": """get_grammar_bitmask _preempt_request running
         structured_output_manager grammar_compile_error_reqs""",
     "v1.core.sched.scheduler:Scheduler.schedule": """current_step next_decode_eligible_step
-        _handle_blocked_waiting_request spec_token_ids""",
+        _handle_blocked_waiting_request spec_token_ids dynamic_sd_lookup""",
     "v1.core.sched.scheduler:Scheduler._preempt_request": "drop_stale_output num_in_flight_tokens",
     "v1.structured_output.request:StructuredOutputRequest": "grammar",
 }

@@ -5,6 +5,7 @@ announce when they start, and can ask whether they still answer.
 """
 
 import asyncio
+import copy
 import os
 import threading
 from collections.abc import Sequence
@@ -32,12 +33,13 @@ from vllm.v1.executor import Executor
 from vllm.v1.outputs import LogprobsLists
 
 from toolwire.models.engines.base import EngineFacts, eos_ids
-from toolwire.models.engines.vllm import borrowed, configuration, plugin
+from toolwire.models.engines.vllm import borrowed, configuration, drafting, plugin
+from toolwire.models.engines.vllm.configuration import logger
 from toolwire.models.engines.vllm.processor import VllmProcessor
 from toolwire.models.engines.vllm.protocol import Layout
 from toolwire.models.engines.vllm.report import CoreLimits, Report
 from toolwire.models.engines.vllm.statistics import Statistics
-from toolwire.models.options import without_idle_negations
+from toolwire.models.options import Drafts, without_idle_negations
 from toolwire.models.prompt.images.expansion import Expansion, Picture
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.request import Adapter
@@ -47,15 +49,19 @@ class Cores:
     name = "vllm"
 
     def __init__(
-        self, model: str, flags: Sequence[str], names: Sequence[str], front_ends: int
+        self, model: str, flags: Sequence[str], names: Sequence[str], front_ends: int, drafts: Drafts
     ) -> None:
         plugin.enable()
         borrowed.check_names()
         self._arguments, self._front_ends = _read_flags(model, flags, names), front_ends
+        unread = copy.deepcopy(self._arguments)  # Configuring changes them.
         try:
             self._config = configuration.configure(self._arguments, flags)
         except Exception as error:
             raise LoadError(f"vLLM did not start: {_cause(error)}") from error
+        self._with_drafts = _with_drafts(drafts, unread, flags, self._config)
+        self._launch: Any = None
+        self._listeners: Any = None
         self._loop = asyncio.new_event_loop()
         self._statistics: Statistics | None = None
         self._processor: VllmProcessor | None = None
@@ -68,7 +74,8 @@ class Cores:
 
     def load(self) -> Report:
         try:
-            self._start()
+            if not (self._with_drafts and self._starts_with_drafts()):
+                self._start(self._config)
         except Exception as error:
             raise LoadError(f"vLLM did not start: {_cause(error)}") from error
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -113,10 +120,7 @@ class Cores:
 
     @property
     def is_local(self) -> bool:
-        parallel = self._config.parallel_config
-        backends = parallel.distributed_executor_backend, parallel.data_parallel_backend
-        has_all_replicas = parallel.data_parallel_size_local == parallel.data_parallel_size
-        return "ray" not in backends and parallel.nnodes == 1 and has_all_replicas
+        return drafting.is_local(self._config.parallel_config)
 
     def add_adapter(self, adapter: Adapter) -> None:
         """Here a bad one is only an error. In the step that first needs it, it would be fatal."""
@@ -143,11 +147,12 @@ class Cores:
             threading.Event().wait()
 
     def close(self) -> None:
-        for part in self._launch.engine_manager, self._launch.coordinator:
-            if part:
+        if launch := self._launch:
+            for part in filter(None, (launch.engine_manager, launch.coordinator)):
                 part.shutdown()
-        for listener in [*self._listeners.inputs, *self._listeners.outputs]:
-            listener.cleanup()
+        if listeners := self._listeners:
+            for listener in [*listeners.inputs, *listeners.outputs]:
+                listener.cleanup()
 
     def _ask_all(self, utility: str, *arguments: object) -> None:
         for replica in range(self.replicas):
@@ -158,8 +163,18 @@ class Cores:
         asking = self._client._call_utility_async(utility, *arguments, engine=identity)
         return asyncio.run_coroutine_threadsafe(asking, self._loop)
 
-    def _start(self) -> None:
-        config = self._config
+    def _starts_with_drafts(self) -> bool:
+        try:
+            self._start(self._with_drafts)
+        except Exception as error:
+            logger.warning("Drafts are off: vLLM did not start with them: %s", _cause(error))
+            self.close()
+            self._launch = self._listeners = None
+            return False
+        self._config = self._with_drafts
+        return True
+
+    def _start(self, config: Any) -> None:
         configure_logging_if_needed(config.logging_config)
         maybe_register_config_serialize_by_value()
         if endpoint := config.observability_config.otlp_traces_endpoint:
@@ -237,6 +252,27 @@ class _Client(AsyncMPClient):  # type: ignore[misc]
             own and (own.hash_algo, own.hash_block_size, own.none_hash, own.num_lookahead_tokens)
         )
         super()._apply_ready_response(payload)
+
+
+def _with_drafts(choice: Drafts, arguments: Any, flags: Sequence[str], config: Any) -> Any:
+    """`config` with our drafter, or None if it is to stay as it is. This says which, and why."""
+    if given := config.speculative_config:
+        logger.info("Drafts come from %s, as configured", given.method)
+        return None
+    if not (reason := drafting.objection(choice, arguments, config)):
+        arguments.speculative_config = copy.deepcopy(drafting.DRAFTER)
+        try:
+            config = configuration.configure(arguments, flags)
+        except Exception as error:
+            reason = f"vLLM refuses them: {_cause(error)}"
+        else:
+            why = "--drafts on was given" if choice == "on" else "this is a dense attention model"
+            logger.info(
+                "Drafts are on, as %s: suffix, from each request's own text (--drafts off)", why
+            )
+            return config
+    logger.info("Drafts are off: %s", reason)
+    return None
 
 
 def _layout(config: Any) -> Layout:

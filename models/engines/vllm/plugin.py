@@ -19,6 +19,7 @@ def enable() -> None:
 
 def register() -> None:
     if _SWITCH in os.environ:
-        from toolwire.models.engines.vllm.grammars import install
+        from toolwire.models.engines.vllm import draft_limits, grammars
 
-        install()
+        grammars.install()
+        draft_limits.install()

@@ -1,0 +1,1 @@
+"""What drafts and grammars do to a GPU's time."""
