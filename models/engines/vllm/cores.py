@@ -49,7 +49,12 @@ class Cores:
     name = "vllm"
 
     def __init__(
-        self, model: str, flags: Sequence[str], names: Sequence[str], front_ends: int, drafts: Drafts
+        self,
+        model: str,
+        flags: Sequence[str],
+        names: Sequence[str],
+        front_ends: int,
+        drafts: Drafts,
     ) -> None:
         plugin.enable()
         borrowed.check_names()
