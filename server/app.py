@@ -11,7 +11,8 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
-from toolwire.models.chat import Model, open_model
+from toolwire.models.catalog import Catalog, Entry, open_model
+from toolwire.models.chat import Model
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import RequestError
@@ -21,10 +22,7 @@ from toolwire.server.departures import HEADERS
 from toolwire.server.errors import error_response
 from toolwire.server.exchange import Exchange
 from toolwire.server.guards.gate import Gate
-from toolwire.server.routes import adapters as adapter_routes
-from toolwire.server.routes import dialects as routes
-from toolwire.server.routes import listing, status
-from toolwire.server.routes import vllm_extras as vllm_routes
+from toolwire.server.routes import adapters, dialects, listing, status, vllm_extras
 from toolwire.server.routes.wrong_paths import refuse_wrong_path
 from toolwire.server.runtime.reports import report
 from toolwire.server.runtime.service import Service
@@ -50,7 +48,7 @@ def app_for(
     opening: Callable[[], Model], options: ModelOptions, settings: Settings, peers: Peers = ALONE
 ) -> FastAPI:
     """`opening` runs in the background when the app starts."""
-    service = Service(opening, options, settings, peers)
+    service = Service(Catalog(Entry(opening, options)), settings, peers)
     figures = Figures(service)
 
     def ended(exchange: Exchange) -> None:
@@ -77,11 +75,11 @@ def app_for(
         redoc_url=None,
     )
     app.state.service = service
-    for router in routes.router, listing.router, adapter_routes.router:
+    for router in dialects.router, listing.router, adapters.router:
         app.include_router(router, prefix="/v1")
         app.include_router(router, include_in_schema=False)
     app.include_router(status.router)
-    app.include_router(vllm_routes.router_for(settings))
+    app.include_router(vllm_extras.router_for(settings))
     app.router.default = refuse_wrong_path
     for kind in RequestError, HTTPException:
         app.add_exception_handler(kind, error_response)

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 from toolwire.cli.serve.listener import root_url
 from toolwire.models.checkpoint.hub_files import Weights, read_source_flags
-from toolwire.models.checkpoint.progress import LOADING
 from toolwire.models.options import ModelOptions
 from toolwire.server.settings import Settings
 
@@ -28,26 +27,28 @@ _SECONDS_BETWEEN_LINES = {"downloading": 5, "starting": 15, "loading": 15}
 
 def follow(service: "Service", model: str, options: ModelOptions, lines: list[str]) -> None:
     """Runs on a thread of its own. Of several front ends, the first speaks for all."""
-    LOADING.note("starting")
+    entry = service.catalog.main
+    loading = entry.loading
+    loading.note("starting")
     weights: Future[Weights] = Future()
     if not options.engine_urls:  # The hub may be slow to answer.
         source, _ = read_source_flags(options.engine_flags)
         Thread(target=lambda: weights.set_result(Weights(model, source)), daemon=True).start()
-    peers, said = service.peers, LOADING.now()
+    peers, said = service.peers, loading.now()
     while not (service.loaded and (not peers.folder or peers.is_ready())):
         if service.failure:
             return
-        if service.model and weights.done():
+        if entry.opened and weights.done():
             done, total = weights.result().arrived(), weights.result().total
-            LOADING.note("downloading", done, total) if done < total else LOADING.note("loading")
-        elif service.model:
-            LOADING.note("loading")
-        now = LOADING.now()
+            loading.note("downloading", done, total) if done < total else loading.note("loading")
+        elif entry.opened:
+            loading.note("loading")
+        now = loading.now()
         is_due = now.seconds - said.seconds >= _SECONDS_BETWEEN_LINES[now.stage]
         if not peers.index and (is_due or now.stage != said.stage):
             logger.info("%s, %.0f s so far", said := now, now.seconds)
         time.sleep(_LOOK_SECONDS)
-    LOADING.note("ready")
+    loading.note("ready")
     for line in () if peers.index else lines:
         logger.info("%s", line)
 

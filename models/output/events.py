@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from toolwire.models.engines.base import Step
+from toolwire.models.ids import Ids
 from toolwire.models.request.request import Sampling
 from toolwire.models.request.trace import Finish
 from toolwire.parsers import Arguments, Reasoning, Text
@@ -25,6 +26,14 @@ class Tokens:
     ids: Sequence[int]
     logprobs: list[tuple[Logprob, list[Logprob]]] | None
     """Each token's own, and the likeliest ones in its place."""
+
+
+class Start(NamedTuple):
+    """What is known of a request before the engine has begun."""
+
+    prompt: Ids
+    sampling: Sampling
+    """With every default filled in."""
 
 
 Event = ParserEvent | Tokens | Finish

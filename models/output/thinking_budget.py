@@ -8,16 +8,22 @@ import codecs
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 
+from toolwire.models.encoding.raw_prompts import PlainText
 from toolwire.models.engines.base import Engine, Step, Task
 from toolwire.models.output.cuts import after_reasoning
-from toolwire.parsers import Parser
-from toolwire.parsers.formats.patterns import opener
+from toolwire.models.prompt import reasoning
+from toolwire.models.request.errors import RequestError
+from toolwire.models.request.request import PlainPrompt, Request
+from toolwire.parsers import Format, Parser
+from toolwire.parsers.formats.patterns import opener, write_pattern
 from toolwire.parsers.formats.spec import Enclosure
+from toolwire.parsers.reading.parser import AFTER_REASONING
 
 _MOST_CLOSINGS = 4
 """A model that keeps opening reasoning again is stopped."""
-_LONGEST_CHARACTER, _TAIL = 4, 100
+_LONGEST_CHARACTER, _LONGEST_CLOSING, _TAIL = 4, 1000, 100
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,31 @@ class ThinkingBudget:
     closing: Callable[[Enclosure], Sequence[int]]
     grammar: str | None
     """For what follows the reasoning."""
+
+    @classmethod
+    def of(
+        cls, request: Request, task: Task, format: Format, plain_text: PlainText
+    ) -> "ThinkingBudget | None":
+        tokens = request.sampling.thinking_budget
+        if tokens is None or tokens >= (task.sampling.max_tokens or 0) or not format.reasoning:
+            return None
+        if request.answer and (request.plain or request.answer_kind == "structural_tag"):
+            message = "a thinking budget cannot be combined with this grammar; use max_tokens"
+            raise RequestError(message, "thinking_token_budget", "unsupported_parameter")
+        is_open = task.reasoning == "open"
+        if request.plain:
+            end = reasoning.opening(format, plain_text.decode(task.prompt[-64:].tolist(), "prompt"))
+            is_open = reasoning.is_open(format, end)
+        after = AFTER_REASONING if request.is_exact else ""
+
+        def closing(block: Enclosure) -> Sequence[int]:
+            text = PlainPrompt(f"\n{write_pattern(block.close)}{after}", add_special_tokens=False)
+            return list(plain_text.encode(text, _LONGEST_CLOSING))
+
+        tools = [tool.definition() for tool in request.conversation.tools]
+        new_parser = partial(Parser, format, tools, is_open, calls=request.may_call)
+        grammar = task.grammar_after_reasoning() if task.grammar_after_reasoning else None
+        return cls(tokens, new_parser, closing, grammar)
 
     async def generate(
         self, engine: Engine, task: Task, token_bytes: Mapping[int, bytes]

@@ -92,3 +92,17 @@ class Request:
     """Takes the conversation's place."""
     correction: str | None = None
     """What was wrong with the output that is being written again."""
+
+    @property
+    def may_call(self) -> bool:
+        choice = self.tool_choice
+        return bool(self.conversation.tools) and choice.mode != "none" and choice.names != []
+
+    @property
+    def answer_kind(self) -> str | None:
+        return self.answer.kind if self.answer else None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its answer keeps the whitespace at its ends."""
+        return self.answer_kind in ("choice", "regex", "grammar")

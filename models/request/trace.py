@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from toolwire.models.ids import Ids
 from toolwire.models.request.departures import Departure, Kind
@@ -44,6 +44,15 @@ class Attempt:
     raw: str = ""
 
 
+class Rewrite(NamedTuple):
+    """An output that was given up and written again."""
+
+    ids: list[int]
+    attempts: int
+    """How many calls had been begun by then."""
+    fault: str
+
+
 @dataclass(slots=True)
 class Written:
     """One choice, as far as it has got."""
@@ -51,6 +60,7 @@ class Written:
     ids: list[int]
     events: list[object] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
+    rewrites: list[Rewrite] = field(default_factory=list)
     faults: Sequence[Fault] = ()
     cached_tokens: int | None = None
     finish: Finish | None = None

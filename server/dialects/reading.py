@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from toolwire.models.output.events import Event
-from toolwire.models.output.generation import Job
+from toolwire.models.output.events import Event, Start
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request
+from toolwire.models.request.trace import Trace
 
 
 class Writer(Protocol):
@@ -30,13 +30,13 @@ class Keeper(ABC):
     """A writer whose reply is stored."""
 
     @abstractmethod
-    async def keep(self) -> None:
+    async def keep(self, trace: Trace) -> None:
         """Comes after the last event, and before the client learns that the reply has ended."""
 
 
 class Reading(NamedTuple):
     requests: Sequence[Request]
-    writer: Callable[[Sequence[Job]], Writer]
-    """Takes a job for each of the requests."""
+    writer: Callable[[Sequence[Start]], Writer]
+    """Takes one for each of the requests."""
     overflow: Callable[[RequestError], bytes] | None = None
     """A whole stream that reports too long a prompt, where clients look for that in one."""

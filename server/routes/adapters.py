@@ -31,7 +31,7 @@ class LoadAdapterRequest(UnloadAdapterRequest):
 async def load_adapter(http: Request) -> Response:
     def load(body: LoadAdapterRequest, model: Model, _: object) -> Response:
         name = body.lora_name
-        if name in service_of(http).names:
+        if name in service_of(http).catalog.main.names:
             raise RequestError(f"{name!r} is the name of the model itself", "lora_name")
         model.engine.load_adapter(name, body.lora_path, body.load_inplace, body.is_3d_lora_weight)
         logger.info("Loaded the adapter %r from %r", name, body.lora_path)

@@ -15,14 +15,14 @@ router = APIRouter()
 
 @router.get("/models")
 def list_models(http: Request) -> Response:
-    service = service_of(http)
-    model = service.loaded_model()
-    adapters = model.adapters() or {}
-    names = [*service.names, *adapters]
-    entries = [_entry(name, model, name in adapters, http) for name in names]
+    entries = []
+    for served in service_of(http).catalog.entries:
+        model = served.model()
+        entries += [_entry(name, model, None, http) for name in served.names]
+        entries += [_entry(name, model, model.name, http) for name in model.adapters() or ()]
     listing: Json = {"object": "list", "data": entries}
     if speaks_messages(http):
-        listing |= {"has_more": False, "first_id": names[0], "last_id": names[-1]}
+        listing |= {"has_more": False, "first_id": entries[0]["id"], "last_id": entries[-1]["id"]}
     return json_response(listing)
 
 
@@ -31,16 +31,16 @@ def get_model(name: str, http: Request) -> Response:
     """Any name that a request may use is found."""
     if not name:
         return list_models(http)
-    model = service_of(http).model_called(name)
-    return json_response(_entry(name, model, bool(model.adapter), http))
+    model = service_of(http).catalog.called(name)
+    return json_response(_entry(name, model, model.base_name if model.adapter else None, http))
 
 
-def _entry(name: str, model: Model, is_adapter: bool, http: Request) -> Json:
+def _entry(name: str, model: Model, parent: str | None, http: Request) -> Json:
     service, length = service_of(http), model.facts.max_length
     entry: Json = {"id": name, "object": "model", "created": service.started}
     entry |= {"owned_by": "toolwire", "max_model_len": length, "context_length": length}
-    if is_adapter:
-        entry["parent"] = service.names[0]
+    if parent:
+        entry["parent"] = parent
     if speaks_messages(http):
         started = datetime.fromtimestamp(service.started, UTC).isoformat()
         entry |= {"type": "model", "display_name": name, "created_at": started}

@@ -22,7 +22,7 @@ async def health(http: Request) -> Response:
     """Readiness: the server can generate, and takes new requests."""
     service = service_of(http)
     service.check_ready()
-    silent = sorted(service.loaded_model().facts.silent_replicas())
+    silent = sorted(service.catalog.main.model().facts.silent_replicas())
     found = {"faults": service.faults, "silent_replicas": silent}
     status = {"status": "degraded" if found["faults"] else "ready"}
     return json_response(status | {name: each for name, each in found.items() if each})
@@ -43,5 +43,6 @@ def metrics(http: Request) -> Response:
     if service.peers.folder:
         ProcessCollector(registry=(registry := CollectorRegistry()))
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    engines = service.model.engine.metrics() if service.model and service.loaded else b""
+    models = (entry.opened for entry in service.catalog.entries if entry.is_loaded)
+    engines = b"".join(model.engine.metrics() for model in models if model)
     return Response(generate_latest(registry) + engines, media_type=CONTENT_TYPE_LATEST)

@@ -24,7 +24,7 @@ async def load(http: Request) -> Response:
 
 async def tokenizer_info(http: Request) -> Response:
     """The tokenizer's special tokens, and the chat template in use if that is in Jinja."""
-    model = service_of(http).loaded_model()
+    model = service_of(http).catalog.main.model()
     tokenizer, template = model.vocabulary.tokenizer, model.template
     info = {"tokenizer_class": type(tokenizer).__name__, **tokenizer.special_tokens_map}
     if isinstance(template, JinjaTemplate):

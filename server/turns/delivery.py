@@ -44,7 +44,7 @@ class WholeReply(Response):
         if await _unless_client_leaves(receive, collect()):
             whole = self._writer.whole([choices[at] for at in sorted(choices)])
             if isinstance(self._writer, Keeper):
-                await self._writer.keep()  # It may note in the reply that it was not kept.
+                await self._writer.keep(exchange.trace)  # The reply may say that this failed.
             response = json_response(whole)
             response.headers.update(departure_headers(exchange.trace.departures))
             await response(scope, receive, send)
@@ -82,7 +82,7 @@ class StreamedReply(Response):
                         # This waits for a slow reader, while the engine collects only ids.
                         await send_chunk({"type": _BODY, "body": data, "more_body": True})
             if isinstance(writer, Keeper):
-                await writer.keep()
+                await writer.keep(exchange.trace)
             ending = writer.end()
         except Exception as error:
             if not self._begun:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -40,15 +39,14 @@ async def generate(
             exchange.trace.passed("read")
             details.model, details.requests = model.name, reading.requests
         try:
-            jobs = [model.prepare(request, exchange.trace) for request in reading.requests]
+            run = model.run(reading.requests, exchange.trace, body.stream)
         except RequestError as error:
             if not (body.stream and reading.overflow and error.code == "context_length_exceeded"):
                 raise
             rename_field(error, shape.FIELD_NAMES)
             exchange.error = error
             return Response(reading.overflow(error), media_type="text/event-stream")
-        jobs = jobs if body.stream else [replace(job, is_streamed=False) for job in jobs]
-        parts = model.generate(*jobs), reading.writer(jobs)
+        parts = run.batches, reading.writer(run.starts)
         return StreamedReply(*parts, interval) if body.stream else WholeReply(*parts)
 
     return await answer(http, shape, prepare)
@@ -67,7 +65,7 @@ async def answer(
     def off_loop() -> Response:
         body = _parse(raw, shape, service, exchange)
         try:
-            return work(body, service.model_called(getattr(body, "model", None)), exchange)
+            return work(body, service.catalog.called(getattr(body, "model", None)), exchange)
         except ImageError as error:
             name_part(error, body)
             raise

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from toolwire.models.chat import Model
-from toolwire.models.output.events import Event, Tokens, merged
-from toolwire.models.output.generation import Job
+from toolwire.models.output.events import Event, Start, Tokens, merged
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.trace import Finish
@@ -29,10 +28,10 @@ def read(body: ChatRequest, model: Model, key: str) -> Reading:
 class ChatWriter(ChunkWriter):
     """The chunks that carry tokens are filled into templates: this runs for every token."""
 
-    def __init__(self, body: ChatRequest, model: str, jobs: Sequence[Job]) -> None:
+    def __init__(self, body: ChatRequest, model: str, starts: Sequence[Start]) -> None:
         kind = "chat.completion.chunk" if body.stream else "chat.completion"
         super().__init__(kind, "chatcmpl", model, body.n, body.stream_options.include_usage)
-        self._body, self._prompt, self._is_old_style = body, jobs[0].task.prompt, body.is_old_style
+        self._body, self._prompt, self._is_old_style = body, starts[0].prompt, body.is_old_style
         start = b"data: " + to_json(self.envelope)[:-1]
         self._heads = [b'%b,"choices":[{"index":%d,"delta":' % (start, i) for i in range(body.n)]
         self._calls = [-1] * body.n

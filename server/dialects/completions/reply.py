@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from toolwire.models.chat import Model
-from toolwire.models.output.events import Event, Tokens
-from toolwire.models.output.generation import Job
+from toolwire.models.output.events import Event, Start, Tokens
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.trace import Finish
 from toolwire.parsers import Text
@@ -14,17 +13,17 @@ from toolwire.server.dialects.shared.chunks import ChunkWriter, logprobs, token_
 
 
 def read(body: CompletionRequest, model: Model, key: str) -> Reading:
-    return Reading(body.requests(key), lambda jobs: CompletionWriter(body, model, jobs))
+    return Reading(body.requests(key), lambda starts: CompletionWriter(body, model, starts))
 
 
 class CompletionWriter(ChunkWriter):
-    def __init__(self, body: CompletionRequest, model: Model, jobs: Sequence[Job]) -> None:
+    def __init__(self, body: CompletionRequest, model: Model, starts: Sequence[Start]) -> None:
         ends_with_usage = body.stream_options.include_usage
         super().__init__("text_completion", "cmpl", model.name, body.n, ends_with_usage)
-        self._body, self._jobs = body, jobs
+        self._body, self._starts = body, starts
         self._echoes = [
             prompt if isinstance(prompt, str) else model.plain_text.decode(prompt, "prompt")
-            for prompt in (body.prompts() if body.echo else [""] * len(jobs))
+            for prompt in (body.prompts() if body.echo else [""] * len(starts))
         ]
         self._offsets: dict[int, int] = {}
 
@@ -35,7 +34,7 @@ class CompletionWriter(ChunkWriter):
         return self.chunk(choices=[self._choice(choice, events)])
 
     def keep_alive(self) -> bytes:
-        numbers = range(len(self._jobs) * self._body.n)
+        numbers = range(len(self._starts) * self._body.n)
         running = next((number for number in numbers if number not in self.finishes), None)
         return b": keep-alive\n\n" + (b"" if running is None else self.write(running, []))
 
@@ -50,7 +49,7 @@ class CompletionWriter(ChunkWriter):
             self._offsets[index] = 0
             choice["text"] = self._echoes[index // body.n] + text
             if body.return_token_ids:
-                choice["prompt_token_ids"] = self._jobs[index // body.n].task.prompt.tolist()
+                choice["prompt_token_ids"] = self._starts[index // body.n].prompt.tolist()
         if body.return_token_ids:
             choice["token_ids"] = token_ids(events)
         if body.logprobs is not None and any(type(event) is Tokens for event in events):

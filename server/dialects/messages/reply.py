@@ -5,8 +5,7 @@ import secrets
 from orjson import Fragment
 
 from toolwire.models.chat import Model
-from toolwire.models.output.events import Event
-from toolwire.models.output.generation import Job
+from toolwire.models.output.events import Event, Start
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
@@ -30,11 +29,11 @@ _UNUSED_COUNTS = dict.fromkeys(["cache_creation", "inference_geo", "server_tool_
 
 def read(body: MessagesRequest, model: Model, key: str) -> Reading:
     requests = [body.request(key, body.max_tokens or 1)]
-    return Reading(requests, lambda jobs: MessagesWriter(body, model.name, *jobs))
+    return Reading(requests, lambda starts: MessagesWriter(body, model.name, *starts))
 
 
 class MessagesWriter(BlockWriter):
-    def __init__(self, body: MessagesRequest, model: str, job: Job) -> None:
+    def __init__(self, body: MessagesRequest, model: str, start: Start) -> None:
         super().__init__()
         self._message: Json = {
             "id": f"msg_{secrets.token_hex(12)}",
@@ -42,8 +41,8 @@ class MessagesWriter(BlockWriter):
             "role": "assistant",
             "model": model,
         }
-        self._prompt_tokens = len(job.task.prompt)
-        self._is_cramped = (job.task.sampling.max_tokens or 0) < body.max_tokens
+        self._prompt_tokens = len(start.prompt)
+        self._is_cramped = (start.sampling.max_tokens or 0) < body.max_tokens
         self._only_warms = not body.max_tokens
         self._omits_thinking = bool(body.thinking and body.thinking.display == "omitted")
         self._content: list[Fragment] = []

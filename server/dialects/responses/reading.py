@@ -1,10 +1,9 @@
 """Join a Responses request to its writer and to the store."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from toolwire.models.chat import Model
-from toolwire.models.output.generation import Job
+from toolwire.models.output.events import Start
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Trace
@@ -30,9 +29,9 @@ def read(store: ResponseStore, body: ResponsesRequest, model: Model, key: str) -
             response["store"] = False
             trace.depart("ignored", "store", "it passes the key's share of --store-max-mb")
 
-    def writer(jobs: Sequence[Job]) -> ResponsesWriter:
-        keeping = partial(keep, jobs[0].trace) if body.store else None
-        return ResponsesWriter(body, model.name, jobs[0].task.sampling, toolbox.callees, keeping)
+    def writer(starts: Sequence[Start]) -> ResponsesWriter:
+        keeping = keep if body.store else None
+        return ResponsesWriter(body, model.name, starts[0].sampling, toolbox.callees, keeping)
 
     def overflow(error: RequestError) -> bytes:
         """Codex compacts only after a stream that fails. There, LangChain looks for other words."""

@@ -12,7 +12,7 @@ from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Sampling
 from toolwire.models.request.sampling import NEUTRAL
-from toolwire.models.request.trace import Usage
+from toolwire.models.request.trace import Trace, Usage
 from toolwire.parsers import CallStart, Reasoning
 from toolwire.server.dialects.reading import Keeper
 from toolwire.server.dialects.responses.request import ResponsesRequest
@@ -52,7 +52,7 @@ class ResponsesWriter(BlockWriter, Keeper):
         model: str,
         sampling: Sampling,
         callees: Mapping[str, Callee],
-        keep: Callable[[Json], Awaitable[None]] | None,
+        keep: Callable[[Trace, Json], Awaitable[None]] | None,
     ) -> None:
         super().__init__()
         self._callees, self._keep = callees, keep
@@ -149,9 +149,9 @@ class ResponsesWriter(BlockWriter, Keeper):
         notice = self._event("error", **flat, error=nested)
         return notice + self._event("response.failed", response=response)
 
-    async def keep(self) -> None:
+    async def keep(self, trace: Trace) -> None:
         if self._keep:
-            await self._keep(self.result())
+            await self._keep(trace, self.result())
 
     def result(self) -> Json:
         """Made once, so that what is stored and what is sent have the same time."""

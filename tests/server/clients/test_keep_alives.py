@@ -3,11 +3,9 @@
 import json
 
 from tests.server.dialects.kit import CATS, fold_message, fold_response, named_events, said
-from toolwire.models.encoding.raw_prompts import Unparsed
-from toolwire.models.engines.base import Task
-from toolwire.models.output.generation import Job
+from toolwire.models.output.events import Start
 from toolwire.models.request.request import Sampling
-from toolwire.models.request.trace import Finish, Trace, Usage
+from toolwire.models.request.trace import Finish, Usage
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text
 from toolwire.server.dialects.messages.reply import MessagesWriter
 from toolwire.server.dialects.messages.request import MessagesRequest
@@ -38,6 +36,6 @@ def test_responses():
 
 def test_messages():
     body = MessagesRequest(max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
-    writer = MessagesWriter(body, "any", Job(Task([1], Sampling()), Trace(), None, Unparsed))
+    writer = MessagesWriter(body, "any", Start([1], Sampling()))
     thinking, text, grep, _ = fold_message(with_keep_alives(writer))["content"]
     assert (thinking["thinking"], text["text"], grep["input"]) == ("Hm.", "Looking.", CATS)

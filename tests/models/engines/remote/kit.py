@@ -16,7 +16,7 @@ from tests.kit.server import free_port
 from tests.server.helpers import wait_until
 from toolwire.cli.serve.command import model_options, settings_of
 from toolwire.cli.serve.flags import read_flags
-from toolwire.models.chat import open_model
+from toolwire.models.catalog import open_model
 from toolwire.models.checkpoint.files import load_checkpoint
 from toolwire.models.engines.remote.engine import RemoteEngine
 from toolwire.models.options import ModelOptions

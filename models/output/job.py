@@ -1,0 +1,34 @@
+"""A request that has passed every check, with all that its generation needs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+from toolwire.models.constraints.demands import Constraints
+from toolwire.models.engines.base import Task
+from toolwire.models.output.thinking_budget import ThinkingBudget
+from toolwire.models.request.trace import Trace
+from toolwire.parsers import OutputParser
+
+
+@dataclass(frozen=True)
+class Job:
+    task: Task
+    trace: Trace
+    place: Callable[[], AbstractContextManager[int | None]]
+    """Gives the replica that is to run it."""
+    new_parser: Callable[[bool], OutputParser]
+    """Takes whether the output begins in reasoning."""
+    constraints: Constraints = field(default_factory=Constraints)
+    several_calls: bool = True
+    remember: Callable[[Sequence[int]], None] | None = None
+    """Takes a turn that ended on its stop token."""
+    content_stops: Sequence[str] = ()
+    trims: bool = False
+    token_bytes: Mapping[int, bytes] | None = None
+    """The text of each token, if not the vocabulary's own."""
+    budget: ThinkingBudget | None = None
+    is_streamed: bool = True
+    corrected: Callable[[str], Task] | None = None
+    """The task again, with a prompt that tells the model of a fault. This blocks."""
+    call_openers: Sequence[str] = ()
