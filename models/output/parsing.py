@@ -41,5 +41,5 @@ class Parsers:
             tools,
             calls=may_call,
             calls_after_text=after_text,
-            exact_text=request.is_exact,,
+            exact_text=request.is_exact,
         )
