@@ -31,6 +31,7 @@ def main(argv: list[str] | None = None) -> int:
         usage="toolwire COMMAND [OPTIONS]",
         epilog="commands:\n" + "\n".join(f"  {name:9}{job}" for name, job in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=version("toolwire"))
     parser.add_argument("command", metavar="COMMAND", choices=COMMANDS, help="see below")

@@ -12,7 +12,9 @@ SAMPLE = Call("dim_lamp", '{"room": "attic", "level": 40}')
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
-        prog="toolwire formats", description="List the tool languages, each with a sample call."
+        prog="toolwire formats",
+        description="List the tool languages, each with a sample call.",
+        allow_abbrev=False,
     )
     parser.add_argument(
         "chosen",

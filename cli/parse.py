@@ -76,6 +76,7 @@ def _flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
         prog="toolwire parse",
         description="Read a model's raw output from standard input and print it as JSON.",
         epilog=SOURCE_FLAGS,
+        allow_abbrev=False,
     )
     add = parser.add_argument
     add("--model", help="use the format that serve would choose for this Hugging Face id or folder")
@@ -88,7 +89,6 @@ def _flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     )
     add("--prompt-opens-reasoning", action="store_true", help="the output starts inside reasoning")
     add("--chunk", type=int, metavar="N", help="feed N characters at a time")
-    add("--c", "--ch", dest="chunk", type=int, help=argparse.SUPPRESS)  # These have meant --chunk.
     flags, others = parser.parse_known_args(argv)
     if flags.chunk is not None and flags.chunk < 1:
         parser.error("--chunk must be 1 or more")

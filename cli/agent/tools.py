@@ -16,7 +16,7 @@ DEMO_PROMPT = (
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="toolwire tools")
+    parser = argparse.ArgumentParser(prog="toolwire tools", allow_abbrev=False)
     actions = parser.add_subparsers(dest="action", required=True)
     add = functools.partial(actions.add_parser, allow_abbrev=False)
     add_tool_flags(add("list", help="list the tools that a run would offer"))

@@ -4,9 +4,7 @@ import argparse
 import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
-from importlib.metadata import distributions, entry_points
-from importlib.util import find_spec
-from pathlib import Path
+from importlib.metadata import distributions
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS, VLLM_VERSION
@@ -24,21 +22,23 @@ _OTHER_NAMES = {
     "--context-length": "--max-model-len",
     "--guided-decoding-backend": "--structured-outputs-config",
 }
+_ADVISED = "--kv-cache-memory"  # vLLM's log tells users to write this for --kv-cache-memory-bytes.
+_UNCHECKED = "A plugin's flags go after --"
 
 
 def check_engine_flags(words: Sequence[str], own: Collection[str]) -> None:
     for word in words:
         flag = re.match(r"--?[A-Za-z][\w-]*(?=[.=]|$)", word)
-        if not flag or _is_engines(flag[0]) or _is_a_plugins(flag[0]):
+        if not flag or _is_engines(flag[0]):
             continue
         known = sorted(name for name in {*own, *ENGINE_FLAGS} if not name.startswith("--no-"))
         long = "--" + flag[0].lstrip("-").lower()
         begun = [name for name in known if name.startswith(long)]
         close = begun[:3] or get_close_matches(long, known, 1, cutoff=0.8)
         if meant := _OTHER_NAMES.get(flag[0]) or " or ".join(close):
-            raise UsageError(f"there is no flag {flag[0]}; did you mean {meant}?")
+            raise UsageError(f"there is no flag {flag[0]}; did you mean {meant}? {_UNCHECKED}")
         if all(vllm.version.startswith(VLLM_VERSION) for vllm in distributions(name="vllm")):
-            raise UsageError(f"there is no flag {flag[0]}; see --help")
+            raise UsageError(f"there is no flag {flag[0]}; see --help. {_UNCHECKED}")
 
 
 def check_model(flags: argparse.Namespace, engine_flags: Sequence[str]) -> None:
@@ -50,19 +50,6 @@ def check_model(flags: argparse.Namespace, engine_flags: Sequence[str]) -> None:
 
 
 def _is_engines(flag: str) -> bool:
-    """vLLM also takes any unambiguous beginning of a flag, and -O3 for -O 3."""
+    """A short flag may run into its value, as in -O3."""
     name = flag.replace("--no-", "--", 1)
-    if name in ENGINE_FLAGS or flag.startswith("-O") or flag[:2] in ENGINE_FLAGS:
-        return True
-    return sum(known.startswith(name) for known in ENGINE_FLAGS) == 1
-
-
-def _is_a_plugins(flag: str) -> bool:
-    """A platform's plugin may add flags. Importing it takes as long as vLLM, so it is only read."""
-    for plugin in entry_points(group="vllm.platform_plugins"):
-        package = find_spec(plugin.module.partition(".")[0])
-        folders = (package and package.submodule_search_locations) or ()
-        for file in (file for folder in folders for file in Path(folder).rglob("*.py")):
-            if re.search(rf"""["']{flag}["']""".encode(), file.read_bytes()):
-                return True
-    return False
+    return name in {*ENGINE_FLAGS, _ADVISED} or flag[:2] in {*ENGINE_FLAGS, "-O"}

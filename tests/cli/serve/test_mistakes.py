@@ -40,7 +40,9 @@ def test_nothing_heavy_is_imported_for_a_mistake():
         ("m --max_model_length=9", "did you mean --max-model-len?"),
         ("m --speculative-confg.method ngram", "did you mean --speculative-config?"),
         ("m --max-num 9", "--max-num-batched-tokens or "),
-        ("m --frobnicate", "no flag --frobnicate"),
+        ("m --tensor-par 2", "did you mean --tensor-parallel-size?"),
+        ("m --trust-remote", "did you mean --trust-remote-code?"),
+        ("m --frobnicate", "no flag --frobnicate; see --help. A plugin's flags go after --"),
         ("m 8210", "'8210' follows no flag"),
     ],
 )
@@ -50,20 +52,11 @@ def test_a_mistyped_flag_gets_a_suggestion(line, said):
 
 
 @pytest.mark.parametrize(
-    "words", ["-O3", "-O 2 -qawq", "--tensor-par 2", "-cc.mode=3 --seed -1", "-- --of-a-plugin 2"]
+    "words",
+    ["-O3", "-O 2 -qawq", "-tp 2 --kv-cache-memory=9", "-cc.mode=3 --seed -1", "-- --plugins 2"],
 )
 def test_what_vllm_takes_is_passed_on(words):
     assert read_flags(["m", *words.split()])[1] == words.removeprefix("-- ").split()
-
-
-def test_a_flag_of_a_platforms_plugin_is_passed_on(tmp_path, monkeypatch):
-    (package := tmp_path / "own_platform").mkdir()
-    (package / "__init__.py").write_text('raise ImportError; add_argument("--frobnicate")')
-    (about := tmp_path / "own_platform-1.dist-info").mkdir()
-    (about / "METADATA").write_text("Name: own-platform\nVersion: 1")
-    (about / "entry_points.txt").write_text("[vllm.platform_plugins]\nown = own_platform:register")
-    monkeypatch.syspath_prepend(tmp_path)
-    assert read_flags(["m", "--frobnicate", "2"])[1] == ["--frobnicate", "2"]
 
 
 @pytest.mark.parametrize(
