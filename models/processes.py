@@ -1,5 +1,7 @@
 """End processes that must not outlive this one."""
 
+import os
+import signal
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -8,6 +10,12 @@ import psutil
 
 def kill_children() -> None:
     kill(psutil.Process().children(recursive=True))
+
+
+def kill_group(leader: int) -> None:
+    """A process that began a session, and all that it started, even if it has ended itself."""
+    with suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
 
 
 def kill(processes: Iterable[psutil.Process]) -> None:

@@ -7,17 +7,18 @@ routes open to other users of the machine.
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from toolwire.models.engines.remote.flags import given_flags, json_flag
+from toolwire.models.checkpoint.dotted_flags import take_json_flag
+from toolwire.models.engines.remote.flags import given_flags
 from toolwire.models.options import ModelOptions
+from toolwire.models.processes import kill_group
 
 _SOCKET, _ENDED = "vllm.sock", "vllm.ended"
 _STOP_SECONDS = 8
@@ -72,8 +73,7 @@ def running_child(model: str, options: ModelOptions, folder: Path) -> Iterator[N
     finally:
         process.terminate()
         waiting.join(_STOP_SECONDS)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        kill_group(process.pid)
         waiting.join()
 
 
@@ -89,7 +89,7 @@ def _flags(options: ModelOptions) -> list[str]:
 
 def without_shared_drafts(words: list[str]) -> list[str]:
     """By default, suffix decoding drafts from the replies to other keys."""
-    config = json_flag(words, *_SPECULATION)
+    config = {k: v for flag in _SPECULATION for k, v in take_json_flag(words, flag)[0].items()}
     methods = [config.get("method"), *dict(given_flags(words, "--spec-method")).values()]
     if "suffix" not in methods or any(re.search("corpus|cached.requests", key) for key in config):
         return []

@@ -1,12 +1,9 @@
 """Read the options that name the servers, and refuse those that only a local engine has."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import pairwise
-from typing import Any
 from urllib.parse import urlsplit
 
 from toolwire.models.checkpoint.hub_files import read_source_flags
@@ -56,19 +53,6 @@ def given_flags(words: Sequence[str], *names: str) -> Iterator[tuple[str, str]]:
         flag, equals, value = word.partition("=")
         if flag.partition(".")[0] in names:
             yield flag, value if equals else following
-
-
-def json_flag(words: Sequence[str], *names: str) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for flag, text in given_flags(words, *names):
-        value: Any = text
-        with suppress(ValueError):
-            value = json.loads(text)
-        if key := flag.partition(".")[2]:
-            found[key] = value
-        elif isinstance(value, dict):  # vLLM refuses to start with anything else.
-            found |= value
-    return found
 
 
 def server_key(options: ModelOptions) -> str:

@@ -9,9 +9,10 @@ from typing import Any
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RepositoryNotFoundError
 
+from toolwire.models.checkpoint.dotted_flags import take_json_flag
 from toolwire.models.checkpoint.files import Checkpoint, hub_options, read_source_flags
 from toolwire.models.engines.base import eos_ids
-from toolwire.models.engines.remote.flags import given_flags, json_flag
+from toolwire.models.engines.remote.flags import given_flags
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.sampling import NEUTRAL
 
@@ -25,7 +26,7 @@ def stops_and_defaults(
 ) -> tuple[frozenset[int], dict[str, Any]]:
     # Only a child has these two flags. Each task spells out every option, so they apply here.
     source = dict(given_flags(engine_flags, _SOURCE)).get(_SOURCE, "auto")
-    overrides = json_flag(engine_flags, "--override-generation-config")
+    overrides = take_json_flag(engine_flags, "--override-generation-config")[0]
     config = _config(checkpoint.name, engine_flags, "generation_config.json", "config.json")
     if config is None:
         logger.warning("%s has no generation_config.json; defaults are neutral", checkpoint.name)
