@@ -10,6 +10,7 @@ from benchmarks.speed.live import run_agent
 from benchmarks.speed.parts import PARTS
 from benchmarks.speed.report import CHARTED
 from benchmarks.speed.servers import SERVERS, VLLM_PARSERS
+from benchmarks.turns.live import run_turns
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -17,6 +18,8 @@ def parse_arguments() -> argparse.Namespace:
         prog="python -m benchmarks.speed",
         description="Compare toolwire with vLLM's front ends, or measure a running server.",
     )
+    traces = "recorded conversations, as .jsonl or .jsonl.xz: for turns and stalls, or --base-url"
+    parser.add_argument("--traces", type=Path, nargs="+", metavar="FILE", help=traces)
     add = parser.add_argument_group("the comparison, with a scripted model").add_argument
     several = {"nargs": "+", "action": "extend"}
     add("--only", choices=PARTS, help="parts (default: each)", **several)
@@ -32,6 +35,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--turns", type=positive, default=10, help="after the first (%(default)s)")
     add("--max-tokens", type=positive, default=1024, help="limit per reply (%(default)s)")
     args = parser.parse_args()
+    if lacking := [str(path) for path in args.traces or () if not path.is_file()]:
+        parser.error(f"--traces: there is no file {lacking[0]}")
     if args.chart and not {"front-end", *CHARTED} <= {
         *(args.only or PARTS),
         *(args.server or CHARTED),
@@ -44,7 +49,10 @@ def measure_running_server(args: argparse.Namespace) -> None:
     client = openai.OpenAI(base_url=args.base_url, api_key=args.api_key, max_retries=0)
     try:
         model = args.model or client.models.list().data[0].id
-        print(run_agent(client, model, args.files, args.turns, args.max_tokens))
+        if args.traces:
+            print(run_turns(client, model, args.traces, args.max_tokens))
+        else:
+            print(run_agent(client, model, args.files, args.turns, args.max_tokens))
     except (openai.APIError, ValueError) as error:
         sys.exit(f"error: {args.base_url}: {error}")
 

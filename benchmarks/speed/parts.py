@@ -7,6 +7,7 @@ from functools import partial
 from benchmarks.speed.compare import GROUPS
 from benchmarks.speed.report import draw_chart, table
 from benchmarks.speed.servers import VLLM_PARSERS
+from benchmarks.turns import modelled
 
 
 def _compared(name: str, args: Namespace) -> str:
@@ -22,4 +23,7 @@ def _compared(name: str, args: Namespace) -> str:
 
 PARTS: dict[str, Callable[[Namespace], str]] = {
     **{name: partial(_compared, name) for name in GROUPS},
+    "turns": modelled.turns,
+    "loads": modelled.loads,
+    "stalls": modelled.stalls,
 }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from vllm_replay.masks import Mask, allows, at_random
+from vllm_replay.masks import Mask, allows, at_random, obeying
 from vllm_replay.scripts import Playback
 
 
@@ -37,12 +37,12 @@ def propose(playback: Playback, count: int) -> list[int]:
 
 
 def verify(
-    playback: Playback, drafts: Sequence[int], masks: Sequence[Mask] | None, size: int
+    playback: Playback, drafts: Sequence[int], masks: Sequence[Mask] | None, size: int, bends: bool
 ) -> list[int]:
     """The drafts that the model agrees with, and then one token of its own.
 
-    The model prefers the script's `tempted` tokens wherever the mask allows one. Where the mask
-    refuses the script, it takes the lowest id left. So a mask that is off either way shows.
+    A model that `bends` prefers the script's `tempted` tokens wherever the mask allows one. Where
+    the mask refuses the script, it takes the lowest id left. So a mask that is off either way shows.
     """
     sampled = []
     for row, draft in enumerate([*drafts, None]):
@@ -50,6 +50,8 @@ def verify(
         playback.position += 1
         if playback.chance:
             token = at_random(playback, None if masks is None else masks[row], size)
+        elif masks is not None and not bends:
+            token = obeying(token, masks[row], size)
         elif masks is not None:
             liked = chain(playback.tempted, [token], range(32 * len(masks[row])))
             token = next((each for each in liked if allows(masks[row], each)), token)

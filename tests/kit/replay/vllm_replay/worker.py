@@ -63,6 +63,8 @@ class ReplayWorker(WorkerBase):
         self.drafter = drafts.drafter(self.vllm_config)
 
     def load_model(self, *, load_dummy_weights: bool = False) -> None:
+        if self.most_drafts and os.environ.get("REPLAY_DRAFTS") == "refuse":
+            raise RuntimeError("this device cannot draft")
         tokenizer = AutoTokenizer.from_pretrained(self.model_config.tokenizer)
         self.scripts = Scripts(Path(os.environ["REPLAY_DIR"]), tokenizer)
 
@@ -179,7 +181,7 @@ class ReplayWorker(WorkerBase):
         if self.drafter:
             # With async scheduling, the scheduler only says how many there are.
             drafted = running.drafts[: len(self.drafted.get(request_id, ()))]
-            tokens = drafts.verify(playback, drafted, masks, self.size)
+            tokens = drafts.verify(playback, drafted, masks, self.size, self.drafter == "script")
             if self.drafter == "suffix":
                 running.history += suffix.spelled(tokens)
                 running.drafts = suffix.draft(running.history, self.draft_length)
