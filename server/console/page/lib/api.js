@@ -1,5 +1,7 @@
 // Talk to the server. The key travels only in a header, and is kept only by this tab.
 
+import { readJson } from "./json.js";
+
 const KEY = "toolwire.key";
 const BROWSER = "toolwire.browser";
 
@@ -8,9 +10,9 @@ export const ROOT = new URL(".", location.href).href;
 
 export class ApiError extends Error {
   /** `status` is 0 if the server was not reached. */
-  constructor(status, message) {
+  constructor(status, message, param) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, param });
   }
 
   get sentence() {
@@ -41,13 +43,19 @@ export async function send(path, { body, headers, signal } = {}) {
   if (response.ok) return response;
   const refusal = await response.json().catch(() => null);
   if (!refusal?.error?.message) throw new ApiError(0, `the server answers ${response.status}`);
-  throw new ApiError(response.status, refusal.error.message);
+  throw new ApiError(response.status, refusal.error.message, refusal.error.param);
 }
 
 export const json = async (path, options) => (await send(path, options)).json();
 
-export const fetchRecord = (id, signal) =>
-  json(`console/requests/${encodeURIComponent(id)}`, { signal });
+/** For answers that hold a request's own JSON. */
+export const exactJson = async (path, options) => readJson(await (await send(path, options)).text());
+
+export async function fetchRecord(id, signal) {
+  const text = await (await send(`console/requests/${encodeURIComponent(id)}`, { signal })).text();
+  const { body, as_chat, called_tools } = readJson(text);
+  return { ...JSON.parse(text), body, as_chat, called_tools };
+}
 
 /** The data of each server-sent event. EventSource could carry neither a key nor a body. */
 export async function* events(response) {

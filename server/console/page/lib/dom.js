@@ -21,13 +21,35 @@ export function fill(parent, ...children) {
 export function arrange(parent, children) {
   const wanted = new Set(children);
   const focused = document.activeElement;
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  let next = parent.firstElementChild;
+  for (const child of [...parent.childNodes]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstChild;
   for (const child of children) {
-    if (child === next) next = child.nextElementSibling;
+    if (child === next) next = child.nextSibling;
     else parent.insertBefore(child, next);
   }
   if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
+}
+
+/** Like `fill`, but a node that has its like in place only passes on what differs. So scrolling,
+ * unfolding and a selection last. Listeners are not passed on. */
+export function update(parent, ...children) {
+  const kindOf = (node) => `${node.nodeName} ${node.ariaLabel} ${node.classList?.[0]}`;
+  const old = Map.groupBy([...parent.childNodes], kindOf);
+  const wanted = [...fill(h("div"), children).childNodes].map((node) => {
+    const like = old.get(kindOf(node))?.shift();
+    if (!like || like.isEqualNode(node)) return like ?? node;
+    if (node instanceof Text) {
+      if (node.data.startsWith(like.data)) like.appendData(node.data.slice(like.length));
+      else like.data = node.data;
+      return like;
+    }
+    for (const { name, value } of node.attributes)
+      if (name === "style") like.style.cssText = value;
+      else like.setAttribute(name, value);
+    update(like, [...node.childNodes]);
+    return like;
+  });
+  arrange(parent, wanted);
 }
 
 /** Writing the same text again would make a screen reader repeat it, and end a selection. */

@@ -22,8 +22,6 @@ export function duration(seconds) {
   return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
 }
 
-export const isObject = (value) => typeof value === "object" && !!value && !Array.isArray(value);
-
 /** Arguments on several lines. Parsing and writing them again would round large numbers. */
 export function indented(text) {
   try {

@@ -1,6 +1,6 @@
 // The parts that every screen is made of. A tone is "good", "warn", "bad", "accent" or "plain".
 
-import { fill, h } from "./dom.js";
+import { fill, h, update } from "./dom.js";
 import { icon } from "./icons.js";
 
 const TOAST_SECONDS = 8;
@@ -80,7 +80,7 @@ export function tabs(label, panels, first) {
   const buttons = names.map((name) =>
     h("button", { type: "button", role: "tab", onclick: () => open(name) }, name),
   );
-  const handle = { open, forget };
+  const handle = { open, forget, refresh };
 
   function open(name) {
     handle.current = name;
@@ -96,6 +96,10 @@ export function tabs(label, panels, first) {
   function forget(name) {
     made.delete(name);
     if (name === handle.current) open(name);
+  }
+
+  function refresh(name) {
+    if (made.has(name)) update(made.get(name), panels[name]());
   }
 
   function onkeydown(event) {

@@ -3,17 +3,24 @@
 import { ROOT } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { server } from "../lib/server.js";
-import { card, code, copyButton, select } from "../lib/widgets.js";
+import { card, code, copyButton, notice, select } from "../lib/widgets.js";
 import { setups } from "./setups.js";
 
 const CHOICE = "toolwire.client";
 
+const TITLE = "Connect a client";
+
 export function clientsCard() {
+  const { model, status } = server;
+  if (!model) {
+    const wait = ". The set-ups need the model's name and context, and show once it is ready.";
+    return card(TITLE, null, h("p", null, "The base URL is ", h("code", null, `${ROOT}v1`), wait));
+  }
   const all = setups({
     root: ROOT.slice(0, -1),
-    key: server.status.has_keys ? "YOUR_KEY" : "dummy",
-    model: server.model?.names[0] ?? "local",
-    context: server.model?.max_model_len ?? 65536,
+    key: status.has_keys ? "YOUR_KEY" : "dummy",
+    model: model.names[0],
+    context: model.max_model_len,
   });
   const last = localStorage.getItem(CHOICE);
   const names = Object.keys(all);
@@ -31,11 +38,12 @@ export function clientsCard() {
   }
 
   draw();
+  const advice = ["Replace ", h("code", null, "YOUR_KEY"), " with your API key."];
   const controls = h(
     "div",
     { class: "row" },
     choice,
     copyButton(() => all[choice.value].text),
   );
-  return card("Connect a client", controls, shown);
+  return card(TITLE, controls, status.has_keys && notice("plain", advice), shown);
 }

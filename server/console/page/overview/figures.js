@@ -31,6 +31,7 @@ export function figureTiles() {
   let samples = [];
 
   function draw() {
+    if (server.refusal) return;
     const { figures: now, time } = server.status;
     samples = [...samples.slice(-SMOOTHED), { time, tokens: now.generated_tokens }];
     const seconds = time - samples[0].time;

@@ -3,7 +3,7 @@
 import { fill, h, setText } from "../lib/dom.js";
 import { capital, number } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { askModel, server } from "../lib/server.js";
+import { askModel, isLost, server } from "../lib/server.js";
 import { badge, card, code, facts, notice } from "../lib/widgets.js";
 import { clientsCard } from "./clients.js";
 import { figureTiles } from "./figures.js";
@@ -15,9 +15,17 @@ const METHODS = {
   inferred: ["good", "Learnt from the template"],
   guess: ["warn", "A guess"],
 };
+const HEADINGS = {
+  loading: "The model is loading",
+  stopping: "The server is shutting down",
+  failed: "The model has failed",
+  unavailable: "The model is not available",
+  ready: "The model is ready",
+};
 
 export function overviewScreen() {
-  const head = h("div", { class: "overview-head" });
+  const [heading, chips] = [h("h1"), h("div")];
+  const head = h("div", { class: "overview-head" }, heading, chips);
   const detail = h("p", { role: "status" });
   const progress = h("progress", { "aria-label": "Load progress" });
   const waiting = h("section", { class: "card stack" }, detail, progress);
@@ -25,16 +33,19 @@ export function overviewScreen() {
 
   function drawState() {
     const { state, detail: text, done_bytes: done, total_bytes: total } = server.status;
+    const name = server.model?.names[0] ?? HEADINGS[state];
+    setText(heading, isLost() ? "The server does not answer" : name);
     waiting.hidden = state === "ready";
-    progress.hidden = state !== "loading";
-    setText(detail, capital(text ?? ""));
+    progress.hidden = state !== "loading" || isLost();
+    const last = `Its last word was "${text}". Its log may say more.`;
+    setText(detail, isLost() ? last : capital(text ?? ""));
     if (total) progress.value = done / total;
     else progress.removeAttribute("value");
   }
 
   function drawModel() {
     const { model } = server;
-    fill(head, h("h1", null, model?.names[0] ?? "The model is loading"), model && traits(model));
+    fill(chips, model && traits(model));
     const left = h("div", { class: "stack" }, model && formatCard(model), clientsCard());
     fill(cards, left, model && templateCard(model));
   }

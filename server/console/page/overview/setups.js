@@ -114,7 +114,7 @@ env_key = "TOOLWIRE_KEY"`,
       note: "Put this in opencode.json.",
       text: asJson(
         { model: `toolwire/${model}`, share: "disabled", provider: { toolwire: provider } },
-        2,
+        "  ",
       ),
     },
     "Claude Code": {

@@ -2,17 +2,35 @@
 //
 // `state.options` are the request's fields other than its messages. A turn has the `message` that
 // is sent and, if the model wrote it here, its request's `id`, `verdicts`, `usage` and so on.
+// What is typed but not sent is in the state too: the `draft`, the JSON `boxes` and `pastes`, and
+// a turn's `edit` and `results`.
 // Events: "replaced" for a whole new state, "turns", and "grown" while a reply streams.
 
 import { randomName } from "../lib/api.js";
 import { server } from "../lib/server.js";
 import { button, toast } from "../lib/widgets.js";
 import { streamReply } from "./reply.js";
-import { loadChat, saveChat } from "./storage.js";
+import { deleteChats, loadChat, otherChats, saveChat } from "./storage.js";
 
 const SAVE_MILLISECONDS = 400;
 
-export const emptyState = () => ({ system: "", options: {}, turns: [], draft: "", samples: {} });
+export const emptyState = () => ({
+  system: "",
+  options: {},
+  turns: [],
+  draft: "",
+  images: [],
+  samples: {},
+  boxes: {},
+  pastes: {},
+});
+
+export const isBlank = ({ system, options, turns, draft, images, boxes }) =>
+  ![system, draft, turns, images, Object.keys(options), ...Object.values(boxes)].some(
+    ({ length }) => length,
+  );
+
+const warnOfLoss = (error) => toast(`A reload would lose this chat: ${error.message}`);
 
 class Chat extends EventTarget {
   state = emptyState();
@@ -20,63 +38,76 @@ class Chat extends EventTarget {
   #saving = 0;
   loaded = loadChat()
     .catch(() => null)
-    .then((state) => {
-      if (state) this.state = state;
-    });
+    .then((state) => Object.assign(this.state, state));
 
   get isRunning() {
     return Boolean(this.#running);
   }
 
+  /** The last turn that is no tool's result. */
+  get callingTurn() {
+    return this.state.turns.findLast(({ message }) => message.role !== "tool");
+  }
+
   /** The calls that wait for a result. */
   get openCalls() {
-    const at = this.state.turns.findLastIndex(({ message }) => message.role !== "tool");
-    const answered = this.state.turns.length - 1 - at;
-    const calls = this.state.turns[at]?.message.tool_calls;
-    if (this.isRunning || !Array.isArray(calls) || answered >= calls.length) return [];
-    const ids = this.state.turns.slice(at + 1).map(({ message }) => message.tool_call_id);
+    const { turns } = this.state;
+    const answers = turns.slice(turns.indexOf(this.callingTurn) + 1);
+    const calls = this.callingTurn?.message.tool_calls;
+    if (this.isRunning || !Array.isArray(calls) || answers.length >= calls.length) return [];
+    const ids = answers.map(({ message }) => message.tool_call_id);
     return calls.filter((call) => !ids.includes(call?.id));
   }
 
-  /** The request that `turns` make. A reply that failed before it began is no message. */
+  /** The request that `turns` make. A turn's `ending` holds only while that turn is the last. */
   request(turns = this.state.turns) {
     const { system, options } = this.state;
-    const isSaid = ({ id, message }) => !id || message.content || message.tool_calls;
-    const messages = turns.filter(isSaid).map(({ message }) => message);
-    if (system) messages.unshift({ role: "system", content: system });
-    return { model: server.model?.names[0] ?? "local", messages, ...options };
+    const messages = system ? [{ role: "system", content: system }] : [];
+    turns.forEach(({ id, message }, at) => {
+      if (id && !message.content && !message.tool_calls) return; // It failed before it began.
+      const goesOn = id && isPrefill(turns[at - 1]) && messages.at(-1).role === "assistant";
+      messages.push(goesOn ? continued(messages.pop(), message) : message);
+    });
+    const model = server.model?.names[0];
+    return { model, messages, ...options, ...turns.at(-1)?.ending };
   }
 
   save() {
-    saveChat(this.state).catch((error) => toast(`A reload would lose this chat: ${error.message}`));
+    saveChat(this.state).catch(warnOfLoss);
   }
 
-  /** For changes that come many times a second. */
-  saveSoon() {
-    this.#saving ||= setTimeout(() => {
-      this.#saving = 0;
-      this.save();
-    }, SAVE_MILLISECONDS);
+  /** Call this before work is dropped. The chat as it is now goes among the earlier chats. */
+  keep(what) {
+    if (isBlank(this.state)) return;
+    const kept = { name: randomName(), state: structuredClone(this.state) };
+    saveChat(kept.state, kept.name).then(otherChats).catch(warnOfLoss);
+    const undo = button("Undo", () => this.bringBack(kept));
+    if (what) toast(what, undo);
+    return kept;
   }
 
-  /** What was there can be brought back for a while. */
+  bringBack(kept) {
+    this.replace(kept.state);
+    deleteChats([kept]).catch(warnOfLoss);
+  }
+
   replace(state, what) {
-    const before = this.state;
+    this.keep(what);
     this.stop();
     this.#running = null;
-    this.state = state;
+    this.state = { ...emptyState(), ...state, pastes: this.state.pastes };
     this.#changed("replaced");
-    if (what && before.turns.length)
-      toast(
-        what,
-        button("Undo", () => this.replace(before)),
-      );
   }
 
   /** Drop the turns from `at` on, add these messages, and let the model answer. */
   async send(messages, at = this.state.turns.length) {
     if (this.isRunning) return;
     const { turns } = this.state;
+    const isResult = messages[0]?.role === "tool" && at === turns.length;
+    if (turns.slice(at).some(({ id, results }) => !id || results))
+      this.keep("The chat goes on from an earlier place.");
+    else if (!isResult && this.callingTurn?.results) this.keep("Your tool results were not sent.");
+    delete this.callingTurn?.results;
     turns.splice(at, Infinity, ...messages.map((message) => ({ message })));
     const body = this.request();
     // It counts as stopped until it has ended, since a reload may come first.
@@ -89,7 +120,7 @@ class Chat extends EventTarget {
     turns.push(turn);
     this.#changed("turns");
     await streamReply(body, turn, running.signal, () => {
-      this.saveSoon();
+      this.#saveSoon();
       this.dispatchEvent(new Event("grown"));
     });
     if (this.#running !== running) return;
@@ -101,10 +132,25 @@ class Chat extends EventTarget {
     this.#running?.abort();
   }
 
+  #saveSoon() {
+    this.#saving ||= setTimeout(() => {
+      this.#saving = 0;
+      this.save();
+    }, SAVE_MILLISECONDS);
+  }
+
   #changed(what) {
     this.save();
     this.dispatchEvent(new Event(what));
   }
+}
+
+export const isPrefill = (turn) => turn?.ending?.continue_final_message === true;
+
+/** A prefill and what the model added to it are one message. */
+function continued(prefill, reply) {
+  const texts = [prefill.content ?? []].flat().map((part) => part?.text ?? part);
+  return { ...prefill, ...reply, content: texts.join("\n") + reply.content };
 }
 
 export const chat = new Chat();

@@ -21,9 +21,12 @@ export function composer(send) {
   });
   const picker = h("input", { type: "file", accept: "image/*", multiple: true, hidden: true });
   const attached = h("div", { class: "attached" });
-  const sending = button("Send", submit, { look: "primary", symbol: "up" });
-  const stopping = button("Stop", () => chat.stop(), { symbol: "stop", title: "Esc" });
-  const images = () => (chat.state.images ??= []);
+  // Each takes the other's place, and would get the second half of a double click.
+  const single = (act) => (event) => event.detail < 2 && act();
+  const stop = () => chat.stop();
+  const sending = button("Send", single(submit), { look: "primary", symbol: "up" });
+  const stopping = button("Stop", single(stop), { symbol: "stop", title: "Esc" });
+  const images = () => chat.state.images;
 
   function typed() {
     const text = input.value;
@@ -80,7 +83,7 @@ export function composer(send) {
   };
   input.addEventListener("input", () => {
     chat.state.draft = input.value;
-    chat.saveSoon();
+    chat.save();
   });
   input.addEventListener("paste", (event) => takeFiles(event, event.clipboardData));
   input.addEventListener("drop", (event) => takeFiles(event, event.dataTransfer));

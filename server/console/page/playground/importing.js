@@ -1,46 +1,23 @@
 // Take in what the user pastes, or a recorded request: tool definitions, or a body in any dialect.
 
-import { json } from "../lib/api.js";
+import { exactJson } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { DIALECTS, isObject } from "../lib/format.js";
-import { button, field, notice, openDialog } from "../lib/widgets.js";
-import { chat, emptyState } from "./chat.js";
+import { jsonEditor } from "../lib/editor.js";
+import { DIALECTS } from "../lib/format.js";
+import { isObject, readJson, writeJson } from "../lib/json.js";
+import { button, openDialog } from "../lib/widgets.js";
 import { REPORT_FORMAT } from "../requests/report.js";
+import { chat } from "./chat.js";
+import { chatTools } from "./tools.js";
 
 const OF_REQUESTS = ["messages", "input", "prompt", "instructions", "previous_response_id"];
-
-export function parsed(text) {
-  try {
-    return JSON.parse(text.trim());
-  } catch (error) {
-    throw new Error(`This is not valid JSON: ${error.message}`);
-  }
-}
-
-/** Takes tools as any of the dialects or MCP lists them, one or several. */
-export function chatTools(given) {
-  const listed = given?.result?.tools ?? given?.tools ?? given;
-  return [listed].flat().map((tool, at) => {
-    if (!isObject(tool)) throw new Error(`Tool ${at + 1} is not a JSON object.`);
-    if (tool.function || tool.custom) return tool;
-    const { type, name, description, strict, format } = tool;
-    const parameters = tool.parameters ?? tool.input_schema ?? tool.inputSchema;
-    if (type && type !== "function" && type !== "custom") return tool;
-    if (typeof name !== "string") throw new Error(`Tool ${at + 1} has no name.`);
-    if (type === "custom" && !parameters) {
-      const grammar = format?.type === "grammar" ? { type: "grammar", grammar: format } : undefined;
-      return { type, custom: { name, description, format: grammar } };
-    }
-    return JSON.parse(
-      JSON.stringify({ type: "function", function: { name, description, parameters, strict } }),
-    );
-  });
-}
+const HINT =
+  "Tools in the form of OpenAI, Anthropic or MCP; a request's body in any dialect; or a saved bug report.";
 
 /** The server reads the body, so that it means here what it means there. */
-export async function openRequest(body, dialect) {
+async function openRequest(body, dialect, remark) {
   const path = `console/as-chat${dialect ? `?dialect=${dialect}` : ""}`;
-  const read = await json(path, { body: JSON.stringify(body) });
+  const read = await exactJson(path, { body: writeJson(body) });
   // The playground decides how the reply comes: streamed, as one choice, with calls in today's form.
   const {
     messages,
@@ -50,61 +27,97 @@ export async function openRequest(body, dialect) {
     functions,
     function_call,
     max_completion_tokens,
+    continue_final_message,
+    add_generation_prompt,
     ...options
-  } = read.request;
+  } = read.request ?? body;
   if (!Array.isArray(messages) || !messages.every(isObject))
-    throw new Error("messages must be a list of objects.");
-  if (functions) options.tools = chatTools(functions);
+    throw Object.assign(new Error("messages must be a list of objects."), { path: ["messages"] });
+  if (functions) options.tools = [options.tools ?? [], chatTools({ tools: functions })].flat();
   if (function_call)
     options.tool_choice = function_call.name
       ? { type: "function", function: function_call }
       : function_call;
   if (max_completion_tokens) options.max_tokens = max_completion_tokens;
-  const [first] = messages;
-  const system =
-    first?.role === "system" && typeof first.content === "string" ? messages.shift().content : "";
-  const remarks = [
-    read.dialect !== "chat" &&
-      `This ${DIALECTS[read.dialect]} request was rewritten for Chat Completions.`,
-    read.dialect === "completions" && "Its prompt is now a message, and gets the template.",
-    read.left_out.length && `Left out: ${read.left_out.join(", ")}.`,
-  ];
-  await chat.loaded;
   const turns = messages.map((message) => ({ message }));
-  const remark = remarks.filter(Boolean).join(" ");
+  if (turns.length) turns.at(-1).ending = { continue_final_message, add_generation_prompt };
+  const { role, content, ...more } = messages[0] ?? {};
+  const fitsTheBox = role === "system" && typeof content === "string" && !Object.keys(more).length;
+  const system = fitsTheBox && content && turns.length > 1 ? turns.shift().message.content : "";
+  const leftOut = [...read.left_out, ...(n && n !== 1 ? ["n"] : [])];
+  const remarks = [
+    remark,
+    read.dialect !== "chat" && rewritten(read.dialect),
+    read.dialect === "completions" && "Its prompt is now a message, and gets the template.",
+    leftOut.length && `Left out: ${leftOut.join(", ")}.`,
+  ];
   chat.replace(
-    { ...emptyState(), system, options, turns, remark },
+    { system, options, turns, remark: remarks.filter(Boolean).join(" ") },
     "The request replaced your chat.",
+  );
+  location.hash = "#/playground";
+}
+
+const rewritten = (dialect) =>
+  `This ${DIALECTS[dialect]} request was rewritten for Chat Completions.`;
+
+/** One that cannot be read opens as text, to be mended. */
+export async function openRecord({ record, dialect, body, body_text: text, as_chat: whole }) {
+  await chat.loaded;
+  if (whole) return openRequest(whole, "chat", rewritten(dialect));
+  const mend = () => {
+    const take = (given) => openRequest(given, dialect);
+    const title = `Mend this ${DIALECTS[dialect]} request`;
+    openJsonDialog(title, record, text ?? writeJson(body, "  "), take).load();
+  };
+  return body ? openRequest(body, dialect).catch(mend) : mend();
+}
+
+function takeIn(given) {
+  if (given?.format === REPORT_FORMAT) {
+    if (isObject(given.request)) return openRecord(given.request);
+    throw new Error("This bug report holds no request.");
+  }
+  if (isObject(given) && OF_REQUESTS.some((name) => name in given)) return openRequest(given);
+  const { options, boxes } = chat.state;
+  const { tools: typed, ...otherBoxes } = boxes;
+  chat.replace(
+    { ...chat.state, options: { ...options, tools: chatTools(given) }, boxes: otherBoxes },
+    (options.tools || typed) && "These tools replaced yours.",
   );
 }
 
-async function takeIn(text) {
-  const given = parsed(text);
-  if (given?.format === REPORT_FORMAT)
-    return openRequest(given.request.body, given.request.dialect);
-  if (isObject(given) && OF_REQUESTS.some((name) => name in given)) return openRequest(given);
-  chat.replace({ ...chat.state, options: { ...chat.state.options, tools: chatTools(given) } });
-}
+export const openPasteDialog = () =>
+  openJsonDialog("Paste tools or a request", "paste", "", takeIn, HINT);
 
-export function openPasteDialog() {
-  const input = h("textarea", { class: "mono", rows: 12, spellcheck: "false", autofocus: true });
-  const hint =
-    "Tools in the form of OpenAI, Anthropic or MCP; a request's body in any dialect; or a saved bug report.";
-  const refusal = h("div");
+/** What is typed is kept under `name` until `take` has taken it. */
+function openJsonDialog(title, name, text, take, hint) {
+  const { pastes } = chat.state;
+  const editor = jsonEditor("JSON", { rows: 14, autofocus: true, value: pastes[name] ?? text });
+  editor.input.addEventListener("input", () => {
+    pastes[name] = editor.input.value;
+    chat.save();
+    editor.remark("bad", []);
+  });
 
   async function load() {
+    editor.input.readOnly = loading.disabled = true;
     try {
-      await takeIn(input.value);
+      await take(readJson(editor.input.value));
+      delete pastes[name];
+      chat.save();
       dialog.close();
     } catch (error) {
-      refusal.replaceChildren(notice("bad", error.sentence ?? error.message));
+      const { sentence, message, offset, path, param } = error;
+      const place = { offset, path: path ?? param?.match(/[^.[\]]+/g) };
+      editor.input.readOnly = loading.disabled = false;
+      editor.remark("bad", [{ message: sentence ?? message, ...place }]);
+      editor.goToRemark();
     }
   }
 
-  const dialog = openDialog(
-    "Paste tools or a request",
-    field("JSON", input, h("p", { class: "muted small" }, hint)),
-    refusal,
-    h("div", { class: "row end" }, button("Load", load, { look: "primary" })),
-  );
+  const loading = button("Load", load, { look: "primary" });
+  const about = h("span", { class: "muted small hint" }, hint);
+  const dialog = openDialog(title, editor.element, h("div", { class: "row" }, about, loading));
+  return { load };
 }

@@ -1,13 +1,14 @@
 // Stream the model's reply into a turn, then fetch what the server made of it.
 
 import { ApiError, events, fetchRecord, pause, send } from "../lib/api.js";
+import { writeJson } from "../lib/json.js";
 
 const WHOLE = ["valid", "invalid", "unchecked"];
 const RECORD_TRIES = 5;
 
 /** While it streams, its calls are `turn.verdicts`. Only whole ones join the message. */
 export async function streamReply(request, turn, signal, onGrowth) {
-  const body = JSON.stringify({ ...request, stream: true });
+  const body = writeJson({ ...request, stream: true });
   const calls = (turn.verdicts = []);
   try {
     const response = await send("v1/chat/completions", {
@@ -34,11 +35,12 @@ export async function streamReply(request, turn, signal, onGrowth) {
   const whole = turn.error ? [] : calls.filter(isWhole);
   if (whole.length) turn.message.tool_calls = whole.map(asToolCall);
   if (record) {
-    const { usage, seconds, cache } = record;
+    const { usage, seconds, cache, changes } = record;
     Object.assign(turn, {
       verdicts: judged,
       usage,
       seconds,
+      changes,
       isMiss: cache?.miss,
       isExplained: true,
     });

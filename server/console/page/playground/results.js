@@ -7,11 +7,14 @@ import { onEnter } from "./composer.js";
 import { readCall } from "./turns.js";
 
 export function resultsForm(calls, send) {
+  const turn = chat.callingTurn;
   const inputs = calls.map((_, at) =>
     h("textarea", {
       class: "mono",
       rows: 2,
       placeholder: "What the tool returns",
+      value: turn.results?.[at] ?? "",
+      oninput: keepTyped,
       onkeydown: onEnter(() => goOn(at)),
     }),
   );
@@ -19,6 +22,11 @@ export function resultsForm(calls, send) {
   const samples = names.map(
     (name) => Object.hasOwn(chat.state.samples, name) && chat.state.samples[name],
   );
+
+  function keepTyped() {
+    turn.results = inputs.some(({ value }) => value) && inputs.map(({ value }) => value);
+    chat.save();
+  }
 
   function submit() {
     send(
@@ -36,7 +44,8 @@ export function resultsForm(calls, send) {
   }
 
   function useSamples() {
-    inputs.forEach((input, at) => (input.value = samples[at] || input.value));
+    inputs.forEach((input, at) => (input.value ||= samples[at] || ""));
+    keepTyped();
     inputs.at(-1).focus();
   }
 

@@ -2,8 +2,9 @@
 
 import { fill, h } from "../lib/dom.js";
 import { button, notice, select } from "../lib/widgets.js";
-import { chat, emptyState } from "./chat.js";
+import { chat } from "./chat.js";
 import { composer } from "./composer.js";
+import { openEarlierChats } from "./earlier.js";
 import { EXAMPLES } from "./examples.js";
 import { openPasteDialog } from "./importing.js";
 import { resultsForm } from "./results.js";
@@ -38,11 +39,15 @@ function build(element) {
     toggle.ariaExpanded = isShown;
   }
 
+  /** If they are not, it shows where. */
+  function areSettingsValid() {
+    showSettings(settings.matches(":invalid"));
+    return settings.reportValidity();
+  }
+
   /** Says whether it was sent. */
   function send(messages, at) {
-    const isValid = settings.checkValidity();
-    showSettings(!isValid);
-    if (!settings.reportValidity() || chat.isRunning) return false;
+    if (!areSettingsValid() || chat.isRunning) return false;
     chat.send(messages, at);
     box.focus();
     return true;
@@ -50,13 +55,13 @@ function build(element) {
 
   function start(example) {
     const { title, about, ...state } = structuredClone(example);
-    chat.replace({ ...emptyState(), ...state }, "The example replaced your chat.");
+    chat.replace(state, "The example replaced your chat.");
     box.focus();
   }
 
   function startAnew() {
-    const { system, options, samples } = structuredClone(chat.state);
-    chat.replace({ ...emptyState(), system, options, samples }, "The chat was cleared.");
+    const { system, options, samples, boxes } = structuredClone(chat.state);
+    chat.replace({ system, options, samples, boxes }, "The chat was cleared.");
     box.focus();
   }
 
@@ -107,15 +112,17 @@ function build(element) {
       examples.value = "";
     },
   });
+  const copyAsCode = () => areSettingsValid() && openCodeDialog(box.typed());
   const toolbar = h(
     "div",
     { class: "toolbar" },
     h("h1", { class: "unseen" }, "Playground"),
     button("New chat", startAnew),
+    button("Earlier…", openEarlierChats),
     examples,
     button("Paste…", openPasteDialog),
     h("span", { class: "hint" }),
-    button("Copy as code", () => openCodeDialog(box.typed()), { symbol: "copy" }),
+    button("Copy as code", copyAsCode, { symbol: "copy" }),
     toggle,
   );
   fill(element, toolbar, h("div", { class: "talk" }, scroller, box.element), settings);

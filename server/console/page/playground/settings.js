@@ -1,12 +1,14 @@
 // The panel beside the chat: the system message, the tools and the request's options.
 
 import { fill, h } from "../lib/dom.js";
-import { isObject } from "../lib/format.js";
+import { jsonEditor } from "../lib/editor.js";
+import { isObject, numeral, readJson, writeJson } from "../lib/json.js";
 import { server } from "../lib/server.js";
 import { badge, field, select } from "../lib/widgets.js";
 import { chat } from "./chat.js";
-import { chatTools, parsed } from "./importing.js";
+import { chatTools, slipsIn } from "./tools.js";
 
+const ENDINGS = ["continue_final_message", "add_generation_prompt"];
 const CHOICES = {
   tool_choice: ["auto", "required", "none"],
   reasoning_effort: ["none", "low", "medium", "high"],
@@ -76,60 +78,73 @@ function amount(name, limits) {
     type: "number",
     placeholder: "Default",
     ...limits,
-    value: chat.state.options[name] ?? "",
+    value: numeral(chat.state.options[name]) ?? chat.state.options[name] ?? "",
     oninput,
   });
 }
 
 function toolsField() {
   const names = h("p", { class: "chips" });
-  function showNames() {
-    const tools = [chat.state.options.tools ?? []].flat();
-    fill(
-      names,
-      tools.map((tool) =>
-        badge("accent", String((tool?.function ?? tool?.custom)?.name ?? tool?.type)),
-      ),
-    );
+  function take(given = []) {
+    const tools = chatTools(given);
+    if (tools.length) chat.state.options.tools = tools;
+    else delete chat.state.options.tools;
+    const nameOf = (tool) => String((tool.function ?? tool.custom)?.name ?? tool.type);
+    const badges = tools.map((tool) => badge("accent", nameOf(tool)));
+    fill(names, badges);
+    return [...slipsIn(given)];
   }
-  showNames();
-  const take = (given) => {
-    const tools = given === undefined ? [] : chatTools(given);
-    setOption("tools", tools.length ? tools : undefined);
-    showNames();
-  };
-  const placeholder = '[{"name": "…", "parameters": {…}}]';
-  return jsonField("Tools", chat.state.options.tools, { rows: 12, placeholder }, take, names);
+  const properties = { rows: 12, placeholder: '[{"name": "…", "parameters": {…}}]' };
+  const element = jsonField("Tools", "tools", chat.state.options.tools, properties, take);
+  element.append(names);
+  return element;
 }
 
 function otherFields(own) {
   const { options } = chat.state;
   const others = () => Object.entries(options).filter(([name]) => !own.includes(name));
-  const take = (given = {}) => {
+  function take(given = {}) {
     if (!isObject(given)) throw new Error("This must be a JSON object.");
-    const taken = [...own, "messages", "stream"].find((name) => name in given);
-    if (taken) throw new Error(`${taken} is set elsewhere on this screen.`);
+    const taken = [...own, "messages", "stream", ...ENDINGS].find((name) => name in given);
+    const cause = ENDINGS.includes(taken)
+      ? "holds for one request only, so paste that request"
+      : "is set elsewhere on this screen";
+    if (taken) throw Object.assign(new Error(`${taken} ${cause}.`), { path: [taken] });
     for (const [name] of others()) delete options[name];
     Object.assign(options, given);
-    chat.save();
-  };
+    return [];
+  }
   const value = others().length ? Object.fromEntries(others()) : undefined;
-  return jsonField("Other fields", value, { rows: 3, placeholder: '{"seed": 1}' }, take);
+  return jsonField("Other fields", "others", value, { rows: 3, placeholder: '{"seed": 1}' }, take);
 }
 
-/** While `take` refuses its text, the field is invalid, and nothing is sent. */
-function jsonField(label, value, properties, take, below) {
-  const fault = h("p", { class: "fault small", role: "alert" });
-  const text = value === undefined ? "" : JSON.stringify(value, null, 2);
-  const input = h("textarea", { class: "mono", spellcheck: "false", ...properties, value: text });
-  input.addEventListener("input", () => {
-    fault.textContent = "";
+/** `take` returns warnings. While it refuses the text, the field is invalid and nothing is sent. */
+function jsonField(label, name, value, properties, take) {
+  const { boxes } = chat.state;
+  const text = boxes[name] ?? (value == null ? "" : writeJson(value, "  "));
+  const { element, input, remark, goToRemark } = jsonEditor(label, { ...properties, value: text });
+
+  function read() {
     try {
-      take(input.value.trim() ? parsed(input.value) : undefined);
+      remark("warn", take(input.value.trim() ? readJson(input.value) : undefined));
+      input.setCustomValidity("");
     } catch (error) {
-      fault.textContent = error.message;
+      remark("bad", [error]);
+      input.setCustomValidity(error.message);
     }
-    input.setCustomValidity(fault.textContent);
+  }
+
+  input.addEventListener("input", ({ inputType }) => {
+    boxes[name] = input.value;
+    read();
+    chat.save();
+    // While the user types, the text is often broken, and the caret must stay.
+    if (inputType === "insertFromPaste" && !input.validity.valid) goToRemark();
   });
-  return field(label, input, fault, below);
+  input.addEventListener("invalid", (event) => {
+    event.preventDefault();
+    goToRemark();
+  });
+  read();
+  return element;
 }

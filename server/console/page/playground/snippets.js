@@ -2,6 +2,7 @@
 
 import { ROOT } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { membersOf, objectOf, readJson, writeJson } from "../lib/json.js";
 import { asJson, asPython, asShell } from "../lib/quoting.js";
 import { server } from "../lib/server.js";
 import { code, copyButton, openDialog, tabs } from "../lib/widgets.js";
@@ -20,16 +21,16 @@ function asCurl(body, hasKeys) {
   return `curl ${asShell(`${ROOT}v1/chat/completions`)} \\
 ${key}  -H 'Content-Type: application/json' \\
   --data-binary @- <<'JSON'
-${asJson(body, 2)}
+${asJson(body, "  ")}
 JSON
 `;
 }
 
 function asProgram(body, hasKeys) {
-  const fields = Object.entries(JSON.parse(JSON.stringify(body)));
+  const fields = membersOf(readJson(writeJson(body)));
   const known = fields.filter(([name]) => SDK_FIELDS.has(name));
   const others = fields.filter(([name]) => !SDK_FIELDS.has(name));
-  if (others.length) known.push(["extra_body", Object.fromEntries(others)]);
+  if (others.length) known.push(["extra_body", objectOf(others)]);
   const key = hasKeys ? 'os.environ["TOOLWIRE_KEY"]' : '"dummy"';
   return `${hasKeys ? "import os\n\n" : ""}from openai import OpenAI
 

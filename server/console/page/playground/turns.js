@@ -3,8 +3,9 @@
 import { callView } from "../lib/calls.js";
 import { fill, h } from "../lib/dom.js";
 import { capital, counted, duration, number } from "../lib/format.js";
+import { writeJson } from "../lib/json.js";
 import { badge, button, notice } from "../lib/widgets.js";
-import { chat } from "./chat.js";
+import { chat, isPrefill } from "./chat.js";
 import { onEnter } from "./composer.js";
 
 const ROLES = { user: "You", assistant: "Model", tool: "Tool result" };
@@ -12,7 +13,13 @@ const ROLES = { user: "You", assistant: "Model", tool: "Tool result" };
 const partsOf = (content) =>
   [content ?? []].flat().map((part) => (typeof part === "string" ? { text: part } : (part ?? {})));
 const isText = (part) => typeof part.text === "string";
-const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value ?? ""));
+const asText = (value) => (typeof value === "string" ? value : writeJson(value ?? ""));
+
+export const textOf = ({ content }) =>
+  partsOf(content)
+    .filter(isText)
+    .map((part) => part.text)
+    .join("\n");
 
 export function readCall(call) {
   const given = call?.function ?? call?.custom ?? call ?? {};
@@ -24,20 +31,19 @@ export function readCall(call) {
 
 export function turnView(turn, at, send) {
   const { message } = turn;
-  const body = h("div", { class: "turn-body" }, contents(turn));
+  const view = () => ("edit" in turn ? editor(turn, resend, cancel) : contents(turn));
+  const body = h("div", { class: "turn-body" }, view());
   const role = asText(message.role);
   const action =
     role === "assistant"
       ? button("Retry", () => send([], at), { look: "quiet" })
-      : button(
-          "Edit",
-          () =>
-            fill(body, editor(message, resend, cancel))
-              .querySelector("textarea")
-              .focus(),
-          { look: "quiet" },
-        );
+      : button("Edit", edit, { look: "quiet" });
   action.disabled = chat.isRunning;
+
+  function edit() {
+    turn.edit ??= textOf(message);
+    fill(body, view()).querySelector("textarea").focus();
+  }
 
   /** The other results of the same turn stay, since the model waits for all of them. */
   function resend(edited) {
@@ -47,7 +53,10 @@ export function turnView(turn, at, send) {
   }
 
   function cancel() {
-    fill(body, contents(turn));
+    if (turn.edit !== textOf(message)) chat.keep("The edit was dropped.");
+    delete turn.edit;
+    chat.save();
+    fill(body, view());
     action.focus();
   }
 
@@ -59,6 +68,7 @@ export function turnView(turn, at, send) {
     head,
     body,
     turn.id && outcome(turn),
+    isPrefill(turn) && h("footer", null, "The model goes on from the end of this message."),
   );
 }
 
@@ -110,7 +120,7 @@ function reasoningView(text, open) {
   );
 }
 
-function contents({ message, verdicts, error }) {
+function contents({ message, verdicts, error, changes = [] }) {
   const reasoning = message.reasoning ?? message.reasoning_content;
   const calls =
     verdicts ?? [message.tool_calls ?? message.function_call ?? []].flat().map(readCall);
@@ -119,13 +129,14 @@ function contents({ message, verdicts, error }) {
     partsOf(message.content).map(partView),
     calls.map((call) => callView(call.verdict === "valid" ? { ...call, reason: null } : call)),
     error && notice("bad", error),
+    changes.map((change) => h("p", { class: "muted small" }, change)),
   ];
 }
 
 function partView(part) {
   if (isText(part)) return part.text && h("div", { class: "text" }, part.text);
   const url = asText(part.image_url?.url ?? part.image_url ?? "");
-  if (url.startsWith("data:image/")) return h("img", { src: url, alt: "An attached image" });
+  if (url.startsWith("data:")) return h("img", { src: url, alt: "An attached image" });
   return badge("plain", url ? `Image at ${url.slice(0, 200)}` : asText(part.type));
 }
 
@@ -147,17 +158,17 @@ function outcome({ id, usage, seconds, finish, isStopped, isMiss, isExplained })
   );
 }
 
-function editor(message, resend, cancel) {
-  const parts = partsOf(message.content);
-  const others = parts.filter((part) => !isText(part));
-  const value = parts
-    .filter(isText)
-    .map((part) => part.text)
-    .join("\n");
+function editor(turn, resend, cancel) {
+  const { message } = turn;
+  const others = partsOf(message.content).filter((part) => !isText(part));
   const input = h("textarea", {
     rows: 3,
     "aria-label": "Edit the message",
-    value,
+    value: turn.edit,
+    oninput: () => {
+      turn.edit = input.value;
+      chat.save();
+    },
     onkeydown: onEnter(save),
   });
   input.addEventListener("keydown", (event) => event.key === "Escape" && cancel());

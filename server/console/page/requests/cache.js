@@ -28,8 +28,13 @@ export function cacheCard({ usage, cache }) {
   const verdict = cache?.miss
     ? badge("warn", "Cache miss")
     : badge(cached ? "good" : "plain", `${percent(cached, total)} cached`);
-  const first = h("p", { class: "muted" }, "No earlier request on record begins like this one.");
-  return card("Cache", verdict, bar, cache ? comparison(cache) : first);
+  const known = cache?.shared_tokens ?? 0;
+  const remark =
+    cached > known
+      ? `${counted(cached - known, "cached token")} came from a request that is not compared here. It may not be on record.`
+      : !cache && "No earlier request on record begins like this one.";
+  const below = remark && h("p", { class: "muted" }, remark);
+  return card("Cache", verdict, bar, cache && comparison(cache), below);
 }
 
 function comparison({ compared_with: earlier, shared_tokens: shared, causes, difference }) {

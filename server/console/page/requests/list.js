@@ -7,12 +7,14 @@ import { server } from "../lib/server.js";
 import { button, code, notice, select } from "../lib/widgets.js";
 import { drawRow } from "./row.js";
 
+const FILTER = "toolwire.filter";
 const PAGE = 200;
 const TURNS_SHOWN = 4;
 const SHOWS = [
   ["", "All requests"],
   ["bad-call", "Bad calls"],
   ["cache-miss", "Cache misses"],
+  ["adapted", "Adapted or left out"],
   ["error", "Errors"],
   ["aborted", "Aborted"],
   ["running", "Running"],
@@ -30,11 +32,10 @@ export function requestList() {
     "aria-label": "Dialect",
     onchange: start,
   });
-  const [above, listed, below] = [
-    h("div"),
-    h("div", { onkeydown }),
-    h("div", { class: "list-end" }),
-  ];
+  const [above, listed, below] = [h("div"), h("div"), h("div", { class: "list-end" })];
+  const controls = [search, show, dialect];
+  const [whose, ...last] = JSON.parse(sessionStorage.getItem(FILTER)) ?? [];
+  if (whose === server.status.owner) controls.forEach((each, at) => (each.value = last[at]));
   const more = button("Show older requests", () => start((limit += PAGE)));
   /** By record: its summary and its element. */
   const rows = new Map();
@@ -114,31 +115,33 @@ export function requestList() {
     return group.element;
   }
 
-  function onkeydown(event) {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (!step) return;
-    event.preventDefault();
+  /** From outside the list, the first step leads to the open request or else to the first. */
+  function move(step) {
     const stops = [...listed.querySelectorAll("a, button")];
-    stops[stops.indexOf(event.target) + step]?.focus();
+    const at = stops.indexOf(document.activeElement);
+    const next = at < 0 ? (listed.querySelector("[aria-current]") ?? stops[0]) : stops[at + step];
+    next?.focus();
   }
 
   search.addEventListener("input", () => {
     clearTimeout(typing);
     typing = setTimeout(start, 200);
   });
-  search.addEventListener(
-    "keydown",
-    (event) => event.key === "ArrowDown" && listed.querySelector("a")?.focus(),
-  );
+  search.addEventListener("keydown", ({ key }) => key === "ArrowDown" && move(1));
 
-  const filters = h("div", { class: "filters", role: "search" }, search, show, dialect);
+  function keepFilter() {
+    const values = controls.map(({ value }) => value);
+    sessionStorage.setItem(FILTER, JSON.stringify([server.status.owner, ...values]));
+  }
+
+  const filters = h("div", { class: "filters", role: "search", oninput: keepFilter }, controls);
   const scroller = h("div", { class: "scroller" }, above, listed, below);
   const element = h("section", { class: "list", "aria-label": "Requests" }, filters, scroller);
   function mark(name) {
     selected = name;
     if (rows.size) draw();
   }
-  return { element, search, start, stop, mark };
+  return { element, search, start, stop, mark, move };
 }
 
 function newGroup(draw) {

@@ -2,6 +2,7 @@
 
 import { callView } from "../lib/calls.js";
 import { h } from "../lib/dom.js";
+import { writeJson } from "../lib/json.js";
 import { badge, card, code } from "../lib/widgets.js";
 import { tokensView } from "./tokens.js";
 
@@ -39,7 +40,7 @@ function parsed({ reasoning, content, calls }, tools) {
         "details",
         null,
         h("summary", null, "The tool as it was declared"),
-        code(JSON.stringify(tool, null, 2)),
+        code(writeJson(tool, "  ")),
       )
     );
   };

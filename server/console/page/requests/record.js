@@ -1,11 +1,12 @@
 // One request, explained.
 
 import { fetchRecord, pause } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, update } from "../lib/dom.js";
 import { clock, counted, DIALECTS, duration, number } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
+import { writeJson } from "../lib/json.js";
 import { button, card, code, copyButton, facts, notice, tabs, toast } from "../lib/widgets.js";
-import { openRequest } from "../playground/importing.js";
+import { openRecord } from "../playground/importing.js";
 import { cacheCard } from "./cache.js";
 import { outputCards } from "./output.js";
 import { saveReport } from "./report.js";
@@ -52,8 +53,10 @@ export function recordPane(onFound) {
         await pause(1);
         const hadPrompt = Boolean(record.prompt);
         record = await fetchRecord(record.record, signal);
-        fill(state, standing(record));
-        for (const name of hadPrompt ? ["Summary"] : Object.keys(panels)) sections.forget(name);
+        update(state, standing(record));
+        sections.refresh("Summary");
+        const hasNews = !hadPrompt && (record.prompt || record.state !== "running");
+        if (hasNews) for (const name of ["Prompt", "Body"]) sections.forget(name);
       }
     } catch (error) {
       if (signal.aborted) return;
@@ -84,16 +87,8 @@ function standing({ state, dialect, started, seconds, usage, id }) {
 }
 
 function actions(current) {
-  async function replay() {
-    const { body: given, dialect } = current();
-    try {
-      if (!given) throw new Error("its body is not a whole JSON object");
-      await openRequest(given, dialect);
-      location.hash = "#/playground";
-    } catch (error) {
-      toast(`This request cannot be opened: ${error.message}`);
-    }
-  }
+  const replay = () =>
+    openRecord(current()).catch((error) => toast(`This cannot be opened: ${error.message}`));
   return h(
     "div",
     { class: "row" },
@@ -152,7 +147,7 @@ function body(record) {
       sampling && (record.grammar ? "A grammar held the output" : "None: the output was free"),
     ],
   ];
-  const copying = copyButton(() => text ?? JSON.stringify(given, null, 2));
+  const copying = copyButton(() => text ?? writeJson(given, "  "));
   const shown = given ? tree(given) : text ? tokensView([{ text }]) : code("(empty)");
   return [card("Body", copying, shown), card("As it was served", null, facts(rows))];
 }

@@ -34,9 +34,14 @@ export function requestsScreen() {
     () => isShown && (document.hidden ? list.stop() : list.start()),
   );
   document.addEventListener("keydown", (event) => {
-    if (!isShown || event.key !== "/" || event.target.matches("input, select, textarea")) return;
+    const { key, target } = event;
+    if (!isShown || target.closest("input, select, textarea, dialog")) return;
+    const isInList = !side.contains(target) && list.element.checkVisibility();
+    const step = isInList && { ArrowDown: 1, ArrowUp: -1 }[key];
+    if (key === "/") list.search.focus();
+    else if (step) list.move(step);
+    else return;
     event.preventDefault();
-    list.search.focus();
   });
   return { element, show, hide };
 }

@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
+import { membersOf, writeJson } from "../lib/json.js";
 import { button } from "../lib/widgets.js";
 
 const OPEN_LEVELS = 3;
@@ -9,7 +10,7 @@ const FEW = 12;
 const PAGE = 200;
 const SHORT_TEXT = 600;
 
-export const tree = (value) => h("div", { class: "tree" }, members(Object.entries(value), 1));
+export const tree = (value) => h("div", { class: "tree" }, members(membersOf(value), 1));
 
 function members(entries, depth) {
   const shown = entries
@@ -26,9 +27,13 @@ function members(entries, depth) {
 function node(name, value, depth, hasFewSiblings) {
   const label = h("span", { class: "name" }, `${name}: `);
   if (typeof value === "string") return h("div", null, label, text(value));
-  const entries = typeof value === "object" && value ? Object.entries(value) : [];
+  // Messages sends an image's type apart from its data.
+  const isImage = typeof value?.data === "string" && /^image\//.test(value.media_type);
+  const shown = (key, item) =>
+    isImage && key === "data" ? `data:${value.media_type};base64,${item}` : item;
+  const entries = membersOf(value).map(([key, item]) => [key, shown(key, item)]);
   if (!entries.length)
-    return h("div", null, label, h("span", { class: "literal" }, JSON.stringify(value)));
+    return h("div", null, label, h("span", { class: "literal" }, writeJson(value)));
   const branch = h(
     "details",
     null,
@@ -52,10 +57,10 @@ function glimpse(value) {
 }
 
 function text(value) {
-  const shown = h("span", { class: "string" }, `"${value}"`.slice(0, SHORT_TEXT + 2));
-  if (value.length <= SHORT_TEXT) return shown;
   if (value.startsWith("data:image/"))
     return h("img", { src: value, alt: "An image in the request" });
+  const shown = h("span", { class: "string" }, `"${value}"`.slice(0, SHORT_TEXT + 2));
+  if (value.length <= SHORT_TEXT) return shown;
   const more = button(`Show all ${number(value.length)} characters`, showAll, { look: "quiet" });
   function showAll() {
     shown.textContent = `"${value}"`;

@@ -9,6 +9,8 @@ const THEME = "toolwire.theme";
 const STATES = {
   ready: ["good", "Ready"],
   loading: ["warn", "Loading"],
+  stopping: ["warn", "Stopping"],
+  failed: ["bad", "Failed"],
   unavailable: ["bad", "Unavailable"],
 };
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
@@ -28,8 +30,8 @@ export function topBar(screens) {
     const [tone, text] = refusal ? refused : STATES[status.state];
     state.className = `state ${tone}`;
     setText(state, text);
-    setText(model, server.model?.names[0] ?? "");
-    leaving.hidden = Boolean(refusal) || !status.has_keys;
+    setText(model, (!refusal?.status && server.model?.names[0]) || "");
+    leaving.hidden = Boolean(refusal?.status) || !status?.has_keys;
   });
   document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
 

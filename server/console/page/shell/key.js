@@ -4,7 +4,7 @@ import { setApiKey } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { askServer, server } from "../lib/server.js";
 import { field, notice } from "../lib/widgets.js";
-import { forgetChat } from "../playground/storage.js";
+import { forgetChats } from "../playground/storage.js";
 
 export function keyForm() {
   const input = h("input", { type: "password", autocomplete: "off", required: true });
@@ -38,7 +38,6 @@ export function keyForm() {
 
 /** Whoever comes next should find nothing of this key's, on the page or behind it. */
 export async function forgetKey() {
-  setApiKey("");
-  await forgetChat();
-  location.reload();
+  sessionStorage.clear();
+  await forgetChats().finally(() => location.reload());
 }
