@@ -1,5 +1,6 @@
 """What the page says of the server and its model."""
 
+import hashlib
 import time
 from importlib.metadata import version
 
@@ -13,14 +14,20 @@ from toolwire.server.runtime.service import Service
 _SAMPLE = Call("get_weather", '{"city": "Oslo"}')
 
 
-def server_state(service: Service) -> Json:
+def server_state(service: Service, key: str) -> Json:
     state: Json = {
         "time": time.time(),
         "started": service.started,
+        # The browser files a key's chats under this.
+        "owner": key and hashlib.sha256(f"console {key}".encode()).hexdigest()[:16],
         "has_keys": bool(service.settings.api_keys),
         "record_requests": service.settings.record_requests,
     }
-    if not (service.loaded or service.failure):
+    if failure := service.failure:
+        return state | {"state": "failed", "detail": failure}
+    if service.requests.closed:
+        return state | {"state": "stopping", "detail": "the server is shutting down"}
+    if not service.loaded:
         progress = LOADING.now()
         sizes = {"done_bytes": progress.done_bytes, "total_bytes": progress.total_bytes}
         return state | {"state": "loading", "detail": str(progress), **sizes}

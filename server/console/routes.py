@@ -19,11 +19,11 @@ from starlette.types import Receive, Scope, Send
 from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.models.request.errors import RequestError, UnavailableError
 from toolwire.server.console import overview
-from toolwire.server.console.as_chat import as_chat
+from toolwire.server.console.explaining.as_chat import as_chat
 from toolwire.server.console.explaining.pieces import pieces_of, spelled
 from toolwire.server.console.figures import Figures
 from toolwire.server.console.privacy import Privacy
-from toolwire.server.console.recording.bodies import shown_body
+from toolwire.server.console.recording.bodies import body_fields
 from toolwire.server.console.recording.feed import Feed
 from toolwire.server.console.recording.recorder import owner_of
 from toolwire.server.console.recording.records import Records
@@ -31,12 +31,12 @@ from toolwire.server.errors import Refusal, error_response
 from toolwire.server.guards.limits import check_body_size
 from toolwire.server.runtime.reports import DIALECTS
 from toolwire.server.runtime.service import Service
-from toolwire.server.wire import json_response
+from toolwire.server.wire import json_response, to_json
 
 _PAGE = Path(__file__).with_name("page")
 _DIALECTS = [name for name in DIALECTS if name != "other"]
 _TAGS = [*_DIALECTS, "running", "ok", "refused", "failed", "aborted"]
-_TAGS += "error", "bad-call", "cache-miss"
+_TAGS += "error", "bad-call", "cache-miss", "adapted"
 _USUAL_LIMIT, _MOST_FEEDS, _MOST_CONVERSIONS = 200, 64, 4
 _NO_STORE = {"Cache-Control": "no-store"}
 
@@ -69,8 +69,8 @@ class ConsoleRoutes:
         return await self._threads.run(self._privacy.admit(http.headers), partial(route, http))
 
     async def _status(self, http: Request) -> Response:
-        self._privacy.admit(http.headers)
-        return _private(overview.server_state(self._service) | {"figures": self._figures.now()})
+        state = overview.server_state(self._service, self._privacy.admit(http.headers))
+        return _private(state | {"figures": self._figures.now()})
 
     def _model(self, http: Request) -> Response:
         return _private(overview.model_facts(self._service))
@@ -91,14 +91,16 @@ class ConsoleRoutes:
             kept = f"only the last {settings.record_requests} are kept, each for its own key"
             cause = kept if settings.record_requests else "recording is off (--record-requests)"
             raise Refusal(404, f"no such request is recorded: {cause}", code="not_recorded")
-        document, prompt = json.loads(found[0]), None
-        if model and (ids := found[2]):
+        document, prompt = json.loads(found.document), None
+        if model and (ids := found.prompt):
             cache, usage = document["cache"] or {}, document["usage"] or {}
             marks = {"cached": usage.get("cached_tokens") or 0}
             marks["parts"] = cache["shared_tokens"] if cache.get("difference") else 0
             pieces = pieces_of(ids, model.vocabulary, marks)
             prompt = {"text": spelled(pieces), "pieces": pieces}
-        return _private(document | {"prompt": prompt} | shown_body(found[1], settings))
+        own = to_json(document | {"prompt": prompt}).removesuffix(b"}")
+        fields = own, body_fields(found.body, settings), found.as_chat.whole() or b"null"
+        return Response(b'%b,%b,"as_chat":%b}' % fields, 200, _NO_STORE, "application/json")
 
     async def _as_chat(self, http: Request) -> Response:
         key, service, raw = self._privacy.admit(http.headers), self._service, bytearray()

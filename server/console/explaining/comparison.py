@@ -1,13 +1,18 @@
 """Find the request that a prompt follows, and say why not more of it came from the cache."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from toolwire.models.chat import Model
 from toolwire.models.ids import Ids
 from toolwire.models.request.conversation import Json
-from toolwire.server.console.explaining.difference import difference, shared_length
+from toolwire.server.console.explaining.difference import (
+    difference,
+    shared_but_for_a_detail,
+    shared_length,
+)
 from toolwire.server.console.explaining.outline import Outline
-from toolwire.server.console.recording.records import Earlier, Records
 
 _WORTH_TELLING = 24
 _LARGE_BLOCK = 128
@@ -16,15 +21,26 @@ _LARGE_BLOCK = 128
 _UNSURE_TOKENS = 8
 
 
+class Earlier(NamedTuple):
+    name: str
+    conversation: str
+    is_running: bool
+    prompt_length: int
+    ids: Ids
+    """The prompt and the reply."""
+    outline: Outline
+
+
 @dataclass(frozen=True)
 class Comparison:
     earlier: Earlier
     is_turn: bool
     """Whether that was this conversation's turn before, and not only the most similar request."""
     is_related: bool
+    """Whether it was that, or the same conversation sent again."""
     shared: int
     due: int
-    """How many tokens would be cached if the prompt had only grown."""
+    """How many tokens would be cached but for the change."""
     block: int
     other_cache: str | None
     causes: list[str]
@@ -34,7 +50,10 @@ class Comparison:
         """`cached` is None until the engine has said."""
         lost = 0 if cached is None else max(self.due - cached, 0)
         has_parted = min(self.due - self.shared, lost) >= _WORTH_TELLING
-        is_miss = self.is_related and (has_parted or lost > self.block + _UNSURE_TOKENS)
+        if self.is_related:
+            is_miss = has_parted or lost > self.block + _UNSURE_TOKENS
+        else:  # What is cached beyond the parting shows that a third request was nearer.
+            is_miss = has_parted and (cached or 0) <= self.shared
         causes = self.causes.copy()
         if self.other_cache:
             causes = list(dict.fromkeys([self.other_cache, *causes]))
@@ -59,32 +78,52 @@ class Comparison:
         return f"{tokens:,} more tokens are the same, but did not come from the cache. {cause}"
 
 
-def compare(
-    records: Records, owner: str, outline: Outline, prompt: Ids, model: Model
-) -> Comparison | None:
-    related = records.with_marks(owner, outline.marks)
-    nearest = related or max(
-        records.latest(owner), key=lambda each: shared_length(each.ids, prompt), default=None
-    )
-    if not nearest:
-        return None
-    shared, old = shared_length(nearest.ids, prompt), nearest.outline
-    goes_on = nearest.prompt_length <= shared and nearest.prompt_length < len(prompt)
-    is_turn = bool(related and outline.has_history) or (goes_on and not outline.messages)
-    is_related = is_turn or bool(related and old.marks == outline.marks)
-    block = model.facts.hashing.block_size if model.facts.hashing else _LARGE_BLOCK
-    if not is_related and shared < _WORTH_TELLING:
-        return None
+def with_related(related: Earlier, outline: Outline, prompt: Ids, model: Model) -> Comparison:
+    """`related` is the turn before, or this turn as it was sent earlier."""
+    shared, old = shared_length(related.ids, prompt), related.outline
+    is_turn = outline.has_history or not outline.messages
     # The model's last token is never computed, nor is a prompt's last taken from the cache.
-    due = min(len(nearest.ids) if is_turn else nearest.prompt_length, len(prompt)) - 1
+    due = min(len(related.ids) if is_turn else related.prompt_length, len(prompt)) - 1
     causes, parting = [], None
     if shared < due:
+        parting = difference(related.ids, prompt, shared, model.vocabulary)
+        causes = list(outline.changes_since(old)) or [_unchanged(related, shared, parting, outline)]
+    other_cache, block = outline.other_cache(old), _block_of(model)
+    return Comparison(related, is_turn, True, shared, due, block, other_cache, causes, parting)
+
+
+def with_others(
+    others: Sequence[Earlier], outline: Outline, prompt: Ids, model: Model
+) -> Comparison | None:
+    """Other conversations have other messages. Only what comes before those can be a cause."""
+    if not others:
+        return None
+    lengths = [shared_length(each.ids, prompt) for each in others]
+    shared = due = max(lengths)
+
+    def reach(earlier: Earlier) -> int:
+        return shared_but_for_a_detail(earlier.ids[: earlier.prompt_length], prompt, shared)
+
+    nearest = max((each for at, each in enumerate(others) if lengths[at] == shared), key=reach)
+    if not outline.messages and nearest.prompt_length <= min(shared, len(prompt) - 1):
+        return with_related(nearest, outline, prompt, model)
+    causes, parting = [], None
+    if outline.instructions and outline.instructions != nearest.outline.instructions:
+        due = reach(nearest)
+    if due < _WORTH_TELLING:
+        return None
+    if due > shared:
+        causes = [f"The {outline.messages[0].role} message differs in a detail, such as a clock."]
+    elif outline.messages and outline.tools_differ(nearest.outline):
+        causes = ["That request has other tools, or the same in another order."]
+    if shared < min(nearest.prompt_length, len(prompt)) - 1:
         parting = difference(nearest.ids, prompt, shared, model.vocabulary)
-        causes = list(outline.changes_since(old)) or [_unchanged(nearest, shared, parting, outline)]
-    other_cache = outline.other_cache(old)
-    return Comparison(
-        nearest, is_turn, is_related, shared, due, block, other_cache, causes, parting
-    )
+    other_cache, block = outline.other_cache(nearest.outline), _block_of(model)
+    return Comparison(nearest, False, False, shared, due, block, other_cache, causes, parting)
+
+
+def _block_of(model: Model) -> int:
+    return model.facts.hashing.block_size if model.facts.hashing else _LARGE_BLOCK
 
 
 def _unchanged(earlier: Earlier, shared: int, parting: Json, outline: Outline) -> str:

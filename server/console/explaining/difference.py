@@ -13,7 +13,7 @@ from toolwire.models.vocabulary import Vocabulary
 from toolwire.server.console.explaining.pieces import pieces_of
 
 _TOKENS_BEFORE, _TOKENS_AFTER = 32, 160
-_ENOUGH_ALIKE = 24
+_ENOUGH_ALIKE, _DETAIL_TOKENS = 24, 64
 _WORDS = re.compile(r"\w+|.", re.DOTALL)
 _Word = tuple[str, bool, int]
 """Its text, whether it is a control token, and how often it stands there."""
@@ -23,6 +23,15 @@ def shared_length(one: Ids, other: Ids) -> int:
     length = min(len(one), len(other))
     unlike = numpy.asarray(one)[:length] != numpy.asarray(other)[:length]
     return int(unlike.argmax()) if unlike.any() else length
+
+
+def shared_but_for_a_detail(one: Ids, other: Ids, shared: int) -> int:
+    """How far into `other` the two would agree without a few tokens that differ at `shared`."""
+    window = slice(shared, shared + _DETAIL_TOKENS + _ENOUGH_ALIKE)
+    old, new, size = SequenceMatcher(None, one[window], other[window], False).find_longest_match()
+    if size < _ENOUGH_ALIKE:
+        return shared
+    return shared + new + shared_length(one[shared + old :], other[shared + new :])
 
 
 def difference(before: Ids, now: Ids, shared: int, vocabulary: Vocabulary) -> Json:

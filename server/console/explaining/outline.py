@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from toolwire.models.request.conversation import Message
@@ -39,8 +40,15 @@ class Outline(NamedTuple):
         return [message.said for message in self.messages if message.role not in _INSTRUCTIONS]
 
     @property
+    def instructions(self) -> list[MessageOutline]:
+        return list(takewhile(lambda message: message.role in _INSTRUCTIONS, self.messages))
+
+    @property
     def has_history(self) -> bool:
         return any(message.role == "assistant" for message in self.messages)
+
+    def tools_differ(self, other: "Outline") -> bool:
+        return list(self.tools.items()) != list(other.tools.items())
 
     def other_cache(self, earlier: "Outline") -> str | None:
         """Why the two would share no cache even if their tokens were the same."""

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from toolwire.models.request.conversation import Json, OfferedTool
 from toolwire.models.request.trace import Attempt, Written
 from toolwire.models.vocabulary import Vocabulary
-from toolwire.parsers import fold
+from toolwire.parsers import Format, Parser, Reasoning, fold
 from toolwire.parsers.reading.faults import Fault
 from toolwire.server.console.explaining.pieces import pieces_of, spelled
 
 _MOST_CALLS, _EXCERPT, _CHARACTERS_PER_TOKEN = 200, 60, 8
+_UNREAD: Json = {"name": None, "arguments": None}
+_ENDED = "The request ended inside this call."
 _REASONS = {
     "valid": "The arguments fit the tool's schema.",
     "unchecked": "It was delivered unchecked: the schema is malformed, or took too long to check.",
@@ -19,18 +21,22 @@ _REASONS = {
 
 
 class Choices:
-    """`limit` is the reason for a cut call. Of what exceeds `most_tokens`, `cuts` is told."""
+    """`limit` is the reason for a cut call. Of what exceeds `most_tokens`, `cuts` is told.
+
+    `format` is None if no call was looked for.
+    """
 
     def __init__(
         self,
         vocabulary: Vocabulary,
+        format: Format | None,
         tools: Sequence[OfferedTool],
         limit: str,
         most_tokens: int,
         cuts: list[str],
     ) -> None:
         self._vocabulary, self._most_tokens, self._cuts = vocabulary, most_tokens, cuts
-        self._reasons = _REASONS | {"cut": limit}
+        self._format, self._reasons = format, _REASONS | {"cut": limit}
         self._tools = {tool.name: tool for tool in tools}
 
     def described(self, written: Written, is_running: bool) -> Json:
@@ -65,11 +71,28 @@ class Choices:
                 faults = [other for other in faults if other is not fault]
                 yield call | _broken(fault, text)
             elif attempt.verdict == "open" and not is_running:
-                yield call | {"verdict": "cut", "reason": "The request ended inside this call."}
+                yield call | {"verdict": "cut", "reason": _ENDED}
             else:
                 yield call | {"verdict": attempt.verdict, "reason": self._reason(attempt)}
         for fault in faults:
-            yield {"name": None, "arguments": None} | _broken(fault, text)
+            yield _UNREAD | _broken(fault, text)
+        is_cut = written.finish.reason == "length" if written.finish else not is_running
+        is_kept_whole = len(written.ids) <= self._most_tokens
+        if is_cut and is_kept_whole and self._ends_before_a_name(written, text):
+            reason = self._reasons["cut"] if written.finish else _ENDED
+            yield _UNREAD | {"verdict": "cut", "reason": reason}
+
+    def _ends_before_a_name(self, written: Written, text: str) -> bool:
+        """The parser passes over a call that is cut so early. Uncut, it would make more of it."""
+        if not self._format or any(each.verdict in ("open", "cut") for each in written.attempts):
+            return False
+        in_reasoning, readings = bool(written.events) and type(written.events[0]) is Reasoning, []
+        tools = [tool.definition() for tool in self._tools.values()]
+        for is_cut in False, True:
+            parser = Parser(self._format, tools, in_reasoning)
+            reply = fold([*parser.feed(text), *parser.finish(is_cut)])
+            readings.append(len(reply.content or "") + len(parser.faults))
+        return readings[0] > readings[1]
 
     def _reason(self, attempt: Attempt) -> str:
         if attempt.verdict != "invalid":

@@ -1,16 +1,18 @@
 """A request's body as it is kept. An agent sends its images with every turn, so they lie apart."""
 
 import hashlib
+import json
 import re
 from typing import NamedTuple
 
-from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.server.guards.limits import read_object
 from toolwire.server.settings import Limits
+from toolwire.server.wire import to_json
 
 # Some encoders write a slash as \/.
 _BASE64 = re.compile(rb'(?<=[,"])([A-Za-z0-9+/][A-Za-z0-9+/\\]{4096,}(?<!\\))')
+_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})++')
 
 
 class KeptBody(NamedTuple):
@@ -20,6 +22,9 @@ class KeptBody(NamedTuple):
 
     def whole(self) -> bytes:
         return b"".join(self.images[part] if at % 2 else part for at, part in enumerate(self.parts))
+
+
+NO_BODY = KeptBody([], {})
 
 
 def keep_body(raw: bytes, most_text: int, most_images: int, cuts: list[str]) -> KeptBody:
@@ -41,9 +46,21 @@ def keep_body(raw: bytes, most_text: int, most_images: int, cuts: list[str]) -> 
     return KeptBody(parts, images)
 
 
-def shown_body(body: KeptBody, limits: Limits) -> Json:
+def body_fields(body: KeptBody, limits: Limits) -> bytes:
+    """Members of a JSON object. The body is not written anew, which would change its numbers."""
     raw = body.whole()
     try:
-        return {"body": read_object(raw, limits), "body_text": None}
-    except RequestError:
-        return {"body": None, "body_text": raw.decode(errors="replace")}
+        read_object(raw, limits)
+        text = raw.decode("utf-8-sig")
+        if "NaN" in text or "Infinity" in text:
+            json.loads(text, parse_constant=int)  # Python takes these, but JSON has neither.
+    except (RequestError, ValueError):
+        return b'"body":null,"body_text":%b' % to_json(raw.decode(errors="replace"))
+    return b'"body":%b,"body_text":null' % text.encode()
+
+
+def words_in(body: KeptBody) -> str:
+    """What a search finds in it: its text as it stands, and with JSON's escapes undone."""
+    text = b"".join(body.parts[::2]).decode(errors="replace")
+    plain = _ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text)
+    return text if plain == text else f"{text}\n{plain}"

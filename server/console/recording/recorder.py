@@ -57,6 +57,7 @@ class Recorder:
             return message
 
         async def save_and_send(message: Message) -> None:
+            draft.note_sent(message.get("body", b""))
             # A client that has its reply finds the record.
             if message["type"] == "http.response.body" and not message.get("more_body"):
                 await save_ended()

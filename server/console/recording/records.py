@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 from toolwire.models.ids import Ids, packed
 from toolwire.models.peers import Peers
+from toolwire.server.console.explaining.comparison import Earlier
 from toolwire.server.console.explaining.outline import Outline
-from toolwire.server.console.recording.bodies import KeptBody
+from toolwire.server.console.recording.bodies import NO_BODY, KeptBody
 from toolwire.server.settings import Settings
 
 PLAYGROUND_RECORDS = 50
-_MARKS, _LATEST, _OVERHEAD = 24, 8, 2000
+_MARKS, _LATEST, _ALIKE, _OVERHEAD = 24, 8, 4, 2000
 _TABLES = """
 PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
 BEGIN IMMEDIATE;
@@ -34,6 +35,9 @@ CREATE TABLE IF NOT EXISTS outputs (
 CREATE TABLE IF NOT EXISTS marks (
     mark, number REFERENCES records ON DELETE CASCADE, PRIMARY KEY (mark, number)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS marks_of ON marks (number);
+CREATE TABLE IF NOT EXISTS beginnings (
+    mark, number REFERENCES records ON DELETE CASCADE, length, PRIMARY KEY (mark, number));
+CREATE INDEX IF NOT EXISTS beginnings_of ON beginnings (number);
 CREATE TABLE IF NOT EXISTS images (digest PRIMARY KEY, data);
 CREATE TABLE IF NOT EXISTS uses (
     digest, number REFERENCES records ON DELETE CASCADE, PRIMARY KEY (digest, number));
@@ -67,6 +71,8 @@ class Inputs(NamedTuple):
     prompt: Ids
     outline: Outline | None
     words: str
+    as_chat: KeptBody = NO_BODY
+    """The whole conversation, if part of it came from the store."""
 
 
 class Outputs(NamedTuple):
@@ -79,14 +85,11 @@ class Outputs(NamedTuple):
     words: str
 
 
-class Earlier(NamedTuple):
-    name: str
-    conversation: str
-    is_running: bool
-    prompt_length: int
-    ids: Ids
-    """The prompt and the reply."""
-    outline: Outline
+class Found(NamedTuple):
+    document: bytes
+    body: KeptBody
+    as_chat: KeptBody
+    prompt: Ids
 
 
 class Listed(NamedTuple):
@@ -127,8 +130,8 @@ class Records:
                 self._put_outputs(number, outputs)
                 self._make_room(bool(row[0]))
 
-    def get(self, owner: str, name_or_id: str) -> tuple[bytes, KeptBody, Ids] | None:
-        """The document, the body and the prompt. Of requests with one id, the latest."""
+    def get(self, owner: str, name_or_id: str) -> Found | None:
+        """Of requests with one id, the latest."""
         with self._transaction() as db:
             row = db.execute(
                 "SELECT number, document, body, prompt FROM records "
@@ -140,7 +143,8 @@ class Records:
                 return None
             query = "SELECT digest, data FROM uses JOIN images USING (digest) WHERE number = ?"
             images = dict(db.execute(query, row[:1]))
-        return row[1], KeptBody(pickle.loads(row[2]), images), _unpacked(row[3])
+        body, as_chat = (KeptBody(parts, images) for parts in pickle.loads(row[2]))
+        return Found(row[1], body, as_chat, _unpacked(row[3]))
 
     def revision(self) -> tuple[int, int]:
         """Differs after any change, by whichever front end."""
@@ -162,7 +166,7 @@ class Records:
                 "SELECT summary FROM records JOIN inputs USING (number) JOIN outputs USING (number)"
                 " WHERE number = :number AND (NOT length(:words)"
                 " OR instr(outputs.words, :words) OR instr(inputs.words, :words))",
-                {"number": number, "words": _folded(search)},
+                {"number": number, "words": _folded(search.strip())},
             ).fetchone()
         return row[0] if row else None
 
@@ -176,9 +180,16 @@ class Records:
             ORDER BY 2 * count(*) - mark_count DESC, number DESC LIMIT 1)"""
         return next(iter(self._earlier(query, [*wanted, owner])), None)
 
-    def latest(self, owner: str) -> list[Earlier]:
-        query = f"{_EARLIER} WHERE owner = ? AND length(prompt) ORDER BY number DESC LIMIT ?"
-        return self._earlier(query, [owner, _LATEST])
+    def similar(self, owner: str, prompt: Ids) -> list[Earlier]:
+        """The latest requests, and the latest of those that begin most like this prompt."""
+        marks = list(_beginnings(prompt))
+        alike = f"""{_EARLIER} WHERE number IN (
+            SELECT number FROM beginnings JOIN records USING (number)
+            WHERE mark IN ({", ".join("?" * len(marks))}) AND +owner = ? GROUP BY number
+            ORDER BY max(length) DESC, number DESC LIMIT ?) ORDER BY number DESC"""
+        latest = f"{_EARLIER} WHERE owner = ? AND length(prompt) ORDER BY number DESC LIMIT ?"
+        found = self._earlier(latest, [owner, _LATEST])
+        return found + self._earlier(alike, [*marks, owner, _ALIKE])
 
     def _earlier(self, query: str, values: Sequence[object]) -> list[Earlier]:
         with self._lock:
@@ -192,9 +203,9 @@ class Records:
     def _put_inputs(self, number: int, inputs: Inputs) -> None:
         db, outline = self._db, inputs.outline
         blobs = [inputs.prompt.tobytes(), pickle.dumps(outline), _folded(inputs.words)]
-        blobs.append(pickle.dumps(inputs.body.parts))
+        blobs.append(pickle.dumps([inputs.body.parts, inputs.as_chat.parts]))
         db.execute("REPLACE INTO inputs VALUES (?, ?, ?, ?, ?)", [number, *blobs])
-        for digest, data in inputs.body.images.items():
+        for digest, data in (inputs.body.images | inputs.as_chat.images).items():
             db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", [digest, data])
             db.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", [digest, number])
         db.execute(
@@ -203,6 +214,8 @@ class Records:
         )
         if outline and inputs.prompt:
             self._mark(number, outline.marks[-_MARKS:])
+            rows = [(mark, number, size) for mark, size in _beginnings(inputs.prompt).items()]
+            db.executemany("INSERT OR IGNORE INTO beginnings VALUES (?, ?, ?)", rows)
 
     def _put_outputs(self, number: int, outputs: Outputs) -> None:
         blobs = [outputs.ids.tobytes(), _folded(outputs.words), outputs.document]
@@ -243,6 +256,12 @@ class Records:
         with self._lock, self._db:
             self._db.execute(f"BEGIN {kind}")
             yield self._db
+
+
+def _beginnings(prompt: Ids) -> dict[int, int]:
+    """The hashes of its first 16 tokens, its first 32, and so on, each with that length."""
+    sizes = (1 << power for power in range(4, len(prompt).bit_length()))
+    return {hash(prompt[:size].tobytes()): size for size in sizes}
 
 
 def _folded(text: str) -> bytes:

@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import TypeVar
 
 from toolwire.models.request.conversation import Image, Json, Message
+from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Sampling
 from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.messages.request import CountTokensRequest
@@ -20,21 +21,35 @@ from toolwire.server.runtime.service import Service
 Tool = TypeVar("Tool", MessagesTool, ResponsesTool)
 _SAME_OPTIONS = {"max_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "stop"}
 _SAME_OPTIONS |= {"repetition_penalty", "presence_penalty", "frequency_penalty", "min_tokens"}
+_SAME_OPTIONS |= {"ignore_eos", "stop_token_ids", "logit_bias", "priority"}
+_IMAGE_TYPES = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}
+"""By how their base64 begins. Browsers and this server take any other for what it is, too."""
 
 
 def as_chat(raw: bytes, dialect: str | None, key: str, service: Service) -> Json:
-    """The `request`, the `dialect` that it came in, and what was `left_out`."""
+    """The `request`, the `dialect` that it came in, and what was `left_out`.
+
+    The request is None if it can be sent as it is.
+    """
     given = read_object(raw, service.settings)
     check_counts(given, service.settings)
     # A bug report must open, even if this release would refuse its request.
+    is_changed = False
     for part in "choice", "grammar", "json", "regex":
         if older := given.pop(f"guided_{part}", None):
-            given["structured_outputs"] = {part: older}
+            given["structured_outputs"], is_changed = {part: older}, True
     dialect, request, left_out = dialect or recognise(given), None, []
     if dialect == "responses":
         body = validated(given, ResponsesRequest)
         left_out = _take_hosted(body.tools)
-        request = body.read(key, service.responses)[0]
+        try:
+            request = body.read(key, service.responses)[0]
+        except RequestError as error:
+            if error.code != "previous_response_not_found":
+                raise
+            left_out.append("the earlier turns, which this server does not store")
+            body.previous_response_id = None
+            request = body.read(key, service.responses)[0]
     elif dialect == "messages":
         left_out = ["mcp_servers"] if given.pop("mcp_servers", None) else []
         counted = validated(given, CountTokensRequest)
@@ -44,11 +59,13 @@ def as_chat(raw: bytes, dialect: str | None, key: str, service: Service) -> Json
         first = validated(given, CompletionRequest).requests(key)[0]
         prompt = first.plain.given if first.plain else ""
         text = prompt if isinstance(prompt, str) else _decoded(prompt, service)
-        given = _named(given) | _written(first) | {"messages": [{"role": "user", "content": text}]}
+        given = _named(given) | chat_body(first) | {"messages": [{"role": "user", "content": text}]}
     if request:
-        given, departures = _named(given) | _written(request), request.conversation.departures
+        given, departures = _named(given) | chat_body(request), request.conversation.departures
         left_out += [subject for kind, subject, _ in departures if kind == "left_out"]
-    return {"request": given, "dialect": dialect, "left_out": list(dict.fromkeys(left_out))}
+        left_out += [f"the grammar of {t.name}" for t in request.conversation.tools if t.grammar]
+    rewritten = given if is_changed or dialect != "chat" else None
+    return {"request": rewritten, "dialect": dialect, "left_out": list(dict.fromkeys(left_out))}
 
 
 def _take_hosted(tools: list[Tool]) -> list[str]:
@@ -65,7 +82,15 @@ def _decoded(ids: list[int], service: Service) -> str:
     return service.loaded_model().plain_text.decode(ids, "prompt")
 
 
-def _written(request: Request) -> Json:
+def needs_the_store(given: Json) -> bool:
+    """Whether a Responses body, which has been read, brings only part of its conversation."""
+    items = given["input"] if isinstance(given.get("input"), list) else []
+    kinds = (item.get("type") or item.get("role") or "item_reference" for item in items)
+    is_chained = given.get("previous_response_id") or given.get("conversation")
+    return bool(is_chained) or "item_reference" in kinds
+
+
+def chat_body(request: Request) -> Json:
     conversation, choice, answer = request.conversation, request.tool_choice, request.answer
     body: Json = {"messages": list(map(_message, conversation.messages))}
     for name in (field.name for field in fields(Sampling) if field.name in _SAME_OPTIONS):
@@ -82,6 +107,7 @@ def _written(request: Request) -> Json:
         body["tool_choice"] = choice.mode
     effort, budget = conversation.effort, request.sampling.thinking_budget
     optional = {
+        "include_stop_str_in_output": request.sampling.keep_stop or None,
         "parallel_tool_calls": None if choice.several else False,
         "structured_outputs": answer and {answer.kind: answer.value},
         "chat_template_kwargs": dict(conversation.template_options) or None,
@@ -114,10 +140,9 @@ def _message(message: Message) -> Json:
 def _part(part: str | Image) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    url = part.source if isinstance(part.source, str) else _data_url(part.source)
+    url = part.source
+    if isinstance(url, bytes):
+        url = f"data:;base64,{base64.b64encode(url).decode()}"
+    if (data := url.removeprefix("data:;base64,")) != url:
+        url = f"data:image/{_IMAGE_TYPES.get(data[:4], 'png')};base64,{data}"
     return {"type": "image_url", "image_url": {"url": url}}
-
-
-def _data_url(image: bytes) -> str:
-    """Browsers and this server tell an image's type from its bytes."""
-    return f"data:image/png;base64,{base64.b64encode(image).decode()}"
