@@ -8,18 +8,11 @@ from toolwire.cli import UsageError
 from toolwire.models.chat import Model
 from toolwire.models.engines.base import Engine, EngineFacts
 from toolwire.models.options import ModelOptions
-from toolwire.models.request.conversation import Json
 from toolwire.models.request.departures import Departure
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request
 from toolwire.models.request.trace import Trace
-from toolwire.server.dialects.chat.request import ChatRequest
-from toolwire.server.dialects.completions.request import CompletionRequest
-from toolwire.server.dialects.messages.request import CountTokensRequest, MessagesRequest
-from toolwire.server.dialects.recognition import recognise
-from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.shared.body import validated
-from toolwire.server.dialects.shared.unread import report_unread
+from toolwire.server.dialects.recognition import recognise, requests_of
 from toolwire.server.errors import Refusal
 from toolwire.server.guards.limits import check_body_size, check_counts, read_object
 from toolwire.server.settings import Limits
@@ -27,9 +20,6 @@ from toolwire.server.store.urls import empty_store
 
 if TYPE_CHECKING:
     from toolwire.models.checkpoint.files import Checkpoint
-
-_SHAPES: dict[str, type[ChatRequest | CompletionRequest | CountTokensRequest | ResponsesRequest]]
-_SHAPES = {"chat": ChatRequest, "completions": CompletionRequest, "responses": ResponsesRequest}
 
 
 class RequestFile(NamedTuple):
@@ -70,7 +60,8 @@ def read_request(path: str, dialect: str | None) -> RequestFile:
         check_counts(body, limits)
         dialect = dialect or recognise(body, "; say which it is with --dialect")
         where = f"{where}, read as a {dialect} request"
-        return RequestFile(dialect, *_requests(body, dialect))
+        requests = requests_of(body, dialect, "", empty_store(), trace := Trace())
+        return RequestFile(dialect, requests, trace.departures)
     except RequestError as error:
         is_stored = isinstance(error, Refusal) and error.status == 404
         advice = "; only a server has earlier turns, so put them in the body" if is_stored else ""
@@ -91,15 +82,3 @@ def prompt_of(model: Model, request: Request) -> ShownPrompt:
     else:
         text = model.prompt_text(request)
     return ShownPrompt(text, len(ids), trace.departures)
-
-
-def _requests(given: Json, dialect: str) -> tuple[list[Request], list[Departure]]:
-    messages = MessagesRequest if "max_tokens" in given else CountTokensRequest
-    body, trace = validated(given, _SHAPES.get(dialect, messages)), Trace()
-    report_unread(given, body, trace)
-    if isinstance(body, CompletionRequest):
-        return body.requests(""), trace.departures
-    request = (
-        body.read("", empty_store())[0] if isinstance(body, ResponsesRequest) else body.request()
-    )
-    return [request], trace.departures

@@ -12,6 +12,7 @@ from toolwire.models.allocator import return_freed_memory
 from toolwire.models.chat import Model
 from toolwire.models.checkpoint.progress import LOADING
 from toolwire.models.detection.detect import given_format
+from toolwire.models.engines.base import Listening
 from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.launcher.link import Launcher, Link
 from toolwire.models.engines.launcher.sources import tokenizer_source
@@ -59,7 +60,7 @@ class Entry:
     @property
     def failure(self) -> str | None:
         """Why it will never serve again."""
-        is_dead = self.opened and self.opened.engine.dead
+        is_dead = self.opened and self.opened.engine.health() == "dead"
         return "the engine has died" if is_dead else self._load_failure
 
     def model(self) -> Model:
@@ -71,12 +72,12 @@ class Entry:
     def check_live(self) -> None:
         if failure := self.failure:
             raise UnavailableError(failure, code="engine_error")
-        if self.opened and self.opened.engine.frozen:
+        if self.opened and self.opened.engine.health() == "frozen":
             message = "the engine does not answer (--engine-timeout)"
             raise UnavailableError(message, code="engine_error")
 
     def check_ready(self) -> None:
-        if not self.model().engine.reachable:
+        if self.model().engine.health() == "unreachable":
             raise UnavailableError("no engine can be reached", code="engine_error")
 
     def start(self, when_loaded: Callable[[], None]) -> None:
@@ -84,7 +85,8 @@ class Entry:
         loop = asyncio.get_running_loop()
 
         def serve(model: Model) -> None:
-            model.engine.attach()
+            if isinstance(model.engine, Listening):
+                model.engine.attach()
             self.is_loaded = True
             when_loaded()
             logger.info("Ready to serve %s", model.name)

@@ -6,13 +6,13 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from toolwire.models.constraints.cache import ConstraintCache
 from toolwire.models.constraints.demands import Constraints
 from toolwire.models.detection.detect import detect
 from toolwire.models.encoding.index import Prefix, PrefixIndex
-from toolwire.models.engines.base import Engine, EngineFacts, Task
+from toolwire.models.engines.base import Adapting, Engine, EngineFacts, Task
 from toolwire.models.ids import Ids
 from toolwire.models.options import ModelOptions
 from toolwire.models.output.events import Batch, Start
@@ -22,7 +22,9 @@ from toolwire.models.output.parsing import Parsers
 from toolwire.models.output.thinking_budget import ThinkingBudget
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.prompt import reasoning
+from toolwire.models.prompt.images.expansion import Processor
 from toolwire.models.rendering import Prompt, Prompts
+from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Adapter, Request
 from toolwire.models.request.trace import Trace
 from toolwire.models.scheduling.replicas import Replicas
@@ -61,7 +63,9 @@ class Model:
             2 * options.history_cache_bytes, options.turn_cache_mb << 20, peers
         )
         self._peers = peers
-        self._prompts = prompts = Prompts(checkpoint, self.detection, options, self._index, engine)
+        processor = cast(Processor, engine)  # Its facts will say whether it takes images.
+        prompts = Prompts(checkpoint, self.detection, options, self._index, processor)
+        self._prompts = prompts
         self.builder, self.plain_text = prompts.builder, prompts.plain_text
         level = options.tool_strict_level if given or not options.parser else None
         self._constraints = ConstraintCache(self._own_format, level, engine)
@@ -90,7 +94,12 @@ class Model:
 
     def adapters(self) -> Mapping[str, Adapter] | None:
         """By name. None until there has been one. This blocks."""
-        return self.engine.adapters() if self.facts.takes_adapters else None
+        return self.adapting().adapters() if self.facts.takes_adapters else None
+
+    def adapting(self) -> Adapting:
+        if not isinstance(self.engine, Adapting):
+            raise RequestError(f"the {self.engine.name} engine takes no adapters")
+        return self.engine
 
     def with_adapter(self, adapter: Adapter) -> "Model":
         adapted = copy.copy(self)

@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from toolwire.models.constraints.demands import Constraints, GrammarReader
 from toolwire.models.encoding.block_hashes import BlockHashing
 from toolwire.models.ids import Ids
-from toolwire.models.prompt.images.expansion import TEXT_ONLY, Placed, Processor
+from toolwire.models.prompt.images.expansion import TEXT_ONLY, Placed
 from toolwire.models.request.request import Adapter, Sampling
 from toolwire.models.request.trace import Trace
 from toolwire.parsers.grammar import ReasoningState
@@ -86,41 +86,49 @@ class EngineFacts:
     """Gives those that do not answer now."""
 
 
-class Engine(GrammarReader, Processor, Protocol):
+Health = Literal["ready", "unreachable", "frozen", "dead"]
+"""A restart would not mend an unreachable engine. A frozen one fails its tasks, but may recover."""
+
+
+class Engine(GrammarReader, Protocol):
+    """One that takes images is also a `Processor`. The protocols below are optional too."""
+
     name: str
-
-    @property
-    def dead(self) -> bool: ...
-
-    @property
-    def frozen(self) -> bool:
-        """Whether it has stopped answering. Its tasks have then failed, but it may recover."""
-
-    @property
-    def reachable(self) -> bool:
-        """False while it cannot take a task for a reason that a restart would not remove."""
-
-    def metrics(self) -> bytes:
-        """Its own series, in Prometheus's text format. Runs off the event loop."""
 
     def load(self) -> EngineFacts:
         """This blocks, often for minutes. Raises LoadError."""
 
-    def attach(self) -> None:
-        """Called on the event loop once it has loaded, for what it must hear without a task."""
-
     def generate(self, task: Task) -> AsyncGenerator[Step]:
         """Ends with a finish or raises RequestError. Closing the stream aborts the task."""
 
+    def health(self) -> Health: ...
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Listening(Protocol):
+    def attach(self) -> None:
+        """Called on the event loop once it has loaded, for what it must hear without a task."""
+
+
+@runtime_checkable
+class Measured(Protocol):
+    def metrics(self) -> bytes:
+        """Its own series, in Prometheus's text format. Runs off the event loop."""
+
+
+@runtime_checkable
+class Adapting(Protocol):
+    """All three run off the event loop."""
+
     def adapters(self) -> Mapping[str, Adapter] | None:
-        """By name. None until there has been one. This and the next two run off the event loop."""
+        """By name. None until there has been one."""
 
     def load_adapter(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
         """Raises RequestError for one that cannot be used, which leaves all as it was."""
 
     def unload_adapter(self, name: str) -> None: ...
-
-    def close(self) -> None: ...
 
 
 def eos_ids(*given: int | Sequence[int] | None) -> frozenset[int]:

@@ -1,10 +1,19 @@
-"""Tell the dialect of a body that came without its route."""
+"""Read a body that came without its route."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
+from toolwire.models.request.request import Request
+from toolwire.models.request.trace import Trace
+from toolwire.server.dialects.chat.request import ChatRequest
+from toolwire.server.dialects.completions.request import CompletionRequest
+from toolwire.server.dialects.messages.request import CountTokensRequest, MessagesRequest
+from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.shared.body import B, validated
+from toolwire.server.dialects.shared.unread import report_unread
+from toolwire.server.store.responses import ResponseStore
 
 _CHAT_FIELDS = {"functions", "function_call", "max_completion_tokens", "response_format"}
 _CHAT_FIELDS |= {"add_generation_prompt", "continue_final_message"}
@@ -27,6 +36,23 @@ def recognise(given: Json, advice: str = "") -> str:
     if "prompt" in body:
         return "completions"
     raise RequestError("the body has none of messages, input and prompt")
+
+
+def requests_of(
+    given: Json, dialect: str, key: str, store: ResponseStore, trace: Trace
+) -> list[Request]:
+    def body(shape: type[B]) -> B:
+        report_unread(given, checked := validated(given, shape), trace)
+        return checked
+
+    if dialect == "completions":
+        return body(CompletionRequest).requests(key)
+    if dialect == "responses":
+        return [body(ResponsesRequest).read(key, store)[0]]
+    if dialect == "messages":
+        shape = MessagesRequest if "max_tokens" in given else CountTokensRequest
+        return [body(shape).request(key, given.get("max_tokens") or None)]
+    return [body(ChatRequest).request(key)]
 
 
 def _chat_signs(body: Json) -> Iterator[str]:

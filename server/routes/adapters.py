@@ -33,7 +33,8 @@ async def load_adapter(http: Request) -> Response:
         name = body.lora_name
         if name in service_of(http).catalog.main.names:
             raise RequestError(f"{name!r} is the name of the model itself", "lora_name")
-        model.engine.load_adapter(name, body.lora_path, body.load_inplace, body.is_3d_lora_weight)
+        path, is_3d = body.lora_path, body.is_3d_lora_weight
+        model.adapting().load_adapter(name, path, body.load_inplace, is_3d)
         logger.info("Loaded the adapter %r from %r", name, body.lora_path)
         return PlainTextResponse(f"Success: LoRA adapter '{name}' added successfully.")
 
@@ -44,7 +45,7 @@ async def load_adapter(http: Request) -> Response:
 @router.post("/unload_lora_adapter", openapi_extra=documented(UnloadAdapterRequest))
 async def unload_adapter(http: Request) -> Response:
     def unload(body: UnloadAdapterRequest, model: Model, _: object) -> Response:
-        model.engine.unload_adapter(body.lora_name)
+        model.adapting().unload_adapter(body.lora_name)
         logger.info("Unloaded the adapter %r", body.lora_name)
         return PlainTextResponse(f"Success: LoRA adapter '{body.lora_name}' removed successfully.")
 

@@ -10,6 +10,7 @@ from prometheus_client import (
 )
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from toolwire.models.engines.base import Measured
 from toolwire.server.runtime.service import service_of
 from toolwire.server.wire import json_response
 
@@ -43,6 +44,6 @@ def metrics(http: Request) -> Response:
     if service.peers.folder:
         ProcessCollector(registry=(registry := CollectorRegistry()))
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    models = (entry.opened for entry in service.catalog.entries if entry.is_loaded)
-    engines = b"".join(model.engine.metrics() for model in models if model)
-    return Response(generate_latest(registry) + engines, media_type=CONTENT_TYPE_LATEST)
+    engines = (e.opened.engine for e in service.catalog.entries if e.opened and e.is_loaded)
+    series = b"".join(engine.metrics() for engine in engines if isinstance(engine, Measured))
+    return Response(generate_latest(registry) + series, media_type=CONTENT_TYPE_LATEST)

@@ -30,8 +30,6 @@ IDLE_STEP_SECONDS = 0.01
 
 class ScriptedEngine:
     name = "scripted"
-    dead = frozen = False
-    reachable = True
     to_ebnf = staticmethod(to_ebnf)
 
     def __init__(self, checkpoint, folder, max_length, flags=()):
@@ -93,11 +91,8 @@ class ScriptedEngine:
             self.running -= 1
             self._keep_blocks(task, said[:-1])  # The last token is never computed.
 
-    def attach(self):
-        pass
-
-    def metrics(self):
-        return b""
+    def health(self):
+        return "ready"
 
     def close(self):
         pass

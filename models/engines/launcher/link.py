@@ -19,6 +19,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Literal
 
+from toolwire.models.engines.base import Health
 from toolwire.models.keyed_threads import KeyedThreads, current_key, waiting
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
@@ -122,17 +123,15 @@ def while_loading(link: Link, method: str, *arguments: object) -> Any:
 class LaunchedEngine:
     """What the engines behind a launcher have in common."""
 
-    reachable = True
-
     def __init__(self, link: Link, timeout: float) -> None:
         self._link, self._timeout = link, timeout or None
         self.dead = self._closed = False
         self._threads = KeyedThreads(per_key=4, name="link")
         self._silences = [0.0]  # For each replica, the seconds for which it has not answered.
 
-    @property
-    def frozen(self) -> bool:
-        return self._is_frozen(min(self._silences))
+    def health(self) -> Health:
+        is_frozen = self._is_frozen(min(self._silences))
+        return "dead" if self.dead else "frozen" if is_frozen else "ready"
 
     def silent_replicas(self) -> list[int]:
         limit = min(self._timeout or _SILENT_SECONDS, _SILENT_SECONDS)
@@ -163,9 +162,6 @@ class LaunchedEngine:
         with suppress(EngineUnavailableError):
             return bytes(self._link.call("metrics", timeout=_METRICS_SECONDS))
         return b""
-
-    def attach(self) -> None:
-        pass
 
     def close(self) -> None:
         self._closed = True

@@ -13,7 +13,7 @@ import httpx2
 import orjson
 
 from toolwire.models.checkpoint.files import Checkpoint
-from toolwire.models.engines.base import EngineFacts, Step, Task
+from toolwire.models.engines.base import EngineFacts, Health, Step, Task
 from toolwire.models.engines.launcher.sent_images import SentImages
 from toolwire.models.engines.remote import grammars, images
 from toolwire.models.engines.remote.admission import Admission, holds
@@ -78,24 +78,14 @@ class RemoteEngine:
         self._turns = CompileTurns() if options.engine_schema_limit else None
         self._pool = ServerPool(urls, self._client, checkpoint, options)
 
-    @property
-    def dead(self) -> bool:
+    def health(self) -> Health:
         """Another's server that is down may return, and a restart here would not help."""
-        silence = time.monotonic() - self._pool.servers[0].heard
-        return self._pool.has_lost_child or (
-            self.frozen and silence > 2 * self._options.engine_timeout
-        )
-
-    @property
-    def frozen(self) -> bool:
-        return bool(self._options.engine_socket) and self._pool.servers[0].is_frozen
-
-    @property
-    def reachable(self) -> bool:
-        return any(self._pool.in_order(0))
-
-    def attach(self) -> None:
-        pass
+        first, options = self._pool.servers[0], self._options
+        is_frozen = bool(options.engine_socket) and first.is_frozen
+        stays_frozen = is_frozen and time.monotonic() - first.heard > 2 * options.engine_timeout
+        if self._pool.has_lost_child or stays_frozen:
+            return "dead"
+        return "frozen" if is_frozen else "ready" if any(self._pool.in_order(0)) else "unreachable"
 
     def metrics(self) -> bytes:
         """Other servers export their own. Nobody else can reach a child."""
@@ -170,7 +160,9 @@ class RemoteEngine:
                 return
             fault = grammars.likely_fault(grammars.as_sent(grammar))
             raise ValueError(f"vLLM refuses it: {fault or refusal(400, reply.content).message}")
-        if readers or not self.reachable:  # Or it would be kept as one that has passed.
+        if readers or not any(
+            self._pool.in_order(0)
+        ):  # Or it would be kept as one that has passed.
             raise _all_down()
 
     def _call(
