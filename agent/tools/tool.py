@@ -1,19 +1,20 @@
 """One tool: its definition for a model, and the check of the arguments that come back."""
 
 import copy
+import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-import jsonschema
 import pydantic
-import referencing
-from jsonschema.protocols import Validator
 
 from toolwire.agent.tools.calls import Json, ToolError, as_text, shorten
 from toolwire.agent.tools.signature import Signature
-from toolwire.parsers.schema.walk import subschemas
+from toolwire.parsers.schema.checker import Checker, MalformedError
+from toolwire.parsers.schema.exact_json import read_exactly
+from toolwire.parsers.schema.walk import as_meant, subschemas
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What OpenAI and Anthropic both accept.
 VERSION = re.compile(r"[0-9]+(\.[0-9]+)*")
@@ -40,9 +41,9 @@ class Tool:
         if not VERSION.fullmatch(self.version):
             raise ValueError(f"{self.name}: a version is like 2 or 1.4.0, not {self.version!r}")
         try:
-            self._validator().check_schema(self.parameters)
-        except jsonschema.SchemaError as error:
-            raise ValueError(f"{self.name}: not a JSON Schema: {error.message}") from None
+            self._checker.check_form()
+        except MalformedError as error:
+            raise ValueError(f"{self.name}: not a JSON Schema: it {error}") from None
 
     def definition(self, strict: bool = False) -> Json:
         """The tool as OpenAI's chat API takes it."""
@@ -68,8 +69,7 @@ class Tool:
             except pydantic.ValidationError as error:
                 problems = [_problem(item["loc"], item["msg"]) for item in error.errors()]
         else:
-            errors = self._validator().iter_errors(arguments) if validate else ()
-            problems = [_problem(error.absolute_path, error.message) for error in errors]
+            problems = self._problems(arguments) if validate else []
         if validate and problems:
             raise self._invalid(problems)
         return [], arguments
@@ -79,11 +79,19 @@ class Tool:
         schema = self.parameters.get("properties", {}).get(key)
         if value is not None or schema is None or key in self.parameters.get("required", ()):
             return False
-        return not self._validator().evolve(schema=schema).is_valid(None)
+        return not self._checker.admits_null(key)
 
-    def _validator(self) -> Validator:
-        kind = jsonschema.validators.validator_for(self.parameters, jsonschema.Draft202012Validator)
-        return kind(self.parameters, registry=referencing.Registry())  # Fetches no remote $ref.
+    def _problems(self, arguments: Json) -> list[str]:
+        try:
+            value = read_exactly(json.dumps(arguments, default=str))
+        except ValueError as error:
+            return [str(error)]
+        faults = self._checker.faults(value, PROBLEMS_SHOWN)
+        return [_problem(fault.path, fault.message) for fault in faults]
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(json.dumps(as_meant(self.parameters)))
 
     def _invalid(self, problems: list[str]) -> ToolError:
         takes = ", ".join(self.parameters.get("properties", {})) or "no arguments"

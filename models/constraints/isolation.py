@@ -91,7 +91,7 @@ def _work(connection: socket.socket) -> None:
 
 
 def _serve() -> None:
-    import_module("toolwire.models.constraints.checker")
+    import_module("toolwire.parsers.schema.checker")
     gc.freeze()  # Or a collection in a child would copy every page.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     signal.signal(signal.SIGPROF, signal.SIG_DFL)

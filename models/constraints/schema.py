@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 
-from toolwire.models.constraints.checker import Checker, Verdict
 from toolwire.models.constraints.isolation import EndedError, isolated
 from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.request.conversation import MAX_DEPTH, Json, nests_deeper
 from toolwire.models.request.errors import RequestError
+from toolwire.parsers.schema.checker import Checker, Verdict
 from toolwire.parsers.schema.walk import as_meant
 
 __all__ = ["Schema", "Verdict"]

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolwire.models.prompt.escaping import reveal
 from toolwire.models.request.conversation import Json, OfferedTool
-from toolwire.parsers.schema.walk import admits_nothing, resolve, type_of
+from toolwire.parsers.schema.walk import admits_nothing, listed, named, resolve, type_of
 
 _UNIONS = ("anyOf", "oneOf")
 _DEFINITIONS = ("$defs", "definitions")
@@ -59,12 +59,10 @@ class _Speller:
         _plain_values(plain)
         if isinstance(reference := node.get("$ref"), str):
             _merge(plain, self._follow(reference, path))
-        for part in _listed(node.get("allOf")):
+        for part in listed(node, "allOf"):
             _merge(plain, self.spell(part, path))
         for keyword in _UNIONS:
-            branches = [
-                self.spell(b, path) for b in _listed(node.get(keyword)) if not admits_nothing(b)
-            ]
+            branches = [self.spell(b, path) for b in listed(node, keyword) if not admits_nothing(b)]
             _merge(plain, _union(branches))
         return plain
 
@@ -90,16 +88,15 @@ class _Speller:
     def _guarded_definition(self, reference: str) -> Any:
         """A definition that is named like a token has a guard in its key, but not in references."""
         group, _, name = reference.removeprefix("#/").partition("/")
-        listed = self._root.get(group)
-        named = listed.items() if isinstance(listed, dict) else ()
-        return next((schema for key, schema in named if reveal(key) == name), None)
+        definitions = named(self._root, group).items()
+        return next((schema for key, schema in definitions if reveal(key) == name), None)
 
 
 def _plain_values(plain: Json) -> None:
     """Templates know one type at a time, and list allowed values only for a string."""
     if "const" in plain:
         plain["enum"] = [plain.pop("const")]
-    values = _listed(plain.get("enum"))
+    values = listed(plain, "enum")
     given = plain.get("type") or list(dict.fromkeys(map(type_of, values)))
     if isinstance(given, list) and given:
         kinds = [kind for kind in given if kind != "null"] or ["null"]
@@ -117,7 +114,7 @@ def _union(branches: list[Json]) -> Json:
     if len(real) == 1:
         plain = real[0]
     elif real and all(b.get("type") == "string" and b.keys() == {"type", "enum"} for b in real):
-        plain = {"type": "string", "enum": [value for b in real for value in _listed(b["enum"])]}
+        plain = {"type": "string", "enum": [value for b in real for value in listed(b, "enum")]}
     elif real:
         plain = {"type": real[0].get("type", "object"), "description": f"One of: {_written(real)}"}
     else:
@@ -135,23 +132,18 @@ def _merge(plain: Json, other: Json) -> None:
         elif keyword == "properties" and isinstance(own, dict) and isinstance(value, dict):
             plain[keyword] = own | {key: one for key, one in value.items() if key not in own}
         elif keyword == "required" and isinstance(own, list):
-            plain[keyword] = own + [key for key in _listed(value) if key not in own]
+            plain[keyword] = own + [key for key in listed(other, keyword) if key not in own]
 
 
 def _says_more_than_types(plain: Json) -> bool:
-    properties = plain.get("properties")
-    return isinstance(properties, dict) and any(
+    return any(
         key in _KEYWORDS or one.keys() & {"enum", "items", "properties"}
-        for key, one in properties.items()
+        for key, one in named(plain, "properties").items()
     )
 
 
 def _note(plain: Json, text: str) -> None:
     plain["description"] = f"{plain.get('description') or ''} {text}".lstrip()
-
-
-def _listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _written(value: object) -> str:

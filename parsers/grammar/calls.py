@@ -16,8 +16,8 @@ from toolwire.parsers.grammar.tagged import TaggedArguments, quoted_arguments
 from toolwire.parsers.grammar.tags import Tags
 from toolwire.parsers.grammar.values.literals import Use, Values
 from toolwire.parsers.grammar.values.notations import Gemma, Json, Python
-from toolwire.parsers.grammar.values.shapes import Shape
 from toolwire.parsers.reading.value_ends import followers
+from toolwire.parsers.schema.shapes import Shape
 from toolwire.parsers.schema.walk import Schema
 
 NAME_PREFIX = 12

@@ -8,8 +8,8 @@ from toolwire.parsers.grammar.tags import Keys, Tags
 from toolwire.parsers.grammar.values.embedded import TextGrammar
 from toolwire.parsers.grammar.values.literals import MAX_COUNT, Values
 from toolwire.parsers.grammar.values.notations import Python
-from toolwire.parsers.grammar.values.shapes import Schemas, Shape
 from toolwire.parsers.reading.literals import JSON_WORDS, WORDS
+from toolwire.parsers.schema.shapes import Schemas, Shape
 from toolwire.parsers.schema.walk import type_of
 from toolwire.parsers.writing.writer import tag_key, tag_value
 

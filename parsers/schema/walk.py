@@ -43,6 +43,23 @@ def resolve(root: Schema, reference: object) -> Any:
     return target
 
 
+def listed(schema: Schema, keyword: str) -> list[Any]:
+    found = schema.get(keyword)
+    return found if isinstance(found, list) else []
+
+
+def named(schema: Schema, keyword: str) -> Schema:
+    found = schema.get(keyword)
+    return found if isinstance(found, Mapping) else {}
+
+
+def items_of(schema: Schema) -> tuple[list[Any], Any]:
+    """The schemas of an array's first items, and that of the others or None, in any draft."""
+    if isinstance(rest := schema.get("items"), list):
+        return rest, schema.get("additionalItems")
+    return listed(schema, "prefixItems"), rest
+
+
 def subschemas(root: Schema) -> Iterator[dict[str, Any]]:
     """Each schema within one, once. Data, such as a `default`, holds none."""
     work: list[Any] = [root]
@@ -89,7 +106,7 @@ def admits_nothing(schema: object) -> bool:
 
 
 def declared_keys(schema: object) -> set[str]:
-    """The keys that a schema names at any depth, mixed with its keywords."""
+    """The keys that a schema names at any depth, constants included, mixed with its keywords."""
     keys: set[object] = set()
     work, seen = [schema], set()
     while work:
@@ -97,8 +114,7 @@ def declared_keys(schema: object) -> set[str]:
             seen.add(id(node))
             work += node.values() if isinstance(node, Mapping) else node
             if isinstance(node, Mapping):
-                required = node["required"] if isinstance(node.get("required"), list) else []
-                keys.update(node, (key for key in required if isinstance(key, str)))
+                keys.update(node, (key for key in listed(node, "required") if isinstance(key, str)))
     return {key for key in keys if isinstance(key, str)}
 
 
@@ -158,7 +174,7 @@ class Place:
 
     @cached_property
     def keys(self) -> set[str]:
-        return {key for part in self._parts for key in _named(part, "properties")}
+        return {key for part in self._parts for key in named(part, "properties")}
 
     @cached_property
     def is_open(self) -> bool:
@@ -177,10 +193,10 @@ class Place:
 
         def of_key(schema: Schema) -> Any:
             nonlocal left
-            properties, others = _named(schema, "properties"), schema.get("additionalProperties")
+            properties, others = named(schema, "properties"), schema.get("additionalProperties")
             sure = [properties[key]] if key in properties else []
             unsure: list[Any] = []
-            for pattern, wanted in _named(schema, "patternProperties").items():
+            for pattern, wanted in named(schema, "patternProperties").items():
                 left -= max(len(pattern), _LEAST_PER_PATTERN)
                 matches = quick_match(pattern, key) if left >= 0 else None
                 if matches is not False:
@@ -194,10 +210,8 @@ class Place:
 
     def item(self, position: int) -> "Place":
         def at_position(schema: Schema) -> Any:
-            first, rest = schema.get("prefixItems"), schema.get("items")
-            if isinstance(rest, list):
-                first, rest = rest, schema.get("additionalItems")
-            return first[position] if isinstance(first, list) and position < len(first) else rest
+            first, rest = items_of(schema)
+            return first[position] if position < len(first) else rest
 
         return Place(self._root, [self._ask(at_position, _join_schemas)])
 
@@ -217,8 +231,8 @@ class Place:
         """
         seen: dict[int, T | None] = {}
 
-        def answers(parts: object, depth: int) -> list[T]:
-            found = [walk(part, depth + 1) for part in parts] if isinstance(parts, list) else []
+        def answers(parts: list[Any], depth: int) -> list[T]:
+            found = [walk(part, depth + 1) for part in parts]
             return [answer for answer in found if answer is not None]
 
         def walk(schema: object, depth: int) -> T | None:
@@ -230,12 +244,12 @@ class Place:
             found = [] if (own := ask(mended(schema))) is None else [own]
             if not _IN_PLACE.isdisjoint(schema):
                 found += answers([resolve(self._root, schema.get("$ref"))], depth)
-                found += answers(schema.get("allOf"), depth)
+                found += answers(listed(schema, "allOf"), depth)
                 outcomes = answers([schema.get("then"), schema.get("else")], depth)
-                dependent = _named(schema, "dependentSchemas"), _named(schema, "dependencies")
+                dependent = named(schema, "dependentSchemas"), named(schema, "dependencies")
                 groups = [
-                    ("anyOf", answers(schema.get("anyOf"), depth)),
-                    ("anyOf", answers(schema.get("oneOf"), depth)),
+                    ("anyOf", answers(listed(schema, "anyOf"), depth)),
+                    ("anyOf", answers(listed(schema, "oneOf"), depth)),
                     ("anyOf" if len(outcomes) == 2 else "then", outcomes),
                     (
                         "then",
@@ -247,8 +261,3 @@ class Place:
             return seen[id(schema)]
 
         return walk(self._schema, 0)
-
-
-def _named(schema: Schema, keyword: str) -> Schema:
-    found = schema.get(keyword)
-    return found if isinstance(found, Mapping) else {}

@@ -7,7 +7,7 @@ from functools import partial
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal
 from toolwire.parsers.grammar.values.characters import Ranges, escaped, others, written
 from toolwire.parsers.grammar.values.notations import Gemma, Json
-from toolwire.parsers.grammar.values.shapes import Shape
+from toolwire.parsers.schema.shapes import Shape
 
 KEYWORD = "textGrammar"
 """Holds a `TextGrammar` in a string's schema. JSON cannot, so no client's schema does."""

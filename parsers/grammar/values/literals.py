@@ -17,9 +17,9 @@ from toolwire.parsers.grammar.values.members import (
 from toolwire.parsers.grammar.values.notations import Gemma, Json
 from toolwire.parsers.grammar.values.numbers import ANY_DIGITS, Digits, integers, numbers
 from toolwire.parsers.grammar.values.regexes import matching_text
-from toolwire.parsers.grammar.values.shapes import Schemas, Shape, shapes_of
 from toolwire.parsers.grammar.values.string_patterns import FORMATS, pattern_size
 from toolwire.parsers.reading.literals import MAX_DEPTH
+from toolwire.parsers.schema.shapes import Schemas, Shape, shapes_of
 from toolwire.parsers.schema.walk import ANY, Schema, Types
 
 MAX_COUNT, MAX_STRICT_COUNT = 64, 4096
@@ -57,7 +57,7 @@ class Values:
     def shapes(self, schemas: Schemas) -> list[Shape]:
         if self.rules.depth > MAX_DEPTH:  # A chain of references: xgrammar is slow on a long one.
             return [Shape(())]
-        return shapes_of(self.root, schemas, self._steps)
+        return shapes_of(self.root, schemas, self._steps.take)
 
     def value(self, schemas: Schemas) -> str:
         branches = [branch for shape in self.shapes(schemas) for branch in self.branches(shape)]

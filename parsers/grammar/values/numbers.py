@@ -4,13 +4,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from toolwire.parsers.grammar.rules import EMPTY, either, literal, optional
+from toolwire.parsers.schema.shapes import Bound
 
 _LARGEST_POWER, _SMALLEST_POWER = 308, 324
-
-
-class Bound(NamedTuple):
-    value: Decimal
-    exclusive: bool
 
 
 class Digits(NamedTuple):

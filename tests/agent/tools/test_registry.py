@@ -173,6 +173,32 @@ def test_a_bad_call_gives_an_error_to_act_on(call, code, cause):
 
 
 @pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "str"}, "a", 1),
+        ({"type": "string", "nullable": True}, None, 1),
+        ({"pattern": r"^\p{L}+$"}, "é", "é\n"),
+        ({"multipleOf": 0.1}, 0.3, 0.35),
+        ({"type": "number"}, 1.5, float("nan")),
+    ],
+)
+def test_arguments_are_checked_as_the_server_checks_them(schema, good, bad):
+    registry = Registry()
+    parameters = {"properties": {"a": schema}, "required": ["a"]}
+    registry.register(lambda a: [a], name="same", parameters=parameters)
+    assert execute(registry, "same", a=good).result == [good]
+    assert execute(registry, "same", a=bad).error.code == "invalid_arguments"
+
+
+def test_every_problem_is_named_at_once():
+    registry = Registry()
+    parameters = {"properties": dict.fromkeys("ab", TEXT), "required": [*"cd"]}
+    registry.register(echo, name="wide", parameters=parameters)
+    message = execute(registry, "wide", a={"text": 1}, b={"text": 2}).error.message
+    assert all(part in message for part in ("a.text: 1", "b.text: 2", "'c' is a", "'d' is a"))
+
+
+@pytest.mark.parametrize(
     "error",
     [KeyError("k"), SystemExit(3), StopIteration(), TimeoutError(), asyncio.CancelledError()],
 )

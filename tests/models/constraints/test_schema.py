@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from toolwire.models.constraints.checker import Checker
-from toolwire.models.constraints.schema import Schema, Verdict
-from toolwire.models.constraints.validators import Run, bounded, first_error
+from toolwire.models.constraints.schema import Schema
 from toolwire.models.keyed_threads import current_key
 from toolwire.models.request.errors import RequestError
+from toolwire.parsers.schema.checker import Checker, Verdict
+from toolwire.parsers.schema.validators import Run, bounded, errors
 
 DRAFT_4, DRAFT_7 = (f"http://json-schema.org/draft-0{n}/schema#" for n in (4, 7))
 VALID = Verdict("valid")
@@ -108,7 +108,7 @@ def test_a_recursive_union_is_checked_in_linear_time(union, beside, leaf, fits):
     tree, Counted.looks = leaf, 0
     for _ in range(20):
         tree = Counted(of=[tree], op="not")
-    assert (first_error(validator, tree, Run(math.inf, None, False, True)) is None) == fits
+    assert (not errors(validator, tree, Run(math.inf, None, False, True))) == fits
     assert 20 <= Counted.looks < 20 * 50
 
 

@@ -3,7 +3,7 @@ import regress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolwire.models.constraints.patterns import matcher
+from toolwire.parsers.schema.checker import matcher
 from toolwire.parsers.schema.ecma import quick_match
 
 ZOD_EMAIL = (

@@ -1,23 +1,24 @@
-"""The work of a check, which is the same in the server's process and in an isolated one."""
+"""Whether a value fits a schema: the one check, for the server and for the agent."""
 
 import json
 import math
 import textwrap
 import time
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import jsonschema
 import jsonschema_rs
+import regress
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from toolwire.models.constraints.exact_json import Number, read_exactly
-from toolwire.models.constraints.patterns import UnreadablePatternError, matcher
-from toolwire.models.constraints.validators import Run, bounded, first_error
-from toolwire.parsers.schema.ecma import quick_match
+from toolwire.parsers.schema.ecma import linear, quick_match, respell
+from toolwire.parsers.schema.exact_json import Number, read_exactly
+from toolwire.parsers.schema.validators import Run, bounded, errors
 from toolwire.parsers.schema.walk import subschemas
 
 _NEWEST, _SEVENTH = jsonschema.Draft202012Validator, jsonschema.Draft7Validator
@@ -28,6 +29,7 @@ _META: dict[Any, Any] = {
 # What the older drafts spell otherwise has been mended by now.
 _META |= dict.fromkeys([jsonschema.Draft6Validator, jsonschema.Draft4Validator], _META[_SEVENTH])
 _VALIDATORS = {draft: bounded(draft) for draft in _META}
+_LINEAR_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Verdict:
     """The fault, or why the check could not be finished."""
 
 
-class _MalformedError(Exception):
+class MalformedError(Exception):
     pass
 
 
@@ -54,11 +56,7 @@ class Checker:
         """What keeps the schema from being enforced."""
         run = self._run(seconds, False)
         try:
-            draft, is_well_formed = self._draft
-            if not is_well_formed:
-                error = next(_META[draft].iter_errors(json.loads(self._text)))
-                path = "".join(f".{step}" for step in error.instance_path)
-                raise _MalformedError(f"is malformed at {_short(f'${path}: {error.message}')}")
+            draft = self.check_form()
             if '"$' in self._text:
                 root = specification_with(draft.ID_OF(draft.META_SCHEMA)).create_resource(
                     self._schema
@@ -68,10 +66,28 @@ class Checker:
                 for pattern in node.get("pattern", ""), *node.get("patternProperties", ()):
                     run.step()
                     run.matches(pattern, "")
-            first_error(self._validator, {}, run)
+            errors(self._validator, {}, run)
         except Exception as error:
             return _explain(error, seconds)
         return None
+
+    def check_form(self) -> Any:
+        """Its draft. Raises MalformedError if it breaks that draft's own schema."""
+        draft, is_well_formed = self._draft
+        if not is_well_formed:
+            error = next(_META[draft].iter_errors(json.loads(self._text)))
+            path = "".join(f".{step}" for step in error.instance_path)
+            raise MalformedError(f"is malformed at {_short(f'${path}: {error.message}')}")
+        return draft
+
+    def faults(self, value: object, most: int) -> list[jsonschema.ValidationError]:
+        """In a value from `read_exactly`. Nothing bounds the time, and a flaw is raised."""
+        return errors(self._validator, value, replace(self._run(math.inf, False), most=most))
+
+    def admits_null(self, key: str) -> bool:
+        """Whether the schema of this declared property does."""
+        validator = self._validator.evolve(schema=self._schema["properties"][key])
+        return not errors(validator, None, self._run(math.inf, False))
 
     def verdict(self, text: str, strict: bool, seconds: float = math.inf) -> Verdict:
         run = self._run(seconds, strict)
@@ -80,11 +96,11 @@ class Checker:
                 value = read_exactly(text)
             except ValueError as fault:
                 return Verdict("invalid", str(fault))
-            found = first_error(self._validator, value, run)
+            found = errors(self._validator, value, run)
         except Exception as error:  # A schema that need not be enforced may also be malformed.
             return Verdict("unchecked", f"the schema {_explain(error, seconds)}")
         if found:
-            return Verdict("invalid", f"{found.json_path:.300}: {_short(found.message)}")
+            return Verdict("invalid", f"{found[0].json_path:.300}: {_short(found[0].message)}")
         return Verdict("valid")
 
     def _run(self, seconds: float, has_formats: bool) -> Run:
@@ -110,6 +126,20 @@ class Checker:
         return _VALIDATORS[self._draft[0]](self._schema, registry=Registry())
 
 
+@cache
+def matcher(pattern: str) -> Callable[[str], bool]:
+    """For any pattern. One that needs backtracking may take any time."""
+    if found := linear(pattern, _LINEAR_BYTES):
+        return found.matches
+    flags, pieces = respell(pattern, "u")
+    try:
+        backtracking = regress.Regex("".join(pieces), f"{flags}u")
+    except (regress.RegressError, UnicodeEncodeError) as error:
+        message = f"has a pattern that cannot be read ({error}): {pattern!r:.200}"
+        raise MalformedError(message) from None
+    return lambda text: backtracking.find(text) is not None
+
+
 def _match(pattern: str, text: str) -> bool:
     return matcher(pattern)(text)
 
@@ -126,7 +156,7 @@ def _follow_references(resource: Resource[Any], resolver: Any, run: Run) -> None
         try:
             resolver.lookup(reference := resource.contents["$ref"])
         except (Unresolvable, TypeError, ValueError):
-            raise _MalformedError(f"has a $ref that leads nowhere: {reference!r:.200}") from None
+            raise MalformedError(f"has a $ref that leads nowhere: {reference!r:.200}") from None
     for child in resource.subresources():
         if isinstance(child.contents, dict):
             _follow_references(child, resolver.in_subresource(child), run)
@@ -137,7 +167,7 @@ def _explain(error: Exception, seconds: float) -> str:
         raise error
     if seconds < math.inf and isinstance(error, TimeoutError | RecursionError):
         raise TimeoutError from None
-    if isinstance(error, _MalformedError | UnreadablePatternError):
+    if isinstance(error, MalformedError):
         return str(error)
     if isinstance(error, RecursionError):
         return "has references that never come to an end, or leads too deep"

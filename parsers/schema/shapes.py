@@ -5,19 +5,19 @@ narrower. The check on the finished call catches the rest.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from toolwire.parsers.grammar.budget import Allowance
-from toolwire.parsers.grammar.values.numbers import Bound
 from toolwire.parsers.schema.walk import (
     ANY,
     Schema,
     Types,
     admits_nothing,
+    items_of,
+    listed,
     own_types,
     resolve,
     type_of,
@@ -35,6 +35,13 @@ _UNKNOWN = {"additionalProperties": True}
 
 Schemas = tuple[Any, ...]
 """Schemas that all apply to one value."""
+Pay = Callable[[int], bool]
+"""Takes so many steps of work from a budget, if it has them."""
+
+
+class Bound(NamedTuple):
+    value: Decimal
+    exclusive: bool
 
 
 @dataclass(frozen=True)
@@ -62,8 +69,8 @@ class Shape:
     def choices(self) -> list[Any] | None:
         """The values that `const` or `enum` allow."""
         constants = [[part["const"]] for part in self.parts if "const" in part]
-        listed, types = [*constants, *self.all("enum", list)], self.types
-        return [value for value in listed[0] if type_of(value) in types] if listed else None
+        lists, types = [*constants, *self.all("enum", list)], self.types
+        return [value for value in lists[0] if type_of(value) in types] if lists else None
 
     def counts(self, of: str) -> tuple[int, int | None]:
         """The bounds that minItems and maxItems, or minLength and maxLength, set."""
@@ -140,28 +147,26 @@ class Shape:
             return ()
         if stated := self.all("unevaluatedProperties", bool, dict):
             return None if False in stated else tuple(stated)
-        listed = self.all("properties", dict)
-        return None if any(listed) or (listed and is_arguments) else ()
+        declared = self.all("properties", dict)
+        return None if any(declared) or (declared and is_arguments) else ()
 
     @property
     def items(self) -> tuple[list[Schemas], Schemas]:
         """The schemas of the first items, one by one, and of all others."""
-        if tuples := self.all("prefixItems", list):
-            owner = next(part for part in self.parts if part.get("prefixItems") is tuples[0])
-            return [(item,) for item in tuples[0]], (owner.get("items"),)
-        if tuples := self.all("items", list):
-            return [(item,) for item in tuples[0]], ()
+        for first, rest in map(items_of, self.parts):
+            if first:
+                return [(item,) for item in first], () if rest is None else (rest,)
         return [], tuple(self.all("items", dict, bool))
 
     def _bounds(self, keyword: str) -> list[float]:
         return [bound for bound in self.all(keyword, int, float) if abs(bound) < 1e19]
 
 
-def shapes_of(root: Schema, schemas: Schemas, steps: Allowance) -> list[Shape]:
+def shapes_of(root: Schema, schemas: Schemas, pay: Pay) -> list[Shape]:
     """The shapes of which a value must have one. With none, no value fits."""
     if len(schemas) == 1 and type(only := schemas[0]) is dict and _COMBINES.isdisjoint(only):
         # Most schemas are this plain. The loop below would give the same.
-        if steps.take(2 + _cost_to_read({0: only})):
+        if pay(2 + _cost_to_read({0: only})):
             return [Shape(() if only.keys() <= _POINTS_OR_DESCRIBES else (only,))]
         return [Shape(())]
     shapes: list[Shape] = []
@@ -169,22 +174,22 @@ def shapes_of(root: Schema, schemas: Schemas, steps: Allowance) -> list[Shape]:
     while work:
         parts, pending = work.pop()
         cost = _cost_to_expand(parts, pending) if pending else _cost_to_read(parts)
-        if len(shapes) == MAX_SHAPES or not steps.take(cost):
+        if len(shapes) == MAX_SHAPES or not pay(cost):
             return [Shape(())]
         if not pending:
             telling = (part for part in parts.values() if not part.keys() <= _POINTS_OR_DESCRIBES)
             shapes.append(Shape(tuple(telling)))
         elif not admits_nothing(pending[0]):
             work += reversed(list(_expand(root, parts, pending[0], pending[1:])))
-    return _with_siblings(shapes, steps)
+    return _with_siblings(shapes, pay)
 
 
-def _with_siblings(shapes: list[Shape], steps: Allowance) -> list[Shape]:
+def _with_siblings(shapes: list[Shape], pay: Pay) -> list[Shape]:
     """An object may fit several branches at once, unless a key's constant tells them apart."""
     objects = [shape for shape in shapes if "object" in shape.types and shape.properties]
     if len(objects) < 2 or any(_tells_apart(key, objects) for key in objects[0].properties):
         return shapes
-    if not steps.take(len(objects) * sum(len(shape.properties) for shape in objects) // 4):
+    if not pay(len(objects) * sum(len(shape.properties) for shape in objects) // 4):
         return [Shape(())]
 
     def widened(shape: Shape) -> Shape:
@@ -213,7 +218,7 @@ def _expand(
         yield parts, pending
         return
     parts = {**parts, id(schema): schema}
-    pending = (*_listed(schema, "allOf"), *pending)
+    pending = (*listed(schema, "allOf"), *pending)
     if "$ref" in schema:
         target = resolve(root, schema["$ref"])
         pending = (_UNKNOWN if target is None else target, *pending)
@@ -226,7 +231,7 @@ def _expand(
 def _cost_to_expand(parts: Mapping[int, Schema], pending: Schemas) -> int:
     schema = pending[0] if isinstance(pending[0], Mapping) else {}
     reference = schema.get("$ref")
-    copied = len(parts) + len(pending) + len(_listed(schema, "allOf"))
+    copied = len(parts) + len(pending) + len(listed(schema, "allOf"))
     copied += len(reference) if isinstance(reference, str) else 0
     return (1 + len(_branches(schema))) * (1 + copied // 64)
 
@@ -237,9 +242,4 @@ def _cost_to_read(parts: Mapping[int, Schema]) -> int:
 
 
 def _branches(schema: Schema) -> Sequence[Any]:
-    return _listed(schema, "anyOf") or _listed(schema, "oneOf")
-
-
-def _listed(schema: Schema, keyword: str) -> Sequence[Any]:
-    found = schema.get(keyword)
-    return found if isinstance(found, list) else []
+    return listed(schema, "anyOf") or listed(schema, "oneOf")

@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -19,7 +20,7 @@ import jsonschema_rs
 from jsonschema import Draft7Validator, Draft201909Validator, Draft202012Validator, ValidationError
 from referencing.jsonschema import lookup_recursive_ref
 
-from toolwire.parsers.schema.walk import Schema
+from toolwire.parsers.schema.walk import Schema, items_of
 
 STRICT_FORMATS = "date-time time date duration email hostname ipv4 ipv6 uuid uri".split()  # noqa: SIM905
 _FORMATS = {
@@ -43,6 +44,8 @@ class Run:
     has_formats: bool
     remembers: bool
     """False where a schema's meaning depends on the way to it."""
+    most: int = 1
+    """How many faults are looked for."""
     known: dict[Hashable, Any] = field(default_factory=dict)
 
     def step(self) -> None:
@@ -60,11 +63,11 @@ class Run:
 _run: ContextVar[Run] = ContextVar("run")
 
 
-def first_error(validator: Any, value: object, run: Run) -> ValidationError | None:
+def errors(validator: Any, value: object, run: Run) -> list[ValidationError]:
     """Raises TimeoutError, and whatever a malformed schema makes the library raise."""
     token = _run.set(run)
     try:
-        return next(validator.iter_errors(value), None)
+        return [*islice(validator.iter_errors(value), run.most)]
     finally:
         _run.reset(token)
 
@@ -92,14 +95,14 @@ def bounded(draft: Any) -> Any:
 
 def _remembered(check: Any) -> Any:
     def run(validator: Any, value: Any, instance: Any, schema: Schema) -> list[ValidationError]:
-        def first() -> tuple[str, list[Any]] | None:
-            error = next(iter(check(validator, value, instance, schema) or ()), None)
-            return error and (error.message[:1000], list(error.path))
+        def faults() -> list[tuple[str, list[Any]]]:
+            found = islice(check(validator, value, instance, schema) or (), _run.get().most)
+            return [(error.message[:1000], list(error.path)) for error in found]
 
         if instance is None and schema.get("nullable") is True:  # OpenAPI's way to allow null.
             return []
-        fault = _run.get().once((check, id(schema), id(instance)), first)
-        return [ValidationError(fault[0], path=fault[1])] if fault else []
+        known = _run.get().once((check, id(schema), id(instance)), faults)
+        return [ValidationError(message, path=path) for message, path in known] if known else []
 
     return run
 
@@ -235,9 +238,8 @@ def _evaluated(validator: Any, instance: Any, keyword: str) -> set[Any]:
         takes_all = "additionalProperties" in schema
         done = {key for key in places if _is_declared(key, schema)}
     else:
-        is_tuple = isinstance(schema.get("items"), list)
-        takes_all = ("additionalItems" if is_tuple else "items") in schema
-        done = set(range(len(schema["items"] if is_tuple else schema.get("prefixItems", ()))))
+        first, rest = items_of(schema)
+        takes_all, done = rest is not None, set(range(len(first)))
         if "contains" in schema:
             done |= {n for n in places if not _fault(validator, instance[n], schema["contains"])}
     for part in _in_place(validator, instance):
