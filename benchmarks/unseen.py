@@ -1,4 +1,4 @@
-"""Tools and labels that no cache has seen."""
+"""Tools, labels and images that no cache has seen."""
 
 import uuid
 
@@ -37,3 +37,8 @@ def call_to(tool: Json) -> tuple[str, Json]:
 def labels(count: int) -> list[str]:
     """They share no more of their beginnings than chance gives."""
     return [uuid.uuid4().hex[:12] for _ in range(count)]
+
+
+def image(png: bytes) -> bytes:
+    """Readers ignore what follows a PNG's end."""
+    return png + uuid.uuid4().bytes

@@ -6,6 +6,7 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +14,14 @@ import aiohttp
 import psutil
 
 from benchmarks.arguments import positive
+from benchmarks.hostile import target
+from benchmarks.hostile.clients import HangingHost, huge_png
 from benchmarks.memory import own_memory
+from benchmarks.soak import hostile
 from benchmarks.soak.clients import CLIENT_TIMEOUT, Clients, connector
-from benchmarks.soak.grammars import LEAVERS, GrammarClients
-from tests.kit import standins
-from tests.kit.server import Server, running
+from benchmarks.soak.grammars import GrammarClients
+from tests.kit.client import Client
+from tests.kit.server import Server
 from toolwire.models.constraints import cache
 from toolwire.models.engines.grammars import client_grammars, matchers
 
@@ -28,8 +32,15 @@ COMPILER_MB = 420
 """The process in which xgrammar compiles, and what it gathers before its compiler is renewed."""
 WORKING_MB = 100
 """What a process may hold beside its caches of grammars, for the requests that are open."""
-SMALL_CACHES = "--encoding-cache-mb 1 --turn-cache-mb 1 --num-gpu-blocks-override 40000"
-IN_THE_ENGINE = ("vllm:num_requests_running", "vllm:num_requests_waiting")
+IMAGE_MB = 700
+"""The launcher's, while it decodes and scales the huge image."""
+SMALL_CACHES = "--encoding-cache-mb 1 --turn-cache-mb 1"
+SMALL_ENGINE_CACHES = "--num-gpu-blocks-override 40000 --mm-processor-cache-gb 0.03"
+IN_THE_ENGINE = (
+    "vllm:num_requests_running",
+    "vllm:num_requests_waiting",
+    "vllm:kv_cache_usage_perc",
+)
 
 
 class Sample(NamedTuple):
@@ -47,44 +58,57 @@ def main() -> int:
     parser.add_argument("--replicas", type=positive, default=2)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
-        "--one-grammar", action="store_true", help="bring no new ones, so that small leaks show"
+        "--one-grammar", action="store_true", help="no hostile clients, so that small leaks show"
     )
+    parser.add_argument("--remote", action="store_true", help="use --engine-url and `vllm serve`")
     options = parser.parse_args()
     if options.duration < 10:
         parser.error("--duration must be at least 10")
-    flags = f"--api-key {KEY} --client-timeout {CLIENT_TIMEOUT} --max-body-mb 1 {SMALL_CACHES}"
-    flags += f" --api-server-count {options.front_ends} --data-parallel-size {options.replicas}"
-    flags += " --distributed-executor-backend uni"
+    flags = f"--api-key {KEY} {' '.join(hostile.KEYS.values())} --client-timeout {CLIENT_TIMEOUT}"
+    flags += f" --api-server-count {options.front_ends} --max-body-mb 1 {SMALL_CACHES}"
+    cores = f"--data-parallel-size {options.replicas} --distributed-executor-backend uni"
+    cores += f" {SMALL_ENGINE_CACHES}"
     env = {"REPLAY_STEP_MS": str(options.step_ms), "VLLM_HOST_IP": "127.0.0.1"}
-    with tempfile.TemporaryDirectory() as model:
-        standins.write(standins.STAND_INS["hermes"], Path(model))
-        with running(model, *flags.split(), env=env) as server:
+    huge_png()
+    with tempfile.TemporaryDirectory() as folder:
+        model = target.write_model(Path(folder))
+        serving = target.serving(model, flags.split(), cores.split(), env, options.remote)
+        with serving as (server, engine):
             idle = _sample(server)
-            clients, samples = asyncio.run(_soak(server, options))
-            checks = _judge(server, clients, samples, options.streams)
+            clients, samples = asyncio.run(_soak(server, engine, options))
+            checks = _judge(server, engine, clients, samples, options.streams)
     checks += _judge_memory(idle, samples, options)
     for passed, finding in checks:
         print("ok    " if passed else "FAILED", finding)
     return 0 if all(passed for passed, _ in checks) else 1
 
 
-async def _soak(server: Server, options: argparse.Namespace) -> tuple[Clients, list[Sample]]:
-    async with aiohttp.ClientSession(
-        server.url,
-        headers={"Authorization": f"Bearer {KEY}"},
-        connector=connector(),
-        timeout=aiohttp.ClientTimeout(total=None, sock_read=120),
-    ) as session:
-        clients, samples = Clients(server, session, options.seed), []
+async def _soak(
+    server: Server, engine: Server, options: argparse.Namespace
+) -> tuple[Clients, list[Sample]]:
+    host, scripted = HangingHost(), Client(server.port, engine.scripts)
+    async with (
+        host.listening(),
+        aiohttp.ClientSession(
+            server.url,
+            headers={"Authorization": f"Bearer {KEY}"},
+            connector=connector(),
+            timeout=aiohttp.ClientTimeout(total=None, sock_read=120),
+        ) as session,
+    ):
+        clients, samples = Clients(scripted, Path(server.model), session, options.seed), []
         # One in ten streams is a slow reader, which the server is done with early.
         crowd = [clients.repeat(clients.stream) for _ in range(round(1.1 * options.streams))]
         crowd += [clients.repeat(clients.whole_reply) for _ in range(8)]
         crowd += [clients.repeat(clients.bad_request, 0.2), clients.repeat(clients.fall_behind, 10)]
         if not options.one_grammar:
-            new = GrammarClients(server, session, options.seed)
+            new = GrammarClients(scripted, session, KEY, options.seed)
             crowd += [clients.repeat(new.new_tools) for _ in range(4)]
-            huge = new.many_tools, new.huge_choice, new.slow_grammar, new.leave
-            crowd += [clients.repeat(act, 3) for act in huge]
+            crowd += hostile.crowd(clients, scripted, session, host)
+            if not options.remote:  # Its xgrammar would compile these for minutes.
+                crowd += [
+                    clients.repeat(act, 3) for act in (new.huge_choice, new.slow_grammar, new.leave)
+                ]
         acting = asyncio.gather(*crowd, clients.repeat(clients.stop_reading))
         start = time.monotonic()
         while (elapsed := time.monotonic() - start) < options.duration and not acting.done():
@@ -94,19 +118,34 @@ async def _soak(server: Server, options: argparse.Namespace) -> tuple[Clients, l
                 print(f"{elapsed:.0f} s: {clients.done.total():,} requests, {sample}", flush=True)
         clients.is_stopping = True
         await acting
+        await asyncio.sleep(1)
+        if host.open:
+            clients.faults["a fetch of an image outlived its request"] = host.open
     return clients, samples
 
 
 def _sample(server: Server) -> Sample:
     process = psutil.Process(server.process.pid)
-    front_ends = [process, *(each for each in process.children() if "serve" in each.cmdline())]
-    others = set(process.children(recursive=True)).difference(front_ends)
-    sizes = (sum(map(own_memory, part)) >> 20 for part in (front_ends, others))
+    children = process.children()
+    engine = {p for top in children if _is_launcher(top) for p in (top, *top.children(True))}
+    sizes = (_size_mb(part) for part in ({process, *process.children(True)} - engine, engine))
     return Sample(server.metric("toolwire_open_requests"), *sizes)
 
 
+def _is_launcher(process: psutil.Process) -> bool:
+    return "launcher" in " ".join(process.cmdline())
+
+
+def _size_mb(processes: set[psutil.Process]) -> int:
+    size = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):  # Checks and compiles come and go.
+            size += own_memory(process)
+    return size >> 20
+
+
 def _judge(
-    server: Server, clients: Clients, samples: list[Sample], streams: int
+    server: Server, engine: Server, clients: Clients, samples: list[Sample], streams: int
 ) -> list[tuple[bool, str]]:
     done, faults = clients.done, clients.faults
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in done.most_common())
@@ -117,11 +156,11 @@ def _judge(
     median = statistics.median(held)
     checks.append((median >= streams, f"open requests: median {median:.0f}, least {min(held):.0f}"))
 
-    left = _left_over(server)
+    left = _left_over(server, engine)
     checks.append((not any(left.values()), f"left at the end: {left}"))
     counted, sent = server.metric("toolwire_requests_total"), done.total() + faults.total()
     # One that leaves may do so before the server has seen it.
-    is_counted = sent - done[LEAVERS] <= counted <= sent
+    is_counted = sent - done[hostile.LEAVERS] <= counted <= sent
     checks.append((is_counted, f"the server counted {counted:,.0f} of {sent:,} requests"))
     errors = server.metric("toolwire_requests_total", outcome="server_error")
     tracebacks = server.log().count("Traceback")
@@ -136,7 +175,12 @@ def _judge_memory(
     # A front end has one cache of schemas and one of grammars.
     front_end = 2 * (cache.CACHE_BYTES >> 20) + WORKING_MB
     core = ((matchers.CACHE_BYTES + client_grammars.CACHE_BYTES) >> 20) + COMPILER_MB + WORKING_MB
-    bounds = {"server": options.front_ends * front_end, "engine": options.replicas * core}
+    bounds = {
+        "server": options.front_ends * front_end,
+        "engine": options.replicas * core + IMAGE_MB,
+    }
+    if options.remote:
+        del bounds["engine"]
     checks, quarter = [], max(len(samples) // 4, 1)
     for part, bound in bounds.items():
         start, *sizes = (getattr(sample, f"{part}_mb") for sample in (idle, *samples))
@@ -150,11 +194,11 @@ def _judge_memory(
     return checks
 
 
-def _left_over(server: Server) -> dict[str, float]:
-    names = ("toolwire_open_requests", *IN_THE_ENGINE, "vllm:kv_cache_usage_perc")
+def _left_over(server: Server, engine: Server) -> dict[str, float]:
+    names = {"toolwire_open_requests": server} | dict.fromkeys(IN_THE_ENGINE, engine)
     deadline = time.monotonic() + 15
     while True:
-        left = {name: server.metric(name) for name in names}
+        left = {name: where.metric(name) for name, where in names.items()}
         if not any(left.values()) or time.monotonic() > deadline:
             return left
         time.sleep(0.5)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import aiohttp
 
+from benchmarks.hostile.clients import WrongReplyError
 from benchmarks.soak.dialects import CHAT, DIALECTS, TOOL, Answer, Dialect, read_chat
-from tests.kit.client import Json
-from tests.kit.server import Server
+from tests.kit.client import Client, Json
 
 CLIENT_TIMEOUT = 15
 _WORDS = ["the", "build", "fails", '"main"', "café\\path", "数据", "🙂", "{a}", "[b]", "<c>", "42"]
@@ -30,10 +30,6 @@ _BAD_REQUESTS: list[tuple[int, Json]] = [
 ]
 
 
-class WrongReplyError(Exception):
-    pass
-
-
 def connector() -> aiohttp.TCPConnector:
     def fixed_buffer(address: aiohttp.AddrInfoType) -> socket.socket:
         """Linux would grow a busy connection's until it holds a whole flood, and no one stalls."""
@@ -47,9 +43,11 @@ def connector() -> aiohttp.TCPConnector:
 
 
 class Clients:
-    def __init__(self, server: Server, session: aiohttp.ClientSession, seed: int) -> None:
+    def __init__(
+        self, server: Client, model: Path, session: aiohttp.ClientSession, seed: int
+    ) -> None:
         self._server, self._session, self._random = server, session, random.Random(seed)
-        tokenizer = json.loads(Path(server.model, "tokenizer.json").read_bytes())
+        tokenizer = json.loads((model / "tokenizer.json").read_bytes())
         vocabulary = tokenizer["model"]["vocab"]
         self._long_text = max(filter(str.isascii, vocabulary), key=len)
         self._long_token = vocabulary[self._long_text]
@@ -78,12 +76,12 @@ class Clients:
                 pieces.append(piece)
                 if kind == "slow readers":
                     await asyncio.sleep(self._random.uniform(0, 3))
-            check(dialect.read(_events(b"".join(pieces))), expected)
+            _check(dialect.read(_events(b"".join(pieces))), expected)
         return kind
 
     async def whole_reply(self) -> str:
         async with self._call(CHAT, stream=False) as (response, expected):
-            check(read_chat([await response.json()], "message"), expected)
+            _check(read_chat([await response.json()], "message"), expected)
         return "whole replies"
 
     async def bad_request(self) -> str:
@@ -152,7 +150,7 @@ def _events(stream: bytes) -> list[Json]:
     return [json.loads(line[6:]) for line in stream.split(b"\n") if line.startswith(b"data: {")]
 
 
-def check(answer: Answer, expected: Answer) -> None:
+def _check(answer: Answer, expected: Answer) -> None:
     if not answer.is_finished:
         raise WrongReplyError("a reply did not finish")
     answer.arguments = json.dumps(json.loads(answer.arguments))

@@ -8,17 +8,15 @@ from contextlib import suppress
 import aiohttp
 
 from benchmarks import unseen
-from benchmarks.soak.clients import WrongReplyError, check
-from benchmarks.soak.dialects import CHAT, Answer, read_chat
-from tests.kit.client import Json
-from tests.kit.server import Server
-
-LEAVERS = "clients that leave during a compile"
+from benchmarks.hostile.clients import CHAT, Caller, WrongReplyError
+from benchmarks.soak.hostile import LEAVERS
+from tests.kit.client import Client, Json
 
 
-class GrammarClients:
-    def __init__(self, server: Server, session: aiohttp.ClientSession, seed: int) -> None:
-        self._server, self._session, self._random = server, session, random.Random(seed)
+class GrammarClients(Caller):
+    def __init__(self, server: Client, session: aiohttp.ClientSession, key: str, seed: int) -> None:
+        super().__init__(server, session, key)
+        self._random = random.Random(seed)
 
     async def new_tools(self) -> str:
         await self._call_one_of(self._random.randint(1, 10))
@@ -50,20 +48,11 @@ class GrammarClients:
 
     async def _call_one_of(self, count: int) -> None:
         tools = unseen.tools(count)
-        name, arguments = unseen.call_to(self._random.choice(tools))
-        call = json.dumps({"name": name, "arguments": arguments})
-        answer = await self._ask(f"<tool_call>\n{call}\n</tool_call>", tools=tools)
-        check(answer, Answer("", name, json.dumps(arguments), is_finished=True))
+        await self.called(tools, *unseen.call_to(self._random.choice(tools)), per_step=8)
 
     async def _answer_one_of(self, labels: list[str], form: Json) -> None:
-        label = self._random.choice(labels)
-        answer = await self._ask(label, structured_outputs=form)
-        if answer.text != label:
-            raise WrongReplyError(f"an answer differs from its script: {answer}")
-
-    async def _ask(self, output: str, **fields: object) -> Answer:
-        cue = self._server.cue(text=output, per_step=8)
-        body: Json = {"messages": [{"role": "user", "content": cue}], **fields}
-        async with self._session.post(CHAT.path, json=body) as response:
-            response.raise_for_status()
-            return read_chat([await response.json()], "message")
+        cue = self._server.cue(label := self._random.choice(labels), per_step=8)
+        body = {"messages": [{"role": "user", "content": cue}], "structured_outputs": form}
+        (choice,) = (await self.send(CHAT, body))["choices"]
+        if choice["message"]["content"] != label:
+            raise WrongReplyError(f"an answer differs from its script: {choice}")

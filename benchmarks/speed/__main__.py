@@ -6,6 +6,7 @@ from pathlib import Path
 import openai
 
 from benchmarks.arguments import positive
+from benchmarks.speed.bystander import CASES
 from benchmarks.speed.live import run_agent
 from benchmarks.speed.parts import PARTS
 from benchmarks.speed.report import CHARTED
@@ -25,6 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", choices=PARTS, help="parts (default: each)", **several)
     add("--server", choices=SERVERS, help="default: those of each part", **several)
     add("--family", choices=VLLM_PARSERS, help="default: each", **several)
+    add("--client", choices=CASES, help="of the part hostile (default: each)", **several)
     add("--repeats", type=positive, default=3, help="runs per server (%(default)s)")
     add("--chart", type=Path, help="draw the front ends' ratios to this .svg or .png file")
     add = parser.add_argument_group("a running server, with its real model").add_argument

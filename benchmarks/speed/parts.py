@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 
+from benchmarks.speed import bystander
 from benchmarks.speed.compare import GROUPS
 from benchmarks.speed.report import draw_chart, table
 from benchmarks.speed.servers import VLLM_PARSERS
@@ -26,4 +27,5 @@ PARTS: dict[str, Callable[[Namespace], str]] = {
     "turns": modelled.turns,
     "loads": modelled.loads,
     "stalls": modelled.stalls,
+    "hostile": bystander.measure,
 }
