@@ -28,10 +28,15 @@ class Replicas:
         self._rotation = [(peers.index + turn) % count for turn in range(count)]
 
     @contextmanager
-    def place(self, prefix: Prefix, trace: Trace) -> Iterator[int]:
-        """The rank that is to run a prompt. The request counts as its load until the block ends."""
+    def place(self, prefix: Prefix, trace: Trace, rank: int | None = None) -> Iterator[int]:
+        """Chooses a rank unless given one. The request counts as its load until the block ends."""
         home, loads = self._index.replica(prefix), self._loads()
-        rank = self._least_loaded(loads) if home is None or self._is_unfit(home, loads) else home
+        if rank is None:
+            rank = (
+                home
+                if home is not None and self._is_fit(home, loads)
+                else self._least_loaded(loads)
+            )
         trace.looked_up("replica", rank == home)
         self._index.keep_replica(prefix.key, rank)
         self._open.add(rank, 1)
@@ -46,12 +51,12 @@ class Replicas:
         answering = [rank for rank in self._rotation if rank not in silent]
         return {rank: totals[rank] for rank in answering or self._rotation}
 
-    def _is_unfit(self, rank: int, loads: dict[int, int]) -> bool:
+    def _is_fit(self, rank: int, loads: dict[int, int]) -> bool:
         if rank not in loads:
-            return True
+            return False
         load, least = loads[rank], min(loads.values())
         would_wait = least < self._batch_size <= load
-        return would_wait or load >= _LOAD_FACTOR * least + _LOAD_MARGIN
+        return not would_wait and load < _LOAD_FACTOR * least + _LOAD_MARGIN
 
     def _least_loaded(self, loads: dict[int, int]) -> int:
         rank = min(loads, key=loads.__getitem__)
