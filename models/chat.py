@@ -3,7 +3,6 @@
 import copy
 import logging
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from toolwire.models.constraints.cache import ConstraintCache
 from toolwire.models.constraints.demands import Constraints
 from toolwire.models.detection.detect import detect
-from toolwire.models.encoding.index import Prefix, PrefixIndex
+from toolwire.models.encoding.index import PrefixIndex
 from toolwire.models.engines.base import Adapting, Engine, EngineFacts, Task
 from toolwire.models.ids import Ids
 from toolwire.models.options import ModelOptions
@@ -27,7 +26,7 @@ from toolwire.models.rendering import Prompt, Prompts
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Adapter, Request
 from toolwire.models.request.trace import Trace
-from toolwire.models.scheduling.replicas import Replicas
+from toolwire.models.scheduling.scheduler import Scheduler
 from toolwire.models.tasks import Tasks
 from toolwire.parsers import Format
 
@@ -78,9 +77,7 @@ class Model:
         self._tasks = Tasks(facts, stops, self.vocabulary.size, self._index, self._constraints)
         self._prompts.end_turns_at(stops)
         self._prompts.learn_sight(facts.max_images, facts.blindness)
-        self._replicas = Replicas(
-            self._index, facts.replicas, facts.batch_size, self._peers, facts.silent_replicas
-        )
+        self._scheduler = Scheduler(self._index, facts, self.options.max_hold, self._peers)
         self.vocabulary.decode([0])  # Builds the table now, and not during the first reply.
 
     @property
@@ -138,7 +135,7 @@ class Model:
         return Job(
             task,
             trace,
-            partial(self._place, prompt.prefix, trace),
+            self._scheduler.placing(task, prompt.prefix, trace),
             self._parsers.for_output(request),
             wanted,
             several_calls=request.tool_choice.several,
@@ -161,9 +158,6 @@ class Model:
         request, trace = replace(request, correction=fault), Trace()
         prompt = self._prompt(request, self.facts.max_length, trace)
         return self._tasks.task(request, prompt, wanted, trace)
-
-    def _place(self, prefix: Prefix, trace: Trace) -> AbstractContextManager[int | None]:
-        return self._replicas.place(prefix, trace) if self.facts.replicas > 1 else nullcontext()
 
     @cached_property
     def _own_format(self) -> Format:

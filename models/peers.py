@@ -1,6 +1,8 @@
 """The front ends that act as one server, and what they share through a private folder."""
 
+import fcntl
 import logging
+import os
 import pickle
 import shutil
 import sqlite3
@@ -8,7 +10,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy
 
@@ -42,16 +44,39 @@ class Peers:
 ALONE = Peers()
 
 
+class SharedArrays:
+    """Arrays that all front ends map. Entering takes a lock, which a death gives back."""
+
+    def __init__(self, peers: Peers, name: str) -> None:
+        self._stem = peers.folder and peers.folder / name
+        self._lock = self._stem and os.open(self._stem, os.O_RDWR | os.O_CREAT, 0o600)
+
+    def __enter__(self) -> Self:
+        if self._lock:
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._lock:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
+
+    def zeros(self, name: str, kind: type, length: int) -> Any:
+        """Or what others have made of them. Call it with the lock."""
+        fresh: Any = numpy.zeros(length, kind)
+        if not self._stem:
+            return fresh
+        # Written out, since a full disk would end whoever first touched a hole in it.
+        if not (path := self._stem.with_suffix(f".{name}")).exists():
+            path.write_bytes(fresh.tobytes())
+        return numpy.asarray(numpy.memmap(path, kind, "r+", shape=length))
+
+
 class Tally:
     """Counts to which each front end adds. One that starts clears what its forerunner left."""
 
     def __init__(self, peers: Peers, name: str, size: int) -> None:
-        shape = peers.count, size
-        self._all: Any = numpy.zeros(shape, numpy.int64)
-        if peers.folder:
-            with (peers.folder / name).open("a+b") as file:
-                file.truncate(self._all.nbytes)
-                self._all = numpy.asarray(numpy.memmap(file, numpy.int64, "r+", shape=shape))
+        with SharedArrays(peers, name) as shared:
+            self._all = shared.zeros("counts", int, peers.count * size).reshape(peers.count, size)
         self._own = self._all[peers.index]
         self._own[:] = 0
 

@@ -188,7 +188,7 @@ def model_options(flags: argparse.Namespace, engine_flags: list[str]) -> ModelOp
             raise UsageError(str(error)) from None
     same = ["engine", "drafts", "chat_template", "reasoning_parser", "tool_strict_level"]
     same += ["encoding_cache_mb", "turn_cache_mb"]
-    same += ["engine_urls", "engine_api_key", "engine_timeout"]
+    same += ["engine_urls", "engine_api_key", "engine_timeout", "max_hold"]
     same += ["engine_models", "trust_engine_tokenizer"]
     same += ["exclude_tools_when_tool_choice_none", "reasoning_effort_map"]
     same += ["return_tokens_as_token_ids", "max_image_mb", "max_image_pixels"]

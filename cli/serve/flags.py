@@ -214,6 +214,7 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
     for flag, default, meaning in [
         ("--shutdown-timeout", 30, "for open requests, after SIGTERM or Ctrl-C"),
         ("--engine-timeout", ModelOptions.engine_timeout, "until a silent engine counts as frozen"),
+        ("--max-hold", ModelOptions.max_hold, "that a turn waits for room in the cache; 0: none"),
         ("--sse-keep-alive-interval", Settings.sse_keep_alive_interval, "0 sends none"),
     ]:
         add(flag, type=values.seconds, default=default, metavar="SECONDS", help=meaning + _DEFAULT)

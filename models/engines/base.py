@@ -72,6 +72,10 @@ class EngineFacts:
     """How its prefix cache is keyed, if it takes ready keys."""
     replicas: int = 1
     """How many prefix caches it has."""
+    cache_tokens: Sequence[int | None] = ()
+    """What each of them holds, where that is known."""
+    offloads: bool = False
+    """Whether what they evict can be loaded again."""
     batch_size: int = 1
     takes_adapters: bool = False
     max_images: int | None = 0

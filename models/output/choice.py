@@ -43,9 +43,9 @@ class Choice:
 
     async def run(self, engine: Engine, number: int) -> AsyncGenerator[Batch]:
         job, budget, failure = self._job, self._job.budget, None
-        with job.place() as replica:
+        async with job.place() as place:
             task = replace(
-                job.task, sampling=for_choice(job.task.sampling, self._index), replica=replica
+                job.task, sampling=for_choice(job.task.sampling, self._index), replica=place.replica
             )
             steps = (
                 budget.generate(engine, task, self._token_bytes)
@@ -57,6 +57,7 @@ class Choice:
                 try:
                     async with aclosing(steps):
                         async for step in steps:
+                            place.note(step)
                             await self._read(step)
                             if step.finish or decoder.stop_string:
                                 break
@@ -76,6 +77,7 @@ class Choice:
                 if not (failure.may_retry and (again := await self._rewrite(task))):
                     raise failure.error
                 task, steps = again, engine.generate(again)
+            place.has_called = judge.has_called
         yield number, [*self._unsent, self._finish(step)]
 
     def _begin(self, task: Task) -> tuple[Decoder, Judge]:

@@ -1,22 +1,32 @@
 """A request that has passed every check, with all that its generation needs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from toolwire.models.constraints.demands import Constraints
-from toolwire.models.engines.base import Task
+from toolwire.models.engines.base import Step, Task
 from toolwire.models.output.thinking_budget import ThinkingBudget
 from toolwire.models.request.trace import Trace
 from toolwire.parsers import OutputParser
+
+
+class Place(Protocol):
+    """A choice's share of an engine, which is told how it is used."""
+
+    replica: int | None
+    has_called: bool
+
+    def note(self, step: Step) -> None: ...
 
 
 @dataclass(frozen=True)
 class Job:
     task: Task
     trace: Trace
-    place: Callable[[], AbstractContextManager[int | None]]
-    """Gives the replica that is to run it."""
+    place: Callable[[], AbstractAsyncContextManager[Place]]
+    """Each choice enters it, which may mean waiting."""
     new_parser: Callable[[bool], OutputParser]
     """Takes whether the output begins in reasoning."""
     constraints: Constraints = field(default_factory=Constraints)

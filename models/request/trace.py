@@ -99,6 +99,7 @@ class Trace:
     propagated: dict[str, str] = field(default_factory=dict)
     """The client's `traceparent` and `tracestate`."""
     is_abandoned: bool = False
+    held_seconds: float = 0
     first_output_seconds: float | None = None
     start: float = field(default_factory=time.perf_counter)
 

@@ -31,6 +31,11 @@ FIRST_OUTPUT_SECONDS = Histogram(
     ["dialect"],
     buckets=_SECONDS,
 )
+HELD_SECONDS = Histogram(
+    "toolwire_held_seconds",
+    "Time that a request waited for room in the KV cache, if it did.",
+    buckets=_SECONDS,
+)
 TOOL_CALLS = Counter("toolwire_tool_calls", "Calls that models began, by outcome.", ["outcome"])
 DEPARTURES = Counter(
     "toolwire_departures", "Requests that were not served just as asked, by how.", ["kind"]
@@ -71,6 +76,8 @@ def report(exchange: Exchange) -> None:
         _DEPARTURES[kind].inc()
     if trace.grammar_seconds is not None:
         GRAMMAR_SECONDS.observe(trace.grammar_seconds)
+    if trace.held_seconds:
+        HELD_SECONDS.observe(trace.held_seconds)
     level = logging.ERROR if outcome == "server_error" else logging.INFO
     if logger.isEnabledFor(level):
         logger.log(level, "request", extra={"fields": _fields(exchange, outcome)})
@@ -104,6 +111,7 @@ def _fields(exchange: Exchange, outcome: str) -> dict[str, object]:
         "images_left_out": subjects.count(("left_out", "image")) or None,
         **{str(kind): listed for kind, listed in subjects_by_kind(trace.departures).items()},
         "seconds": round(trace.seconds, 3),
+        "held_seconds": round(trace.held_seconds, 3) or None,
         "first_output_seconds": trace.first_output_seconds and round(trace.first_output_seconds, 3),
     }
     if trace.finishes:
