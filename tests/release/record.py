@@ -6,6 +6,8 @@ With that release installed, from the repository's root:
 
 MODEL is a stand-in's folder (`python -m tests.kit.standins hermes MODEL`). First put format files
 that use any new keys in VERSION/formats, each with a .txt file of outputs, one a line.
+Add what that release's server wrote: `bug-report.json` from the console, and in VERSION/store an
+SQLite store of a conversation with an image, with its responses. Never write these files anew.
 """
 
 import importlib

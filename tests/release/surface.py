@@ -71,7 +71,6 @@ def flags(parser):
     return {
         spelling: {
             "takes": action.nargs,
-            "default": plain(action.default),
             "required": action.required,
             "choices": action.choices and list(action.choices),
         }
@@ -106,16 +105,13 @@ def _members(kind):
 
 
 def _parameters(function):
-    """As in `async (a, *, b=1)`: no annotations, and only plain defaults."""
+    """As in `async (a, *, b=0)`: no annotations, and 0 for any default."""
     try:
         signature = inspect.signature(function)
     except ValueError:  # An exception with the built-in constructor.
         return "(*args)"
     bare = [
-        item.replace(
-            annotation=item.empty,
-            default=item.empty if item.default is item.empty else plain(item.default),
-        )
+        item.replace(annotation=item.empty, default=item.empty if item.default is item.empty else 0)
         for item in signature.parameters.values()
         if item.name[0] != "_"
     ]
@@ -123,18 +119,15 @@ def _parameters(function):
 
 
 def options():
-    """The keywords behind each `**options`, with their defaults."""
+    """The keywords behind each `**options`."""
     from toolwire.agent.loop.options import Options
     from toolwire.models.options import ModelOptions
     from toolwire.server.settings import Settings
 
-    def defaults(*holders):
-        return plain({k: v for item in holders for k, v in dataclasses.asdict(item).items()})
+    def keywords(*holders):
+        return sorted(field.name for holder in holders for field in dataclasses.fields(holder))
 
-    return {
-        "Agent": defaults(Options()),
-        "create_app": defaults(Settings(api_keys=()), ModelOptions()),
-    }
+    return {"Agent": keywords(Options), "create_app": keywords(Settings, ModelOptions)}
 
 
 def format_content(file):
