@@ -9,7 +9,13 @@ from dataclasses import replace
 from cachetools import cached
 
 from toolwire.models.bounded_cache import BoundedCache
-from toolwire.models.constraints.demands import Constraints, GrammarReader, cause, constraints_of
+from toolwire.models.constraints.demands import (
+    Constraints,
+    GrammarReader,
+    NotPlainError,
+    cause,
+    constraints_of,
+)
 from toolwire.models.options import StrictLevel
 from toolwire.models.request.conversation import MAX_DEPTH
 from toolwire.models.request.errors import RequestError
@@ -93,4 +99,7 @@ def _as_ebnf(answer: Answer | None, reader: GrammarReader) -> Answer | None:
         or re.search(r"^[ \t]*[\w-]+\s*::=", answer.value, re.M)
     ):
         return answer
-    return Answer("grammar", reader.to_ebnf("lark", answer.value))
+    try:
+        return Answer("grammar", reader.to_ebnf("lark", answer.value))
+    except NotPlainError:
+        return Answer("lark", answer.value)

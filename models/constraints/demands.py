@@ -20,6 +20,10 @@ _ANY_ARGUMENTS: Json = {"type": "object"}
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
+class NotPlainError(ValueError):
+    """The grammar has no reading here. It may be valid all the same: xgrammar reads more."""
+
+
 class GrammarReader(Protocol):
     """The engine's part in this, since xgrammar runs on its side."""
 

@@ -21,9 +21,9 @@ __all__ = ["Answer", "Demands", "OwnTag", "ReasoningState", "structural_tag"]
 class Answer:
     """The form that an answer in text has to take."""
 
-    kind: Literal["json", "choice", "regex", "grammar", "structural_tag"]
+    kind: Literal["json", "choice", "regex", "grammar", "lark", "structural_tag"]
     value: Any
-    """A JSON Schema, a list of strings, a regular expression, EBNF, or a whole tag as JSON text."""
+    """A JSON Schema, a list of strings, a regular expression, EBNF, Lark, or a tag as JSON text."""
     name: str | None = None
     description: str | None = None
     """These two are only shown to the model."""
@@ -87,11 +87,15 @@ def structural_tag(format: Format, demands: Demands) -> str:
             options.append(f"{padding.before_exact} {rest}")
             after_reasoning.append(f"{padding.between_reasoning_and_exact(newline)} {rest}")
     nodes = [whole(either(*options), either(*after_reasoning))] if options else []
-    if not answer or answer.kind not in ("regex", "grammar"):
+    if not answer or answer.kind not in ("regex", "grammar", "lark"):
         return only(nodes[0])
-    key = "pattern" if answer.kind == "regex" else "grammar"
+    own = {"type": "grammar", "grammar": answer.value}
+    if answer.kind == "lark":
+        own["syntax"] = "lark"
+    elif answer.kind == "regex":
+        own = {"type": "regex", "pattern": answer.value}
     separator = padding.between_reasoning_and_exact(may_hold_newline(answer.kind, answer.value))
-    elements = [whole(padding.before_exact, separator), {"type": answer.kind, key: answer.value}]
+    elements = [whole(padding.before_exact, separator), own]
     nodes.append({"type": "sequence", "elements": [*elements, node(padding.after_exact)]})
     return _tag({"type": "or", "elements": nodes})
 

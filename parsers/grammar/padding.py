@@ -56,4 +56,5 @@ class Padding:
 
 def may_hold_newline(kind: str, source: str) -> bool:
     """Whether text under a regex or grammar might. In doubt, it might."""
-    return bool(_MAY_MATCH_NEWLINE[kind].search(_ESCAPED_PUNCTUATION.sub("x", source)))
+    signs = _MAY_MATCH_NEWLINE.get(kind)
+    return not signs or bool(signs.search(_ESCAPED_PUNCTUATION.sub("x", source)))

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from itertools import islice
 
-from toolwire.parsers.masks.characters import NAMED_SETS, literal, one_of, unescaped
+from toolwire.parsers.characters import CLASSES, unescaped
 from toolwire.parsers.masks.free_text import BANNED, FreeText
 from toolwire.parsers.masks.nodes import CALL, FORK, MANY, RETURN, UNREAD, Graph
+from toolwire.parsers.masks.utf8 import literal, one_of
 from toolwire.parsers.masks.work import Work
 
 _STRING, _SET = r'"(?:[^"\\]++|\\.)*+"', r"\[(?:[^\]\\]++|\\.)*+\]"
@@ -142,4 +143,4 @@ class Grammar(Graph):
         return self.node(CALL, self.rule(token), then)
 
     def _regex_atom(self, token: str, then: int) -> Work[int]:
-        return (one_of if token in NAMED_SETS else literal)(self, token, then)
+        return (one_of if token in CLASSES else literal)(self, token, then)

@@ -5,12 +5,13 @@ What ECMA-262 refuses but people write with one meaning is read too: `(?i)`, `(?
 """
 
 import functools
-import itertools
 import re
 from dataclasses import dataclass
 from typing import Any
 
 import re2
+
+from toolwire.parsers.characters import CLASSES, LAST
 
 QUICK_LENGTH = 1000
 QUICK_BYTES = 256 << 10
@@ -22,14 +23,12 @@ _ESCAPE = r"""\\(?: u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2} | u
 _MEMBER = re.compile(rf"{_ESCAPE} | \[:[a-z]+:\] | .", re.DOTALL | re.VERBOSE)
 _PIECE = re.compile(
     rf"""(?P<set> \[\^? ) (?P<members> (?:{_MEMBER.pattern.removesuffix(".")} [^\]] )*+ ) \]
-    | \[.* | {_ESCAPE} | \(\?(?:[=!]|P<) | \{{(?:[0-9]+,?|,[0-9])[0-9]*+\}} | .""",
+    | \[.* | {_ESCAPE} | \(\?(?:[:=!]|<[=!]|P?<\w+>)
+    | (?: [*+?] | \{{(?:[0-9]+,?|,[0-9])[0-9]*+\}} ) \?? | .""",
     re.DOTALL | re.VERBOSE,
 )
-_SPACES = [(9, 13), (32, 32), (0xA0, 0xA0), (0x1680, 0x1680), (0x2000, 0x200A), (0x2028, 0x2029)]
-_SPACES += [(0x202F, 0x202F), (0x205F, 0x205F), (0x3000, 0x3000), (0xFEFF, 0xFEFF)]
-_GAPS = itertools.pairwise([(-1, -1), *_SPACES, (0x110000, 0x110000)])
-_RANGES = {r"\s": _SPACES, r"\S": [(before + 1, after - 1) for (_, before), (after, _) in _GAPS]}
-_SYNONYMS = {r"\A": "^", r"\Z": "$", r"\z": "$", "(?P<": "(?<", "{": r"\{", "}": r"\}", "]": r"\]"}
+_RANGES = {name: CLASSES[name] for name in (r"\s", r"\S")}
+_SYNONYMS = {r"\A": "^", r"\Z": "$", r"\z": "$", "{": r"\{", "}": r"\}", "]": r"\]"}
 _CLASS = re.compile(r"\\[dDwWsSpP]")
 # RE2 takes some back-references for octal, and finds a `\B` between the bytes of a character.
 _MISREAD = re.compile(r"\\[1-9B]")
@@ -61,12 +60,12 @@ def respell(pattern: str, code_point: str) -> tuple[str, list[str]]:
         if found["members"]:
             return f"{found['set']}{members(found['members'])}]"
         if found["set"]:
-            return f"[{'^' * (found['set'] == '[')}{point(0)}-{point(0x10FFFF)}]"
+            return f"[{'^' * (found['set'] == '[')}{point(0)}-{point(LAST)}]"
         if (text := found[0]) == "." and "s" not in flags:
             return f"[^\\n\\r{point(0x2028)}{point(0x2029)}]"
         if text in _RANGES:
             return f"[{member(text)}]"
-        return _SYNONYMS.get(text) or member(text).replace("{,", "{0,")
+        return _SYNONYMS.get(text) or member(text).replace("{,", "{0,").replace("(?P<", "(?<")
 
     start = _FLAGS.match(pattern)
     assert start

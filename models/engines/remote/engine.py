@@ -158,7 +158,7 @@ class RemoteEngine:
         for reply in filter(None, (self._call(server, COMPLETIONS, body) for server in readers)):
             if reply.status_code != 400:
                 return
-            fault = grammars.likely_fault(grammars.as_sent(grammar))
+            fault = grammars.likely_fault(grammar)
             raise ValueError(f"vLLM refuses it: {fault or refusal(400, reply.content).message}")
         if readers or not any(
             self._pool.in_order(0)

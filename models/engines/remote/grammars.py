@@ -1,4 +1,4 @@
-"""Grammars without xgrammar: what is sent to the server, and why it may refuse one."""
+"""Grammars without xgrammar: how they are read, and why the server may refuse one."""
 
 import json
 import re
@@ -6,11 +6,8 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from toolwire.models.engines.remote.lark import lark_as_ebnf
-from toolwire.models.engines.remote.regexes import NotPlainError, PlainRules, regex_items
+from toolwire.models.engines.remote.regexes import PlainRules, regex_items
 
-# A structural tag can hold Lark, but ours are built from EBNF. So what only xgrammar can read
-# travels inside this rule until the tag is sent. An answer can be held to that; a tool's text not.
-_LARK = "with_extensions_of_lark ::= Lark() # "
 _NOT_NAMES = re.compile(r'"(?:[^"\\]|\\.)*"|\[(?:[^\]\\]|\\.)*\]|#.*|\b\w+=\w*')
 
 
@@ -23,20 +20,6 @@ def to_ebnf(syntax: Literal["lark", "regex"], source: str) -> str:
         return rules.ebnf()
     except RecursionError:
         raise ValueError("it nests too deeply") from None
-    except NotPlainError:
-        if syntax == "regex":
-            raise
-        return _LARK + json.dumps(source)
-
-
-def as_sent(grammar: str) -> str:
-    if _LARK not in grammar:
-        return grammar
-    tag = json.loads(grammar)
-    for node in list(_nodes(tag)):
-        if str(node.get("grammar")).startswith(_LARK):
-            node |= {"syntax": "lark", "grammar": json.loads(node["grammar"].removeprefix(_LARK))}
-    return json.dumps(tag)
 
 
 def likely_fault(grammar: str) -> str | None:

@@ -3,13 +3,8 @@
 import json
 import re
 
-from toolwire.models.engines.remote.regexes import (
-    NotPlainError,
-    PlainRules,
-    class_item,
-    regex_items,
-    text_items,
-)
+from toolwire.models.constraints.demands import NotPlainError
+from toolwire.models.engines.remote.regexes import PlainRules, class_item, regex_items, text_items
 
 _TOKEN = re.compile(
     r"""[ \t\r]+ | (?://|\#)[^\n]* | (?P<token>
@@ -180,8 +175,9 @@ class _LarkReader:
 
     def _next(self, wanted: re.Pattern[str]) -> str:
         if not wanted.fullmatch(token := self._ahead.pop()):
-            kind = NotPlainError if token[0] in "%<@&~[{:=" else ValueError
-            raise kind(f"{token!r:.100} is out of place")
+            if token[0] in "%<@&~[{:=":
+                raise NotPlainError(f"{token!r:.100} is out of place in plain Lark")
+            raise ValueError(f"{token!r:.100} is out of place")
         return token
 
     def _take(self, token: str) -> bool:

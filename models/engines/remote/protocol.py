@@ -10,7 +10,6 @@ import orjson
 
 from toolwire.models.engines.base import Step, Task
 from toolwire.models.engines.remote.gate import ReasoningGate
-from toolwire.models.engines.remote.grammars import as_sent
 from toolwire.models.engines.remote.images import content_parts, unexpanded
 from toolwire.models.request.errors import EngineError, EngineUnavailableError, RequestError
 from toolwire.models.request.sampling import NEUTRAL
@@ -41,7 +40,7 @@ class Endpoint:
         if sampling.logit_bias:
             options["logit_bias"] = {str(i): bias for i, bias in sampling.logit_bias.items()}
         if task.grammar and self.enforces_grammars:
-            options["structured_outputs"] = {"structural_tag": as_sent(task.grammar)}
+            options["structured_outputs"] = {"structural_tag": task.grammar}
         body: dict[str, Any] = {
             "model": task.adapter.name if task.adapter else self.model,
             "stream": True,

@@ -5,20 +5,13 @@ from collections.abc import Iterable
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
-from toolwire.parsers.grammar.values.characters import Ranges, others
+from toolwire.models.constraints.demands import NotPlainError
+from toolwire.parsers.characters import CLASSES, Ranges, merged, others
+from toolwire.parsers.grammar.rules import literal
+from toolwire.parsers.grammar.values.spelling import written
 
-_SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"
-_CATEGORIES = {
-    "DIGIT": [(48, 57)],
-    "WORD": [(48, 57), (65, 90), (95, 95), (97, 122)],
-    "SPACE": [(0x2000, 0x200A), *((ord(space), ord(space)) for space in _SPACES)],
-}
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _NESTED_CLASS = re.compile(r"\[\^?\]?[^\]]*(\[:|&&|--|~~|\|\|)")  # Python reads these as letters.
-
-
-class NotPlainError(ValueError):
-    """It may be valid all the same: xgrammar reads more."""
 
 
 class PlainRules:
@@ -61,21 +54,17 @@ def regex_items(rules: PlainRules, pattern: str, flags: int = 0) -> str:
 def text_items(text: str, flags: int = 0) -> str:
     if flags & re.IGNORECASE:
         return " ".join(class_item([(ord(one), ord(one))], flags) for one in text)
-    return '"' + "".join(one if one.isalnum() else _escaped(ord(one)) for one in text) + '"'
+    return literal(text)
 
 
 def class_item(ranges: Ranges, flags: int = 0, is_negated: bool = False) -> str:
     if flags & re.IGNORECASE:
         letters = (c for low, high in ranges for c in range(max(low, 65), min(high, 122) + 1))
         ranges = [*ranges, *((c ^ 32, c ^ 32) for c in letters if chr(c).isalpha())]
-    ranges = others(ranges) if is_negated else others(others(ranges))
+    ranges = others(ranges) if is_negated else merged(ranges)
     if not ranges:
         raise ValueError("one of its classes has no character")
-    return "[" + "".join(f"{_escaped(low)}-{_escaped(high)}" for low, high in ranges) + "]"
-
-
-def _escaped(code: int) -> str:
-    return f"\\U{code:08x}"
+    return written(ranges)
 
 
 def _sequence(rules: PlainRules, nodes: Any, flags: int, begins: bool, ends: bool) -> str:
@@ -113,6 +102,6 @@ def _item(rules: PlainRules, kind: str, value: Any, flags: int, begins: bool, en
 
 def _ranges(kind: str, value: Any) -> Ranges:
     if kind == "CATEGORY":
-        ranges = _CATEGORIES[str(value).rpartition("_")[2]]
+        ranges = CLASSES["\\" + str(value).rpartition("_")[2][0].lower()]  # DIGIT, SPACE or WORD.
         return others(ranges) if "_NOT_" in str(value) else ranges
     return [] if kind == "NEGATE" else [value if kind == "RANGE" else (value, value)]

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from toolwire.parsers.characters import Ranges, read_set, unescaped
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either, literal
-from toolwire.parsers.grammar.values.characters import Ranges, escaped, others, written
 from toolwire.parsers.grammar.values.notations import Gemma, Json
+from toolwire.parsers.grammar.values.spelling import escaped, written
 from toolwire.parsers.schema.shapes import Shape
 
 KEYWORD = "textGrammar"
@@ -24,8 +25,6 @@ _ITEM = re.compile(
 _ONE_OR_MORE = re.compile(
     r"^(\w+) ::= \(\((\[(?:[^\]\\\n]|\\.)*\]) \1\) \| \(\2\)\)$", re.MULTILINE
 )
-_CHARACTER = re.compile(r"\\x..|\\u....|\\U.{8}|\\.|.", re.DOTALL)
-_CONTROLS = dict(zip("0abefnrtv", "\0\a\b\x1b\f\n\r\t\v", strict=True))
 
 
 class TextGrammar:
@@ -39,8 +38,8 @@ class TextGrammar:
             for item in _ITEM.finditer(body):
                 if not name.isidentifier() or (item["name"] and item["name"] not in bodies):
                     raise ValueError(f"its rule {name} is not a plain one")
-                if item["set"] is not None:
-                    _ranges(item["set"])
+                if item["set"] is not None and not read_set(item["set"]):
+                    raise ValueError("one of its classes has no character")
                 if item["bar"]:
                     self._rules[name].append([])
                 elif not item["lookahead"]:
@@ -121,9 +120,9 @@ class _Copier:
 
     def _text(self, item: re.Match[str], then: str) -> str:
         if item["set"] is None:
-            codes = map(_code, _CHARACTER.findall(item["text"]))
+            codes = map(ord, unescaped(item["text"]))
             return self._add(" ".join([*(either(*self._spell([(c, c)])) for c in codes), then]))
-        spellings = self._spell(_ranges(item["set"]))
+        spellings = self._spell(read_set(item["set"]))
         if not item["star"]:
             return self._add(either(*(f"{one} {then}" for one in spellings)))
         run = self._rules.reserve()
@@ -134,24 +133,3 @@ class _Copier:
 
     def _define(self, name: str, body: str) -> str:
         return self._rules.define(name, body + self._lookahead)
-
-
-def _code(text: str) -> int:
-    if len(text) > 2:
-        return int(text[2:], 16)
-    return ord(text if len(text) == 1 else _CONTROLS.get(text[1], text[1]))
-
-
-def _ranges(text: str) -> Ranges:
-    """The characters of a class, given without its brackets."""
-    ranges: Ranges = []
-    characters = iter(_CHARACTER.findall(text.removeprefix("^")))
-    for character in characters:
-        if character == "-":
-            ranges[-1] = ranges[-1][0], _code(next(characters))
-        else:
-            ranges.append((_code(character), _code(character)))
-    ranges = others(ranges) if text.startswith("^") else others(others(ranges))
-    if not ranges:
-        raise ValueError("one of its classes has no character")
-    return ranges

@@ -93,7 +93,7 @@ def test_a_patch_is_held_to_its_grammar():
         ("lark", "start: missing", "'missing' is not defined"),
         ("lark", 'start: ("a"', "out of place"),
         ("lark", 'start: "a"\nstart: "b"', "defined twice"),
-        ("lark", 'start: %json {"type": "object"}', "extensions_of_lark"),
+        ("lark", 'start: %json {"type": "object"}', "'%json' is out of place in plain Lark"),
         ("lark", "%import os.path", "'os'"),
         ("lark", "start: " + "(" * 5000, "nests too deeply"),
         ("regex", r"(a)\1", "refers back"),

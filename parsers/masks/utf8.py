@@ -4,27 +4,16 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from toolwire.parsers.characters import ESCAPE, read_set, unescaped
 from toolwire.parsers.masks.nodes import READ, Graph, byte_set
 from toolwire.parsers.masks.work import Work
 
-_ESCAPE = r"\\u....|\\U.{8}|\\x..|\\."
-_PIECE = re.compile(rf"(?:{_ESCAPE}|.){{1,256}}", re.DOTALL)
-_SET_ITEM = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
-_CONTROLS = {"t": "\t", "n": "\n", "r": "\r"}
-NAMED_SETS = {r"\d": [(48, 57)], r"\w": [(48, 57), (65, 90), (95, 95), (97, 122)]}
+_PIECE = re.compile(rf"(?:{ESCAPE}|.){{1,256}}", re.DOTALL)
 _SHORT = 256
 _ALL_BYTES = byte_set(range(256))
 
 Run = tuple[int, ...]
 """Characters of one length, as a `byte_set` for each position."""
-
-
-def unescaped(written: str) -> str:
-    def character(found: re.Match[str]) -> str:
-        kind, digits = found[0][1], found[0][2:]
-        return chr(int(digits, 16)) if digits else _CONTROLS.get(kind, kind)
-
-    return re.sub(_ESCAPE, character, written) if "\\" in written else written
 
 
 def literal(graph: Graph, written: str, then: int) -> Work[int]:
@@ -60,15 +49,7 @@ def _short(written: str) -> tuple[Run, ...]:
 
 
 def _runs(written: str) -> Iterator[Run]:
-    ranges = []
-    for first, last in _SET_ITEM.findall(written.removeprefix("^")):
-        ranges += NAMED_SETS.get(first) or [(ord(unescaped(first)), ord(unescaped(last or first)))]
-    if written.startswith("^"):
-        listed, ranges, start = sorted(ranges), [], 0
-        for low, high in [*listed, (0x110000, 0x110000)]:
-            ranges += [(start, low - 1)] if start < low else []
-            start = max(start, high + 1)
-    for low, high in ranges:
+    for low, high in read_set(written):
         yield from _utf8_runs(low, high)
 
 

@@ -1,11 +1,9 @@
-"""Sets of characters, and how a notation spells one of them in a string."""
+"""How a notation spells, in a string, one character of a set."""
 
+from toolwire.parsers.characters import LAST, Ranges, others
 from toolwire.parsers.grammar.rules import any_literal, literal
 from toolwire.parsers.grammar.values.notations import Json, Python
 
-Ranges = list[tuple[int, int]]
-
-LAST = 0x10FFFF
 _SHORT_ESCAPES = dict(zip("\b\f\n\r\t\\\"'", "bfnrt\\\"'", strict=True))
 _HEX = "[0-9a-fA-F]"
 BEYOND_ASCII = (
@@ -32,15 +30,6 @@ def escaped(notation: Json, quote: str, ranges: Ranges) -> list[str]:
     if any(low <= 0x80 and high == LAST for low, high in ranges):
         options.append(BEYOND_ASCII)
     return options
-
-
-def others(ranges: Ranges) -> Ranges:
-    others, start = [], 0
-    for low, high in sorted(ranges):
-        if start < low:
-            others.append((start, low - 1))
-        start = max(start, high + 1)
-    return others + [(start, LAST)] * (start <= LAST)
 
 
 def written(ranges: Ranges) -> str:
