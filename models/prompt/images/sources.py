@@ -6,9 +6,10 @@ No error quotes the URL, since it may end up in a prompt or the log.
 import asyncio
 import binascii
 import os
+import threading
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from ssl import SSLContext, create_default_context
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -16,7 +17,7 @@ from urllib.request import url2pathname
 
 import httpx2
 
-from toolwire.models.keyed_threads import waiting
+from toolwire.models.keyed_threads import current_key, waiting
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError, RequestError, UnavailableError
 from toolwire.models.request.trace import Trace
@@ -28,6 +29,7 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 LOOK_SECONDS = 0.05
 """How often a wait looks whether its client is still there."""
 
+_starting = threading.Lock()
 hold_bytes: ContextVar[Callable[[int], None]] = ContextVar("hold_bytes", default=lambda size: None)
 """Counts fetched bytes to this request. Raises UnavailableError if the server has no room."""
 
@@ -72,8 +74,11 @@ class Fetcher:
         """This blocks. What a URL holds may change, so nothing is kept for the next request."""
         if not urls:
             return {}
+        with _starting:
+            loop = _loop_of(current_key.get())
         with waiting():
-            return asyncio.run(self._fetch_all(list(dict.fromkeys(urls)), trace))
+            fetching = self._fetch_all(list(dict.fromkeys(urls)), trace)
+            return asyncio.run_coroutine_threadsafe(fetching, loop).result()
 
     @cached_property
     def _tls(self) -> SSLContext:
@@ -95,8 +100,13 @@ class Fetcher:
             return data if room >= 0 else RequestError(message, code="limit_exceeded")
 
         fetches = {url: asyncio.create_task(one(url)) for url in urls}
-        while (await asyncio.wait(fetches.values(), timeout=LOOK_SECONDS))[1]:
-            trace.check_wanted()  # The end of the loop ends the fetches.
+        try:
+            while (await asyncio.wait(fetches.values(), timeout=LOOK_SECONDS))[1]:
+                trace.check_wanted()
+        finally:
+            for fetch in fetches.values():
+                fetch.cancel()
+            await asyncio.wait(fetches.values())
         found = {url: fetch.result() for url, fetch in fetches.items()}
         for each in found.values():
             if isinstance(each, UnavailableError):
@@ -165,6 +175,14 @@ class Fetcher:
             return path.read_bytes()
         except OSError as error:
             raise RequestError(f"its file cannot be read: {error.strerror}") from None
+
+
+@cache
+def _loop_of(key: str) -> asyncio.AbstractEventLoop:
+    """With a loop for each request, a key's threads would crowd out the server's own loop."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="fetch", daemon=True).start()
+    return loop
 
 
 def _host(given: str) -> bytes:
