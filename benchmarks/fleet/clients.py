@@ -40,7 +40,10 @@ class Fleet:
     def __init__(self, ask: Ask, speed: float = 1) -> None:
         self._ask, self._speed = ask, speed
         self._name = f"Run {random.randrange(10**8, 10**9)}."  # No earlier run's cache is of use.
-        self._system = {"role": "system", "content": f"{self._name}\n{text(plans.SYSTEM_TOKENS, 0)}"}
+        self._system = {
+            "role": "system",
+            "content": f"{self._name}\n{text(plans.SYSTEM_TOKENS, 0)}",
+        }
         empty = [self._system, {"role": "user", "content": ""}]
         self._shared = ask(empty, 9, True, False).usage["prompt_tokens"]
         self._least: list[int] = []

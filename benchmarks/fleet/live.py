@@ -20,10 +20,14 @@ def run_fleets(client: openai.OpenAI, model: str, args: Namespace) -> str:
     for scenario in args.scenario or [*SCENARIOS][:1]:
         pressure, mix = SCENARIOS[scenario]
         fleet = Fleet(partial(_ask, client, model))
-        results[scenario, args.base_url] = figures = fleet.run(plan(pressure * size, args.seed, mix))
+        results[scenario, args.base_url] = figures = fleet.run(
+            plan(pressure * size, args.seed, mix)
+        )
         if any(details := [usage.get("prompt_tokens_details") or {} for usage in fleet.usages]):
             prompts = sum(usage["prompt_tokens"] for usage in fleet.usages)
-            figures["prefilled_tokens"] = prompts - sum(d.get("cached_tokens") or 0 for d in details)
+            figures["prefilled_tokens"] = prompts - sum(
+                d.get("cached_tokens") or 0 for d in details
+            )
     return table(results)
 
 

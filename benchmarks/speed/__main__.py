@@ -6,6 +6,8 @@ from pathlib import Path
 import openai
 
 from benchmarks.arguments import positive
+from benchmarks.fleet import scenarios
+from benchmarks.fleet.live import run_fleets
 from benchmarks.speed.bystander import CASES
 from benchmarks.speed.live import run_agent
 from benchmarks.speed.parts import PARTS
@@ -36,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--files", type=positive, default=10, help="of 1,000 tokens, as history (%(default)s)")
     add("--turns", type=positive, default=10, help="after the first (%(default)s)")
     add("--max-tokens", type=positive, default=1024, help="limit per reply (%(default)s)")
+    scenarios.add_arguments(parser)
     args = parser.parse_args()
     if lacking := [str(path) for path in args.traces or () if not path.is_file()]:
         parser.error(f"--traces: there is no file {lacking[0]}")
@@ -51,7 +54,9 @@ def measure_running_server(args: argparse.Namespace) -> None:
     client = openai.OpenAI(base_url=args.base_url, api_key=args.api_key, max_retries=0)
     try:
         model = args.model or client.models.list().data[0].id
-        if args.traces:
+        if args.only == ["fleet"]:
+            print(run_fleets(client, model, args))
+        elif args.traces:
             print(run_turns(client, model, args.traces, args.max_tokens))
         else:
             print(run_agent(client, model, args.files, args.turns, args.max_tokens))

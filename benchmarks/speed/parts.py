@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 
+from benchmarks.fleet import modelled as fleet
 from benchmarks.speed import bystander
 from benchmarks.speed.compare import GROUPS
 from benchmarks.speed.report import draw_chart, table
@@ -24,6 +25,7 @@ def _compared(name: str, args: Namespace) -> str:
 
 PARTS: dict[str, Callable[[Namespace], str]] = {
     **{name: partial(_compared, name) for name in GROUPS},
+    "fleet": fleet.compare,
     "turns": modelled.turns,
     "loads": modelled.loads,
     "stalls": modelled.stalls,

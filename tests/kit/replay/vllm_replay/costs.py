@@ -4,6 +4,7 @@ REPLAY_STEP_MS      each step: reading the weights
 REPLAY_TOKEN_US     each scheduled token, in prefill or decode: multiplying it by the weights
 REPLAY_READ_NS      each context token of each scheduled request: reading its keys and values
 REPLAY_PAIR_NS      each scheduled token with each token before it: attention's arithmetic
+REPLAY_RELOAD_US    each token that is loaded from host memory, with --kv-offloading-size
 REPLAY_SPEED        modelled seconds that pass in one of the clock's
 REPLAY_CATCH_UP_MS  how much of the host's delay is forgiven; with 0, every stall counts as late
 
@@ -30,6 +31,7 @@ class Meter:
     def __init__(self, ledger: Path) -> None:
         self._step, self._token = _setting("STEP_MS") / 1e3, _setting("TOKEN_US") / 1e6
         self._read, self._pair = _setting("READ_NS") / 1e9, _setting("PAIR_NS") / 1e9
+        self._reload = _setting("RELOAD_US") / 1e6
         self._speed = _setting("SPEED", 1)
         self._catch_up = _setting("CATCH_UP_MS", 250 if self._token else 0) / 1e3
         self._prefill_ends: dict[str, int] = {}
@@ -49,7 +51,7 @@ class Meter:
             self._prefill_ends[request.req_id] = len(request.prefill_token_ids)
         if not (scheduled := output.num_scheduled_tokens):
             return
-        seconds = self._step
+        seconds = self._step + self._reload * getattr(output.kv_connector_metadata, "tokens", 0)
         for request_id, count in scheduled.items():
             before = computed[request_id]
             seconds += self._token * count + self._read * (before + count)

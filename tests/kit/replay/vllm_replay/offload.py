@@ -25,7 +25,9 @@ class OffloadingConnector(KVConnectorBase_V1, SupportsHMA):
     def __init__(self, vllm_config, role, kv_cache_config):
         super().__init__(vllm_config, role, kv_cache_config)
         self._block = vllm_config.cache_config.block_size
-        self._room = vllm_config.cache_config.kv_offloading_size * 2**30 / _TOKEN_BYTES // self._block
+        self._room = (
+            vllm_config.cache_config.kv_offloading_size * 2**30 / _TOKEN_BYTES // self._block
+        )
         self._stored, self._reloaded = OrderedDict(), 0
 
     def get_num_new_matched_tokens(self, request, num_computed_tokens):

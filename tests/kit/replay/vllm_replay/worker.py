@@ -113,6 +113,9 @@ class ReplayWorker(WorkerBase):
     def list_loras(self) -> set[int]:
         return set(self.adapters)
 
+    def get_kv_connector_handshake_metadata(self) -> None:
+        """Its offloading is bookkeeping only."""
+
     def execute_dummy_batch(self) -> None:
         """Idle data-parallel ranks have nothing to keep in step."""
 
