@@ -7,7 +7,7 @@ from typing import Any
 from vllm.tokenizers.registry import tokenizer_args_from_config
 from vllm.usage.usage_lib import UsageContext
 
-from toolwire.models.request.errors import LoadError
+from toolwire.models.request.errors import LoadError, first_line
 
 logger = logging.getLogger("vllm.toolwire")  # The launcher's log is vLLM's.
 
@@ -66,3 +66,9 @@ def sampling_defaults(model: Any) -> dict[str, Any]:
     if is_operators or "max_new_tokens" in model.override_generation_config:
         return defaults | {"most_tokens": defaults.get("max_tokens")}
     return defaults
+
+
+def cause(error: Exception) -> str:
+    """pydantic wraps what is wrong with a configuration in several lines."""
+    listed = getattr(error, "errors", None)
+    return " ".join(listed()[0]["msg"].split()) if callable(listed) else first_line(error)

@@ -34,14 +34,14 @@ from vllm.v1.outputs import LogprobsLists
 
 from toolwire.models.engines.base import EngineFacts, eos_ids
 from toolwire.models.engines.vllm import borrowed, configuration, drafting, plugin
-from toolwire.models.engines.vllm.configuration import logger
+from toolwire.models.engines.vllm.configuration import cause, logger
 from toolwire.models.engines.vllm.processor import VllmProcessor
 from toolwire.models.engines.vllm.protocol import Layout
 from toolwire.models.engines.vllm.report import CoreLimits, Report
 from toolwire.models.engines.vllm.statistics import Statistics
 from toolwire.models.options import Drafts, without_idle_negations
 from toolwire.models.prompt.images.expansion import Expansion, Picture
-from toolwire.models.request.errors import LoadError, first_line
+from toolwire.models.request.errors import LoadError
 from toolwire.models.request.request import Adapter
 
 
@@ -63,8 +63,8 @@ class Cores:
         try:
             self._config = configuration.configure(self._arguments, flags)
         except Exception as error:
-            raise LoadError(f"vLLM did not start: {_cause(error)}") from error
-        self._with_drafts = _with_drafts(drafts, unread, flags, self._config)
+            raise LoadError(f"vLLM did not start: {cause(error)}") from error
+        self._with_drafts = drafting.with_drafts(drafts, unread, flags, self._config)
         self._launch: Any = None
         self._listeners: Any = None
         self._loop = asyncio.new_event_loop()
@@ -75,14 +75,14 @@ class Cores:
         try:
             return configuration.tokenizer_source(self._config.model_config)
         except Exception as error:
-            raise LoadError(f"vLLM cannot fetch the tokenizer: {_cause(error)}") from error
+            raise LoadError(f"vLLM cannot fetch the tokenizer: {cause(error)}") from error
 
     def load(self) -> Report:
         try:
             if not (self._with_drafts and self._starts_with_drafts()):
                 self._start(self._config)
         except Exception as error:
-            raise LoadError(f"vLLM did not start: {_cause(error)}") from error
+            raise LoadError(f"vLLM did not start: {cause(error)}") from error
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         if "generate" not in self.ask_for_answer(0).result():
             raise LoadError("this model does not generate text")
@@ -172,7 +172,7 @@ class Cores:
         try:
             self._start(self._with_drafts)
         except Exception as error:
-            logger.warning("Drafts are off: vLLM did not start with them: %s", _cause(error))
+            logger.warning("Drafts are off: vLLM did not start with them: %s", cause(error))
             self.close()
             self._launch = self._listeners = None
             return False
@@ -259,27 +259,6 @@ class _Client(AsyncMPClient):  # type: ignore[misc]
         super()._apply_ready_response(payload)
 
 
-def _with_drafts(choice: Drafts, arguments: Any, flags: Sequence[str], config: Any) -> Any:
-    """`config` with our drafter, or None if it is to stay as it is. This says which, and why."""
-    if given := config.speculative_config:
-        logger.info("Drafts come from %s, as configured", given.method)
-        return None
-    if not (reason := drafting.objection(choice, arguments, config)):
-        arguments.speculative_config = copy.deepcopy(drafting.DRAFTER)
-        try:
-            config = configuration.configure(arguments, flags)
-        except Exception as error:
-            reason = f"vLLM refuses them: {_cause(error)}"
-        else:
-            why = "--drafts on was given" if choice == "on" else "this is a dense attention model"
-            logger.info(
-                "Drafts are on, as %s: suffix, from each request's own text (--drafts off)", why
-            )
-            return config
-    logger.info("Drafts are off: %s", reason)
-    return None
-
-
 def _layout(config: Any) -> Layout:
     def sampling(temperature: float) -> Any:
         params = SamplingParams(
@@ -332,9 +311,3 @@ def _read_flags(model: str, flags: Sequence[str], names: Sequence[str]) -> Any:
         raise LoadError("--skip-tokenizer-init cannot be used: grammars need the tokenizer")
     configuration.adjust(arguments)
     return arguments
-
-
-def _cause(error: Exception) -> str:
-    """pydantic wraps what is wrong with a configuration in several lines."""
-    listed = getattr(error, "errors", None)
-    return " ".join(listed()[0]["msg"].split()) if callable(listed) else first_line(error)

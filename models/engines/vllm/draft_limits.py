@@ -29,7 +29,7 @@ class DraftLimits:
         self._is_limited = is_default(self.vllm_config.speculative_config)
         self._lengths = self.dynamic_sd_lookup
         self._no_lengths = [0] * len(self._lengths or ())
-        self._saved, self._undrafted = _MOST_SAVED, []
+        self._saved, self._undrafted = _MOST_SAVED, list[Any]()
 
     def add_request(self: Any, request: Any) -> None:
         super().add_request(request)  # type: ignore[misc]

@@ -1,11 +1,14 @@
 """Choose whether vLLM's `suffix` drafter is on when the operator has named no drafter."""
 
+import copy
 import pkgutil
+from collections.abc import Sequence
 from typing import Any
 
 from vllm import envs
 from vllm.platforms import current_platform
 
+from toolwire.models.engines.vllm.configuration import cause, configure, logger
 from toolwire.models.options import Drafts
 
 LENGTHS = [(1, 8, 8), (9, 32, 3), (33, 64, 1), (65, 65, 0)]
@@ -14,7 +17,7 @@ LENGTHS = [(1, 8, 8), (9, 32, 3), (33, 64, 1), (65, 65, 0)]
 Every draft is computed, right or wrong, and that is cheap only while reading the weights is the
 larger part of a step.
 """
-DRAFTER = {
+_DRAFTER = {
     "method": "suffix",
     "num_speculative_tokens": LENGTHS[0][2],
     "num_speculative_tokens_per_batch_size": LENGTHS,
@@ -23,7 +26,28 @@ DRAFTER = {
 _MOST_HISTORY_BYTES = 1 << 30
 
 
-def objection(choice: Drafts, arguments: Any, config: Any) -> str | None:
+def with_drafts(choice: Drafts, arguments: Any, flags: Sequence[str], config: Any) -> Any:
+    """`config` with our drafter, or None if it is to stay as it is. This says which, and why."""
+    if given := config.speculative_config:
+        logger.info("Drafts come from %s, as configured", given.method)
+        return None
+    if not (reason := _objection(choice, arguments, config)):
+        arguments.speculative_config = copy.deepcopy(_DRAFTER)
+        try:
+            config = configure(arguments, flags)
+        except Exception as error:
+            reason = f"vLLM refuses them: {cause(error)}"
+        else:
+            why = "--drafts on was given" if choice == "on" else "this is a dense attention model"
+            logger.info(
+                "Drafts are on, as %s: suffix, from each request's own text (--drafts off)", why
+            )
+            return config
+    logger.info("Drafts are off: %s", reason)
+    return None
+
+
+def _objection(choice: Drafts, arguments: Any, config: Any) -> str | None:
     """Why `config`, which is the one without our drafter, is to stay as it is."""
     model, parallel = config.model_config, config.parallel_config
     history = 4 * config.scheduler_config.max_num_seqs * model.max_model_len

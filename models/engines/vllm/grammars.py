@@ -69,16 +69,16 @@ class GrammarManager(StructuredOutputManager):  # type: ignore[misc]
         rows, stride, unknown = self._rows, self._stride, {}
         for at, request_id in enumerate(request_ids):
             request = requests[request_id]
-            paced = request.structured_output_request.grammar
-            if stride == 1 and (mask := paced.matcher.mask) is not None:
-                rows[at] = mask
+            paced, drafted = request.structured_output_request.grammar, drafts.get(request_id, ())
+            if not drafted and (mask := paced.matcher.mask) is not None:
+                rows[at * stride] = mask  # Rows beyond a request's drafts are not applied.
             else:
-                unknown[at * stride] = request, paced, drafts.get(request_id, ())
+                unknown[at * stride] = request, paced, drafted
         self.pacer.for_step([(paced, drafted) for _, paced, drafted in unknown.values()])
-        for first, (request, paced, _) in unknown.items():
+        for first, (request, paced, drafted) in unknown.items():
             # The further rows follow a refused draft, or belong to a step that is taken back.
             masks = paced.masks or ()
-            rows[first + len(masks) : first + stride] = -1
+            rows[first + len(masks) : first + 1 + len(drafted)] = -1
             for at, mask in enumerate(masks, first):
                 rows[at] = mask
             if paced.wary or not masks:

@@ -42,7 +42,7 @@ def verify(
     """The drafts that the model agrees with, and then one token of its own.
 
     A model that `bends` prefers the script's `tempted` tokens wherever the mask allows one. Where
-    the mask refuses the script, it takes the lowest id left. So a mask that is off either way shows.
+    the mask refuses the script, it takes the lowest id left. So any wrong mask shows.
     """
     sampled = []
     for row, draft in enumerate([*drafts, None]):
