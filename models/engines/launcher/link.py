@@ -7,7 +7,6 @@ only this user can enter. Each has a connection and a thread of its own there.
 import json
 import logging
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -23,6 +22,7 @@ from toolwire.models.engines.base import Health
 from toolwire.models.keyed_threads import KeyedThreads, current_key, waiting
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
+from toolwire.models.processes import kill_group
 from toolwire.models.prompt.images.expansion import Expansion, Picture
 from toolwire.models.request.errors import EngineUnavailableError, LoadError
 from toolwire.models.request.request import Adapter
@@ -97,8 +97,7 @@ class Launcher(Link):
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(_STOP_SECONDS)
         if self.process.returncode != 0:  # It was killed or hangs, and has not ended its engine.
-            with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+            kill_group(self.process.pid)
         self.process.wait()
         if self._own_folder:
             self._own_folder.cleanup()
