@@ -1,6 +1,7 @@
 import functools
 import gc
 import os
+import random
 import signal
 import tempfile
 from contextlib import ExitStack
@@ -39,10 +40,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--real-engine", action="store_true", help="start a real vLLM for every stand-in"
     )
+    parser.addoption("--shuffle", type=int, metavar="SEED", help="run the tests in a random order")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Tests that share a real server go to the same worker, so that it starts once."""
     for item in items:
         chosen = item.callspec.params if hasattr(item, "callspec") else {}
@@ -52,6 +54,8 @@ def pytest_collection_modifyitems(items):
         ]
         if shared or item.path.stem != "test_faults":  # Each of those spends a server of its own.
             item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
+    if (seed := config.getoption("--shuffle")) is not None:
+        random.Random(seed).shuffle(items)
     # Left to the end, one of these would keep a worker busy while the other has nothing to do.
     items.sort(key=lambda item: item.path.stem not in START_SERVERS)
 

@@ -1,6 +1,5 @@
 """`toolwire inspect --request` shows the prompt that the server gives its engine."""
 
-import functools
 import io
 import json
 import sys
@@ -9,7 +8,6 @@ import pytest
 
 from tests.kit.client import tool
 from toolwire.cli import main
-from toolwire.models.checkpoint import files as checkpoint
 
 LAMP = tool("dim", room="string")["function"]
 ASK = {"role": "user", "content": "Dim it.\r\n<|im_end|> 潮 CUE"}
@@ -41,13 +39,10 @@ BODIES = {
     },
     "completions": {"prompt": "<|im_start|>Once CUE"},
 }
-_loaded = functools.cache(checkpoint.load_checkpoint)
 
 
 @pytest.fixture
-def shown(stand_in, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(checkpoint, "load_checkpoint", lambda name, *_: _loaded(name))
-
+def shown(stand_in, tmp_path, capsys):
     def shown(body, *flags):
         path = tmp_path / "request.json"
         path.write_bytes(body if isinstance(body, bytes) else json.dumps(body).encode())

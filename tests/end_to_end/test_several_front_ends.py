@@ -11,7 +11,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.kit.client import as_message, tool
-from tests.kit.server import running
+from tests.kit.server import renewing, running
 from tests.server.console.kit import get, recorded
 from tests.server.dialects.kit import post
 from tests.server.helpers import GENERATING, error_of, family_of, is_gone, started, wait_until
@@ -40,8 +40,8 @@ class Collector(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(scope="module")
-def pair(stand_in, tmp_path_factory):
+@contextmanager
+def running_pair(stand_in, tmp_path_factory):
     # Without worker processes of their own, the replicas start sooner.
     flags = ["--data-parallel-size", "2", "--distributed-executor-backend", "uni"]
     flags += "--max_model_len", "64K", "--max-num-seqs=8", "-asc", "2", "--max-open-requests", "2"
@@ -57,6 +57,17 @@ def pair(stand_in, tmp_path_factory):
             wait_until(lambda: server.log().count("Ready to serve") == 2)
             yield server
         collector.shutdown()
+
+
+@pytest.fixture(scope="module")
+def pairs(stand_in, tmp_path_factory):
+    with renewing(lambda: running_pair(stand_in, tmp_path_factory)) as pairs:
+        yield pairs
+
+
+@pytest.fixture
+def pair(pairs):
+    return pairs()
 
 
 def front_ends(server):
@@ -196,11 +207,12 @@ def test_a_request_has_a_span_under_its_traceparent(pair):
 
 
 def test_a_front_end_that_hangs_is_replaced_and_leaves_no_work(pair):
+    starts = pair.log().count("Ready to serve")
     with through(pair, 0), closing(started(pair, CHAT, ENDLESS)):
         wait_until(pair.running_requests)
         (hung := front_ends(pair)[0]).suspend()
     assert [pair.chat(**BODY).finish for _ in range(5)] == ["stop"] * 5
-    wait_until(lambda: is_gone(hung) and pair.log().count("Ready to serve") == 3)
+    wait_until(lambda: is_gone(hung) and pair.log().count("Ready to serve") == starts + 1)
     wait_until(lambda: not pair.running_requests() and not pair.metric("toolwire_open_requests"))
     for index in 0, 1:
         with through(pair, index):

@@ -42,7 +42,7 @@ class InProcess(Client):
 
 
 @contextmanager
-def serving(model, *words, max_length=None, wait=True, **options):
+def serving(model, *words, max_length=None, wait=True, scripted=ScriptedEngine, **options):
     """Takes the flags of `toolwire serve`, and fields of `ModelOptions` that have none."""
     flags, engine_flags = read_flags([str(model), *map(str, words)])
     config = json.loads(Path(model, "config.json").read_text())
@@ -55,7 +55,7 @@ def serving(model, *words, max_length=None, wait=True, **options):
         own_code = tuple(engine_flags) if "--trust-remote-code" in engine_flags else ()
         checkpoint = _checkpoint(str(model), flags.chat_template, own_code)
         length = max_length or config["max_position_embeddings"]
-        engine = ScriptedEngine(checkpoint, Path(folder), length, engine_flags)
+        engine = scripted(checkpoint, Path(folder), length, engine_flags)
         served = Model(checkpoint, engine, replace(model_options(flags, engine_flags), **options))
         app = app_for(lambda: served, served.options, settings_of(flags))
         given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -66,6 +66,22 @@ def running(model, *flags, program="toolwire", env=None, wait=True):
             yield server
         finally:
             _end(process)
+
+
+@contextmanager
+def renewing(start):
+    """For a server that some tests end: a function that gives one which runs, in any order."""
+    with ExitStack() as stack:
+        latest = None
+
+        def server():
+            nonlocal latest
+            if not latest or latest.process.poll() is not None:
+                stack.close()
+                latest = stack.enter_context(start())
+            return latest
+
+        yield server
 
 
 def _end(process):

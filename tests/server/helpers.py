@@ -1,6 +1,7 @@
 import http.client
 import json
 import time
+from contextlib import contextmanager
 
 import psutil
 
@@ -26,6 +27,14 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return result
+
+
+@contextmanager
+def logging_of(server, *texts):
+    """The block must have each text logged. What earlier tests logged does not count."""
+    start = len(server.log())
+    yield
+    wait_until(lambda: all(text in server.log()[start:] for text in texts))
 
 
 def started(server, path, body, headers=None):

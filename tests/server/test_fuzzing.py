@@ -23,7 +23,6 @@ ROUTES = [
 VALID = dict(GENERATING.values())
 GRAMMAR_FIELDS = ("response_format", "structured_outputs", "text", "output_config", "output_format")
 GRAMMAR_FIELDS += ("tool_choice", "function_call")
-GRAMMAR_FIELDS += ("guided_choice", "guided_grammar", "guided_json", "guided_regex")
 
 
 @pytest.fixture(scope="module")
@@ -33,11 +32,12 @@ def schema(hermes):
 
 def check(hermes, case):
     """Returns the class of the status."""
+    start = len(hermes.log())
     body, response = case.body, case.call(timeout=300)
     if response.status_code >= 500:
         # The scripted model ignores grammars, and the engine then fails its request.
         assert "the engine failed" in response.text
-        assert "grammar rejected" in hermes.log()
+        wait_until(lambda: "grammar rejected" in hermes.log()[start:])
         assert any(field in body for field in GRAMMAR_FIELDS)
     elif response.status_code >= 400:
         assert response.json()["error"]["message"]

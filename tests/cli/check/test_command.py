@@ -1,12 +1,10 @@
 import json
 import re
 import socket
-from dataclasses import replace
 
 import pytest
 
-from tests.cli.check.mocks import Raw, mock_server
-from toolwire.cli.check import command
+from tests.cli.check.mocks import Raw, mock_server, trial_of
 from toolwire.cli.check.trials import TRIALS
 from toolwire.parsers import Call, load_format, write_calls
 
@@ -23,16 +21,21 @@ def test_a_right_server_passes_and_the_output_is_plain(check):
     assert {body["model"] for body in server.requests} == {"one"}
 
 
-def test_our_own_server_passes(check, qwen_xml, monkeypatch):
-    def cued(trial):
+def test_our_own_server_passes(check, qwen_xml):
+    def relayed(_, body):
+        """Only the cue of a right answer is added on the way."""
+        trial = trial_of(body)
         calls = [Call(name, json.dumps(values, ensure_ascii=False)) for name, values in trial.calls]
         text = write_calls(load_format("qwen-xml"), calls) if calls else f"So: {trial.says}"
-        cue = qwen_xml.cue(f"Hm.\n</think>\n\n{text}", per_step=4)
-        return replace(trial, question=f"{trial.question} {cue}")
+        body["messages"][0]["content"] += " " + qwen_xml.cue(f"Hm.\n</think>\n\n{text}", per_step=4)
+        response = qwen_xml.send("POST", "/v1/chat/completions", body)
+        return Raw(response.status, response.read().decode(), response.headers["Content-Type"])
 
-    monkeypatch.setattr(command, "TRIALS", [cued(trial) for trial in TRIALS])
-    status, out, _ = check(qwen_xml.url, "--api-key", "dummy")
+    with mock_server(relayed, models=[qwen_xml.model]) as server:
+        status, out, _ = check(server.url, "--api-key", "dummy")
     assert status == 0 and ALL_PASSED in out, out
+    out = check(qwen_xml.url, "--api-key", "dummy", "--only", "simple", "--output-format=json")[1]
+    assert json.loads(out)["model"] == qwen_xml.model
 
 
 def test_the_second_turn_sends_the_servers_own_call_back(check):

@@ -23,6 +23,7 @@ from tests.server.dialects.kit import (
     said,
     too_long,
 )
+from tests.server.helpers import logging_of
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 both_ways = pytest.mark.parametrize("stream", [False, True])
@@ -175,11 +176,11 @@ def test_each_spelling_moves_the_thinking_switch(hermes, path, off, on):
 def test_hosted_tools_are_left_out_and_reported(hermes, path, function, hosted, stream):
     tools = [hosted, function, {"type": "odd\r\nname ä"}]
     body = asking(path, hermes.cue(call(**CATS)), tools=tools, stream=stream)
-    response = hermes.send("POST", path, body)
     reported = f"{hosted['type']}, odd%0D%0Aname%20%C3%A4"
-    assert (response.status, response.getheader("x-toolwire-left-out")) == (200, reported)
-    assert b"grep" in response.read()
-    assert reported in hermes.log()
+    with logging_of(hermes, reported):
+        response = hermes.send("POST", path, body)
+        assert (response.status, response.getheader("x-toolwire-left-out")) == (200, reported)
+        assert b"grep" in response.read()
     assert "web_search" not in prompt_of(hermes, path, asking(path, "CUE", tools=tools))
 
 

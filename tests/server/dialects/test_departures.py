@@ -20,7 +20,7 @@ from tests.server.dialects.kit import (
     prompt_of,
     respond,
 )
-from tests.server.helpers import GENERATING, asking
+from tests.server.helpers import GENERATING, asking, logging_of, wait_until
 from toolwire.models.request.departures import Departure
 from toolwire.server.departures import departure_headers
 
@@ -179,12 +179,13 @@ def test_counts_the_log_and_the_metrics_have_them_too(hermes):
     more = {"tools": [{"type": "web_search_20250305"}, MESSAGES_GREP], "odd\r\nkey": 1}
     body = {"messages": [{"role": "user", "content": "Hi."}]}
     expected = {"ignored": "odd%0D%0Akey", "left-out": "web_search_20250305"}
-    assert headers_of(hermes, f"{MESSAGES}/count_tokens", body | more) == expected
+    with logging_of(hermes, "ignored=odd%0D%0Akey"):
+        assert headers_of(hermes, f"{MESSAGES}/count_tokens", body | more) == expected
     assert (
         headers_of(hermes, "/tokenize", body | more | {"tools": [more["tools"][0], CHAT_GREP]})
         == expected
     )
-    assert "ignored=odd%0D%0Akey" in hermes.log()
+    wait_until(lambda: not hermes.metric("toolwire_open_requests"))
     assert hermes.metric("toolwire_departures_total", kind="ignored") == before + 2
 
 
@@ -212,7 +213,7 @@ def test_a_templates_fallback_and_missing_reasoning_are_named(stand_in):
     with serving(stand_in("hermes"), "--chat-template", template) as server:
         path, body = asking("messages", server.cue("Yes."), system="Be odd.")
         assert reported(server, path, body)["changed"].startswith("template_fallback")
-        assert "template_fallbacks=3" in server.log()
+        wait_until(lambda: "template_fallbacks=3" in server.log())
         path, body = asking("chat", server.cue("Yes."), reasoning_effort="high")
         assert reported(server, path, body) == {"ignored": "reasoning"}
 

@@ -16,6 +16,7 @@ from tests.kit.pictures import (
     screenshot,
 )
 from tests.server.dialects.kit import CHAT_GREP, post, prompt_of, respond
+from tests.server.helpers import logging_of
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 PARTS = {CHAT: chat_part, RESPONSES: responses_part, MESSAGES: messages_part}
@@ -147,8 +148,8 @@ def test_a_bad_image_is_named_or_in_a_result_becomes_a_note(server, path, image,
 def test_a_model_that_cannot_see_says_so(hermes, path):
     error = post(hermes, path, body(path, user(path, RED)), 400)["error"]
     assert re.match(r"\w+\[0]\.content\[0]: .* this model reads only text", error["message"])
-    assert left_out(hermes, path, user(path, "Look."), *result(path, RED)) == "image"
-    assert "images_left_out=1" in hermes.log()
+    with logging_of(hermes, "images_left_out=1"):
+        assert left_out(hermes, path, user(path, "Look."), *result(path, RED)) == "image"
 
 
 def test_other_roles_and_other_media_are_refused(server):

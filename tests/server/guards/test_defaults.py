@@ -2,11 +2,15 @@
 
 import json
 import socket
+import threading
+import uuid
 
 import pytest
 
 from tests.kit.client import tool
 from tests.kit.engines import also_on_vllm
+from tests.kit.in_process import serving
+from tests.kit.scripted import ScriptedEngine
 from tests.server.helpers import (
     GENERATING,
     USER,
@@ -162,11 +166,12 @@ def test_labels_hold_no_client_text(on_vllm):
 @also_on_vllm
 def test_a_request_has_one_log_line_without_its_text(hermes):
     messages = [{"role": "user", "content": f"private words {hermes.cue('secret answer')}"}]
-    response = hermes.send("POST", CHAT, {"messages": messages}, {"X-Request-Id": "mine-1"})
-    assert response.headers["X-Request-Id"] == "mine-1"
+    mine = f"mine-{uuid.uuid4()}"
+    response = hermes.send("POST", CHAT, {"messages": messages}, {"X-Request-Id": mine})
+    assert response.headers["X-Request-Id"] == mine
     usage = json.load(response)["usage"]
     hermes.chat(messages=messages, tools=[tool("private words")])
-    [line] = wait_until(lambda: [x for x in hermes.log().splitlines() if "mine-1" in x])
+    [line] = wait_until(lambda: [x for x in hermes.log().splitlines() if mine in x])
     assert f"path={CHAT} status=200 outcome=ok" in line
     assert f"completion_tokens={usage['completion_tokens']}" in line
     assert "private words" not in hermes.log()
@@ -181,10 +186,32 @@ def test_client_text_cannot_forge_a_log_line(hermes):
     assert "path=/a%0Aforged%1B%5B2J status=404" in line
 
 
-def test_a_prompt_is_not_prepared_further_once_its_client_has_left(hermes):
-    before = hermes.metric("toolwire_requests_total", outcome="disconnected")
-    text = " ".join(map(str, range(3_000_000)))
-    started(
-        hermes, "/v1/messages/count_tokens", {"messages": [{"role": "user", "content": text}]}
-    ).close()
-    wait_until(lambda: hermes.metric("toolwire_requests_total", outcome="disconnected") > before)
+def test_a_prompt_is_not_prepared_further_once_its_client_has_left(stand_in):
+    """The engine reads a tool's grammar before the prompt is made, and checks the whole after."""
+    is_reading, may_go_on, checked = threading.Event(), threading.Event(), []
+
+    class Slow(ScriptedEngine):
+        def to_ebnf(self, syntax, source):
+            is_reading.set()
+            may_go_on.wait(120)
+            return super().to_ebnf(syntax, source)
+
+        def check_grammar(self, grammar):
+            checked.append(grammar)
+
+    def offering(name):
+        grammar = {"type": "grammar", "syntax": "lark", "definition": 'start: "a"'}
+        return {"input": "Hi", "tools": [{"type": "custom", "name": name, "format": grammar}]}
+
+    def disconnected():
+        return server.metric("toolwire_requests_total", outcome="disconnected")
+
+    with serving(stand_in("hermes"), scripted=Slow) as server:
+        before, connection = disconnected(), started(server, "/v1/responses", offering("leaves"))
+        assert is_reading.wait(120)
+        connection.close()
+        wait_until(lambda: disconnected() > before)
+        may_go_on.set()
+        assert server.send("POST", "/v1/responses", offering("stays")).status == 200
+    assert any("stays" in grammar for grammar in checked)
+    assert not any("leaves" in grammar for grammar in checked)

@@ -13,7 +13,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.kit.server import SPAWNED, running
+from tests.kit.server import SPAWNED, renewing, running
 from tests.server.helpers import (
     FINISHES,
     GENERATING,
@@ -135,11 +135,15 @@ def test_sigterm_ends_a_tls_server_as_soon_as_its_streams_have_finished(stand_in
 class TestAConfiguredServer:
     @pytest.fixture(scope="class")
     @classmethod
-    def server(cls, stand_in, tmp_path_factory):
+    def servers(cls, stand_in, tmp_path_factory):
         config = tmp_path_factory.mktemp("config") / "serve.yaml"
         config.write_text(CONFIG)
-        with running(stand_in("hermes"), "--config", config, env=SLOW) as server:
-            yield server
+        with renewing(lambda: running(stand_in("hermes"), "--config", config, env=SLOW)) as servers:
+            yield servers
+
+    @pytest.fixture
+    def server(self, servers):
+        return servers()
 
     def test_middleware_is_honoured(self, server):
         response = server.send("GET", "/metrics", None, {"Accept-Encoding": "gzip"})
@@ -150,6 +154,7 @@ class TestAConfiguredServer:
         server.send("GET", "/models", None, KEY | {"X-Request-Id": "quiet"}).read()
         server.send("POST", chat, body, {"x-api-key": "dummy-wrong"}).read()
         server.send("POST", chat, body, KEY | {"X-Request-Id": "logged"}).read()
+        wait_until(lambda: '"logged"' in server.log())
         lines = [json.loads(line) for line in server.log().splitlines() if line.startswith("{")]
         by_id = {line.get("request_id"): line for line in lines}
         expected = {"path": chat, "status": 200, "outcome": "ok", "body": json.dumps(body)[:30]}
