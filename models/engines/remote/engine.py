@@ -103,6 +103,8 @@ class RemoteEngine:
             stops,
             defaults,
             replicas=len(pool.servers),
+            cache_tokens=[each.endpoint and each.endpoint.cache_tokens for each in pool.servers],
+            offloads=any(endpoint.offloads for _, endpoint in pool.in_order(0)),
             batch_size=_UNKNOWN_BATCH_SIZE,
             takes_adapters=True,
             max_images=None,

@@ -32,6 +32,8 @@ _UNLIKELY_TEXT = "qzx7 vkj3 wqf9 zzy1 xjq5"
 _OPENS_REASONING = re.compile(r"[<\[][^/]*(think|channel)", re.IGNORECASE)
 _CLOSES_REASONING = re.compile(r"[<\[]/.*think|<channel", re.IGNORECASE)
 _OPENS_A_CALL = re.compile(r"[<\[][^/]*(tool.?call|function.?call)", re.IGNORECASE)
+_CACHE_INFO = re.compile(r"^vllm:cache_config_info\{.*", re.MULTILINE)
+_LABEL = re.compile(r'(\w+)="([^"]*)"')
 _QUEUE_SECONDS = 300  # A busy server makes a probe wait like any request.
 _NOT_NOW = (429, 502, 503, 504)
 
@@ -74,7 +76,8 @@ class ServerProbe:
                 f"{self._url} does not answer /tokenize and /detokenize, so its tokenizer cannot "
                 "be checked. Open them, or pass --trust-engine-tokenizer if it is the same"
             )
-        return self._with_grammars(self._with_route(Endpoint(card.name, card.max_length)))
+        endpoint = self._with_route(Endpoint(card.name, card.max_length))
+        return self._with_cache(self._with_grammars(endpoint))
 
     def takes_steps(self, endpoint: Endpoint, seconds: float, patience: float) -> bool:
         """`/health` only says that the engine's process lives. This waits for its step loop.
@@ -144,6 +147,19 @@ class ServerProbe:
                 logger.info("%s reports no cached tokens; for those, %s", self._url, advice)
             return endpoint
         raise LoadError(f"{self._url} does not generate from token ids: {fault}")
+
+    def _with_cache(self, endpoint: Endpoint) -> Endpoint:
+        """It has a line for each of its replicas. A gateway may hide them."""
+        lines = []
+        with suppress(httpx2.HTTPError):
+            lines = _CACHE_INFO.findall(self._client.get(f"{self._url}/metrics").text)
+        caches = [dict(_LABEL.findall(line)) for line in lines]
+        caching = [cache for cache in caches if cache.get("enable_prefix_caching") == "True"]
+        sizes = [cache.get("kv_cache_size_tokens", "") for cache in caching]
+        if not (size := sum(map(int, filter(str.isdecimal, sizes)))):
+            logger.info("%s shows no prefix cache in /metrics, so no turn is held", self._url)
+        offloads = any(cache.get("kv_offloading_size", "None") != "None" for cache in caches)
+        return replace(endpoint, cache_tokens=size or None, offloads=offloads)
 
     def _with_grammars(self, endpoint: Endpoint) -> Endpoint:
         try:

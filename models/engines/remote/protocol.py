@@ -30,6 +30,8 @@ class Endpoint:
     """If not, none is sent."""
     gate: ReasoningGate | None = None
     """Set if they hold only once reasoning has ended."""
+    cache_tokens: int | None = None
+    offloads: bool = False
 
     def body(self, task: Task, whole: Collection[str] = ()) -> bytes:
         """`whole` has the ids of the images that the server lacks."""
