@@ -210,11 +210,16 @@ class Cores:
             borrowed.check_hashes(*first)
         pairs = zip(self._listeners.inputs, self._listeners.outputs, strict=True)
         own_stops = model.try_get_generation_config().get("eos_token_id")
+        # Whoever limits the engine's queue wants a refusal, and no wait.
+        queue_limit = scheduler.max_num_queued_reqs or scheduler.max_num_queued_tokens
+        may_hold = config.cache_config.enable_prefix_caching and not queue_limit
         facts = EngineFacts(
             model.max_model_len,
             eos_ids(own_stops, self._tokenizer.eos_token_id),
             configuration.sampling_defaults(model),
             replicas=self.replicas,
+            cache_tokens=[config.cache_config.kv_cache_size_tokens] * self.replicas * may_hold,
+            offloads=config.kv_transfer_config is not None,
             batch_size=scheduler.max_num_seqs,
             takes_adapters=self.takes_adapters,
             max_images=self._processor.max_images if self._processor else 0,
