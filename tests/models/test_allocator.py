@@ -23,3 +23,32 @@ while size() - start > 50:
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
 def test_freed_memory_goes_back_to_the_system():
     assert subprocess.run([sys.executable, "-c", PROGRAM], timeout=60).returncode == 0
+
+
+FREEZING = """
+import gc, weakref
+from toolwire.models.allocator import keep_collections_short
+
+class Node: pass
+
+keep_collections_short()
+cycle = Node()
+cycle.itself, alive = cycle, weakref.ref(cycle)
+ballast = b"x" * (400 << 20)
+gc.collect()  # It has grown, so this is a thaw.
+cache = [[] for _ in range(1_500_000)]
+gc.collect()
+assert len(gc.get_objects()) < 750_000, "a collection would still walk the cache"
+del cycle
+gc.collect()
+assert alive()
+del cache, ballast
+gc.collect()
+ballast = b"x" * (400 << 20)
+gc.collect()
+assert not alive(), "a frozen cycle has outlived the growth of the process"
+"""
+
+
+def test_collections_leave_out_a_large_cache_and_still_find_old_cycles():
+    assert subprocess.run([sys.executable, "-c", FREEZING], timeout=60).returncode == 0
