@@ -43,6 +43,7 @@ class Judge:
         self.is_hiding = not self._allows(event.name)
         if self.has_called and not self._several:
             self.has_surplus, self.call.verdict = True, "dropped"
+            self._trace.depart("left_out", "call", "parallel_tool_calls allows only one")
 
     async def end(self, event: CallEnd) -> None:
         call = self.call
