@@ -4,7 +4,6 @@ import hashlib
 import time
 from importlib.metadata import version
 
-from toolwire.models.checkpoint.progress import LOADING
 from toolwire.models.prompt.findings import findings
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import UnavailableError
@@ -28,7 +27,7 @@ def server_state(service: Service, key: str) -> Json:
     if service.requests.closed:
         return state | {"state": "stopping", "detail": "the server is shutting down"}
     if not service.loaded:
-        progress = LOADING.now()
+        progress = service.catalog.main.loading.now()
         sizes = {"done_bytes": progress.done_bytes, "total_bytes": progress.total_bytes}
         return state | {"state": "loading", "detail": str(progress), **sizes}
     try:
@@ -40,12 +39,12 @@ def server_state(service: Service, key: str) -> Json:
 
 def model_facts(service: Service) -> Json:
     """This may ask the launcher, and so runs off the event loop."""
-    model = service.loaded_model()
+    model = service.catalog.main.model()
     detection, builder, template = model.detection, model.builder, model.template
     abilities = findings(builder.abilities[True], model.sees_images) if template else ()
     return {
         "version": version("toolwire"),
-        "names": service.names,
+        "names": service.catalog.main.names,
         "adapters": list(model.adapters() or ()),
         "engine": model.engine.name,
         "max_model_len": model.facts.max_length,

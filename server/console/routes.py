@@ -86,7 +86,7 @@ class ConsoleRoutes:
         return _LiveList(events, self._feeds.taken(key))
 
     def _record(self, http: Request) -> Response:
-        settings, model = self._service.settings, self._service.model
+        settings, model = self._service.settings, self._service.catalog.main.opened
         if not (found := self._records.get(self._owner(http), http.path_params["id"])):
             kept = f"only the last {settings.record_requests} are kept, each for its own key"
             cause = kept if settings.record_requests else "recording is off (--record-requests)"

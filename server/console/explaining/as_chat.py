@@ -79,7 +79,7 @@ def _named(given: Json) -> Json:
 
 
 def _decoded(ids: list[int], service: Service) -> str:
-    return service.loaded_model().plain_text.decode(ids, "prompt")
+    return service.catalog.main.model().plain_text.decode(ids, "prompt")
 
 
 def needs_the_store(given: Json) -> bool:

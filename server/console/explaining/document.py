@@ -97,6 +97,7 @@ def summary_of(document: Json, messages: Sequence[Message], prompt: str) -> Json
         "calls": [{"name": c["name"], "verdict": c["verdict"]} for c in calls[:_MOST_LISTED]],
         "bad_calls": sum(call["verdict"] in _BAD_VERDICTS for call in calls),
         "cache_miss": bool(document["cache"] and document["cache"]["miss"]),
+        "rewritten": any(each["rewrites"] for each in document["choices"]),
         "adapted": bool(document["changes"]),
         "finish": choice.get("finish"),
         "error": document["error"] and _line(document["error"]["message"]),

@@ -14,7 +14,6 @@ _UNREAD: Json = {"name": None, "arguments": None}
 _ENDED = "The request ended inside this call."
 _REASONS = {
     "valid": "The arguments fit the tool's schema.",
-    "unchecked": "It was delivered unchecked: the schema is malformed, or took too long to check.",
     "dropped": "The request allows one call in a turn, so the output was ended here.",
     "open": "The model is still writing it.",
 }
@@ -53,6 +52,10 @@ class Choices:
             "reasoning": self._short(reply.reasoning),
             "content": self._short(reply.content),
             "calls": calls[:_MOST_CALLS],
+            "rewrites": [
+                {"text": self._vocabulary.decode(ids[: self._most_tokens]), "reason": fault}
+                for ids, _, fault in written.rewrites[:]
+            ],
             "finish": finish and finish.reason,
             "stop_string": finish and finish.stop_string,
         }
@@ -63,7 +66,7 @@ class Choices:
 
     def _calls(self, written: Written, text: str, is_running: bool) -> Iterator[Json]:
         faults = list(written.faults[: 2 * _MOST_CALLS])
-        for attempt in written.attempts[:]:
+        for attempt in _last_attempts(written):
             arguments = self._short("".join(attempt.arguments[:]))
             call = {"name": attempt.name[:300], "arguments": arguments}
             if attempt.verdict == "invalid" and not attempt.fault:
@@ -73,7 +76,7 @@ class Choices:
             elif attempt.verdict == "open" and not is_running:
                 yield call | {"verdict": "cut", "reason": _ENDED}
             else:
-                yield call | {"verdict": attempt.verdict, "reason": self._reason(attempt)}
+                yield call | {"verdict": attempt.verdict, "reason": self._reason(attempt, written)}
         for fault in faults:
             yield _UNREAD | _broken(fault, text)
         is_cut = written.finish.reason == "length" if written.finish else not is_running
@@ -84,7 +87,9 @@ class Choices:
 
     def _ends_before_a_name(self, written: Written, text: str) -> bool:
         """The parser passes over a call that is cut so early. Uncut, it would make more of it."""
-        if not self._format or any(each.verdict in ("open", "cut") for each in written.attempts):
+        if not self._format or any(
+            each.verdict in ("open", "cut") for each in _last_attempts(written)
+        ):
             return False
         in_reasoning, readings = bool(written.events) and type(written.events[0]) is Reasoning, []
         tools = [tool.definition() for tool in self._tools.values()]
@@ -92,21 +97,33 @@ class Choices:
             parser = Parser(self._format, tools, in_reasoning)
             reply = fold([*parser.feed(text), *parser.finish(is_cut)])
             readings.append(len(reply.content or "") + len(parser.faults))
-        return readings[0] > readings[1]
+        has_opened = (reply.content or "").rstrip().endswith(tuple(self._format.call_openers))
+        return has_opened or readings[0] > readings[1]
 
-    def _reason(self, attempt: Attempt) -> str:
-        if attempt.verdict != "invalid":
+    def _reason(self, attempt: Attempt, written: Written) -> str:
+        if attempt.verdict not in ("invalid", "unchecked"):
             return self._reasons[attempt.verdict]
         if not (tool := self._tools.get(attempt.name)):
             return "The request declares no tool of this name."
-        then = "The tool is strict, so the request failed" if tool.strict else "It was delivered"
-        return f"The arguments break the tool's schema at {attempt.fault}. {then}."
+        fault = attempt.fault or "the schema is malformed"
+        why = f"It could not be checked: {fault}."
+        if attempt.verdict == "invalid":
+            where = "The arguments break the tool's schema at" if fault[0] == "$" else "It is bad:"
+            why = f"{where} {fault}."
+        if tool.strict:
+            return f"{why} The tool is strict, so the request failed."
+        return f"{why} It was delivered." if written.finish else why
 
     def _short(self, text: str | None) -> str | None:
         most = _CHARACTERS_PER_TOKEN * self._most_tokens
         if text and len(text) > most:
             self._cuts.append(f"Only the first {most:,} characters of a parsed text were kept.")
         return text and text[:most]
+
+
+def _last_attempts(written: Written) -> list[Attempt]:
+    """Without those that were given up and written again."""
+    return written.attempts[written.rewrites[-1].attempts if written.rewrites else 0 :]
 
 
 def _broken(fault: Fault | None, text: str) -> Json:

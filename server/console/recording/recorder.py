@@ -86,7 +86,7 @@ class Recorder:
 
         def save() -> None:
             try:
-                draft.save(exchange, owner, service.model, state, seconds)
+                draft.save(exchange, owner, service.catalog.main.opened, state, seconds)
             except Exception:
                 logger.exception("Request %s could not be recorded", exchange.id)
 

@@ -118,17 +118,18 @@ env_key = "TOOLWIRE_KEY"`,
       ),
     },
     "Claude Code": {
-      note: UNTESTED,
+      note: "With its own output limit, it would compact at once in a short context.",
       text: `export ANTHROPIC_BASE_URL=${asShell(root)} ANTHROPIC_AUTH_TOKEN=${key}
 export ANTHROPIC_MODEL=${asShell(model)}
 export ANTHROPIC_DEFAULT_HAIKU_MODEL="$ANTHROPIC_MODEL"
 export ANTHROPIC_DEFAULT_SONNET_MODEL="$ANTHROPIC_MODEL"
 export ANTHROPIC_DEFAULT_OPUS_MODEL="$ANTHROPIC_MODEL"
 export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 CLAUDE_CODE_MAX_CONTEXT_TOKENS=${context}
-claude`,
+export CLAUDE_CODE_MAX_OUTPUT_TOKENS=${Math.min(32000, context >> 3)}
+claude${context < 65536 ? " --tools Bash,Read,Edit,Write,Glob,Grep" : ""}`,
     },
     "Qwen Code": {
-      note: UNTESTED,
+      note: `In ~/.qwen/settings.json, set model.generationConfig.contextWindowSize to ${context}.`,
       text: `OPENAI_BASE_URL=${asShell(base)} OPENAI_API_KEY=${key} \\
   OPENAI_MODEL=${asShell(model)} qwen --auth-type openai`,
     },

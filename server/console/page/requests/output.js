@@ -3,7 +3,7 @@
 import { callView } from "../lib/calls.js";
 import { h } from "../lib/dom.js";
 import { writeJson } from "../lib/json.js";
-import { badge, card, code } from "../lib/widgets.js";
+import { badge, card, code, notice } from "../lib/widgets.js";
 import { tokensView } from "./tokens.js";
 
 const FINISHES = {
@@ -23,8 +23,14 @@ export function outputCards({ choices, called_tools: tools }) {
       column("What the model wrote", raw),
       column("What was made of it", parsed(choice, tools)),
     ];
-    return card(title, finish && badge(...finish), h("div", { class: "columns" }, columns));
+    const last = h("div", { class: "columns" }, columns);
+    return card(title, finish && badge(...finish), choice.rewrites.map(rewriteView), last);
   });
+}
+
+function rewriteView({ text, reason }) {
+  const givenUp = h("details", null, h("summary", null, "What was given up"), code(text));
+  return notice("warn", h("strong", null, "Written again"), `, because ${reason}.`, givenUp);
 }
 
 export const column = (title, ...children) =>

@@ -6,7 +6,7 @@ const BLANK = "[removed]";
 const SECRET = "authorization(?:_token)?|(?:x-)?api[-_]?key|cache_salt";
 const SECRET_FIELD = new RegExp(`^(${SECRET})$`, "i");
 // A body that is no JSON may have any quotes or none, be quoted twice, or end inside the value.
-const VALUE = String.raw`\\"[^"]*"?|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[^\s,&{}][^\n,&}]*`;
+const VALUE = String.raw`\\"(?:\\{3}"|[^"])*"?|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[^\s,&{}][^\n,&}]*`;
 const SECRET_IN_TEXT = new RegExp(
   String.raw`((?:${SECRET})(?:\\?["'”’]\s*[:=]?|\s*[:=])\s*)(?:${VALUE})`,
   "gis",

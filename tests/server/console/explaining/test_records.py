@@ -1,6 +1,8 @@
 """What a record says of a request."""
 
 import json
+import re
+from urllib.parse import quote
 
 import pytest
 
@@ -281,3 +283,45 @@ def test_a_playground_is_explained_on_each_real_engine(request, engine):
     assert (cache["miss"], cache["causes"]) == (True, ["The client changed the system message."])
     assert marked(cache["difference"]["now"], "changed") == ["Blue"]
     assert get(server, "/console/model")[1]["engine"] == engine
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])
+def test_the_search_finds_a_calls_id_and_a_records_name(recording, dialect, stream):
+    flat = WEATHER["function"]
+    tools = {
+        "chat": WEATHER,
+        "responses": {"type": "function", **flat},
+        "messages": {"name": flat["name"], "input_schema": flat["parameters"]},
+    }
+    cue = recording.cue(call(city="Oslo"))
+    path, body = asking(dialect, cue, tools=[tools[dialect]], stream=stream)
+    reply = recording.send("POST", path, body).read().decode()
+    call_id = re.search(r"(call|toolu)_[0-9a-f]{24}", reply)[0]
+    (made,) = listed(recording, f"search={call_id}")
+    assert listed(recording, f"search=+{made['record']}+") == [made]
+    result = {"role": "tool", "tool_call_id": call_id, "content": "Rain"}
+    recorded(recording, {"messages": [user("Hi"), result]})
+    assert len(listed(recording, f"search={call_id}")) == 2
+
+
+def test_the_search_finds_escaped_text_in_a_refused_request(recording):
+    record = recorded(recording, {"messages": [user('Tromsø "north" 🧭')], "temperature": -1})
+    found = listed(recording, "search=" + quote('tromsø "north" 🧭'))
+    assert [each["record"] for each in found] == [record["record"]]
+
+
+def test_a_call_is_cut_wherever_the_limit_falls(recording):
+    body = {"tools": [WEATHER]}
+    for most in range(1, 14):
+        cue = recording.cue("Well.\n" + call(city="Oslo"))
+        record = recorded(recording, body | {"messages": [user(cue)], "max_tokens": most})
+        (choice,) = record["choices"]
+        has_begun = "<tool_call>" in choice["text"]
+        assert [each["verdict"] for each in choice["calls"]] == ["cut"] * has_begun, choice
+
+
+def test_a_body_that_only_python_reads_is_given_as_text(recording):
+    raw = b'{"messages": [], "temperature": NaN}'
+    record = recorded(recording, raw)
+    assert (record["body"], record["body_text"]) == (None, raw.decode())

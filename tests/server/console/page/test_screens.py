@@ -5,39 +5,16 @@ import os
 import re
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.kit.in_process import serving
 from tests.kit.pictures import plain
-from tests.kit.scripted import ScriptedEngine
-from tests.server.console.kit import KEY, ROOT, RULES, WEATHER, call, listed, recorded, system, user
+from tests.server.console.kit import RULES, WEATHER, call, listed, recorded, system, user
+from tests.server.console.page.kit import NARROW, copied, fits_the_window, paste, press, say
 from tests.server.helpers import wait_until
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-NARROW = {"width": 380, "height": 700}
-
-
-def press(place, name):
-    place.get_by_role("button", name=name, exact=True).last.click()
-
-
-def say(page, text):
-    box = page.get_by_label("Message", exact=True)
-    box.fill(text)
-    box.press("Enter")
-
-
-def copied(page):
-    press(page, "Copy")
-    return page.evaluate("navigator.clipboard.readText()")
-
-
-def fits_the_window(page):
-    widths = "all => all.map(each => each.scrollWidth - each.clientWidth)"
-    return not any(page.locator("html, main, .scroller").evaluate_all(widths))
 
 
 def run(*command, **options):
@@ -189,45 +166,47 @@ def test_a_prompt_of_100k_tokens_is_laid_out_only_where_it_is_seen(page, recordi
     assert not first.evaluate("each => each.checkVisibility({contentVisibilityAuto: true})")
 
 
-def test_the_key_is_asked_for_and_stays_out_of_a_bug_report(page, guarded):
-    body = {"system": f"The key is {KEY}.", "messages": [user("Hi")], "max_tokens": 9}
-    body["mcp_servers"] = [{"name": "notes", "authorization_token": "dummy-token"}]
-    record = recorded(guarded, body, "/v1/messages", KEY)
-    page.goto(f"{guarded.url}{ROOT}/console/#/requests/{record['id']}")
-    page.get_by_label("API key").fill("wrong")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_have_text("The API key is wrong.")
-    page.get_by_label("API key").fill(KEY)
-    page.keyboard.press("Enter")
-    with page.expect_download() as saving:
-        press(page, "Save bug report")
-    text = Path(saving.value.path()).read_text()
-    report = json.loads(text)
-    assert (report["format"], report["version"]) == ("toolwire-bug-report", 1)
-    assert report["request"]["body"]["system"] == "The key is [removed]."
-    assert report["server"]["format"]["name"] == "hermes"
-    assert KEY not in text and "dummy-token" not in text
+def test_reasoning_shows_while_it_streams(page, recording):
+    page.goto(f"{recording.url}/console#/playground")
+    page.get_by_label("Other fields").fill('{"ignore_eos": true}')
+    say(page, recording.cue("<think>\nLet me think this over"))
+    expect(page.locator("[aria-busy=true] .reasoning .text")).to_contain_text("think this over")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("article", name="Model")).to_contain_text(re.compile("over.*Stopped"))
 
-    page.get_by_role("link", name="Playground", exact=True).click()
-    press(page, "Paste…")
-    page.get_by_label("JSON").fill(text)
-    press(page, "Load")
+
+def test_each_verdict_shows_with_its_reason(page, recording):
+    unreadable = {"properties": {"city": {"pattern": "(a"}}}
+    tools = [WEATHER, {"type": "function", "function": {"name": "odd", "parameters": unreadable}}]
+    whole = call(city="Oslo")
+    outputs = {
+        "Broken.*left the syntax.*@": ([whole.replace('"Oslo"', "@")], {}),
+        "Valid.*Dropped.*allows one call": ([whole * 2], {"parallel_tool_calls": False}),
+        "Unchecked.*cannot be read": ([call("odd", city="Oslo")], {}),
+        "Not read as a call.*Cut off.*limit of 7 tokens": ([whole], {"max_tokens": 7}),
+    }
+    for shown, (turns, options) in outputs.items():
+        cue = recording.cue(*turns)
+        record = recorded(recording, {"messages": [user(cue)], "tools": tools, **options})
+        page.goto(f"{recording.url}/console#/requests/{record['id']}")
+        expect(page.get_by_label("Output")).to_contain_text(re.compile(shown, re.S))
+    page.get_by_label("Show").select_option("Bad calls")
+    expect(page.locator("a.request[aria-current]")).to_contain_text("Bad call")
+
+
+def test_what_was_left_out_or_written_again_shows(page, hermes):
+    cue = hermes.cue(f"Like so:\n```sh\nls\n{call('rm_all')}", call(city="Oslo"))
+    page.goto(f"{hermes.url}/console#/playground")
+    paste(page, {"messages": [user(cue)], "tools": [WEATHER], "max_token": 5})
     press(page, "Let the model answer")
-    expect(page.get_by_role("article", name="Model")).to_contain_text("No script.")
-    press(page, "Forget key")
-    expect(page.get_by_label("API key")).to_be_focused()
-
-
-def test_the_page_shows_while_the_model_loads(page, stand_in, monkeypatch):
-    load, may_load = ScriptedEngine.load, threading.Event()
-    monkeypatch.setattr(ScriptedEngine, "load", lambda self: may_load.wait(300) and load(self))
-    with serving(stand_in("hermes"), wait=False) as server:
-        try:
-            page.goto(f"{server.url}/console")
-            expect(page.get_by_label("Load progress")).to_be_visible()
-            expect(page.get_by_label("Connect a client")).to_contain_text(server.base_url)
-        finally:
-            may_load.set()
-        expect(page.get_by_label("Tool format")).to_contain_text("hermes")
-        expect(page.get_by_label("Load progress")).to_be_hidden()
-    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    reply = page.get_by_role("article", name="Model")
+    expect(reply).to_contain_text(re.compile("Ignored max_token.*written again", re.S))
+    expect(reply.locator(".call")).to_have_text([re.compile("get_weather.*Valid")])
+    expect(page.get_by_label("Result of get_weather")).to_be_visible()
+    page.get_by_role("link", name="Explain").click()
+    expect(page.get_by_label("Output")).to_contain_text(
+        re.compile("Written again.*given up.*rm_all", re.S)
+    )
+    expect(page.get_by_role("region", name="Adapted or left out")).to_contain_text("max_token")
+    page.get_by_label("Show").select_option("Adapted or left out")
+    expect(page.locator("a.request")).to_contain_text("Written again")

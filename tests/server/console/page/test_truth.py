@@ -1,0 +1,127 @@
+"""The page says what is so, and can be used while things change."""
+
+import re
+import threading
+
+from playwright.sync_api import expect
+
+from tests.kit.in_process import serving
+from tests.kit.scripted import ScriptedEngine
+from tests.server.console.kit import KEY, OTHER_KEY, ROOT, RULES, recorded, system, user
+from tests.server.console.page.kit import box, enter
+from tests.server.helpers import asking, started, wait_until
+from toolwire.models.request.errors import LoadError
+
+
+def state_of(page):
+    return page.locator(".bar").get_by_role("status")
+
+
+def test_loading_a_failed_load_and_a_silent_server_are_told_apart(page, stand_in, monkeypatch):
+    may_fail = threading.Event()
+
+    def load(engine):
+        may_fail.wait(300)
+        raise LoadError("the weights do not fit")
+
+    monkeypatch.setattr(ScriptedEngine, "load", load)
+    heading = page.get_by_role("heading", level=1)
+    with serving(stand_in("hermes"), wait=False) as server:
+        try:
+            page.goto(f"{server.url}/console")
+            expect(heading).to_have_text("The model is loading")
+            expect(box(page, "Load progress")).to_be_visible()
+            expect(box(page, "Connect a client")).to_contain_text(server.base_url)
+            expect(page.get_by_role("button", name="Copy")).to_have_count(0)
+        finally:
+            may_fail.set()
+        expect(heading).to_have_text("The server does not answer")
+        expect(box(page, "Load progress")).to_be_hidden()
+
+
+def test_a_load_a_suspension_and_a_shutdown_show(page, stand_in, monkeypatch):
+    load, may_load = ScriptedEngine.load, threading.Event()
+    monkeypatch.setattr(ScriptedEngine, "load", lambda self: may_load.wait(300) and load(self))
+    with serving(stand_in("hermes"), "--served-model-name", "own-name", wait=False) as server:
+        try:
+            page.goto(f"{server.url}/console")
+            expect(state_of(page)).to_have_text("Loading")
+        finally:
+            may_load.set()
+        expect(box(page, "Connect a client")).to_contain_text('model="own-name"')
+        expect(state_of(page)).to_have_text("Ready")
+        page.route("**/status", lambda route: None, times=1)  # It is never answered.
+        expect(state_of(page)).to_have_text("Offline")
+        expect(state_of(page)).to_have_text("Ready")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_the_key_prompt_follows_the_server(page, keyed, recording):
+    page.goto(f"{keyed.url}{ROOT}/console")
+    expect(state_of(page)).to_have_text("Locked")
+    page.route("**/status", lambda route: route.abort())
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    keyless = recording.send("GET", "/console/status").read()
+    page.route("**/status", lambda route: route.fulfill(body=keyless))
+    expect(box(page, "Connect a client")).to_be_visible()
+
+
+def test_the_cache_card_of_a_first_turn(page, keyed):
+    def card(instructions, question):
+        body = {"messages": [system(instructions), user(question)]}
+        record = recorded(keyed, body, key=OTHER_KEY)
+        page.evaluate("name => location.hash = `#/requests/${name}`", record["record"])
+        expect(box(page, "Request")).to_contain_text(record["id"])
+        return box(page, "Cache").inner_text()
+
+    enter(page, keyed, OTHER_KEY, "requests")
+    assert "No earlier request" in card(f"Guide. {RULES}", "Where is Oslo?")
+    for number in range(9):
+        recorded(keyed, {"messages": [user(f"{number} in between")]}, key=OTHER_KEY)
+    text = card(f"Guide. {RULES}", "How high is Everest?")
+    assert "% cached" in text and "most similar" in text
+    assert "changed" not in text and "No earlier" not in text
+
+    card(f"09:41 is the time. {RULES}", "Where is Oslo?!")
+    text = card(f"17:58 is the time. {RULES}", "How high is Everest?!")
+    assert "Cache miss" in text and "system message differs in a detail" in text
+    expect(page.locator("ins").first).to_contain_text("17")
+
+
+def test_a_running_request_stays_as_the_reader_left_it(page, recording):
+    cue = recording.cue("<think>\nHm.\n</think>\n\n" + "A line\n" * 60, per_step=64)
+    request = asking("chat", cue, ignore_eos=True, max_tokens=100_000)
+    connection = started(recording, *request, {"X-Request-Id": cue[7:-1]})
+    try:
+        wait_until(lambda: recording.send("GET", f"/console/requests/{cue[7:-1]}").status == 200)
+        page.goto(f"{recording.url}/console#/requests/{cue[7:-1]}")
+        raw = box(page, "Output").locator(".tokens")
+        page.get_by_text("Reasoning", exact=True).click()
+        raw.evaluate("each => each.scrollTop = 100")
+        expect(raw).not_to_have_text(raw.text_content())
+    finally:
+        connection.close()
+    expect(box(page, "Request")).to_contain_text("The client left")
+    expect(page.locator(".reasoning .text")).to_be_visible()
+    expect(raw).to_have_js_property("scrollTop", 100)
+
+
+def test_the_keys_work_at_once_and_the_filter_outlives_a_reload(page, keyed):
+    names = [recorded(keyed, {"messages": [user(f"Quokka {n}")]}, key=KEY) for n in range(2)]
+    page.set_viewport_size({"width": 1000, "height": 400})
+    enter(page, keyed, KEY, "overview")
+    box(page, "Tool format").wait_for()
+    page.keyboard.press("PageDown")
+    expect(page.locator(".scroller")).not_to_have_js_property("scrollTop", 0)
+
+    page.get_by_role("link", name="Requests").click()
+    box(page, "Search").fill("quokka ")
+    box(page, "Dialect").select_option("Chat Completions")
+    page.reload()
+    expect(page.locator("a.request")).to_have_count(2)
+    expect(box(page, "Dialect")).to_have_value("chat")
+    for key in "ArrowDown", "ArrowDown", "Enter":
+        page.keyboard.press(key)
+    expect(page).to_have_url(re.compile(names[0]["record"]))
+    box(page, "Search").fill(f"{names[1]['id']} ")
+    expect(page.locator("a.request")).to_have_text([re.compile("Quokka 1")])
