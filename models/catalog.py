@@ -1,14 +1,13 @@
 """Which models are served, how far each has come, and which one a name means."""
 
 import asyncio
-import gc
 import logging
 import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from toolwire.models.allocator import return_freed_memory
+from toolwire.models.allocator import keep_collections_short, return_freed_memory
 from toolwire.models.chat import Model
 from toolwire.models.checkpoint.progress import LOADING
 from toolwire.models.detection.detect import given_format
@@ -110,9 +109,7 @@ class Entry:
                 logger.exception("Loading failed")
             self._load_failure = first_line(error)
             return None
-        # Left alone, the collector would walk the libraries' objects in mid-stream.
-        gc.collect()
-        gc.freeze()
+        keep_collections_short()
         return_freed_memory()
         return model
 

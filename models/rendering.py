@@ -4,7 +4,8 @@ import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from toolwire.models.detection.detect import Detection, prompt_builder
+from toolwire.models.detection.choice import Detection
+from toolwire.models.detection.detect import prompt_builder
 from toolwire.models.detection.sight import builder_for_images
 from toolwire.models.encoding.encoder import PromptEncoder
 from toolwire.models.encoding.index import Beginning, Prefix, PrefixIndex, id_hashes, message_hashes

@@ -4,10 +4,10 @@ import json
 from typing import NamedTuple
 
 from toolwire.models.constraints.demands import Constraints
-from toolwire.models.constraints.schema import Verdict
 from toolwire.models.request.errors import InvalidCallError
 from toolwire.models.request.trace import Attempt, Trace
 from toolwire.parsers import CallEnd, CallStart
+from toolwire.parsers.schema.checker import Verdict
 
 
 class Failure(NamedTuple):
