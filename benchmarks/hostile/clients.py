@@ -132,7 +132,7 @@ class Hostile(Caller):
         await self._fill_new_keys(4)
 
     async def wide_tool(self) -> None:
-        await self._fill_new_keys(300)
+        await self._fill_new_keys(300, per_step=4)
 
     async def huge_history(self) -> None:
         mark, roles = _mark(), itertools.cycle(["user", "assistant"])
@@ -148,16 +148,16 @@ class Hostile(Caller):
         last = self._last if next(self._numbers) % CONVERSATION_TURNS else None
         self._last = await self.stored(" understanding" * 600, previous_response_id=last)
 
-    async def _fill_new_keys(self, count: int) -> None:
+    async def _fill_new_keys(self, count: int, per_step: int = 1) -> None:
         mark = _mark()
         arguments = {f"{mark}_{n}": "v" for n in range(count)}
-        await self._call_new(dict.fromkeys(arguments, _STRING), arguments)
+        await self._call_new(dict.fromkeys(arguments, _STRING), arguments, per_step=per_step)
 
     async def _call_new(
-        self, properties: Json, arguments: Json, strict: bool = False, n: int = 1
+        self, properties: Json, arguments: Json, strict: bool = False, **options: int
     ) -> None:
         name = f"t{_mark()}"
-        await self.called([_tool(name, properties, strict)], name, arguments, n=n)
+        await self.called([_tool(name, properties, strict)], name, arguments, **options)
 
 
 @cache

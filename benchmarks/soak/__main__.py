@@ -6,34 +6,21 @@ import statistics
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import aiohttp
-import psutil
 
 from benchmarks.arguments import positive
 from benchmarks.hostile import target
 from benchmarks.hostile.clients import HangingHost, huge_png
-from benchmarks.memory import own_memory
-from benchmarks.soak import hostile
+from benchmarks.soak import hostile, memory
 from benchmarks.soak.clients import CLIENT_TIMEOUT, Clients, connector
 from benchmarks.soak.grammars import GrammarClients
 from tests.kit.client import Client
 from tests.kit.server import Server
-from toolwire.models.constraints import cache
-from toolwire.models.engines.grammars import client_grammars, matchers
 
 KEY = "dummy-soak-key"
-MAX_GROWTH_MB = 25
-"""From the second quarter of the run to the last. In the first, the caches fill."""
-COMPILER_MB = 420
-"""The process in which xgrammar compiles, and what it gathers before its compiler is renewed."""
-WORKING_MB = 100
-"""What a process may hold beside its caches of grammars, for the requests that are open."""
-IMAGE_MB = 700
-"""The launcher's, while it decodes and scales the huge image."""
 SMALL_CACHES = "--encoding-cache-mb 1 --turn-cache-mb 1"
 SMALL_ENGINE_CACHES = "--num-gpu-blocks-override 40000 --mm-processor-cache-gb 0.03"
 IN_THE_ENGINE = (
@@ -45,8 +32,7 @@ IN_THE_ENGINE = (
 
 class Sample(NamedTuple):
     open_requests: float
-    server_mb: float
-    engine_mb: float
+    sizes_mb: memory.Sizes
 
 
 def main() -> int:
@@ -77,7 +63,7 @@ def main() -> int:
             idle = _sample(server)
             clients, samples = asyncio.run(_soak(server, engine, options))
             checks = _judge(server, engine, clients, samples, options.streams)
-    checks += _judge_memory(idle, samples, options)
+    checks += memory.judge(idle.sizes_mb, [sample.sizes_mb for sample in samples], options)
     for passed, finding in checks:
         print("ok    " if passed else "FAILED", finding)
     return 0 if all(passed for passed, _ in checks) else 1
@@ -115,7 +101,8 @@ async def _soak(
             await asyncio.sleep(1)
             samples.append(sample := await asyncio.to_thread(_sample, server))
             if len(samples) % 30 == 0:
-                print(f"{elapsed:.0f} s: {clients.done.total():,} requests, {sample}", flush=True)
+                state = f"{sample.open_requests:.0f} open, MiB {dict(sample.sizes_mb)}"
+                print(f"{elapsed:.0f} s: {clients.done.total():,} requests, {state}", flush=True)
         clients.is_stopping = True
         await acting
         await asyncio.sleep(1)
@@ -125,23 +112,7 @@ async def _soak(
 
 
 def _sample(server: Server) -> Sample:
-    process = psutil.Process(server.process.pid)
-    children = process.children()
-    engine = {p for top in children if _is_launcher(top) for p in (top, *top.children(True))}
-    sizes = (_size_mb(part) for part in ({process, *process.children(True)} - engine, engine))
-    return Sample(server.metric("toolwire_open_requests"), *sizes)
-
-
-def _is_launcher(process: psutil.Process) -> bool:
-    return "launcher" in " ".join(process.cmdline())
-
-
-def _size_mb(processes: set[psutil.Process]) -> int:
-    size = 0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):  # Checks and compiles come and go.
-            size += own_memory(process)
-    return size >> 20
+    return Sample(server.metric("toolwire_open_requests"), memory.sizes_mb(server.process.pid))
 
 
 def _judge(
@@ -165,32 +136,6 @@ def _judge(
     errors = server.metric("toolwire_requests_total", outcome="server_error")
     tracebacks = server.log().count("Traceback")
     checks.append((not errors + tracebacks, f"{errors:.0f} server errors, {tracebacks} tracebacks"))
-    return checks
-
-
-def _judge_memory(
-    idle: Sample, samples: list[Sample], options: argparse.Namespace
-) -> list[tuple[bool, str]]:
-    """The caches of grammars may fill at any time in the run, so only their bounds can be held."""
-    # A front end has one cache of schemas and one of grammars.
-    front_end = 2 * (cache.CACHE_BYTES >> 20) + WORKING_MB
-    core = ((matchers.CACHE_BYTES + client_grammars.CACHE_BYTES) >> 20) + COMPILER_MB + WORKING_MB
-    bounds = {
-        "server": options.front_ends * front_end,
-        "engine": options.replicas * core + IMAGE_MB,
-    }
-    if options.remote:
-        del bounds["engine"]
-    checks, quarter = [], max(len(samples) // 4, 1)
-    for part, bound in bounds.items():
-        start, *sizes = (getattr(sample, f"{part}_mb") for sample in (idle, *samples))
-        early, late = map(statistics.median, (sizes[quarter : 2 * quarter], sizes[-quarter:]))
-        finding = f"{part} memory: {early:,.0f} MiB in the second quarter, {late:,.0f} in the last"
-        if options.one_grammar:
-            checks.append((late - early <= MAX_GROWTH_MB, finding))
-        else:
-            finding += f", peak {max(sizes):,}; the bound is {start:,} when idle, plus {bound:,}"
-            checks.append((late - start <= bound, finding))
     return checks
 
 

@@ -25,7 +25,9 @@ def measure(names: Sequence[str], family: str, repeats: int) -> dict[str, Figure
     for name in (name for name in names if name != "remote"):
         print(f"images, {SERVERS[name].label}", file=sys.stderr)
         env = {"VLLM_USE_RUST_FRONTEND": str(int(SERVERS[name].is_rust))}
-        with running(SMOLVLM, *UNSPLIT, program=SERVERS[name].program, env=env) as server:
+        with running(
+            SMOLVLM, *UNSPLIT, *SERVERS[name].flags, program=SERVERS[name].program, env=env
+        ) as server:
             subject, unused = Subject(server, family), iter(files)
             runs = [_conversation(subject, unused) for _ in range(repeats)]
         figures[name] = {row: statistics.median(run[row] for run in runs) for row in ROWS}

@@ -13,6 +13,8 @@ from tests.kit.server import Server, running
 
 VLLM_PARSERS = {"qwen-xml": "qwen3_xml", "hermes": "hermes"}
 STEP_MS = 10
+NO_DRAFTS = "--drafts", "off"
+"""vLLM has none by default, and a script sets the tokens of each step."""
 
 
 class Setup(NamedTuple):
@@ -24,7 +26,7 @@ class Setup(NamedTuple):
 
 _GRAMMARS = ("--tool-strict-level", "parameter")
 SERVERS = {
-    "toolwire": Setup("toolwire", "toolwire"),
+    "toolwire": Setup("toolwire", "toolwire", flags=NO_DRAFTS),
     "python": Setup("vLLM Python", "vllm"),
     "rust": Setup("vLLM Rust", "vllm", is_rust=True),
     "python-grammars": Setup("vLLM Python, grammars", "vllm", flags=_GRAMMARS),
