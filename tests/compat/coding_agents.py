@@ -1,5 +1,6 @@
-"""Codex and opencode edit a file. test_coding_agents.py runs this in a network namespace."""
+"""Coding agents edit a file. test_coding_agents.py runs this in a network namespace."""
 
+import json
 import os
 import re
 import socket
@@ -97,3 +98,68 @@ def test_opencode_edits_a_file(server, home, pets):
     assert pets.read_text() == '"dög"\n', output
     assert "All done." in output
     assert THOUGHT + read in last_prompt(server, cue)
+
+
+def in_shell(setup, folder, home, pets, *arguments):
+    """Run a documented shell set-up, whose last line takes the arguments."""
+    path = f"{folder}{os.pathsep}{os.environ['PATH']}"
+    script = f'{setup.strip()} "$@"'
+    return run("sh", "-c", script, "-", *arguments, home=home, cwd=pets.parent, PATH=path)
+
+
+def claude(setup, home, pets, prompt):
+    """The events of a run."""
+    folder = min(node_packages("claude").glob("node_modules/@anthropic-ai/claude-code-linux-*"))
+    flags = "--allowedTools", "Edit,WebSearch", "--output-format", "stream-json", "--verbose"
+    output = in_shell(setup, folder, home, pets, *flags, "--print", prompt)
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def compacts(events):
+    return any(event.get("status") == "compacting" for event in events)
+
+
+@pytest.mark.parametrize("context", ["32768", "40960"])
+def test_claude_code_edits_a_file_without_compacting(server, home, pets, context):
+    read = call("Read", file_path=str(pets))
+    edit = call("Edit", file_path=str(pets), old_string="cat", new_string='"dög"')
+    cue = server.cue(THOUGHT + read, edit, "All done.", record=True)
+    setup = documented_setup("Claude Code", "sh", server).replace("32768", context)
+    events = claude(setup, home, pets, f"Change the pet. {cue}")
+    assert pets.read_text() == '"dög"\n', events
+    assert events[-1]["result"] == "All done."
+    assert not compacts(events)
+    assert THOUGHT + read in last_prompt(server, cue)
+    print("SIZE", len(server.recorded_prompt(cue)))
+
+
+def test_claude_code_compacts_at_once_without_the_documented_output_limit(server, home, pets):
+    cue = server.cue(call("Read", file_path=str(pets)), *["All done."] * 3)
+    setup = documented_setup("Claude Code", "sh", server).replace("32768", "36000")
+    setup = re.sub(r" CLAUDE_CODE_MAX_OUTPUT_TOKENS=\d+", "", setup)
+    assert compacts(claude(setup, home, pets, f"Read it. {cue}"))
+
+
+def test_claude_codes_web_search_is_refused(server, home, pets):
+    cue = server.cue(call("WebSearch", query="tallest cat"), "All done.", record=True)
+    setup = documented_setup("Claude Code", "sh", server).replace("Grep", "Grep,WebSearch")
+    events = claude(setup, home, pets, f"Search. {cue}")
+    [[result]] = [event["message"]["content"] for event in events if event["type"] == "user"]
+    print("SIZE", result)
+    assert "400" in result["content"] and "web_search" in result["content"]
+    assert "No script." not in last_prompt(server, cue)  # What the model says to a search.
+
+
+def test_qwen_code_edits_a_file(server, home, pets):
+    (home / ".qwen").mkdir()
+    (home / ".qwen/settings.json").write_text(documented_setup("Qwen Code", "json", server))
+    read = call("read_file", file_path=str(pets))
+    edit = call("edit", file_path=str(pets), old_string="cat", new_string='"dög"')
+    cue = server.cue(THOUGHT + read, edit, "All done.", record=True)
+    setup = documented_setup("Qwen Code", "sh", server)
+    folder = node_packages("qwen") / "node_modules/.bin"
+    output = in_shell(setup, folder, home, pets, "--approval-mode", "auto-edit", f"Change it. {cue}")
+    assert pets.read_text() == '"dög"\n', output
+    assert "All done." in output
+    assert THOUGHT + read in last_prompt(server, cue)
+    print("SIZE", len(server.recorded_prompt(cue)))

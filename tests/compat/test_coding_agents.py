@@ -1,4 +1,4 @@
-"""Codex and opencode run what a model tells them, so they are kept off the network."""
+"""Coding agents run what a model tells them, so they are kept off the network."""
 
 import os
 import subprocess
@@ -26,7 +26,7 @@ def test_coding_agents_with_nothing_but_loopback(stand_in):
     """The server runs in the namespace too. All that needs a download is fetched before."""
     if sys.platform != "linux" or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("this machine gives no network namespace")
-    for name in "codex", "opencode":
+    for name in "claude", "codex", "opencode", "qwen":
         node_packages(name)
     known = {
         "STAND_IN": str(stand_in("hermes")),
