@@ -3,8 +3,7 @@
 FROM python:3.12-slim
 
 RUN --mount=type=bind,target=/src,rw \
-    pip install --no-cache-dir -c /src/constraints.txt -r /src/deploy/remote/requirements.txt \
-    && pip install --no-cache-dir --no-deps /src \
+    pip install --no-cache-dir -c /src/constraints.txt /src/deploy/remote \
     && useradd --uid 2000 --gid 0 --create-home toolwire \
     && install -d -o 2000 -g 0 -m 775 /home/toolwire/.cache
 
@@ -19,6 +18,6 @@ EXPOSE 8000
 ENV HEALTH_URL=http://127.0.0.1:8000/health
 # The start waits for a vLLM server, which may still be loading.
 HEALTHCHECK --start-period=30m --interval=15s --timeout=10s \
-    CMD ["python", "-c", "import httpx, os; httpx.get(os.environ['HEALTH_URL'], verify=False, trust_env=False).raise_for_status()"]
+    CMD ["python", "-c", "import httpx2, os; httpx2.get(os.environ['HEALTH_URL'], verify=False, trust_env=False).raise_for_status()"]
 
 ENTRYPOINT ["toolwire", "serve", "--host", "0.0.0.0"]

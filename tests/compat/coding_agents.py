@@ -130,7 +130,6 @@ def test_claude_code_edits_a_file_without_compacting(server, home, pets, context
     assert events[-1]["result"] == "All done."
     assert not compacts(events)
     assert THOUGHT + read in last_prompt(server, cue)
-    print("SIZE", len(server.recorded_prompt(cue)))
 
 
 def test_claude_code_compacts_at_once_without_the_documented_output_limit(server, home, pets):
@@ -145,7 +144,6 @@ def test_claude_codes_web_search_is_refused(server, home, pets):
     setup = documented_setup("Claude Code", "sh", server).replace("Grep", "Grep,WebSearch")
     events = claude(setup, home, pets, f"Search. {cue}")
     [[result]] = [event["message"]["content"] for event in events if event["type"] == "user"]
-    print("SIZE", result)
     assert "400" in result["content"] and "web_search" in result["content"]
     assert "No script." not in last_prompt(server, cue)  # What the model says to a search.
 
@@ -158,8 +156,9 @@ def test_qwen_code_edits_a_file(server, home, pets):
     cue = server.cue(THOUGHT + read, edit, "All done.", record=True)
     setup = documented_setup("Qwen Code", "sh", server)
     folder = node_packages("qwen") / "node_modules/.bin"
-    output = in_shell(setup, folder, home, pets, "--approval-mode", "auto-edit", f"Change it. {cue}")
+    output = in_shell(
+        setup, folder, home, pets, "--approval-mode", "auto-edit", f"Change it. {cue}"
+    )
     assert pets.read_text() == '"dög"\n', output
     assert "All done." in output
     assert THOUGHT + read in last_prompt(server, cue)
-    print("SIZE", len(server.recorded_prompt(cue)))

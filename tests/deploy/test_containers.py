@@ -65,15 +65,6 @@ def test_the_image_has_a_supported_vllm_and_every_package():
     assert container_flags(json.loads(instruction("CMD")))[1] == []
 
 
-def test_the_light_install_has_every_dependency_but_the_engines():
-    lines = (REMOTE / "requirements.txt").read_text().splitlines()
-    light = {Requirement(line) for line in lines if not line.startswith("#")}
-    whole = map(Requirement, PROJECT["project"]["dependencies"])
-    assert light == {
-        each for each in whole if each.name not in ("peft", "torch", "vllm", "xgrammar")
-    }
-
-
 def test_the_light_image_is_built_and_run_like_the_whole_one():
     for name in "ENTRYPOINT", "EXPOSE", "USER":
         assert instruction(name, LIGHT_DOCKERFILE) == instruction(name)
@@ -83,7 +74,7 @@ def test_the_light_image_is_built_and_run_like_the_whole_one():
         set(re.findall(r"^!(.*)", path.read_text(), re.MULTILINE))
         for path in (ROOT / ".dockerignore", REMOTE / "Dockerfile.dockerignore")
     )
-    assert light == whole | {"deploy/remote/requirements.txt"}
+    assert light == whole | {"deploy/remote/LICENSE", "deploy/remote/setup.py"}
 
 
 def test_the_light_compose_file_passes_on_the_servers(program):
