@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tokenizers import AddedToken, Tokenizer
 
+from toolwire.models.encoding.ranks import ranked_bpe
 from toolwire.models.ids import Ids, packed
 from toolwire.models.prompt.escaping import GUARD, reveal
 from toolwire.models.vocabulary import Vocabulary
@@ -20,6 +21,7 @@ _LEFT_ANCHORS = {
     for normalized, strips in itertools.product([False, True], repeat=2)
 }
 _RIGHT_ANCHOR = f"<{GUARD}>"
+_STRIPPING = {_LEFT_ANCHORS[False, True], _LEFT_ANCHORS[True, True], _RIGHT_ANCHOR}
 
 
 def whole_characters(text: str) -> str:
@@ -80,8 +82,18 @@ class _RustBackend:
             own_id: real.get(token.content, own_id)
             for own_id, token in plain.get_added_tokens_decoder().items()
         }
+        self._ranked = ranked_bpe(vocabulary, real)
 
     def encode(self, pieces: Sequence[Piece]) -> Iterable[Ids]:
+        made: dict[Piece, Ids] = {}
+        if ranked := self._ranked:
+            usual = [p for p in pieces if _STRIPPING.isdisjoint(p[::2]) and ranked.takes(p[1])]
+            made.update(zip(usual, ranked.encode([text for _, text, _ in usual]), strict=True))
+        others = [piece for piece in pieces if piece not in made]
+        made.update(zip(others, self._between_anchors(others), strict=True))
+        return map(made.__getitem__, pieces)
+
+    def _between_anchors(self, pieces: Sequence[Piece]) -> Iterable[Ids]:
         texts = ["".join(piece) for piece in pieces]
         encodings = (
             self._tokenizer.encode_batch_fast(texts, add_special_tokens=False) if texts else []
@@ -104,7 +116,7 @@ class _PythonBackend:
 
     def encode(self, pieces: Sequence[Piece]) -> Iterable[Ids]:
         for left, text, right in pieces:
-            if left in (_LEFT_ANCHORS[False, True], _LEFT_ANCHORS[True, True]):
+            if left in _STRIPPING:
                 text = text.lstrip()
             if right:
                 text = text.rstrip()

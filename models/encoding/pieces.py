@@ -6,7 +6,7 @@ from functools import partial
 
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.encoding.ordinary_text import Piece, PlainTokenizer
-from toolwire.models.encoding.sections import USUAL_CHARACTERS, Sections
+from toolwire.models.encoding.sections import USUAL_CHARACTERS, in_sections
 from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.request.errors import prompt_too_long
 from toolwire.models.request.request import Scope
@@ -48,14 +48,9 @@ class Encoder:
         known, cold = self._look_up(scope, pieces)
         hits = sum(map(bool, known.values()))
         trace.looked_up("encoding", hits, of=hits + len(cold))
-        encode = partial(self._encode_whole, scope)
-        cut = {piece: Sections(piece, self._section_characters) for piece in cold}
-        sections = encode([each for one in cut.values() for each in one.needed])
-        made = {
-            piece: one.ids(sections, encode) for piece, one in cut.items() if piece not in sections
-        }
-        self._keep(scope, made)
-        return known | sections | made
+        made = in_sections(cold, partial(self._encode_whole, scope), self._section_characters)
+        self._keep(scope, {p: ids for p, ids in made.items() if (scope, p) not in self._cache})
+        return known | made
 
     def _encode_whole(self, scope: Scope, pieces: Iterable[Piece]) -> dict[Piece, Ids]:
         known, cold = self._look_up(scope, dict.fromkeys(pieces))
@@ -81,7 +76,7 @@ class Encoder:
 
 
 def refuse_huge(text: str, count_tokens: Callable[[str], int], max_length: int) -> None:
-    """Encoding takes about a hundred times the text's memory, so count in slices first."""
+    """Count a slice at a time, so that a prompt far over the limit is refused at its beginning."""
     if len(text) <= max(8 * max_length, 10 * _SLICE_CHARACTERS):
         return
     tokens = 0

@@ -1,33 +1,27 @@
 """Text that goes through no template and no parser, as base models and scripts use it."""
 
 import copy
-import itertools
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from toolwire.models.encoding.ordinary_text import whole_characters
+from toolwire.models.encoding.ordinary_text import Piece, whole_characters
 from toolwire.models.encoding.pieces import refuse_huge
+from toolwire.models.encoding.sections import USUAL_CHARACTERS, in_sections
 from toolwire.models.ids import Ids, packed
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Event, Text
 
-_SLICE_CHARACTERS = 1 << 15
-_CONTEXT_CHARACTERS = 256
-_TRIED_CUTS = 8
 _CHECKED_IDS = 1 << 16  # At a time, so that the event loop gets turns in between.
-# Inside a run of letters, digits or spaces, a token can depend on how far away the run ends.
-_END_OF_RUN = re.compile(r"(?<=\S)\s|(?<=\w)\W|(?<=[^\W\d])\d")
 
 
 class PlainText:
     """Here the client writes the whole prompt, so markers in it do become control tokens."""
 
-    def __init__(self, vocabulary: Vocabulary, slice_characters: int = _SLICE_CHARACTERS) -> None:
-        self._vocabulary, self._slice_characters = vocabulary, slice_characters
+    def __init__(self, vocabulary: Vocabulary, section_characters: int = USUAL_CHARACTERS) -> None:
+        self._vocabulary, self._section_characters = vocabulary, section_characters
         self._backend = _backend_of(vocabulary.tokenizer)
 
     def encode(self, prompt: PlainPrompt, max_length: int) -> Sequence[int]:
@@ -63,21 +57,20 @@ class PlainText:
 
     def _encode(self, text: str, add_special_tokens: bool) -> Ids:
         tokenizer = self._vocabulary.tokenizer
-        if self._backend is None or len(text) <= self._slice_characters:
+        if self._backend is None or len(text) <= self._section_characters:
             ids = tokenizer.encode(text, add_special_tokens=add_special_tokens, verbose=False)
             return packed(ids)
         # This call also turns off any truncation and padding that the tokenizer's file asks for.
         sample = tokenizer("a", add_special_tokens=add_special_tokens)
         framed, owners = packed(sample["input_ids"]), sample.sequence_ids()
         first = owners.index(0)
-        framed[first : first + owners.count(0)] = _in_slices(
-            text, self._encode_bare, self._slice_characters
-        )
+        [bare] = in_sections([("", text, "")], self._encode_bare, self._section_characters).values()
+        framed[first : first + owners.count(0)] = bare
         return framed
 
-    def _encode_bare(self, text: str) -> list[int]:
-        ids: list[int] = self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
-        return ids
+    def _encode_bare(self, pieces: Sequence[Piece]) -> dict[Piece, Ids]:
+        made = self._backend.encode_batch_fast([p[1] for p in pieces], add_special_tokens=False)
+        return {piece: packed(each.ids) for piece, each in zip(pieces, made, strict=True)}
 
 
 def _backend_of(tokenizer: Any) -> Any:
@@ -88,45 +81,6 @@ def _backend_of(tokenizer: Any) -> Any:
         if not vars(kind).keys().isdisjoint(["encode", "_encode_plus", "decode", "_decode"]):
             break
     return None
-
-
-def _in_slices(text: str, encode: Callable[[str], list[int]], size: int) -> Ids:
-    """The ids of the whole text, which in one piece would take a hundred times its memory.
-
-    Each slice is encoded behind the end of the one before, whose ids are then dropped. So it starts
-    as it would in the whole, and a tokenizer that puts a space first does that only once.
-    """
-    whole, start, reach = packed(), 0, size
-    context: list[int] = []
-    while start < len(text):
-        end, next_context = _cut(text, start + reach, encode, size)
-        ids = encode(text[max(0, start - _CONTEXT_CHARACTERS) : end])
-        if ids[: len(context)] != context:  # Text far behind the cut has changed what is before it.
-            return packed(encode(text))
-        tail = next_context[len(next_context) // 2 :]
-        if ids[len(ids) - len(tail) :] == tail:
-            whole.fromlist(ids[len(context) :])
-            start, reach, context = end, size, next_context
-        else:  # The context is too short to end as the slice does. Doubling keeps the work linear.
-            reach = 2 * (end - start)
-    return whole
-
-
-def _cut(
-    text: str, earliest: int, encode: Callable[[str], list[int]], size: int
-) -> tuple[int, list[int]]:
-    """A place that no token reaches across, and the ids of the context before it."""
-    for start in range(earliest, len(text), size):
-        for found in itertools.islice(_END_OF_RUN.finditer(text, start, start + size), _TRIED_CUTS):
-            cut = found.start()
-            first = max(0, cut - _CONTEXT_CHARACTERS)
-            context = encode(text[first:cut])
-            if (
-                context
-                and encode(text[first : cut + _CONTEXT_CHARACTERS])[: len(context)] == context
-            ):
-                return cut, context
-    return len(text), []
 
 
 class Unparsed:

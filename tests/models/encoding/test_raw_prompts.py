@@ -47,8 +47,8 @@ def encoded(vocabulary, text, size, add_special_tokens=True):
 
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=settings.default.max_examples // 2)
-@given(text=TEXTS, size=st.integers(20, 400))
-@example(text="a" * 300 + " " * 600 + "<|im_end|>" + " " * 600 + "1" * 601 + " b" * 200, size=100)
+@given(text=TEXTS, size=st.integers(4, 60))
+@example(text="a" * 300 + " " * 600 + "<|im_end|>" + " " * 600 + "1" * 601 + " b" * 200, size=16)
 def test_slices_give_the_ids_of_the_whole(kind, text, size):
     model = qwen_on(kind)
     assert encoded(model.vocabulary, text, size) == model.tokenizer.encode(text)

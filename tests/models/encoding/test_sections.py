@@ -12,8 +12,8 @@ from transformers import TokenizersBackend
 from tests.models.prompt.tiktoken_tokenizer import OwnTokenizer
 from tests.models.prompt.vocabularies import KINDS, qwen_on
 from toolwire.models.encoding.pieces import Encoder
-from toolwire.models.encoding.sections import Sections
-from toolwire.models.ids import joined
+from toolwire.models.encoding.sections import Sections, in_sections
+from toolwire.models.ids import joined, packed
 from toolwire.models.request.request import Scope
 from toolwire.models.request.trace import Trace
 from toolwire.models.vocabulary import Vocabulary
@@ -74,3 +74,16 @@ def test_one_tool_more_leaves_most_sections_as_they_were(between, place):
     before, after = sections(range(300)), sections([*range(place), 999, *range(place, 300)])
     assert len(before) > 10
     assert len(after - before) <= 4
+
+
+@pytest.mark.parametrize("word", ["lamp ", "日本語。", "a1+", '{"a":1},', "12 "])
+def test_a_text_without_lines_is_never_encoded_at_once(word):
+    tokenizer, text, sizes = qwen_on("bytes").tokenizer, word * 3000, []
+
+    def encode(pieces):
+        sizes.append(sum(len(piece[1]) for piece in pieces))
+        return {p: packed(tokenizer.encode(p[1], add_special_tokens=False)) for p in pieces}
+
+    [ids] = in_sections([("", text, "")], encode, 32).values()
+    assert list(ids) == tokenizer.encode(text, add_special_tokens=False)
+    assert max(sizes) < len(text) / 3
