@@ -1,0 +1,1 @@
+"""Time each interface beside `vllm serve`, on small and large inputs."""
