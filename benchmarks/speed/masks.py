@@ -34,13 +34,9 @@ PLACES = {
     "reasoning": "Reasoning",
 }
 ROWS = {
-    f"{place}_{name}": Row(f"{where}: {label}", form)
-    for name, label, form in (
-        ("later", "a token", "{:,.1f} µs"),
-        ("first", "a token of the first request, with the compile", "{:,.1f} µs"),
-        ("longest", "the first request's longest mask", "{:,.2f} ms"),
-    )
-    for place, where in PLACES.items()
+    **{f"{place}_later": Row(f"{where}: a token", "{:,.1f} µs") for place, where in PLACES.items()},
+    "keys_first": Row("The first call with eight keys: a token, with the compile", "{:,.0f} µs"),
+    "keys_longest": Row("Its longest mask", "{:,.1f} ms"),
 }
 
 

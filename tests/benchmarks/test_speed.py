@@ -1,9 +1,14 @@
 """The speed benchmark's own logic. Nothing here is timed."""
 
+import asyncio
+
+import aiohttp
 import openai
 
 from benchmarks import unseen
-from benchmarks.speed import fairness, grammar_load, material
+from benchmarks.hostile.clients import HangingHost, Hostile
+from benchmarks.soak import hostile
+from benchmarks.speed import bystander, fairness, grammar_load, material
 from benchmarks.speed.compare import GROUPS
 from benchmarks.speed.figures import Over, Row
 from benchmarks.speed.live import describe_prefill, run_agent
@@ -85,3 +90,19 @@ def test_the_agent_runs_against_a_base_url(hermes):
 
 def test_no_two_files_are_alike():
     assert len({material.source_file(50) for _ in range(100)}) == 100
+
+
+def test_the_soak_and_the_benchmark_run_every_hostile_client():
+    acts = {name for name in vars(Hostile) if not name.startswith("_")}
+    assert set(hostile.PAUSES) == acts
+    assert {case.act.__name__ for case in bystander.CASES.values() if case.at_once} == acts
+
+
+def test_the_quick_hostile_clients_get_their_right_replies(hermes):
+    async def run():
+        async with aiohttp.ClientSession() as session:
+            client = Hostile(hermes, session, "dummy", HangingHost())
+            for name in "nested_repeats", "long_repeats", "foreign_id", "small_tool":
+                await getattr(client, name)()  # It raises for any other reply.
+
+    asyncio.run(run())
