@@ -26,6 +26,7 @@ from toolwire.parsers.grammar import OwnTag
 
 HASHING = BlockHashing(lambda block: hashlib.sha256(pickle.dumps(block)).digest(), 64, b"")
 IDLE_STEP_SECONDS = 0.01
+_tokens_of = functools.cache(xgrammar.TokenizerInfo.from_huggingface)
 
 
 class ScriptedEngine:
@@ -43,9 +44,7 @@ class ScriptedEngine:
 
     def load(self):
         tokenizer = self._vocabulary.tokenizer
-        tokens = xgrammar.TokenizerInfo.from_huggingface(
-            tokenizer, vocab_size=self._vocabulary.size
-        )
+        tokens = _tokens_of(tokenizer, vocab_size=self._vocabulary.size)
         # A script is only checked against the grammar, so no mask need be computed.
         self._compiler = xgrammar.GrammarCompiler(
             tokens, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True

@@ -1,5 +1,6 @@
 """The cases through the server, on every stand-in."""
 
+import functools
 import json
 
 import pytest
@@ -11,6 +12,7 @@ from tests.kit.server import running
 
 FAMILIES = ["hermes", "qwen-xml", "llama-json", "glm", "gemma", "lfm2"]
 DELIVERIES = [(False, 1), (True, 1), (True, 7)]
+tokenizer_in = functools.cache(Tokenizer.from_file)
 
 
 @pytest.fixture(params=FAMILIES)
@@ -25,7 +27,7 @@ def outputs(family, *names):
 
 
 def check_output(server, case):
-    tokenizer = Tokenizer.from_file(f"{server.model}/tokenizer.json")
+    tokenizer = tokenizer_in(f"{server.model}/tokenizer.json")
     length = len(tokenizer.encode(case["output"], add_special_tokens=False))
     expect, cut = case["expect"], case["finish"] == "length"
     thinking = bool(case.get("prompt_opens_reasoning") or expect["reasoning"])

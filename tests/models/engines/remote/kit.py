@@ -1,5 +1,6 @@
 """toolwire in this process in front of a vLLM, and a relay that makes one vLLM look like others."""
 
+import functools
 import http.client
 import io
 import json
@@ -26,6 +27,7 @@ from toolwire.server.runtime.run import HttpServer, RunOptions
 # The parser holds grammars back on /v1/completions, and must not on the other route.
 VLLM_FLAGS = ["--enable-scale-out", "--enable-prompt-tokens-details", "--reasoning-parser=qwen3"]
 GENERATE, COMPLETIONS = "/inference/v1/generate", "/v1/completions"
+_checkpoint = functools.cache(load_checkpoint)
 
 
 class Front(Client):
@@ -151,5 +153,5 @@ def say(server, script="Hello.", **fields):
 
 def load(model, *urls, **options):
     options = ModelOptions(engine_urls=urls, **options)
-    with closing(RemoteEngine(load_checkpoint(str(model)), options)) as engine:
+    with closing(RemoteEngine(_checkpoint(str(model)), options)) as engine:
         return engine.load()
