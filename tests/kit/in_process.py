@@ -59,7 +59,8 @@ def serving(model, *words, max_length=None, wait=True, scripted=ScriptedEngine, 
         served = Model(checkpoint, engine, replace(model_options(flags, engine_flags), **options))
         app = app_for(lambda: served, served.options, settings_of(flags))
         given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}
-        server = HttpServer(app, None, RunOptions(**given | {"shutdown_timeout": 0}))
+        given |= {} if "--shutdown-timeout" in words else {"shutdown_timeout": 0}
+        server = HttpServer(app, None, RunOptions(**given))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         client = InProcess(listener.getsockname()[1], Path(folder), model, engine, written)
         thread.start()

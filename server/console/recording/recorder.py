@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections import Counter
 from collections.abc import Callable
 
@@ -34,6 +35,7 @@ class Recorder:
         self._service, self._records = service, records
         self._threads = KeyedThreads(1, "record")
         self._watched, self._unwritten_bytes = 0, Counter[str]()
+        self._is_failing = False
 
     async def watch(
         self, app: ASGIApp, dialect: str, scope: Scope, receive: Receive, send: Send
@@ -87,6 +89,11 @@ class Recorder:
         def save() -> None:
             try:
                 draft.save(exchange, owner, service.catalog.main.opened, state, seconds)
+                self._is_failing = False
+            except sqlite3.OperationalError as error:  # Such as a full disk.
+                if not self._is_failing:
+                    logger.error("Requests cannot be recorded for now: %s", error)
+                self._is_failing = True
             except Exception:
                 logger.exception("Request %s could not be recorded", exchange.id)
 

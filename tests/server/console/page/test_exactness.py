@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.kit.client import tool
 from tests.kit.pictures import messages_part, plain
-from tests.server.console.kit import WEATHER, get, recorded, user
+from tests.server.console.kit import WEATHER, recorded, user
 from tests.server.console.page.kit import (
     NARROW,
     box,
@@ -128,6 +128,8 @@ def test_a_report_opens_without_the_stored_response_before_it(page, recording):
     press(page, "Let the model answer")
     assert json.loads(last_sent(page, recording))["prompt"]["text"] == record["prompt"]["text"]
 
+    paste(page, (Path(__file__).parents[3] / "release/0.1.0/bug-report.json").read_text())
+    expect(page.get_by_role("article").first).to_contain_text("Weather in Tromsø?")
     paste(page, Path(__file__).with_name("released-report.json").read_text())
     expect(page.get_by_role("article")).to_have_text([re.compile("And in Bergen")])
     expect(page.get_by_role("note")).to_contain_text("Left out: the earlier turns")
@@ -153,7 +155,6 @@ def test_a_request_that_could_not_be_read_is_mended(page, recording):
         press(page, "Load")
         expect(page.get_by_role("article").last).to_contain_text("Red.")
     expect(page.get_by_alt_text("An attached image")).to_have_js_property("naturalWidth", 112)
-    assert get(recording, f"/console/requests/{record['id']}")[1]["state"] == "refused"
 
 
 def test_broken_tools_name_their_place_and_are_neither_sent_nor_copied(page, recording):

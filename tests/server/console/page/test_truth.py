@@ -2,6 +2,7 @@
 
 import re
 import threading
+from contextlib import ExitStack, closing
 
 from playwright.sync_api import expect
 
@@ -17,16 +18,16 @@ def state_of(page):
     return page.locator(".bar").get_by_role("status")
 
 
-def test_loading_a_failed_load_and_a_silent_server_are_told_apart(page, stand_in, monkeypatch):
+def test_loading_and_a_failed_load_are_told_apart(page, stand_in):
     may_fail = threading.Event()
 
-    def load(engine):
-        may_fail.wait(300)
-        raise LoadError("the weights do not fit")
+    class Failing(ScriptedEngine):
+        def load(self):
+            may_fail.wait(300)
+            raise LoadError("the weights do not fit")
 
-    monkeypatch.setattr(ScriptedEngine, "load", load)
     heading = page.get_by_role("heading", level=1)
-    with serving(stand_in("hermes"), wait=False) as server:
+    with serving(stand_in("hermes"), wait=False, scripted=Failing) as server:
         try:
             page.goto(f"{server.url}/console")
             expect(heading).to_have_text("The model is loading")
@@ -39,10 +40,16 @@ def test_loading_a_failed_load_and_a_silent_server_are_told_apart(page, stand_in
         expect(box(page, "Load progress")).to_be_hidden()
 
 
-def test_a_load_a_suspension_and_a_shutdown_show(page, stand_in, monkeypatch):
-    load, may_load = ScriptedEngine.load, threading.Event()
-    monkeypatch.setattr(ScriptedEngine, "load", lambda self: may_load.wait(300) and load(self))
-    with serving(stand_in("hermes"), "--served-model-name", "own-name", wait=False) as server:
+def test_a_load_a_suspension_and_a_shutdown_show(page, stand_in):
+    may_load = threading.Event()
+
+    class Slow(ScriptedEngine):
+        def load(self):
+            return may_load.wait(300) and super().load()
+
+    flags = "--served-model-name", "own-name", "--shutdown-timeout", 300
+    with ExitStack() as stack:
+        server = stack.enter_context(serving(stand_in("hermes"), *flags, wait=False, scripted=Slow))
         try:
             page.goto(f"{server.url}/console")
             expect(state_of(page)).to_have_text("Loading")
@@ -53,6 +60,14 @@ def test_a_load_a_suspension_and_a_shutdown_show(page, stand_in, monkeypatch):
         page.route("**/status", lambda route: None, times=1)  # It is never answered.
         expect(state_of(page)).to_have_text("Offline")
         expect(state_of(page)).to_have_text("Ready")
+
+        with closing(started(server, *asking("chat", "Hi", ignore_eos=True))):
+            wait_until(server.running_requests)
+            stopping = threading.Thread(target=stack.pop_all().close)
+            stopping.start()
+            expect(state_of(page)).to_have_text("Stopping")
+            expect(page.get_by_text("The server is shutting down")).to_be_visible()
+        stopping.join()
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
 
 
