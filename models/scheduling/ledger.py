@@ -21,7 +21,7 @@ _MIX = 0x2545F4914F6CDD1D
 
 
 def chunk_hashes(prompt: Ids, marks: Iterable[tuple[int, int]]) -> Column:
-    """Each stands for all up to its chunk's end. `marks` are offsets and hashes of what is no id."""
+    """Each stands for all up to its chunk's end. `marks` place hashes of what is no id."""
     count = max(len(prompt) - _UNSURE_TOKENS, 0) // CHUNK_TOKENS
     pairs = numpy.frombuffer(prompt, numpy.int64, count * CHUNK_TOKENS // 2)
     sums = pairs.reshape(count, CHUNK_TOKENS // 2).sum(1)

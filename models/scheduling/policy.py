@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy
 
+from toolwire.models.request.trace import CacheUse
 from toolwire.models.scheduling import pauses
 from toolwire.models.scheduling.ledger import (
     ABANDONED,
@@ -22,7 +23,7 @@ from toolwire.models.scheduling.ledger import (
 # Shares of the cache. Those that are in it go on up to the first. Others join only up to the
 # second, which leaves them all room to grow. Short turns have the rest.
 _FULL, _JOINABLE = 0.9, 0.7
-_SHORT = 1 / 16  # Of the turn that an average token belongs to.
+_SHORT, _SHORT_TOKENS = 1 / 8, 512  # Of the turn that an average token belongs to, or in any case.
 _INTACT = 0.9
 _SOON_TURNS = 2  # A pause is worth its cache for about as long as so many turns take.
 _PREFILL_TOKENS = 16_384  # Two of vLLM's steps. A short turn would wait behind all that is queued.
@@ -40,7 +41,7 @@ class Turn(NamedTuple):
 
 
 class Policy:
-    """`size` bounds what runs at once. The reach, how far back the cache keeps tokens, is learnt."""
+    """`size` bounds what runs at once. How far back the cache reaches is learnt."""
 
     def __init__(
         self, ledger: Ledger, size: int, max_hold: float, offloads: bool = False, front_end: int = 0
@@ -87,6 +88,13 @@ class Policy:
         ledger = self._ledger
         return bool(ledger.is_sequel[row] and ledger.depth[row] < self._figures[_REACH])
 
+    def use(self, key: int) -> CacheUse:
+        ledger = self._ledger
+        running, is_held = int(ledger.tokens.dot(ledger.state == RUNNING)), ledger.state == HELD
+        paused = min(int(ledger.left.dot(ledger.state == PAUSED)), max(self._size - running, 0))
+        own = is_held & (ledger.key == key)
+        return CacheUse(self._size, running, paused, int(is_held.sum()), int(own.sum()))
+
     def recount(self, row: int, turn: Turn) -> None:
         """For a turn that starts after a wait, in which others may have brought its beginning."""
         self._ledger.take(row, turn.hashes, turn.length)
@@ -104,6 +112,7 @@ class Policy:
         weight = _TIMING if usual else 1
         self._figures[_TURN_SECONDS] += weight * (now - ledger.since.item(row) - usual)
         ledger.used[row], ledger.has_called[row], ledger.state[row] = now, has_called, PAUSED
+        self._figures[_HAS_HIT] += cached > 0
         if (inherited := ledger.inherited.item(row)) >= _TELLING_TOKENS and ledger.is_sequel[row]:
             is_hit = cached >= ledger.known.item(row) - inherited / 2
             self._learn_reach(ledger.depth.item(row) + inherited / 2, is_hit)
@@ -138,7 +147,10 @@ class Policy:
         if is_held.any():
             is_cold = is_held & ~(ledger.is_sequel[rows] & (kept >= _INTACT * left))
             line = self._line(rows, claims, is_cold)
-            self._start_from(rows[line], claims[line], is_cold[line], usual_chance, now)
+            # Where nobody comes back, nothing is worth keeping room for.
+            room = max(self._size, reach)
+            joinable = room + (_JOINABLE * reach - room) * min(1, 2 * usual_chance)
+            self._start_from(rows[line], claims[line], is_cold[line], joinable, now)
 
     def _chances(self, recent: Column, paused: Column, now: float) -> tuple[Column, float]:
         """That each of the `paused` comes back soon, and that a turn which ends now will."""
@@ -161,43 +173,41 @@ class Policy:
         return chances, usual / count if count else 1
 
     def _line(self, rows: Column, claims: Column, is_cold: Column) -> Column:
-        """Within a key: by priority, those in the cache, then the oldest. Keys advance evenly."""
+        """Keys advance evenly. Within one: by priority, those in the cache, the oldest."""
         ledger = self._ledger
-        line = numpy.lexsort(
-            (ledger.joined[rows], is_cold, ledger.priority[rows], ledger.key[rows])
-        )
+        order = [ledger.since[rows]] if self._keeps_all() else [ledger.joined[rows], is_cold]
+        line = numpy.lexsort([*order, ledger.priority[rows], ledger.key[rows]])
         keys, before = ledger.key[rows[line]], claims[line].cumsum() - claims[line]
         of_own_key = before - before[keys.searchsorted(keys)] + claims[line] / 2
         return line[numpy.argsort(of_own_key, kind="stable")]
 
+    def _keeps_all(self) -> bool:
+        return bool(self._figures[_CLAIMED] <= _FULL * self._figures[_REACH])
+
     def _start_from(
-        self, rows: Column, claims: Column, is_cold: Column, usual_chance: float, now: float
+        self, rows: Column, claims: Column, is_cold: Column, joinable: float, now: float
     ) -> None:
-        ledger, size, reach = self._ledger, self._size, self._figures[_REACH]
-        state = ledger.state[rows]
-        is_running, is_held, own = state == RUNNING, state == HELD, claims[state >= HELD]
-        is_short = claims * own.sum() <= _SHORT * own.dot(own)
+        ledger, size, state = self._ledger, self._size, self._ledger.state[rows]
+        is_running, own = state == RUNNING, claims[state >= HELD]
+        is_short = claims <= max(_SHORT_TOKENS, _SHORT * own.dot(own) / max(own.sum(), 1))
         is_due = now - ledger.since[rows] >= self._max_hold
-        kept_before = (claims * (state == PAUSED)).cumsum()
+        limits = numpy.where(is_cold, joinable, _FULL * self._figures[_REACH])
+        rooms = limits - (claims * (state == PAUSED)).cumsum()
         running, short = claims[is_running].sum(), claims[is_running & is_short].sum()
         prefilling = ledger.to_prefill[rows[is_running]].sum()
-        is_roomy = claims.sum() <= _FULL * reach and own.sum() <= size
-        # Where nobody comes back, nothing is worth keeping room for.
-        room = max(size, reach)
-        joinable = room + (_JOINABLE * reach - room) * min(1, 2 * usual_chance)
-        is_blocked = False
-        for at in is_held.nonzero()[0].tolist():
-            if is_blocked and not (is_due[at] or is_short[at]):
-                continue
+        is_roomy, is_blocked = self._keeps_all() and own.sum() <= size, False
+        for at in (state == HELD).nonzero()[0].tolist():
             tokens = claims[at]
-            fits = running + tokens <= _FULL * size or is_roomy
-            if is_cold[at]:
-                fits &= prefilling <= _PREFILL_TOKENS
-            fits &= running + tokens + kept_before[at] <= (
-                joinable if is_cold[at] else _FULL * reach
-            )
-            passes = is_short[at] and short + tokens <= (1 - _FULL) * size
-            if is_roomy or is_due[at] or passes or not running or (fits and not is_blocked):
+            can_run = running + tokens <= _FULL * size
+            can_run &= prefilling <= _PREFILL_TOKENS or not is_cold[at]
+            is_next = not is_blocked and running + tokens <= rooms[at]
+            if (
+                is_roomy
+                or not running
+                or is_due[at]
+                or (is_short[at] and short + tokens <= (1 - _FULL) * size)
+                or (can_run and is_next)
+            ):
                 self._start(rows[at], ledger.depth[rows[at]], now)
                 running, short = running + tokens, short + tokens * is_short[at]
                 prefilling += ledger.to_prefill[rows[at]]
@@ -217,8 +227,6 @@ class Policy:
         An engine that has never reported a hit may just not report them.
         """
         figures, reach = self._figures, self._figures.item(_REACH)
-        if is_hit:
-            figures[_HAS_HIT] = True
         # A miss so near the top was no eviction.
         if figures[_HAS_HIT] and is_hit == (depth > reach) and depth > _LEAST_REACH * self._size:
             figures[_REACH] = reach * (depth / reach) ** _LEARNING

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from toolwire.models.encoding.index import Prefix, PrefixIndex
 from toolwire.models.engines.base import EngineFacts, Step, Task
 from toolwire.models.peers import Peers, SharedArrays
-from toolwire.models.request.trace import Trace
+from toolwire.models.request.trace import CacheUse, Trace
 from toolwire.models.scheduling.ledger import Ledger, chunk_hashes
 from toolwire.models.scheduling.policy import Policy, Turn
 from toolwire.models.scheduling.replicas import Replicas
@@ -88,6 +88,10 @@ class Scheduler:
             turn = Turn(hashes, len(task.prompt), hash(task.key), task.sampling.priority)
         return partial(self._place, turn, prefix, trace, asyncio.Lock())
 
+    def use(self, key: str) -> list[CacheUse]:
+        """Of each replica on which turns may be held."""
+        return [cache.policy.use(hash(key)) for cache in self._caches.values()]
+
     @asynccontextmanager
     async def _place(
         self, turn: Turn | None, prefix: Prefix, trace: Trace, choices: asyncio.Lock
@@ -126,10 +130,14 @@ class Scheduler:
         loop = asyncio.get_running_loop()
         self._held[place] = told = loop.create_future()
         self._next_look = self._next_look or loop.call_later(_LOOK_SECONDS, self._look)
+        if trace.details and place.cache and place.turn:
+            trace.held_behind = trace.held_behind or place.cache.policy.use(place.turn.key)
+        trace.is_held = True
         try:
             return await told
         finally:
             del self._held[place]
+            trace.is_held = False
             trace.held_seconds = max(trace.held_seconds, time.monotonic() - since)
 
     def _look_soon(self) -> None:
