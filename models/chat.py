@@ -25,7 +25,7 @@ from toolwire.models.prompt.images.expansion import Processor
 from toolwire.models.rendering import Prompt, Prompts
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Adapter, Request
-from toolwire.models.request.trace import Trace
+from toolwire.models.request.trace import CacheUse, Trace
 from toolwire.models.scheduling.scheduler import Scheduler
 from toolwire.models.tasks import Tasks
 from toolwire.parsers import Format
@@ -97,6 +97,9 @@ class Model:
         if not isinstance(self.engine, Adapting):
             raise RequestError(f"the {self.engine.name} engine takes no adapters")
         return self.engine
+
+    def cache_use(self, key: str) -> list[CacheUse]:
+        return self._scheduler.use(key)
 
     def with_adapter(self, adapter: Adapter) -> "Model":
         adapted = copy.copy(self)

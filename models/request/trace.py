@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, NamedTuple, get_args
 
 from toolwire.models.ids import Ids
 from toolwire.models.request.departures import Departure, Kind
@@ -16,6 +16,18 @@ Cache = Literal["message", "encoding", "prompt", "block", "turn", "grammar", "re
 CallOutcome = Literal["valid", "invalid", "unchecked", "cut"]
 Stage = Literal["receive", "read", "prepare", "wait"]
 CACHES, CALL_OUTCOMES = get_args(Cache), get_args(CallOutcome)
+
+
+class CacheUse(NamedTuple):
+    """Of one replica's KV cache. The first three count tokens, and the others turns."""
+
+    size: int
+    running: int
+    paused: int
+    """What ended turns have left."""
+    held: int
+    own_held: int
+    """Of the key that asks."""
 
 
 @dataclass(slots=True)
@@ -99,7 +111,10 @@ class Trace:
     propagated: dict[str, str] = field(default_factory=dict)
     """The client's `traceparent` and `tracestate`."""
     is_abandoned: bool = False
+    is_held: bool = False
     held_seconds: float = 0
+    held_behind: CacheUse | None = None
+    """What it found when it was held, if it is recorded."""
     first_output_seconds: float | None = None
     start: float = field(default_factory=time.perf_counter)
 

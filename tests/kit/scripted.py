@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import functools
 import hashlib
+import itertools
 import pickle
 from pathlib import Path
 
@@ -51,7 +52,11 @@ class ScriptedEngine:
         )
         self._matchers = Matchers(tokens)
         stops, most = frozenset([tokenizer.eos_token_id]), self._load_processor()
-        return EngineFacts(self._max_length, stops, {}, HASHING, max_images=most)
+        given = dict(itertools.pairwise(self._flags)).get("--num-gpu-blocks-override")
+        sizes = [HASHING.block_size * int(given or 1 << 16)]  # It says so, but evicts nothing.
+        return EngineFacts(
+            self._max_length, stops, {}, HASHING, cache_tokens=sizes, max_images=most
+        )
 
     def expand(self, picture):
         self.processed_images += 1
