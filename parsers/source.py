@@ -52,14 +52,15 @@ class Source:
 
     def seek(self, place: int) -> None:
         """Go back to a place that `tell` gave."""
-        pieces = [self.text]
-        while self._offset > place:
-            piece = self._past.pop()
-            if earlier := piece[: max(place - self._offset + len(piece), 0)]:
-                self._past.append(earlier)  # Or it would grow, and be copied, at each going back.
-            pieces.append(piece[len(earlier) :])
-            self._offset -= len(pieces[-1])
-        self.text = "".join(reversed(pieces))
+        if place < self._offset:
+            pieces = [self.text]
+            while self._offset > place:
+                piece = self._past.pop()
+                if earlier := piece[: max(place - self._offset + len(piece), 0)]:
+                    self._past.append(earlier)  # Or it would grow, and be copied, each time.
+                pieces.append(piece[len(earlier) :])
+                self._offset -= len(pieces[-1])
+            self.text = "".join(reversed(pieces))
         self.position = place - self._offset
         self.starved = False
 

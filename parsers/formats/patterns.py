@@ -122,7 +122,7 @@ def split(pattern: Pattern, slot: str) -> tuple[Pattern, Pattern]:
 
 
 def solid(pattern: Pattern) -> Pattern:
-    return tuple(part for part in pattern if not isinstance(part, Gap))
+    return tuple([part for part in pattern if not isinstance(part, Gap)])
 
 
 def stripped(pattern: Pattern) -> Pattern:
@@ -133,8 +133,10 @@ def stripped(pattern: Pattern) -> Pattern:
 
 def opener(pattern: Pattern) -> tuple[str, ...]:
     """The spellings of the markup that a pattern starts with, if it starts with any."""
-    first = next(iter(solid(pattern)), None)
-    return first.spellings if isinstance(first, Markup) else ()
+    for part in pattern:
+        if not isinstance(part, Gap):
+            return part.spellings if isinstance(part, Markup) else ()
+    return ()
 
 
 def write_pattern(pattern: Pattern, slots: Mapping[str, str] | None = None) -> str:

@@ -101,6 +101,9 @@ class Dialect:
     read_only: bool
     opener_in_prompt: bool
 
+    def __hash__(self) -> int:
+        return hash(self.openers)  # Caches look a dialect up for each call.
+
     @cached_property
     def lead(self) -> Pattern:
         """All that stands before the first call's arguments."""

@@ -3,11 +3,10 @@
 import functools
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from toolwire.parsers.formats.patterns import NAME, Markup, Pattern, opener
+from toolwire.parsers.formats.patterns import NAME, Markup, Pattern, opener, solid
 from toolwire.parsers.formats.spec import SHORTEST_TAG, Dialect
 from toolwire.parsers.source import SPACE, Reading, Source
 
@@ -22,8 +21,7 @@ _LEAD = re.compile(r"(<[^<>]+>|[^<].*?)\w*<[^<]*")  # As in `<|close|>call<|sep|
 _KEY_IN_TAG = re.compile(r"""[=\s]["']?(?!name\s*=)([\w.-]+)["']?(=(?=.)|\s*>*$|\s[^>]*>$)""")
 
 
-@dataclass(frozen=True, slots=True)
-class Tag:
+class Tag(NamedTuple):
     start: int
     text: str
     name: str
@@ -67,6 +65,11 @@ class OwnTags:
         }
         self._closer_name = self._name(form.closer.written)
         self._closer_starts = ("</", *self._leads, *self._closers)
+        self.around_value = [
+            s for p in (*form.head, form.closer) if isinstance(p, Markup) for s in p.spellings
+        ]
+        self.closes_more = len(solid((*dialect.tail, *dialect.end))) > 1
+        """Whether a call's closer is followed by another."""
         self.marks = (*self._closer_starts, f"<{self._closer_name[:3]}")
         """What a tag that stands for a closer may begin with."""
 
@@ -78,7 +81,8 @@ class OwnTags:
         ):
             return Tag(start, text, self._name(text), True, self._closers[text], True)
         source.undo(start)
-        has_word = (yield from source.accept(*self._leads)) and (yield from source.run(NAME))
+        has_lead = self._leads and (yield from source.accept(*self._leads))
+        has_word = has_lead and (yield from source.run(NAME))
         if (yield from source.accept("<")):
             yield from source.run(_INSIDE)
             yield from source.run(_ANGLES)

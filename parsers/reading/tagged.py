@@ -3,11 +3,10 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from json.encoder import encode_basestring
 
 from toolwire.parsers.escapes import CDATA_CLOSE, CDATA_OPEN, read_entity
-from toolwire.parsers.formats.patterns import Gap, Markup, opener, solid, try_pattern
+from toolwire.parsers.formats.patterns import Gap, Markup, opener, try_pattern
 from toolwire.parsers.formats.spec import SHORTEST_TAG, Dialect, Parameter
 from toolwire.parsers.reading.coercion import TaggedValue
 from toolwire.parsers.reading.literals import MAX_DEPTH, Emit, JsonReader, PythonReader
@@ -19,7 +18,7 @@ from toolwire.parsers.reading.value_ends import (
     is_word,
     sees_argument,
 )
-from toolwire.parsers.schema.walk import ANY, Place, Schema, Types, argument_types
+from toolwire.parsers.schema.walk import ANY, Place, Schema, Types, listed, named
 from toolwire.parsers.source import SPACE, Mismatch, Reading, Source, marker_finder
 
 _CONTAINERS = frozenset({"array", "object"})
@@ -44,8 +43,8 @@ class TaggedReader:
     ) -> None:
         self.source, self.emit, self.dialect, self.schema = source, emit, dialect, schema
         self.tags, self.names = own_tags(dialect), names
-        required = schema.get("required")
-        self.due = set(map(str, required)) if isinstance(required, list) else set()
+        self.due = set(map(str, listed(schema, "required")))
+        self._place = Place(schema, [schema])
         self._seen: set[str] = set()
         self._may_be_text = False  # Whether the value that is being read may be any string.
 
@@ -65,12 +64,8 @@ class TaggedReader:
             self.emit(f"{', ' if self._seen else ''}{encode_basestring(key)}: ")
             self._seen.add(key)
             self.due.discard(key)
-            place = self._place.member(key) if self.dialect.item_key else None
-            yield from self._value(head, argument_types(self.schema, key), place, 2)
-
-    @cached_property
-    def _place(self) -> Place:
-        return Place(self.schema, [self.schema])
+            place = self._place.member(key)
+            yield from self._value(head, place, 2)
 
     def is_key(self, written: str) -> bool:
         """In a string, a line such as `Note: ...` is text unless the tool can take that key."""
@@ -96,8 +91,7 @@ class TaggedReader:
 
     def _ends(self) -> Reading[bool]:
         """Pass over stray closers, and say whether the call ends here."""
-        source, dialect = self.source, self.dialect
-        closes_more = len(solid((*dialect.tail, *dialect.end))) > 1
+        source, dialect, closes_more = self.source, self.dialect, self.tags.closes_more
         while dialect.may_lack_closer and (
             closes_more or not (yield from at_call_end(source, dialect))
         ):
@@ -139,9 +133,8 @@ class TaggedReader:
     def _key(self, key: str) -> str:
         """Punctuation around a declared key is a slip, as in `<parameter="path">`."""
         key = self._unescaped(key)
-        declared, bare = self.schema.get("properties"), key.strip("\"' /")
-        is_slip = isinstance(declared, Mapping) and bare in declared and key not in declared
-        return bare if is_slip else key
+        declared, bare = named(self.schema, "properties"), key.strip("\"' /")
+        return bare if bare in declared and key not in declared else key
 
     def _unescaped(self, key: str) -> str:
         is_escaped = self.dialect.escaped_keys
@@ -149,10 +142,7 @@ class TaggedReader:
 
     def _is_garbled(self, form: Parameter, key: str) -> Reading[bool]:
         """A tag in a key, or where a form leaves out the value's opener, shows a broken call."""
-        usual = self.dialect.parameters[0]
-        tags = [
-            s for p in (*usual.head, usual.closer) if isinstance(p, Markup) for s in p.spellings
-        ]
+        usual, tags = self.dialect.parameters[0], self.tags.around_value
         if any(tag[:-1] in key for tag in tags if len(tag) >= SHORTEST_TAG) or form.is_closer(key):
             return True
         if form.head == usual.head or form.head != usual.head[: len(form.head)]:
@@ -164,9 +154,8 @@ class TaggedReader:
         self.source.seek(start)
         return bool(found or (tag and tag.role == "key"))
 
-    def _value(self, head: _Head, types: Types, place: Place | None, depth: int) -> Reading[None]:
-        """`place` is given if the value may consist of elements."""
-        source, dialect, form = self.source, self.dialect, head.form
+    def _value(self, head: _Head, place: Place, depth: int) -> Reading[None]:
+        source, dialect, form, types = self.source, self.dialect, head.form, place.types or ANY
         before = yield from source.accept(form.before, form.before.replace("\n", "\r\n"))
         is_crlf = bool(before and before != form.before)
         key, is_scalar = head.slots["key"], not types & {"string", *_CONTAINERS}
@@ -178,9 +167,10 @@ class TaggedReader:
         end.is_text = "string" in types if says_string is None else says_string
         end.is_nested = depth > 2
         self._may_be_text = "string" in types and dialect.strings != "json"
-        if not form.has_telling_opener and self._place.member(self._key(key)).limits_text:
+        if not form.has_telling_opener and place.limits_text:
             self._may_be_text = False
-        if place and types & _CONTAINERS and (yield from self._elements(end, types, place, depth)):
+        may_nest = dialect.item_key and types & _CONTAINERS
+        if may_nest and (yield from self._elements(end, types, place, depth)):
             return
         if dialect.strings == "json" and (yield from self._literal(end, depth)):
             return
@@ -291,7 +281,7 @@ class TaggedReader:
             key = self._key(head.slots["key"])
             self.emit(", " * bool(count) + ("" if is_list else f"{encode_basestring(key)}: "))
             inner = place.item(count) if is_list else place.member(key)
-            yield from self._value(head, inner.types or ANY, inner, depth + 1)
+            yield from self._value(head, inner, depth + 1)
             head, count = (yield from self._element()), count + 1
         yield from self._expect(end)
         self.emit("]" if is_list else "}")

@@ -1,9 +1,10 @@
 """Tell where a tagged value ends: only where another argument or the end of the call follows."""
 
+import functools
 from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
-from toolwire.parsers.formats.patterns import NAME, Gap, Markup, Slot, opener, solid, try_pattern
+from toolwire.parsers.formats.patterns import NAME, Gap, Markup, Slot, opener, try_pattern
 from toolwire.parsers.formats.spec import Dialect, Parameter
 from toolwire.parsers.reading.slips import OwnTags
 from toolwire.parsers.source import SPACE, Reading, Source
@@ -91,10 +92,10 @@ class ValueEnd:
         """Any tag may be a part of it."""
         self.is_nested = self._holds_markup = False
         self._after = form.after.replace("\n", "\r\n") if is_crlf else form.after
-        self._closers = self._framed(form.closers(key))
+        self._closers = _framed(self._after, form.closers(key))
         slips = (*call.tags.marks, *opener(form.head)) * dialect.may_lack_closer
         starts = (*dialect.call_ends, *slips, *(form.closer_start,) * any_key)
-        self.marks = (*self._closers, *self._framed(starts))
+        self.marks = _beginnings(self._closers + _framed(self._after, starts))
         """What the end may begin with."""
         if not self._closers:
             self._between = _with_crlf([dialect.between_values(form)])
@@ -123,9 +124,6 @@ class ValueEnd:
             return True
         source.seek(start)
         return False
-
-    def _framed(self, markers: tuple[str, ...]) -> tuple[str, ...]:
-        return (*(self._after + s for s in markers), *markers) if self._after else markers
 
     def _closed(self) -> Reading[bool]:
         return bool((yield from self._source.accept(*self._closers))) and (
@@ -203,9 +201,8 @@ class ValueEnd:
 
     @property
     def _lacks_only_outer_closer(self) -> bool:
-        dialect = self._dialect
-        is_only = len(solid((*dialect.tail, *dialect.end))) == 1
-        return dialect.may_lack_closer and is_only and not (self._call.due or self.is_nested)
+        is_only = self._dialect.may_lack_closer and not self._call.tags.closes_more
+        return is_only and not (self._call.due or self.is_nested)
 
     def _is_opened(self, closer: str) -> bool:
         """Whether the value is markup itself, and this is the end of one of its elements."""
@@ -259,6 +256,17 @@ class ValueEnd:
                 return True
             if (yield from at_call_end(source, self._dialect)):
                 return False
+
+
+@functools.lru_cache(maxsize=256)
+def _framed(after: str, markers: tuple[str, ...]) -> tuple[str, ...]:
+    return (*(after + s for s in markers), *markers) if after else markers
+
+
+@functools.lru_cache(maxsize=256)
+def _beginnings(markers: tuple[str, ...]) -> tuple[str, ...]:
+    """Without those that begin with another, which is found wherever they are."""
+    return tuple(s for s in dict.fromkeys(markers) if not s[:-1].startswith(markers))
 
 
 def _with_crlf(texts: Iterable[str]) -> tuple[str, ...]:

@@ -229,6 +229,8 @@ class Place:
         `join` makes one answer of those that all hold (`allOf`), of which one holds (`anyOf`),
         or that hold only under a condition (`then`).
         """
+        if type(self._schema) is dict and _IN_PLACE.isdisjoint(self._schema):
+            return ask(mended(self._schema))  # Most are this plain.
         seen: dict[int, T | None] = {}
 
         def answers(parts: list[Any], depth: int) -> list[T]:
