@@ -68,6 +68,11 @@ def errors(validator: Any, value: object, run: Run) -> list[ValidationError]:
     token = _run.set(run)
     try:
         return [*islice(validator.iter_errors(value), run.most)]
+    except BaseException as error:
+        # The library's maps are Rust's, which panics where Python's stack ends inside it.
+        if type(error).__name__ == "PanicException" and "RecursionError" in str(error):
+            raise RecursionError from None
+        raise
     finally:
         _run.reset(token)
 
