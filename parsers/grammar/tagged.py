@@ -3,10 +3,11 @@
 from functools import partial
 
 from toolwire.parsers.escapes import CDATA_CLOSE, CDATA_OPEN
-from toolwire.parsers.grammar.rules import EMPTY, any_literal, either, literal, optional
+from toolwire.parsers.grammar.rules import any_literal, either, literal
 from toolwire.parsers.grammar.tags import Keys, Tags
 from toolwire.parsers.grammar.values.embedded import TextGrammar
 from toolwire.parsers.grammar.values.literals import MAX_COUNT, Values
+from toolwire.parsers.grammar.values.members import item_list
 from toolwire.parsers.grammar.values.notations import Python
 from toolwire.parsers.reading.literals import JSON_WORDS, WORDS
 from toolwire.parsers.schema.shapes import Schemas, Shape
@@ -99,26 +100,9 @@ class TaggedArguments:
         return self.values.members(shape, self._member, self.tags.separator, is_arguments=False)
 
     def _list(self, shape: Shape) -> str:
-        firsts, others = shape.items
-        least, most = shape.counts("Items")
-        if len(firsts) > MAX_COUNT:
-            firsts, others = [], ()
-        if False in others:
-            most = min(len(firsts), len(firsts) if most is None else most)
-        most = None if most is None or most > MAX_COUNT else most
-        least = min(least, MAX_COUNT if most is None else most)
-        items = [self._member(self.dialect.item_key, one) for one in firsts or [others]][:most]
-        body = EMPTY
-        if most != len(items):
-            more = self.rules.add(
-                f"{self.tags.separator} {self._member(self.dialect.item_key, others)}"
-            )
-            limit = "" if most is None else most - len(items)
-            body = f"{more}{{{max(least - len(items), 0)},{limit}}}"
-        for position, item in reversed(list(enumerate(items))):
-            body = f"{self.tags.separator if position else ''} {item} {body}"
-            body = self.rules.add(body if position < least else optional(body))
-        return body
+        schemas = shape.items if len(shape.items[0]) <= MAX_COUNT else ([], ())
+        item, comma = partial(self._member, self.dialect.item_key), self.tags.separator
+        return item_list(self.rules, schemas, shape.counts("Items"), item, comma, MAX_COUNT)
 
     def _typed(self, shape: Shape) -> list[str]:
         """JSON, and the words that Python spells otherwise."""

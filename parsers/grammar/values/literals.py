@@ -4,13 +4,14 @@ from collections.abc import Callable, Hashable
 from typing import Any, Literal
 
 from toolwire.parsers.grammar.budget import Budget
-from toolwire.parsers.grammar.rules import EMPTY, either, literal, optional
+from toolwire.parsers.grammar.rules import either, literal
 from toolwire.parsers.grammar.values.embedded import TextGrammar
 from toolwire.parsers.grammar.values.likeness import likeness
 from toolwire.parsers.grammar.values.members import (
     MAX_TRACKED,
     Tracking,
     distinct_items,
+    item_list,
     member_list,
     ordered_members,
 )
@@ -232,18 +233,8 @@ class Values:
         counted = len(firsts) + min(max(least, most or 0), MAX_COUNT)
         if len(firsts) > MAX_COUNT or not self.budget.keys.take(_OVERHEAD * counted):
             firsts, others, least, most = [], () if firsts else others, 0, None
-        if False in others:
-            most = min(len(firsts), len(firsts) if most is None else most)
-        most = None if most is None or most > self._max_count else most
-        least = min(least, self._max_count if most is None else most)
-        items = [*map(self.value, firsts or [others])][:most]
-        more = self.rules.add(f"{self.comma} {self.value(others)}")
-        limit = "" if most is None else most - len(items)
-        body = f"{more}{{{max(least - len(items), 0)},{limit}}}" if limit != 0 else EMPTY
-        for position, item in reversed(list(enumerate(items))):
-            body = f"{self.comma if position else ''} {item} {body}"
-            body = self.rules.add(body if position < least else optional(body))
-        return body
+        schemas, counts = (firsts, others), (least, most)
+        return item_list(self.rules, schemas, counts, self.value, self.comma, self._max_count)
 
     def _constant(self, value: Any) -> str:
         schema: dict[str, Any]

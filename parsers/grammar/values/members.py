@@ -1,10 +1,11 @@
-"""The order of an object's members: free in a call, and as declared in an answer."""
+"""Lists of items, and of members: in any order in a call, and as declared in an answer."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from toolwire.parsers.grammar.rules import EMPTY, Rules, either
+from toolwire.parsers.schema.shapes import Schemas
 
 MAX_TRACKED = 4
 """Up to this many keys are tracked one by one. Each one more doubles the rules."""
@@ -24,6 +25,33 @@ def ordered_members(
         first = rest if is_required else rules.add(either(rest, first))
         later = rules.add(either(f"{comma} {rest}", *[later] * (not is_required)))
     return either(first, *([f"{other} {loop} {later}"] if other else []))
+
+
+def item_list(
+    rules: Rules,
+    schemas: tuple[list[Schemas], Schemas],
+    counts: tuple[int, int | None],
+    item: Callable[[Schemas], str],
+    comma: str,
+    max_count: int,
+) -> str:
+    """`schemas` are as `Shape.items` gives them. Bounds beyond `max_count` are left out."""
+    (firsts, others), (least, most) = schemas, counts
+    if False in others:
+        most = min(len(firsts), len(firsts) if most is None else most)
+    most = None if most is None or most > max_count else most
+    least = min(least, max_count if most is None else most)
+    items, body = [*map(item, firsts or [others])][:most], EMPTY
+    if most != len(items):
+        more, limit = (
+            rules.add(f"{comma} {item(others)}"),
+            "" if most is None else most - len(items),
+        )
+        body = f"{more}{{{max(least - len(items), 0)},{limit}}}"
+    for position, one in reversed(list(enumerate(items))):
+        body = f"{comma if position else ''} {one} {body}"
+        body = rules.add(body if position < least else either(EMPTY, body))
+    return body
 
 
 def distinct_items(rules: Rules, items: Sequence[str], least: int, most: int, comma: str) -> str:
