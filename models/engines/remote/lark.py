@@ -47,6 +47,11 @@ def lark_as_ebnf(source: str) -> str:
     return _LarkReader(source).ebnf()
 
 
+def patterns_in(source: str) -> list[str]:
+    tokens = filter(None, (found["token"] for found in _TOKEN.finditer(source)))
+    return [token[1:].rpartition("/")[0] for token in tokens if token[0] == "/"]
+
+
 class _LarkReader:
     def __init__(self, source: str) -> None:
         tokens: list[str] = []

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.server.dialects.responses.kit import PATCH_GRAMMAR
+from toolwire.models.engines.grammars import converting
 from toolwire.models.engines.remote.grammars import to_ebnf
 from toolwire.models.engines.remote.lark import _COMMON
 from toolwire.parsers.grammar.values.embedded import TextGrammar
@@ -80,6 +81,14 @@ def test_the_common_terminals_are_xgrammars(name):
     assert admitted(ours("lark", source), texts) == admitted(
         xgrammar.Grammar.from_lark(source), texts
     )
+
+
+@pytest.mark.parametrize("pattern", [r"\Aa", r"a\z", "[[:alpha:]]", "[a-z&&[^b]]"])
+@pytest.mark.parametrize(("syntax", "form"), [("regex", "{}"), ("lark", "start: /{}/")])
+def test_what_xgrammar_would_take_for_letters_is_refused(pattern, syntax, form):
+    with pytest.raises(ValueError, match="is not supported in a pattern"):
+        converting.to_ebnf(syntax, form.format(pattern))
+    assert converting.to_ebnf(syntax, form.format(r"\\z[&[:]\d"))
 
 
 def test_a_patch_is_held_to_its_grammar():
