@@ -13,7 +13,7 @@ from toolwire.parsers.formats.registry import MODEL_PARSERS, format_for_parser
 
 if TYPE_CHECKING:
     from toolwire.models.checkpoint.files import Checkpoint
-    from toolwire.models.detection.detect import Detection
+    from toolwire.models.detection.choice import Detection
 
 SOURCE_FLAGS = (
     "As for serve, --tokenizer, --revision, --tokenizer-revision, --download-dir, "

@@ -25,7 +25,7 @@ from toolwire.parsers.reading.faults import Fault
 
 if TYPE_CHECKING:
     from toolwire.models.checkpoint.files import Checkpoint
-    from toolwire.models.detection.detect import Detection
+    from toolwire.models.detection.choice import Detection
 
 _MOST_FAULTS = 10
 _SHOWN_BEFORE, _SHOWN_AFTER = 50, 25

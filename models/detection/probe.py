@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Final
+from typing import Any
 
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.adapt import adapt
 from toolwire.models.prompt.reasoning import opening
 from toolwire.models.prompt.template import Template, TemplateError
+from toolwire.models.prompt.thinking import switched
 from toolwire.models.request.conversation import Message, OfferedTool, PastCall
 from toolwire.parsers import Format, parse
 
@@ -40,8 +41,6 @@ _CALLING = Message("assistant", calls=[CALL])
 _RESULT = Message("tool", "First result.", call_id=CALL.id)
 _OTHER_RESULT = Message("tool", "Second result.", call_id=_OTHER_CALL.id)
 _THOUGHT = "Some thought."
-_CALL_FORMS: Final = ("object", "string")
-_THINKING_SWITCHES = ("enable_thinking", "thinking")
 _USUAL_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
 _FIELD = re.compile(r"""\b(\w+)(?:\.get\(\s*['"]|\[\s*['"]|\.)([a-z]\w*)""")
 _OF_REASONING = re.compile("think|thought|reason|analys|scratch|plan|rational|reflect|monolog")
@@ -91,7 +90,7 @@ class Probe:
 
     def sample(self) -> str:
         """What the template makes of a tool, whether or not it can be used."""
-        return self.render(_with_tools(self._can), [_ASK]) or ""
+        return self.render(_with_tools(self._can), [_ASK])
 
     def written_call(self) -> str | None:
         """The template's own rendering of `CALL`, if the format can read it."""
@@ -107,12 +106,10 @@ class Probe:
         return False
 
     def _ways_to_call(self, can: Abilities) -> Iterator[tuple[Abilities, str]]:
-        for null in False, True:
-            for form in _CALL_FORMS:
-                way = replace(can, calls=form, needs_null_content=null)
-                turn = self._turn(way, _CALLING)
-                if turn and reads_call(self._format, turn):
-                    yield way, turn
+        for way in call_forms(can):
+            turn = self._turn(way, _CALLING)
+            if turn and reads_call(self._format, turn):
+                yield way, turn
 
     def _learn_tools(self) -> None:
         def lists_tool(text: str) -> bool:
@@ -121,10 +118,10 @@ class Probe:
         if not self._try([_ASK], lists_tool, tools="native") and self._can.system:
             self._try([_ASK], lists_tool, tools="system field")
         bare = self.render(replace(self._can, bare_tools=True), [_ASK], [OfferedTool(TOOL.name)])
-        self._can = replace(self._can, bare_tools=TOOL.name in (bare or ""))
+        self._can = replace(self._can, bare_tools=TOOL.name in bare)
         for schemas in "whole", "walked", "flat":
             self._can = replace(self._can, schemas=schemas)
-            shown = self.render(self._can, [_ASK], [_INTRICATE]) or ""
+            shown = self.render(self._can, [_ASK], [_INTRICATE])
             if all(word in shown for word in re.findall(r"deep_\w+", str(_INTRICATE))):
                 break
 
@@ -155,7 +152,7 @@ class Probe:
         """Some templates show a call, a result or the system message only at certain turns."""
         other = Message("assistant", calls=[_OTHER_CALL])
         messages = [_ASK, _CALLING, _RESULT, _SAY, _ASK_AGAIN, other, _OTHER_RESULT]
-        earlier, _, later = (self.render(self._can, messages) or "").partition(_ASK_AGAIN.content)
+        earlier, _, later = self.render(self._can, messages).partition(_ASK_AGAIN.content)
         turn = later.partition(_OTHER_RESULT.content)[0].removeprefix(self._header(self._can))
         if CALL.arguments["probe_text"] not in earlier or not reads_call(
             self._format, turn, _OTHER_CALL
@@ -176,7 +173,7 @@ class Probe:
     def _learn_reasoning(self) -> None:
         """A request may switch thinking on, and some templates show reasoning only then."""
         given = self._options
-        for options in given, given | dict.fromkeys(_THINKING_SWITCHES, True):
+        for options in given, given | switched(True):
             self._options = options
             if not self._can.reasoning_key:
                 self._learn_reasoning_key()
@@ -200,7 +197,7 @@ class Probe:
         if not self._try(messages, lambda text: values[0] in text, text_with_calls=True):
             if not self._shows(self._can, messages):  # It joins the two halves again.
                 self._can = replace(self._can, repeated_roles=False)
-            hidden = _THOUGHT not in (self.render(self._can, messages[:3]) or "")
+            hidden = _THOUGHT not in self.render(self._can, messages[:3])
             if hidden and self._can.reasoning_key:
                 self._try(messages[:3], lambda text: _THOUGHT in text, reasoning_needs_calls=True)
 
@@ -219,7 +216,7 @@ class Probe:
     def _shows(
         self, can: Abilities, messages: Sequence[Message], check: Callable[[str], bool] = bool
     ) -> bool:
-        text, place = self.render(can, messages) or "", 0
+        text, place = self.render(can, messages), 0
         for message in messages:
             place = text.find(message.content, place)
             if place < 0:
@@ -238,7 +235,7 @@ class Probe:
 
     def _header(self, can: Abilities) -> str:
         """What stands between a question and the model's first token."""
-        prompt = self.render(can, [_ASK]) or ""
+        prompt = self.render(can, [_ASK])
         return prompt.removesuffix(opening(self._format, prompt)).partition(_ASK.content)[2]
 
     def render(
@@ -248,13 +245,21 @@ class Probe:
         tools: Sequence[OfferedTool] | None = None,
         opens_turn: bool = True,
         with_images: bool = False,
-    ) -> str | None:
+    ) -> str:
+        """Nothing if the template refuses."""
         try:
             adapted = adapt(messages, tools or self._tools, self._format, can, with_images)
             options = self._options | {"add_generation_prompt": opens_turn}
             return self._template.render(*adapted, options)
         except TemplateError:
-            return None
+            return ""
+
+
+def call_forms(can: Abilities) -> Iterator[Abilities]:
+    """The ways to hand a template a call, the most usual first."""
+    for null in False, True:
+        for form in "object", "string":
+            yield replace(can, calls=form, needs_null_content=null)
 
 
 def message_fields(template: Template) -> list[str]:

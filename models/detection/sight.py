@@ -4,15 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from toolwire.models.detection.detect import Detection, prompt_builder
+from toolwire.models.detection.choice import Detection
+from toolwire.models.detection.detect import prompt_builder
 from toolwire.models.detection.probe import CALL, TOOL, Probe
 from toolwire.models.prompt.abilities import Abilities
 from toolwire.models.prompt.builder import PromptBuilder
 from toolwire.models.prompt.escaping import IMAGE_MARK
 from toolwire.models.prompt.images.placeholders import Placeholder
-from toolwire.models.prompt.template import Template
 from toolwire.models.request.conversation import Message
-from toolwire.parsers import Format
 
 if TYPE_CHECKING:
     from toolwire.models.checkpoint.files import Checkpoint
@@ -25,7 +24,7 @@ def builder_for_images(
 ) -> PromptBuilder | None:
     """The builder of the first template that shows images, with what it can do with them."""
     for template in filter(None, [checkpoint.processor_template, checkpoint.template]):
-        builder, probe = usual, SightProbe(template, detection.format, options)
+        builder, probe = usual, SightProbe(template, detection.format, options, [])
         if template is not checkpoint.template:
             builder = prompt_builder(replace(checkpoint, template=template), detection, options)
         if found := probe.placeholder(builder.abilities[False], builder.escaper.split):
@@ -40,10 +39,7 @@ def builder_for_images(
     return None
 
 
-class SightProbe:
-    def __init__(self, template: Template, format: Format, options: Mapping[str, Any]) -> None:
-        self._probe = Probe(template, format, options, [])
-
+class SightProbe(Probe):
     def placeholder(self, can: Abilities, split: Callable[[str], list[str]]) -> Placeholder | None:
         """The control tokens that a second image adds. Plain text would be a client's to write."""
         asked = [_QUESTION, _IMAGE + _QUESTION, 2 * _IMAGE + _QUESTION, _QUESTION + _IMAGE]
@@ -70,4 +66,4 @@ class SightProbe:
         return able if can.results and shows else can
 
     def _render(self, can: Abilities, messages: Sequence[Message], has_tools: bool = False) -> str:
-        return self._probe.render(can, messages, [TOOL] * has_tools, with_images=True) or ""
+        return self.render(can, messages, [TOOL] * has_tools, with_images=True)

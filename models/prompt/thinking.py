@@ -21,6 +21,10 @@ _NO_LEVEL = "unheardof"
 _QUESTION = [Message("user", "Why?")]
 
 
+def switched(is_on: bool) -> dict[str, Any]:
+    return dict.fromkeys(SWITCHES, is_on)
+
+
 class ThinkingSwitch:
     def __init__(self, render: Callable[[Conversation], str]) -> None:
         self._render = render
@@ -34,7 +38,7 @@ class ThinkingSwitch:
         effort, given = conversation.effort, conversation.template_options
         if effort is None or any(name in given for name in SWITCHES):
             return self._with_level(conversation)
-        options: dict[str, Any] = dict.fromkeys(SWITCHES, effort != "none")
+        options = switched(effort != "none")
         if effort == "none":
             options["thinking_budget"] = 0
         return self._with_level(replace(conversation, template_options={**options, **given}))
@@ -53,8 +57,8 @@ class ThinkingSwitch:
 
     @cached_property
     def _positions(self) -> list[dict[str, Any]]:
-        off: dict[str, Any] = dict.fromkeys(SWITCHES, False) | {"thinking_budget": 0}
-        on: dict[str, Any] = dict.fromkeys(SWITCHES, True) | {"thinking_budget": -1}
+        off = switched(False) | {"thinking_budget": 0}
+        on = switched(True) | {"thinking_budget": -1}
         if "none" in self._levels:
             off |= dict.fromkeys(_DIALS, "none")
             on |= dict.fromkeys(_DIALS, self._levels[-1])
@@ -94,8 +98,7 @@ class ThinkingSwitch:
         return "none" in self._levels and self._try("none") == self._try(None)
 
     def _try(self, level: str | None) -> str | None:
-        options: dict[str, Any] = dict.fromkeys(SWITCHES, True)
-        return self._text(options | dict.fromkeys(_DIALS if level else (), level))
+        return self._text(switched(True) | dict.fromkeys(_DIALS if level else (), level))
 
     def _text(self, options: Mapping[str, Any]) -> str | None:
         try:

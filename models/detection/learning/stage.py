@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from toolwire.models.detection.learning.markup import Markers, mirrored
-from toolwire.models.detection.probe import Probe, message_fields, reasoning_keys
+from toolwire.models.detection.probe import Probe, call_forms, message_fields, reasoning_keys
 from toolwire.models.prompt.adapt import adapt
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.models.request.conversation import Json, Message, OfferedTool, PastCall
@@ -102,21 +102,21 @@ class Stage:
         return next((whole for whole in wholes if all(word in whole for word in words)), "")
 
     def _learn_call_form(self) -> bool:
-        calling, shown = said(calls=CALLS[:1]), []
-        for null in False, True:
-            for form in "object", "string":
-                self._can = replace(self._can, calls=form, needs_null_content=null)
-                if whole := self.showing(calling, *VALUES):
-                    shown.append((repr(ARGUMENTS) in whole, self._can))
-                    if not shown[-1][0]:
-                        break
-            if shown:
-                # An object that is printed as Python would print it was meant to be JSON text.
-                self._can = min(shown, key=lambda way: way[0])[1]
-                if self._names_by_id(calling):
-                    self._format = replace(self._format, call_id=NAME_IN_ID)
-                return True
-        return False
+        calling = said(calls=CALLS[:1])
+        for way in call_forms(self._can):
+            self._can = way
+            if whole := self.showing(calling, *VALUES):
+                break
+        else:
+            return False
+        # An object that is printed as Python would print it was meant to be JSON text.
+        if repr(ARGUMENTS) in whole:
+            self._can = replace(way, calls="string")
+            as_text = self.showing(calling, *VALUES)
+            self._can = self._can if as_text and repr(ARGUMENTS) not in as_text else way
+        if self._names_by_id(calling):
+            self._format = replace(self._format, call_id=NAME_IN_ID)
+        return True
 
     def _names_by_id(self, calling: Message) -> bool:
         turn = self.whole(calling)

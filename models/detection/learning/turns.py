@@ -20,11 +20,11 @@ from toolwire.models.detection.learning.stage import (
     said,
 )
 from toolwire.models.prompt.template import Template
+from toolwire.models.prompt.thinking import switched
 from toolwire.models.request.conversation import Message, OfferedTool
 
 _WORDS_IN_A_HEADER = 4
-_ON = {"enable_thinking": True, "thinking": True}
-_OFF = {"enable_thinking": False, "thinking": False}
+_ON, _OFF = switched(True), switched(False)
 # Of each row, the first that the template takes and that changes anything.
 _POSITIONS: Sequence[Sequence[Mapping[str, Any]]] = (
     [_ON | {"reasoning_effort": "high"}, _ON],
