@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from toolwire.models.ids import Ids
 from toolwire.models.request.departures import Departure, Kind
