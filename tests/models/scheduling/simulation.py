@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import random
 from collections import deque
 from dataclasses import dataclass, field
 

@@ -61,6 +61,7 @@ export function turnView(turn, at, send) {
   }
 
   const title = Object.hasOwn(ROLES, role) ? ROLES[role] : capital(role);
+  const goesOn = isPrefill(turn) && turn === chat.state.turns.at(-1);
   const head = h("header", null, h("h2", null, title), action);
   return h(
     "article",
@@ -68,7 +69,7 @@ export function turnView(turn, at, send) {
     head,
     body,
     turn.id && outcome(turn),
-    isPrefill(turn) && h("footer", null, "The model goes on from the end of this message."),
+    goesOn && h("footer", null, "The model goes on from the end of this message."),
   );
 }
 

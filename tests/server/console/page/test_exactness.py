@@ -155,6 +155,11 @@ def test_a_request_that_could_not_be_read_is_mended(page, recording):
         press(page, "Load")
         expect(page.get_by_role("article").last).to_contain_text("Red.")
     expect(page.get_by_alt_text("An attached image")).to_have_js_property("naturalWidth", 112)
+    page.go_back()
+    page.get_by_role("tab", name="Body").click()
+    for branch in "content: 1 item", "0: image", "source: base64":
+        page.locator("summary", has_text=branch).click()
+    expect(page.get_by_alt_text("An image in the request")).to_have_js_property("naturalWidth", 112)
 
 
 def test_broken_tools_name_their_place_and_are_neither_sent_nor_copied(page, recording):
