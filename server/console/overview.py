@@ -14,11 +14,14 @@ _SAMPLE = Call("get_weather", '{"city": "Oslo"}')
 
 
 def server_state(service: Service, key: str) -> Json:
+    main = service.catalog.main
+    caches = main.opened.cache_use(key) if main.opened and main.is_loaded else []
     state: Json = {
         "time": time.time(),
         "started": service.started,
         # The browser files a key's chats under this.
         "owner": key and hashlib.sha256(f"console {key}".encode()).hexdigest()[:16],
+        "caches": [replica._asdict() for replica in caches],
         "has_keys": bool(service.settings.api_keys),
         "record_requests": service.settings.record_requests,
     }
@@ -27,7 +30,7 @@ def server_state(service: Service, key: str) -> Json:
     if service.requests.closed:
         return state | {"state": "stopping", "detail": "the server is shutting down"}
     if not service.loaded:
-        progress = service.catalog.main.loading.now()
+        progress = main.loading.now()
         sizes = {"done_bytes": progress.done_bytes, "total_bytes": progress.total_bytes}
         return state | {"state": "loading", "detail": str(progress), **sizes}
     try:

@@ -36,7 +36,7 @@ from toolwire.server.wire import json_response, to_json
 _PAGE = Path(__file__).with_name("page")
 _DIALECTS = [name for name in DIALECTS if name != "other"]
 _TAGS = [*_DIALECTS, "running", "ok", "refused", "failed", "aborted"]
-_TAGS += "error", "bad-call", "cache-miss", "adapted"
+_TAGS += "error", "bad-call", "cache-miss", "adapted", "held"
 _USUAL_LIMIT, _MOST_FEEDS, _MOST_CONVERSIONS = 200, 64, 4
 _NO_STORE = {"Cache-Control": "no-store"}
 

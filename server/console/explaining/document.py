@@ -66,6 +66,9 @@ def times_of(trace: Trace, details: Details, seconds: float) -> dict[str, float]
     start = 0.0
     for stage in _STAGES:
         end = min(ends.get(stage, seconds), seconds)
+        if stage == "wait" and trace.held_behind:
+            times["hold"] = end - start if trace.is_held else min(trace.held_seconds, end - start)
+            start += times["hold"]
         times[stage], start = end - start, end
         if stage == "prepare" and trace.grammar_seconds:
             times["grammar"] = min(trace.grammar_seconds, times[stage])
@@ -73,6 +76,11 @@ def times_of(trace: Trace, details: Details, seconds: float) -> dict[str, float]
         if stage not in ends:
             break
     return {stage: round(spent, 5) for stage, spent in times.items()}
+
+
+def hold_of(trace: Trace) -> Json | None:
+    """What it found in the KV cache, if it was held back."""
+    return trace.held_behind and trace.held_behind._asdict() | {"is_held": trace.is_held}
 
 
 def changes_of(departures: Sequence[Departure]) -> Iterator[str]:
@@ -98,6 +106,7 @@ def summary_of(document: Json, messages: Sequence[Message], prompt: str) -> Json
         "bad_calls": sum(call["verdict"] in _BAD_VERDICTS for call in calls),
         "cache_miss": bool(document["cache"] and document["cache"]["miss"]),
         "rewritten": any(each["rewrites"] for each in document["choices"]),
+        "held": bool(document["hold"]),
         "adapted": bool(document["changes"]),
         "finish": choice.get("finish"),
         "error": document["error"] and _line(document["error"]["message"]),
@@ -111,6 +120,7 @@ def tags_of(summary: Json) -> list[str]:
         "bad-call": summary["bad_calls"],
         "cache-miss": summary["cache_miss"],
         "adapted": summary["adapted"],
+        "held": summary["held"],
     }
     return [summary["dialect"], summary["state"], *(tag for tag in found if found[tag])]
 

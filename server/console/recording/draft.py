@@ -136,6 +136,7 @@ class RecordDraft:
             "error": parts.error_of(exchange),
             "seconds": round(seconds, 5),
             "times": parts.times_of(trace, details, seconds),
+            "hold": parts.hold_of(trace),
             "usage": parts.usage_of(trace, details),
             "cache": self._comparison and self._comparison.explained(cached),
             "changes": list(parts.changes_of(trace.departures)),

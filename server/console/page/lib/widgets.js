@@ -49,6 +49,21 @@ export function facts(rows) {
   return h("dl", { class: "facts" }, pairs);
 }
 
+/** A bar and its legend. A part has a kind, which gives its colour, a label and an amount. */
+export function shares(parts, written, look = "") {
+  const total = parts.reduce((sum, [, , amount]) => sum + amount, 0) || 1;
+  const segments = parts.map(
+    ([kind, , amount]) => amount && h("span", { class: kind, "--share": amount / total }),
+  );
+  const legend = parts.map(([kind, label, amount]) =>
+    h("li", { class: kind }, label, " ", h("b", null, written(amount))),
+  );
+  return [
+    h("div", { class: "shares", "aria-hidden": "true" }, segments),
+    h("ul", { class: `legend ${look}` }, legend),
+  ];
+}
+
 export const code = (text) => h("pre", { class: "code", tabindex: 0 }, text);
 
 export function copyButton(textOf, label = "Copy") {

@@ -5,6 +5,7 @@ import { capital, number } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { askModel, isLost, server } from "../lib/server.js";
 import { badge, card, code, facts, notice } from "../lib/widgets.js";
+import { kvCacheCard } from "./cache.js";
 import { clientsCard } from "./clients.js";
 import { figureTiles } from "./figures.js";
 
@@ -54,7 +55,8 @@ export function overviewScreen() {
   server.addEventListener("model", drawModel);
   drawState();
   drawModel();
-  const page = h("div", { class: "overview stack" }, head, waiting, figureTiles(), cards);
+  const live = [figureTiles(), kvCacheCard()];
+  const page = h("div", { class: "overview stack" }, head, waiting, live, cards);
   return { element: h("div", { class: "scroller" }, page), show: () => server.model && askModel() };
 }
 

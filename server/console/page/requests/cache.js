@@ -2,9 +2,8 @@
 
 import { h } from "../lib/dom.js";
 import { counted, number, percent } from "../lib/format.js";
-import { badge, card } from "../lib/widgets.js";
+import { badge, card, shares } from "../lib/widgets.js";
 import { column } from "./output.js";
-import { shares } from "./times.js";
 import { tokensView } from "./tokens.js";
 
 export function cacheCard({ usage, cache }) {

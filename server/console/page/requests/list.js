@@ -18,6 +18,7 @@ const SHOWS = [
   ["error", "Errors"],
   ["aborted", "Aborted"],
   ["running", "Running"],
+  ["held", "Held back"],
 ];
 
 export function requestList() {

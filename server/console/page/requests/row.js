@@ -52,6 +52,7 @@ export function drawRow(element, summary) {
         { class: "chips" },
         state !== "ok" && stateBadge(state),
         summary.bad_calls && badge("bad", "Bad call"),
+        summary.held && badge("warn", "Held back"),
         summary.rewritten && badge("warn", "Written again"),
         summary.cache_miss && badge("warn", "Cache miss"),
         summary.finish === "length" && !summary.bad_calls && badge("warn", "Token limit"),

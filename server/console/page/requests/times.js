@@ -1,19 +1,20 @@
 // Where the time went.
 
 import { h } from "../lib/dom.js";
-import { duration, number } from "../lib/format.js";
-import { card } from "../lib/widgets.js";
+import { counted, duration, number } from "../lib/format.js";
+import { card, shares } from "../lib/widgets.js";
 
 const STAGES = {
   receive: "Receive the body",
   read: "Read it",
   prepare: "Make the prompt",
   grammar: "Build the grammar",
+  hold: "Held back",
   wait: "Queue and prefill",
   generate: "Generate",
 };
 
-export function timeCard({ times, usage }) {
+export function timeCard({ times, usage, hold }) {
   const parts = Object.entries(times).map(([stage, seconds]) => [stage, STAGES[stage], seconds]);
   const rate =
     times.generate > 0.05 &&
@@ -22,20 +23,16 @@ export function timeCard({ times, usage }) {
   const speed =
     rate &&
     h("span", { class: "muted small" }, `${number(Number(rate.toPrecision(3)))} tokens a second`);
-  return card("Time", speed, shares(parts, duration, "listed"));
+  return card("Time", speed, shares(parts, duration, "listed"), hold && whyHeld(hold));
 }
 
-/** A bar and its legend. A part has a kind, which gives its colour, a label and an amount. */
-export function shares(parts, written, look = "") {
-  const total = parts.reduce((sum, [, , amount]) => sum + amount, 0) || 1;
-  const segments = parts.map(
-    ([kind, , amount]) => amount && h("span", { class: kind, "--share": amount / total }),
+function whyHeld({ is_held, size, running, paused, held }) {
+  const who = `running turns took ${number(running)} and earlier ones ${number(paused)}`;
+  return h(
+    "p",
+    { class: "muted small" },
+    `It ${is_held ? "is" : "was"} held back so as not to push others out of the KV cache. `,
+    `Of its ${counted(size, "token")}, ${who}. `,
+    held > 1 && `${counted(held - 1, "other turn")} also waited.`,
   );
-  const legend = parts.map(([kind, label, amount]) =>
-    h("li", { class: kind }, label, " ", h("b", null, written(amount))),
-  );
-  return [
-    h("div", { class: "shares", "aria-hidden": "true" }, segments),
-    h("ul", { class: `legend ${look}` }, legend),
-  ];
 }

@@ -4,12 +4,24 @@ import re
 import threading
 from contextlib import ExitStack, closing
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.kit.in_process import serving
 from tests.kit.scripted import ScriptedEngine
-from tests.server.console.kit import KEY, OTHER_KEY, ROOT, RULES, recorded, system, user
-from tests.server.console.page.kit import box, enter
+from tests.server.console.kit import (
+    KEY,
+    OTHER_KEY,
+    ROOT,
+    RULES,
+    bearer,
+    get,
+    listed,
+    recorded,
+    system,
+    user,
+)
+from tests.server.console.page.kit import box, enter, give_key
 from tests.server.helpers import asking, started, wait_until
 from toolwire.models.request.errors import LoadError
 
@@ -101,6 +113,34 @@ def test_the_cache_card_of_a_first_turn(page, keyed):
     text = card(f"17:58 is the time. {RULES}", "How high is Everest?!")
     assert "Cache miss" in text and "system message differs in a detail" in text
     expect(page.locator("ins").first).to_contain_text("17")
+
+
+def test_a_full_cache_and_who_waits_for_it(page, stand_in):
+    flags = "--record-requests", 9, "--num-gpu-blocks-override", 20, "--api-key", KEY, OTHER_KEY
+
+    def endless(key):
+        request = asking("chat", f"{key} {RULES * 2}", ignore_eos=True)
+        return closing(started(server, *request, bearer(key)))
+
+    with (
+        serving(stand_in("hermes"), *flags, "--max-hold", 300) as server,
+        endless(OTHER_KEY) as first,
+    ):
+        wait_until(server.running_requests)
+        with endless(KEY):
+            page.goto(f"{server.url}/console")
+            give_key(page, KEY)
+            full = r"1 turn held back, 1 yours.*of 1,280 tokens.*Running turns [1-9]"
+            expect(box(page, "KV cache")).to_contain_text(re.compile(full))
+            page.get_by_role("link", name="Requests").click()
+            box(page, "Show").select_option("Held back")
+            page.locator("a.request").click()
+            expect(box(page, "Time")).to_contain_text(re.compile("Held back.*It is held back"))
+            first.close()
+            expect(box(page, "Time")).to_contain_text(re.compile("Generate.*It was held back"))
+            record = get(server, f"/console/requests/{listed(server, key=KEY)[0]['id']}", KEY)[1]
+    assert record["times"]["hold"] > 0
+    assert sum(record["times"].values()) == pytest.approx(record["seconds"], abs=1e-3)
 
 
 def test_a_running_request_stays_as_the_reader_left_it(page, recording):
