@@ -1,4 +1,8 @@
-"""JSON as it is sent."""
+"""JSON as it is sent.
+
+Writers join it into finished server-sent events themselves. sse-starlette would build an object for
+each token, ping with comments that some clients ignore, and send the headers before an early error.
+"""
 
 import json
 
