@@ -13,6 +13,8 @@ T = TypeVar("T")
 Reading = Generator[None, None, T]
 
 SPACE = re.compile(r"[ \t\r\n]*")
+TELLING_LENGTH = 32
+"""Only so much of a marker is sought, since one that repeats a key may have any length."""
 
 
 class Mismatch(Exception):
@@ -138,7 +140,7 @@ class Source:
 
     def up_to(self, *markers: str) -> Reading[str]:
         """Consume all before the next of these markers, or the end."""
-        start, finder = self.tell(), marker_finder(*markers)
+        start, finder = self.tell(), marker_finder(*(s[:TELLING_LENGTH] for s in markers))
         while True:
             self.until(finder)
             if self.position == len(self.text):

@@ -17,8 +17,6 @@ from toolwire.models.request.errors import RequestError
 from toolwire.parsers.schema.checker import Checker, Verdict
 from toolwire.parsers.schema.walk import as_meant
 
-__all__ = ["Schema", "Verdict"]
-
 MAX_SCHEMA_BYTES = 1 << 20
 CHECK_SECONDS = 2.0
 CHARACTERS_PER_FURTHER_SECOND = 50_000

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from toolwire.models.detection.choice import DEFAULT_FORMAT, Choice
-from toolwire.models.detection.choice import Detection as Detection
+from toolwire.models.detection.choice import DEFAULT_FORMAT, Choice, Detection
 from toolwire.models.detection.learning.turns import KnownTokens
 from toolwire.models.detection.probe import CALL, TOOL, Probe, reads_call
 from toolwire.models.prompt.builder import PromptBuilder

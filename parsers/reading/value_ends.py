@@ -7,7 +7,7 @@ from typing import Protocol
 from toolwire.parsers.formats.patterns import NAME, Gap, Markup, Slot, opener, try_pattern
 from toolwire.parsers.formats.spec import Dialect, Parameter
 from toolwire.parsers.reading.slips import OwnTags
-from toolwire.parsers.source import SPACE, Reading, Source
+from toolwire.parsers.source import SPACE, TELLING_LENGTH, Reading, Source
 
 
 def followers(dialect: Dialect) -> tuple[str, ...]:
@@ -92,10 +92,11 @@ class ValueEnd:
         """Any tag may be a part of it."""
         self.is_nested = self._holds_markup = False
         self._after = form.after.replace("\n", "\r\n") if is_crlf else form.after
-        self._closers = _framed(self._after, form.closers(key))
+        closers = form.closers(key)
+        self._closers = _framed(self._after, closers)
         slips = (*call.tags.marks, *opener(form.head)) * dialect.may_lack_closer
         starts = (*dialect.call_ends, *slips, *(form.closer_start,) * any_key)
-        self.marks = _beginnings(self._closers + _framed(self._after, starts))
+        self.marks = _marks(self._after, *[s[:TELLING_LENGTH] for s in closers], *starts)
         """What the end may begin with."""
         if not self._closers:
             self._between = _with_crlf([dialect.between_values(form)])
@@ -258,14 +259,14 @@ class ValueEnd:
                 return False
 
 
-@functools.lru_cache(maxsize=256)
 def _framed(after: str, markers: tuple[str, ...]) -> tuple[str, ...]:
-    return (*(after + s for s in markers), *markers) if after else markers
+    return (*[after + s for s in markers], *markers) if after else markers
 
 
 @functools.lru_cache(maxsize=256)
-def _beginnings(markers: tuple[str, ...]) -> tuple[str, ...]:
+def _marks(after: str, *markers: str) -> tuple[str, ...]:
     """Without those that begin with another, which is found wherever they are."""
+    markers = _framed(after, markers)
     return tuple(s for s in dict.fromkeys(markers) if not s[:-1].startswith(markers))
 
 

@@ -43,10 +43,8 @@ def item_list(
     least = min(least, max_count if most is None else most)
     items, body = [*map(item, firsts or [others])][:most], EMPTY
     if most != len(items):
-        more, limit = (
-            rules.add(f"{comma} {item(others)}"),
-            "" if most is None else most - len(items),
-        )
+        more = rules.add(f"{comma} {item(others)}")
+        limit = "" if most is None else most - len(items)
         body = f"{more}{{{max(least - len(items), 0)},{limit}}}"
     for position, one in reversed(list(enumerate(items))):
         body = f"{comma if position else ''} {one} {body}"

@@ -153,3 +153,10 @@ def test_tags_take_the_suffix_that_the_tokens_have():
     )
     assert fit_to_tokens(load_format("hy4"), ["<tool_calls>"]) == load_format("hy4")
     assert fit_to_tokens(load_format("glm"), ["<tool_call:ab12>"]) == load_format("glm")
+
+
+def test_a_closer_may_repeat_a_very_long_key():
+    format, key = load_format("minimax-m3"), "k" * 100_000
+    text = write_calls(format, [Call("allow", json.dumps({key: "a", key[:40]: "b"}))])
+    [call] = parse(text, format, TOOLS).calls
+    assert json.loads(call.arguments) == {key: "a", key[:40]: "b"}
