@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks.fleet import modelled as fleet
+from benchmarks.interfaces import compare as interfaces
 from benchmarks.speed import bystander
 from benchmarks.speed.compare import GROUPS
 from benchmarks.speed.report import draw_chart, table
@@ -25,6 +26,7 @@ def _compared(name: str, args: Namespace) -> str:
 
 PARTS: dict[str, Callable[[Namespace], str]] = {
     **{name: partial(_compared, name) for name in GROUPS},
+    "interfaces": interfaces.measure,
     "fleet": fleet.compare,
     "turns": modelled.turns,
     "loads": modelled.loads,
