@@ -50,6 +50,8 @@ def running_pair(stand_in, tmp_path_factory):
     env = {"VLLM_HOST_IP": "127.0.0.1", "REPLAY_STEP_MS": "1", "OTEL_BSP_SCHEDULE_DELAY": "100"}
     env["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
     env["VLLM_ALLOW_RUNTIME_LORA_UPDATING"] = "1"
+    flags += "--drafts", "on"
+    env["REPLAY_DRAFTS"] = "refuse"
     with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as collector:
         threading.Thread(target=collector.serve_forever, daemon=True).start()
         flags += "--otlp-traces-endpoint", f"http://127.0.0.1:{collector.server_port}/v1/traces"
@@ -68,6 +70,11 @@ def pairs(stand_in, tmp_path_factory):
 @pytest.fixture
 def pair(pairs):
     return pairs()
+
+
+def test_an_engine_that_refuses_the_drafter_starts_without_it(pair):
+    assert "Drafts are off: vLLM did not start with them" in pair.log()
+    assert pair.chat(messages=[{"role": "user", "content": pair.cue("Hi.")}]).content == "Hi."
 
 
 def front_ends(server):
