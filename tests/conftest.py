@@ -101,7 +101,7 @@ def shared_server(request, stand_in):
 @pytest.fixture(scope="session")
 def on_vllm(stand_in):
     """The hermes stand-in behind the real command and vLLM's real engine."""
-    with running(stand_in("hermes")) as server:
+    with running(stand_in("hermes"), env={"REPLAY_DRAFTS": "1"}) as server:
         yield server
 
 
