@@ -126,11 +126,9 @@ def message_hashes(messages: Sequence[Message]) -> Iterator[int]:
         if message.role == "assistant" and was_asked:
             yield state
         was_asked = message.role != "assistant"
-        state = hash((state, message.content))
+        state = hash((state, message.mark))
         if message.parts:
             state = hash((state, *(image.digest for image in message.images)))
-        for call in message.calls:  # Python keeps a string's hash, so a long one costs nothing.
-            state = hash((state, *(each for each in call.arguments.values() if type(each) is str)))
     if was_asked:
         yield state
 

@@ -67,6 +67,7 @@ class Message:
         default=None, init=False, repr=False, compare=False
     )
     """An escaper and what it made of this message, which later turns bring again."""
+    _mark: int | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
     def of(
@@ -86,8 +87,27 @@ class Message:
         return cls(role, "\n".join(texts), call_id=call_id, name=name, parts=kept)
 
     @property
+    def mark(self) -> int:
+        """What tells conversations apart, without what clients drop or re-space in a past turn.
+
+        A server's front ends all hash alike. A later start does not, so it is never stored.
+        """
+        if self._mark is None:
+            content = self.content.strip() if self.role == "assistant" else self.content
+            self._mark = hash((self.role, content, *map(_call_mark, self.calls)))
+        return self._mark
+
+    @property
     def images(self) -> Sequence[Image]:
         return [part for part in self.parts if isinstance(part, Image)] if self.parts else ()
+
+
+def _call_mark(call: PastCall) -> object:
+    """Python keeps a string's hash, so a long one costs nothing."""
+    return call.name, frozenset(
+        (name, value) if isinstance(value, str) else (name, json.dumps(value, sort_keys=True), 0)
+        for name, value in call.arguments.items()
+    )
 
 
 @dataclass(frozen=True, slots=True)
