@@ -9,7 +9,7 @@ from functools import partial
 
 from toolwire.models.allocator import keep_collections_short, return_freed_memory
 from toolwire.models.chat import Model
-from toolwire.models.checkpoint.progress import LOADING
+from toolwire.models.checkpoint.progress import Loading
 from toolwire.models.detection.detect import given_format
 from toolwire.models.engines.base import Listening
 from toolwire.models.engines.choice import choose_engine
@@ -47,7 +47,7 @@ class Entry:
     """One model, from before it has been opened."""
 
     def __init__(self, opening: Callable[[], Model], options: ModelOptions) -> None:
-        self._opening, self.options, self.loading = opening, options, LOADING
+        self._opening, self.options, self.loading = opening, options, Loading()
         self.opened: Model | None = None
         self.is_loaded = False
         self._load_failure: str | None = None

@@ -1,4 +1,4 @@
-"""How far this process has come in loading its model."""
+"""How far a model has come in loading."""
 
 import time
 from dataclasses import dataclass
@@ -37,6 +37,3 @@ class Loading:
     def now(self) -> Progress:
         stage, done, total = self._latest
         return Progress(stage, time.monotonic() - self._began, done, total)
-
-
-LOADING = Loading()

@@ -5,7 +5,6 @@ import time
 from fastapi import Request
 
 from toolwire.models.catalog import Catalog
-from toolwire.models.chat import Model
 from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.models.peers import Peers
 from toolwire.server.dialects.history_cache import HistoryCache
@@ -65,17 +64,6 @@ class Service:
     def _note_loaded(self) -> None:
         if self.loaded:
             self.peers.note_ready()
-
-    @property
-    def names(self) -> list[str]:
-        return self.catalog.main.names
-
-    @property
-    def model(self) -> Model | None:
-        return self.catalog.main.opened
-
-    def loaded_model(self) -> Model:
-        return self.catalog.main.model()
 
 
 def service_of(http: Request) -> Service:
