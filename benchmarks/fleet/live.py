@@ -1,4 +1,4 @@
-"""Fleets on a running toolwire or vLLM. Its model writes as many tokens as planned, and no calls."""
+"""Fleets on a running toolwire or vLLM. Its model writes as much as planned, and no calls."""
 
 import re
 import time

@@ -17,17 +17,17 @@ ROWS, CHUNK_TOKENS = 8192, 128
 _SLOTS = 1 << 17
 # A template may drop a prompt's last tokens, such as an opened <think>, from the next.
 _UNSURE_TOKENS = 8
-_MIX = 0x2545F4914F6CDD1D
+_WEIGHTS = numpy.random.default_rng(0).integers(1 << 62, size=CHUNK_TOKENS // 2) | 1
 
 
 def chunk_hashes(prompt: Ids, marks: Iterable[tuple[int, int]]) -> Column:
     """Each stands for all up to its chunk's end. `marks` place hashes of what is no id."""
     count = max(len(prompt) - _UNSURE_TOKENS, 0) // CHUNK_TOKENS
     pairs = numpy.frombuffer(prompt, numpy.int64, count * CHUNK_TOKENS // 2)
-    sums = pairs.reshape(count, CHUNK_TOKENS // 2).sum(1)
+    sums = pairs.reshape(count, CHUNK_TOKENS // 2) @ _WEIGHTS + numpy.arange(count)
     for offset, mark in marks:
         sums[offset // CHUNK_TOKENS :][:1] += mark
-    sums *= _MIX
+    sums *= _WEIGHTS[0]
     return (sums ^ (sums >> 29)).cumsum()
 
 

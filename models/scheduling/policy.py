@@ -193,26 +193,20 @@ class Policy:
         is_due = now - ledger.since[rows] >= self._max_hold
         limits = numpy.where(is_cold, joinable, _FULL * self._figures[_REACH])
         rooms = limits - (claims * (state == PAUSED)).cumsum()
-        running, short = claims[is_running].sum(), claims[is_running & is_short].sum()
-        prefilling = ledger.to_prefill[rows[is_running]].sum()
-        is_roomy, is_blocked = self._keeps_all() and own.sum() <= size, False
-        for at in (state == HELD).nonzero()[0].tolist():
-            tokens = claims[at]
-            can_run = running + tokens <= _FULL * size
-            can_run &= prefilling <= _PREFILL_TOKENS or not is_cold[at]
-            is_next = not is_blocked and running + tokens <= rooms[at]
-            if (
-                is_roomy
-                or not running
-                or is_due[at]
-                or (is_short[at] and short + tokens <= (1 - _FULL) * size)
-                or (can_run and is_next)
-            ):
-                self._start(rows[at], ledger.depth[rows[at]], now)
-                running, short = running + tokens, short + tokens * is_short[at]
-                prefilling += ledger.to_prefill[rows[at]]
-            else:
-                is_blocked = True
+        running, prefilling = claims[is_running].sum(), ledger.to_prefill[rows[is_running]].sum()
+        is_held = state == HELD
+        short_room = (1 - _FULL) * size - claims[is_running & is_short].sum()
+        passes = is_short & ((claims * (is_held & is_short)).cumsum() <= short_room)
+        starts = is_held & (passes | is_due | (self._keeps_all() and own.sum() <= size))
+        running += claims[starts].sum()
+        for at in (is_held & ~starts).nonzero()[0]:
+            fits = running + claims[at] <= min(rooms[at], _FULL * size)
+            if running and (not fits or (is_cold[at] and prefilling > _PREFILL_TOKENS)):
+                break
+            starts[at], running = True, running + claims[at]
+            prefilling += claims[at] if is_cold[at] else claims[at] - ledger.left[rows[at]]
+        for row in rows[starts]:
+            self._start(row, ledger.depth[row], now)
 
     def _start(self, row: int, depth: float, now: float) -> None:
         ledger, tokens = self._ledger, self._ledger.tokens.item(row)

@@ -1,6 +1,7 @@
 """Give each turn its replica, and hold it until that has room. All front ends decide as one."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
@@ -14,6 +15,8 @@ from toolwire.models.request.trace import CacheUse, Trace
 from toolwire.models.scheduling.ledger import Ledger, chunk_hashes
 from toolwire.models.scheduling.policy import Policy, Turn
 from toolwire.models.scheduling.replicas import Replicas
+
+logger = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.02  # For what no event here tells of: other front ends' turns, and time passing.
 _GROWTH_TOKENS = 256
@@ -73,6 +76,9 @@ class Scheduler:
                         Ledger(shared.zeros), size, max_hold, facts.offloads, peers.index
                     )
                 self._caches[rank] = _Cache(policy, shared)
+        if tokens := sum(use.size for use in self.use("")):
+            told = "The KV cache holds %d tokens. Beyond that, a turn waits up to %g s (--max-hold)"
+            logger.info(told, tokens, max_hold)
         self._held: dict[Place, asyncio.Future[int | None]] = {}
         """Each is told None when it may start, or a replica that it should move to."""
         self._next_look: asyncio.Handle | None = None
@@ -128,7 +134,8 @@ class Scheduler:
 
     async def _wait(self, place: Place, trace: Trace, since: float) -> int | None:
         loop = asyncio.get_running_loop()
-        self._held[place] = told = loop.create_future()
+        told: asyncio.Future[int | None] = loop.create_future()
+        self._held[place] = told
         self._next_look = self._next_look or loop.call_later(_LOOK_SECONDS, self._look)
         if trace.details and place.cache and place.turn:
             trace.held_behind = trace.held_behind or place.cache.policy.use(place.turn.key)

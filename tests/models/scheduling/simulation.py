@@ -34,13 +34,14 @@ class Agent:
     key: int = 0
     priority: int = 0
     shared: int = SHARED
+    calls: bool = True
     is_unseen: bool = False
     """Whether it goes to the engine directly."""
     turn: int = 0
     known: int = 0
     """Without the shared prompt, as are all its sizes."""
     waits: list = field(default_factory=list)
-    ended: float = 0
+    ends: list = field(default_factory=list)
 
 
 def agents(jobs, **fields):
@@ -172,10 +173,12 @@ class Simulation:
     def _end(self, agent):
         self._running.remove(agent)
         self._release(agent)
-        agent.known, agent.turn, agent.ended = agent.computed, agent.turn + 1, self.now
+        agent.known, agent.turn = agent.computed, agent.turn + 1
+        agent.ends.append(self.now)
         later = agent.job.turns[agent.turn :]
         if agent.row is not None:
-            self._policy.end(agent.row, bool(later) or agent.job.leaves, agent.hit, self.now)
+            has_called = agent.calls and (bool(later) or agent.job.leaves)
+            self._policy.end(agent.row, has_called, agent.hit, self.now)
         if later:
             heapq.heappush(self._coming, (self.now + later[0].pause, next(self._order), agent))
         else:
