@@ -28,9 +28,9 @@ _INTACT = 0.9
 _SOON_TURNS = 2  # A pause is worth its cache for about as long as so many turns take.
 _PREFILL_TOKENS = 16_384  # Two of vLLM's steps. A short turn would wait behind all that is queued.
 _TELLING_TOKENS = 4096  # A hybrid model's last block alone may lose half as many.
-_LEAST_REACH, _OFFLOADED_REACH = 0.25, 1000
+_LEAST_REACH, _OFFLOADED_REACH, _USUAL_STRAYS = 0.25, 1000, 0.3
 _LEARNING, _RECOVERY, _TIMING = 0.2, 1.001, 0.05
-_REACH, _HAS_HIT, _TURN_SECONDS, _CLAIMED, _COUNTED_AT = range(5)
+_REACH, _HAS_HIT, _STRAYS, _TURN_SECONDS, _CLAIMED, _COUNTED_AT = range(6)
 
 
 class Turn(NamedTuple):
@@ -46,12 +46,8 @@ class Policy:
     def __init__(
         self, ledger: Ledger, size: int, max_hold: float, offloads: bool = False, front_end: int = 0
     ) -> None:
-        self._ledger, self._size, self._max_hold, self._front_end = (
-            ledger,
-            size,
-            max_hold,
-            front_end,
-        )
+        self._ledger, self._front_end = ledger, front_end
+        self._size, self._max_hold = size, max_hold
         self._figures, self._full_reach = ledger.figures, size * _OFFLOADED_REACH**offloads
         self._figures[_REACH] = self._figures[_REACH] or self._full_reach
         orphans = (ledger.state >= HELD) & (ledger.front_end == front_end)  # Its forerunner's.
@@ -112,8 +108,9 @@ class Policy:
         weight = _TIMING if usual else 1
         self._figures[_TURN_SECONDS] += weight * (now - ledger.since.item(row) - usual)
         ledger.used[row], ledger.has_called[row], ledger.state[row] = now, has_called, PAUSED
-        self._figures[_HAS_HIT] += cached > 0
-        if (inherited := ledger.inherited.item(row)) >= _TELLING_TOKENS and ledger.is_sequel[row]:
+        self._figures[_HAS_HIT] += cached > 0  # Some engines report none.
+        inherited = ledger.inherited.item(row)
+        if inherited >= _TELLING_TOKENS and ledger.is_sequel[row] and self._figures[_HAS_HIT]:
             is_hit = cached >= ledger.known.item(row) - inherited / 2
             self._learn_reach(ledger.depth.item(row) + inherited / 2, is_hit)
 
@@ -218,11 +215,14 @@ class Policy:
     def _learn_reach(self, depth: float, is_hit: bool) -> None:
         """Unseen clients and sliding windows shorten it, and offloading lengthens it.
 
-        An engine that has never reported a hit may just not report them.
+        Misses near the top are no evictions: a balancer may scatter the turns. Holding more would
+        not prevent those.
         """
         figures, reach = self._figures, self._figures.item(_REACH)
-        # A miss so near the top was no eviction.
-        if figures[_HAS_HIT] and is_hit == (depth > reach) and depth > _LEAST_REACH * self._size:
-            figures[_REACH] = reach * (depth / reach) ** _LEARNING
+        if is_near_top := depth < _LEAST_REACH * self._size:
+            figures[_STRAYS] += _LEARNING * (1 - is_hit - figures[_STRAYS])
+        if is_hit == (depth > reach) and not is_near_top:
+            reach *= (depth / reach) ** _LEARNING
         elif is_hit and reach < self._full_reach:
-            figures[_REACH] = reach * _RECOVERY
+            reach *= _RECOVERY
+        figures[_REACH] = max(reach, self._size * (figures[_STRAYS] > _USUAL_STRAYS))

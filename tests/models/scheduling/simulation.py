@@ -35,6 +35,8 @@ class Agent:
     priority: int = 0
     shared: int = SHARED
     calls: bool = True
+    loses_every: int = 0
+    """So many turns, it finds no cache whatever the pressure."""
     is_unseen: bool = False
     """Whether it goes to the engine directly."""
     turn: int = 0
@@ -132,6 +134,8 @@ class Simulation:
 
     def _start(self, agent):
         local = self._cached.pop(agent, 0)
+        if agent.loses_every and agent.turn % agent.loses_every == 0:
+            local = 0
         agent.computed = min(max(local, self._offloaded.get(agent, 0)), agent.length - 1)
         self.now += RELOAD * max(agent.computed - local, 0)
         if agent.length == agent.prompt:

@@ -102,3 +102,9 @@ def test_a_cache_that_keeps_less_than_stated_is_learnt(case):
 def test_room_is_left_for_clients_that_it_cannot_see():
     plain, ours = both(lambda: fleet(2.5) + fleet(0.3, seed=1, is_unseen=True))
     assert ours.now < 0.7 * plain.now
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_misses_that_no_holding_prevents_do_not_throttle_the_engine(every):
+    plain, ours = both(lambda: fleet(1.5, loses_every=every))
+    assert ours.now < 1.1 * plain.now
