@@ -12,7 +12,10 @@ from hypothesis import settings
 from tests.kit.server import SMOLLM2, running
 
 REAL_SERVERS = ("vllm", "transformers", "remote", "weights")
-START_SERVERS = ("test_configuration", "test_faults", "test_images", "test_packaging", "test_pages")
+LONG_GROUPS = (
+    *("vllm", "remote", "browser", "test_several_front_ends", "test_cases", "transformers"),
+    *("weights", "test_configuration", "test_packaging", "test_images", "test_faults"),
+)
 RUNTIME_ADAPTERS = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -45,19 +48,24 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Tests that share a real server go to the same worker, so that it starts once."""
-    for item in items:
-        chosen = item.callspec.params if hasattr(item, "callspec") else {}
-        engines = {chosen.get("hermes"), chosen.get("engine")}
-        shared = [
-            name for name in REAL_SERVERS if name in engines or f"on_{name}" in item.fixturenames
-        ]
-        if shared or item.path.stem != "test_faults":  # Each of those spends a server of its own.
-            item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
     if (seed := config.getoption("--shuffle")) is not None:
-        random.Random(seed).shuffle(items)
-    # Left to the end, one of these would keep a worker busy while the other has nothing to do.
-    items.sort(key=lambda item: item.path.stem not in START_SERVERS)
+        chance = random.Random(seed)
+        chance.shuffle(items)
+        places = {item.path: chance.random() for item in items}
+        items.sort(key=lambda item: places[item.path])  # A file's fixtures still start once.
+    for item in items:
+        if (group := group_of(item)) != "test_faults":  # Each of those spends a server of its own.
+            item.add_marker(pytest.mark.xdist_group(group))
+    # Left to the end, a long group would keep a worker busy while the other has nothing to do.
+    items.sort(key=lambda item: [*LONG_GROUPS, group := group_of(item)].index(group))
+
+
+def group_of(item):
+    """Tests that share a real server or the browser go to one worker, so that it starts once."""
+    chosen = item.callspec.params if hasattr(item, "callspec") else {}
+    engines = {chosen.get("hermes"), chosen.get("engine")}
+    shared = [name for name in REAL_SERVERS if name in engines or f"on_{name}" in item.fixturenames]
+    return [*shared, *{"browser"}.intersection(item.fixturenames), item.path.stem][0]
 
 
 @pytest.fixture(scope="session")

@@ -46,7 +46,7 @@ def running_pair(stand_in, tmp_path_factory):
     flags = ["--data-parallel-size", "2", "--distributed-executor-backend", "uni"]
     flags += "--max_model_len", "64K", "--max-num-seqs=8", "-asc", "2", "--max-open-requests", "2"
     flags += "--enable-lora", "--lora-modules", f"first={tmp_path_factory.mktemp('adapter')}"
-    flags += "--record-requests", "50", "--engine-timeout", "8"
+    flags += "--record-requests", "50", "--engine-timeout", "5"
     env = {"VLLM_HOST_IP": "127.0.0.1", "REPLAY_STEP_MS": "1", "OTEL_BSP_SCHEDULE_DELAY": "100"}
     env["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
     env["VLLM_ALLOW_RUNTIME_LORA_UPDATING"] = "1"

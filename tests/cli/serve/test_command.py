@@ -133,32 +133,50 @@ def test_the_manual_lists_every_flag_option_and_limit():
         assert f"| `{flag_of(limit.name)}` | {limit.default:,} |" in manual
 
 
-@pytest.mark.parametrize(
-    ("line", "named"),
-    [
-        ("", "name a model"),
-        ("m --port eighty", "--port"),
-        ("m --port 99999", "--port"),
-        ("m --api-key=", "API key must not be empty"),
-        ("m --max-tools 0", "--max-tools"),
-        ("m --shutdown-timeout nan", "--shutdown-timeout"),
-        ("m --allowed-origins page.test", "--allowed-origins"),
-        ("m --allowed-origins [*]", "--allowed-origins"),
-        ("m --default-chat-template-kwargs []", "must be a JSON object"),
-        ("m --ssl-certfile missing.pem", "missing.pem"),
-        (f"m --ssl-certfile {os.devnull}", "--ssl-certfile"),
-        (f"m --ssl-certfile {sys.executable}", "PEM certificate"),
-        (f"m --ssl-keyfile {sys.executable}", "need --ssl-certfile"),
-        ("m --middleware no.such", "--middleware no.such"),
-        ("m --config missing.yaml", "missing.yaml"),
-        ("m --trust-request-chat-template", "--trust-request-chat-template cannot be honoured"),
-        ("m --lora-modules a=b c=d", "--lora-modules needs --enable-lora"),
-        ("m --store-expiry 2592000", "needs --store"),
-        ("m --api-server-count 0", "--api-server-count"),
-    ],
-)
-def test_a_wrong_flag_is_named(line, named):
-    assert named in complaint(*line.split())
+WRONG_FLAGS = [
+    ("", "name a model"),
+    ("m --port eighty", "--port"),
+    ("m --port 99999", "--port"),
+    ("m --api-key=", "API key must not be empty"),
+    ("m --max-tools 0", "--max-tools"),
+    ("m --shutdown-timeout nan", "--shutdown-timeout"),
+    ("m --allowed-origins page.test", "--allowed-origins"),
+    ("m --allowed-origins [*]", "--allowed-origins"),
+    ("m --default-chat-template-kwargs []", "must be a JSON object"),
+    ("m --ssl-certfile missing.pem", "missing.pem"),
+    (f"m --ssl-certfile {os.devnull}", "--ssl-certfile"),
+    (f"m --ssl-certfile {sys.executable}", "PEM certificate"),
+    (f"m --ssl-keyfile {sys.executable}", "need --ssl-certfile"),
+    ("m --middleware no.such", "--middleware no.such"),
+    ("m --config missing.yaml", "missing.yaml"),
+    ("m --trust-request-chat-template", "--trust-request-chat-template cannot be honoured"),
+    ("m --lora-modules a=b c=d", "--lora-modules needs --enable-lora"),
+    ("m --store-expiry 2592000", "needs --store"),
+    ("m --api-server-count 0", "--api-server-count"),
+]
+ONE_AFTER_ANOTHER = """
+import contextlib, io, json, sys
+from toolwire.cli import main
+for line in sys.argv[1:]:
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        print(json.dumps([line, main(["serve", *line.split()]), said.getvalue()]))
+"""
+
+
+@pytest.fixture(scope="module")
+def complaints():
+    """The command's status and standard error for each line. One process spares the imports."""
+    command = [sys.executable, "-c", ONE_AFTER_ANOTHER, *dict(WRONG_FLAGS)]
+    env = os.environ | {"HF_ENDPOINT": "http://127.0.0.1:1"}
+    printed = subprocess.check_output(command, env=env, timeout=300)
+    return {line: rest for line, *rest in map(json.loads, printed.splitlines())}
+
+
+@pytest.mark.parametrize(("line", "named"), WRONG_FLAGS)
+def test_a_wrong_flag_is_named(complaints, line, named):
+    status, said = complaints[line]
+    assert status == 2 and said.startswith("toolwire serve: ") and said.count("\n") == 1
+    assert named in said
 
 
 def test_a_busy_port_is_named():

@@ -17,10 +17,12 @@ from tests.kit.server import free_port
 from tests.server.helpers import wait_until
 from toolwire.cli.serve.command import model_options, settings_of
 from toolwire.cli.serve.flags import read_flags
-from toolwire.models.catalog import open_model
+from toolwire.models.chat import Model
 from toolwire.models.checkpoint.files import load_checkpoint
+from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.remote.engine import RemoteEngine
 from toolwire.models.options import ModelOptions
+from toolwire.models.peers import ALONE
 from toolwire.server.app import app_for
 from toolwire.server.runtime.run import HttpServer, RunOptions
 
@@ -53,7 +55,9 @@ def in_front_of(vllm, *words, model=None, wait=True):
     logger, handler = logging.getLogger("toolwire"), logging.StreamHandler(io.StringIO())
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
-    opened = open_model(flags.model, model_options(flags, engine_flags))
+    options = model_options(flags, engine_flags)
+    checkpoint = _checkpoint(flags.model, options.chat_template, tuple(engine_flags))
+    opened = Model(checkpoint, choose_engine(checkpoint, options, ALONE, None)[0], options)
     app = app_for(lambda: opened, opened.options, settings_of(flags))
     given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}
     server = HttpServer(app, None, RunOptions(**given | {"shutdown_timeout": 0}))
@@ -153,5 +157,5 @@ def say(server, script="Hello.", **fields):
 
 def load(model, *urls, **options):
     options = ModelOptions(engine_urls=urls, **options)
-    with closing(RemoteEngine(_checkpoint(str(model)), options)) as engine:
+    with closing(RemoteEngine(_checkpoint(str(model), None, ()), options)) as engine:
         return engine.load()
