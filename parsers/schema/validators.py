@@ -32,6 +32,8 @@ _FORMATS = {
     for name in STRICT_FORMATS
 }
 
+_SPARE_FRAMES = 40
+
 Errors = Iterator[ValidationError]
 
 
@@ -69,7 +71,7 @@ def errors(validator: Any, value: object, run: Run) -> list[ValidationError]:
     try:
         return [*islice(validator.iter_errors(value), run.most)]
     except BaseException as error:
-        # The library's maps are Rust's, which panics where Python's stack ends inside it.
+        # A long chain of `not` or `if` can outrun the spare frames.
         if type(error).__name__ == "PanicException" and "RecursionError" in str(error):
             raise RecursionError from None
         raise
@@ -92,10 +94,17 @@ def bounded(draft: Any) -> Any:
 
     def stepping(*arguments: Any, **named: Any) -> Any:
         _run.get().step()
+        _need_frames(_SPARE_FRAMES)
         return descend(*arguments, **named)
 
     extended.descend = stepping
     return extended
+
+
+def _need_frames(frames: int) -> None:
+    """Raise RecursionError now: inside the library's maps, which are Rust's, it is a panic."""
+    if frames:
+        _need_frames(frames - 1)
 
 
 def _remembered(check: Any) -> Any:

@@ -128,13 +128,14 @@ def test_thousands_of_objects_can_be_told_apart():
     )
 
 
-def test_a_value_is_too_deep_wherever_the_stack_ends():
+def test_a_value_is_too_deep_wherever_the_stack_ends(capfd):
     checker = Checker(json.dumps({"type": "array", "items": {"$ref": "#"}}))
 
     def from_depth(frames):
         return from_depth(frames - 1) if frames else checker.verdict("[" * 250 + "]" * 250, False)
 
     assert all("too deep" in from_depth(frames).reason for frames in range(20))
+    assert "panic" not in capfd.readouterr().err
 
 
 def test_a_wide_recursive_union_is_checked_to_any_real_depth():
