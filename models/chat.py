@@ -146,7 +146,7 @@ class Model:
             content_stops=[s for s in stops if not (plain or s.strip() in self.format.markers)],
             trims=not (plain or request.is_exact),
             token_bytes=self.plain_text.bytes_without_special if hides_special else None,
-            budget=ThinkingBudget.of(request, task, self._own_format, self.plain_text),
+            budget=ThinkingBudget.of(request, task, self._own_format, self.plain_text, trace),
             is_streamed=is_streamed,
             corrected=partial(self._corrected, request, wanted),
             call_openers=self.format.call_openers,

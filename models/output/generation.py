@@ -37,6 +37,10 @@ async def _merge(streams: Sequence[AsyncGenerator[Batch]]) -> AsyncGenerator[Bat
             await waiting.put(None)
         except Exception as error:
             await waiting.put(error)
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as panic:  # As Rust's libraries raise. Its reader would wait for ever.
+            await waiting.put(RuntimeError(repr(panic)))
 
     pumps = []
     try:

@@ -16,6 +16,7 @@ from toolwire.models.output.cuts import after_reasoning
 from toolwire.models.prompt import reasoning
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt, Request
+from toolwire.models.request.trace import Trace
 from toolwire.parsers import Format, Parser
 from toolwire.parsers.formats.patterns import opener, write_pattern
 from toolwire.parsers.formats.spec import Enclosure
@@ -36,7 +37,7 @@ class ThinkingBudget:
 
     @classmethod
     def of(
-        cls, request: Request, task: Task, format: Format, plain_text: PlainText
+        cls, request: Request, task: Task, format: Format, plain_text: PlainText, trace: Trace
     ) -> "ThinkingBudget | None":
         tokens = request.sampling.thinking_budget
         if tokens is None or tokens >= (task.sampling.max_tokens or 0) or not format.reasoning:
@@ -44,6 +45,9 @@ class ThinkingBudget:
         if request.answer and (request.plain or request.answer_kind == "structural_tag"):
             message = "a thinking budget cannot be combined with this grammar; use max_tokens"
             raise RequestError(message, "thinking_token_budget", "unsupported_parameter")
+        for penalty in "presence_penalty", "frequency_penalty":
+            if getattr(task.sampling, penalty):
+                trace.depart("weakened", penalty, "it starts anew if the thinking budget is spent")
         is_open = task.reasoning == "open"
         if request.plain:
             end = reasoning.opening(format, plain_text.decode(task.prompt[-64:].tolist(), "prompt"))

@@ -57,12 +57,15 @@ class Pacer:
             paid = SHARE * (self._time - before) / len(debts)
             self._debts = {key: debt - paid for key, debt in debts.items() if debt > paid}
 
-    def for_step(self, wanted: Sequence[tuple[Paced, Sequence[int]]]) -> None:
+    def for_step(
+        self, wanted: Sequence[tuple[Paced, Sequence[int]]], insists: bool = False
+    ) -> None:
         """Give each request its `masks` for these drafts. One that gets none is late."""
+        limits = (inf, inf) if insists else (self._step_seconds, 2 * self._credit)
         for paced, drafts in wanted:
             self._begin(paced, drafts)
         for paced in sorted((paced for paced, _ in wanted), key=self._debt):
-            self._go_on(paced, self._step_seconds, 2 * self._credit, is_due=True)
+            self._go_on(paced, *limits, is_due=True)
             if paced.work or (paced.seconds and self._debt(paced) > self._credit):
                 paced.wary = _CALM_TOKENS
 

@@ -41,6 +41,10 @@ class GrammarManager(StructuredOutputManager):  # type: ignore[misc]
         self._rows = numpy.empty(shape, numpy.int32)
         self.late: list[Any] = []
         """The requests of the last step that got no masks, or may get none in the next."""
+        # A step that is taken back would cost the whole prompt without a prefix cache.
+        self._insists = not (
+            config.scheduler_config.async_scheduling and config.cache_config.enable_prefix_caching
+        )
         # Without it each rank has a scheduler, and no clock may decide for one of them.
         self.pacer = Pacer(STEP_SECONDS if self._use_async_grammar_compilation else inf)
 
@@ -74,7 +78,8 @@ class GrammarManager(StructuredOutputManager):  # type: ignore[misc]
                 rows[at * stride] = mask  # Rows beyond a request's drafts are not applied.
             else:
                 unknown[at * stride] = request, paced, drafted
-        self.pacer.for_step([(paced, drafted) for _, paced, drafted in unknown.values()])
+        wanted = [(paced, drafted) for _, paced, drafted in unknown.values()]
+        self.pacer.for_step(wanted, self._insists)
         for first, (request, paced, drafted) in unknown.items():
             # The further rows follow a refused draft, or belong to a step that is taken back.
             masks = paced.masks or ()
@@ -113,6 +118,7 @@ class Holding:
     def schedule(self: Any, *args: Any, **options: Any) -> Any:
         self._pacer.begin_step()
         held = self._held = {r: paced for r, paced in self._held.items() if not r.is_finished()}
+        self._hold_late_ones()
         at_rest = [paced for request, paced in held.items() if not request.num_in_flight_tokens]
         self._pacer.between_steps(at_rest, self._was_idle)
         for request, paced in [*held.items()]:
@@ -145,6 +151,18 @@ class Holding:
                 self.running.remove(request)
                 self._preempt_request(request, time.monotonic(), drop_stale_output=True)
         return masks
+
+    def _hold_late_ones(self: Any) -> None:
+        """Where a request's last token is known, its masks are made before it joins the step."""
+        unknown = {}
+        for request in self.running:
+            if request.num_in_flight_tokens or not request.use_structured_output:
+                continue
+            paced = request.structured_output_request.grammar
+            if (request.spec_token_ids or paced.matcher.mask is None) and request not in self._held:
+                unknown[request] = paced
+        self._pacer.for_step([(paced, r.spec_token_ids) for r, paced in unknown.items()])
+        self._held |= {request: paced for request, paced in unknown.items() if not paced.masks}
 
     def _handle_blocked_waiting_request(self: Any, request: Any) -> bool:
         """A request begins, or resumes, only with its next mask made."""
