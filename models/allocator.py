@@ -23,20 +23,32 @@ def return_freed_memory() -> None:
 
     It costs a process that does not grow one look at its size each second.
     """
+    if _glibc():
+        threading.Thread(target=_trim_on_growth, name="trim", daemon=True).start()
+
+
+def trim() -> None:
+    """Return it now, as after work that took gigabytes for a moment."""
+    if libc := _glibc():
+        libc.malloc_trim(ctypes.c_size_t(0))
+
+
+@functools.cache
+def _glibc() -> ctypes.CDLL | None:
     if platform.libc_ver()[0] != "glibc":
-        return
+        return None
     libc = ctypes.CDLL(None)
     # `malloc_trim` spares the end of a thread's heap, which may otherwise keep 64 MiB.
     libc.mallopt(_M_TRIM_THRESHOLD, 4 << 20)
     libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # The call above would leave it at 128 KiB.
-    threading.Thread(target=_trim_on_growth, args=(libc,), name="trim", daemon=True).start()
+    return libc
 
 
-def _trim_on_growth(libc: ctypes.CDLL) -> None:
+def _trim_on_growth() -> None:
     process, least = psutil.Process(), 0
     while True:
         if process.memory_info().rss > least + GROWTH_BYTES:
-            libc.malloc_trim(ctypes.c_size_t(0))
+            trim()
             least = process.memory_info().rss
         time.sleep(1)
         least = min(least, process.memory_info().rss)

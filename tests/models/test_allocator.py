@@ -52,3 +52,25 @@ assert not alive(), "a frozen cycle has outlived the growth of the process"
 
 def test_collections_leave_out_a_large_cache_and_still_find_old_cycles():
     assert subprocess.run([sys.executable, "-c", FREEZING], timeout=60).returncode == 0
+
+
+# The result is made last, and so lies behind the pixels on its thread's heap.
+LARGE_IMAGES = """
+import io, psutil
+from PIL import Image
+from toolwire.models.prompt.images.expansion import Picture
+from toolwire.models.prompt.images.processing import Processed, ProcessedImages
+
+size = lambda: psutil.Process().memory_info().rss >> 20
+Image.new("1", (6000, 6000)).save(file := io.BytesIO(), "PNG")
+images = ProcessedImages(lambda *_: Processed(None, b"x" * (4 << 20), 1), 1, True)
+start = size()
+for name in "abc":
+    images.get(Picture(name, file.getvalue(), memoryview(b"")))
+assert size() - start < 60, size() - start
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
+def test_a_large_image_leaves_no_memory_behind():
+    assert subprocess.run([sys.executable, "-c", LARGE_IMAGES], timeout=60).returncode == 0

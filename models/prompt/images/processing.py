@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from PIL.Image import Image
 
+from toolwire.models.allocator import trim
 from toolwire.models.bounded_cache import BoundedCache
 from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.models.prompt.images.decoding import decode, is_large
@@ -52,7 +53,7 @@ class ProcessedImages(Generic[T]):
         if found := self._known.get(picture.id):
             return found
         data = inline_bytes(picture.source)
-        threads, room = self._large if is_large(data) else self._usual
+        threads, room = self._large if (large := is_large(data)) else self._usual
 
         def make() -> Processed[T]:
             with room:
@@ -60,7 +61,11 @@ class ProcessedImages(Generic[T]):
                     found = self._known[picture.id] = self._new(decode(data), picture)
             return found
 
-        return threads.submit(picture.key, make).result()
+        try:
+            return threads.submit(picture.key, make).result()
+        finally:
+            if large:
+                trim()
 
     def _new(self, image: Image, picture: Picture) -> Processed[T]:
         try:
