@@ -65,6 +65,7 @@ def loads(args: Namespace) -> str:
     scripts = {
         "Random tokens": lambda: {"tokens": chance.sample(range(999, 40_000), _LOAD_TOKENS)},
         "New source code": lambda: {"text": material.source_file(3000)},
+        "The same 300 characters again and again": lambda: {"text": material.source_file(300) * 9},
     }
     rows = []
     with drafting_servers(["toolwire", "--drafts=off"], ["toolwire"], REPLAY_SPEED="3") as servers:

@@ -8,7 +8,7 @@ from toolwire.models.engines.vllm.drafting import is_default
 
 _TOKENS_PER_STEP = 150
 """How many tokens a GPU computes in the time that it reads the weights."""
-_ALLOWANCE, _MOST_SAVED = 0.005, 8.0
+_ALLOWANCE, _MOST_SAVED = 0.005, 3.0
 """In steps: what each one may spend on finding out whether drafts pay, and what can be saved up."""
 
 
@@ -54,7 +54,9 @@ class DraftLimits:
             self._saved += _ALLOWANCE
             if drafted := sum(map(len, step.scheduled_spec_decode_tokens.values())):
                 accepted = sum(len(tokens) - 1 for tokens in output.sampled_token_ids if tokens)
-                self._saved += accepted / requests - drafted / (_TOKENS_PER_STEP + requests)
+                # Steps go on for the slowest request, so the others' gain counts only by half.
+                gained = accepted / requests * (1 + 1 / requests) / 2
+                self._saved += gained - drafted / (_TOKENS_PER_STEP + requests)
             self._saved = min(self._saved, _MOST_SAVED)
             self.dynamic_sd_lookup = self._lengths if self._saved > 0 else self._no_lengths
         return super().update_from_output(step, output)  # type: ignore[misc]
