@@ -19,7 +19,7 @@ QUICK_STEPS = 500_000
 
 _FLAGS = re.compile(r"(?:\(\?([ims]+)\))?")
 _ESCAPE = r"""\\(?: u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2} | u[0-9a-fA-F]{4}
-    | u\{[0-9a-fA-F]{1,6}\} | [pP]\{[\w=]+\} | c[a-zA-Z] | . )"""
+    | u\{[0-9a-fA-F]{1,6}\} | x[0-9a-fA-F]{2} | [pP]\{[\w=]+\} | c[a-zA-Z] | . )"""
 _MEMBER = re.compile(rf"{_ESCAPE} | \[:[a-z]+:\] | .", re.DOTALL | re.VERBOSE)
 _PIECE = re.compile(
     rf"""(?P<set> \[\^? ) (?P<members> (?:{_MEMBER.pattern.removesuffix(".")} [^\]] )*+ ) \]

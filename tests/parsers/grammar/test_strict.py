@@ -40,6 +40,12 @@ KEYWORDS = {  # A schema, values that are admitted, and values that are not.
         [[], ["a", "b", "a"]],
     ),
     "any-class": ({**STRING, "pattern": r"^[^@\s]+@.{2}$"}, ['é"@\\x'], ["a b@cd", "a@b"]),
+    "escapes": ({**STRING, "pattern": r"\A\x41[\x61-\x63]{,2}?\Z"}, ["A", "Acb"], ["Ad", "Aaaa"]),
+    "older-tuple": (
+        {"type": "array", "items": [STRING], "additionalItems": INTEGER},
+        [["a"], ["a", 1, 2]],
+        [["a", "b"]],
+    ),
     "open-end": ({**STRING, "pattern": "^https?://"}, ["http://\n"], ["ftp://x"]),
     "look-ahead": ({**STRING, "pattern": r"^(?=.*\d)\w{2}$"}, ["a1"], ["a"]),
     "back-reference": ({**STRING, "pattern": r"^(a|b)\1$"}, ["aa"], []),
