@@ -44,6 +44,7 @@ from toolwire.parsers.grammar import OwnTag
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 30  # vLLM sends its headers before a request enters the queue.
+_IMAGE_SECONDS = 120  # The largest take seconds each, and a server works through them in turn.
 _KEEP_ALIVE_SECONDS = 4  # vLLM closes an idle connection after 5.
 _NO_MODEL = "none: toolwire only has this grammar read"
 _UNKNOWN_BATCH_SIZE = 1 << 30  # No route reports it, so only the load moves a conversation.
@@ -103,7 +104,7 @@ class RemoteEngine:
             stops,
             defaults,
             replicas=len(pool.servers),
-            cache_tokens=[each.endpoint and each.endpoint.cache_tokens for each in pool.servers],
+            cache_tokens=[s.endpoint.cache_tokens if s.endpoint else None for s in pool.servers],
             offloads=any(endpoint.offloads for _, endpoint in pool.in_order(0)),
             batch_size=_UNKNOWN_BATCH_SIZE,
             takes_adapters=True,
@@ -119,7 +120,10 @@ class RemoteEngine:
                 failure = RequestError(images.NEEDS_SCALE_OUT)
                 continue
             body = images.render_body(endpoint.model, picture)
-            if not (reply := self._call(server, images.RENDER, body)):
+            if not (reply := self._call(server, images.RENDER, body, _IMAGE_SECONDS)):
+                if server.endpoint:
+                    cause = f"its connection broke, or it took over {_IMAGE_SECONDS} s"
+                    failure = EngineUnavailableError(f"vLLM did not process an image: {cause}")
                 continue
             if reply.status_code != 200:
                 raise refusal(reply.status_code, reply.content)
