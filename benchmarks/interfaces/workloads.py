@@ -123,6 +123,8 @@ TEXT = [
     Workload("Typed answer: a new schema of 4 keys", partial(typed, 4, True), 1),
     Workload("Typed answer: a new schema of 100 keys", partial(typed, 100, True), 1),
     Workload("Typed answer: a known pattern", partial(typed, 4, False, pattern="^[a-z]+$"), 1),
+    # Its check runs in a process of its own, whose CPU time is not counted.
+    Workload("Typed answer: a lookahead", partial(typed, 4, False, pattern="^(?!x)[a-z]+$"), 1),
 ]
 IMAGES = [
     Workload("Images: one new screenshot", partial(screenshots, 0, 1), 2),

@@ -1,6 +1,7 @@
 """Parse, validate and convert each message once, although every later turn sends it again.
 
-A message is known by its exact bytes. Requests share what is made of it, so none may change that.
+A message is known by its exact bytes, and so is the whole list of tools. Requests share what is
+made of them, so none may change that.
 """
 
 import functools
@@ -31,12 +32,13 @@ class Parsed(NamedTuple):
     given: Json
     """The body, with each known message in its validated form."""
     new: dict[int, _Key]
+    new_tools: _Key | None = None
 
 
 class HistoryCache:
     def __init__(self, limits: Limits, max_bytes: int) -> None:
         self._limits = limits
-        self._known: BoundedCache[_Key, tuple[Body, int]] = BoundedCache(
+        self._known: BoundedCache[_Key, tuple[Any, int]] = BoundedCache(
             max_bytes, lambda kept: kept[1]
         )
 
@@ -56,6 +58,9 @@ class HistoryCache:
         """Takes the body that validation has made of `parsed`."""
         for at, key in parsed.new.items():
             self._known.put(key, (getattr(body, body.HISTORY)[at], _size(key[1])), key[0][1])
+        if (listed := parsed.new_tools) and (tools := getattr(body, "tools", None)):
+            size = _size(listed[1]) + _ENTRY_OVERHEAD * len(tools)
+            self._known.put(listed, (tools, size), listed[0][1])
 
     def _parse_new(
         self, raw: bytes | bytearray, shape: type[Body], api_key: str, trace: Trace
@@ -70,10 +75,15 @@ class HistoryCache:
         new = {at: keys[at] for at, message in enumerate(history) if message is None}
         trace.looked_up("message", len(keys) - len(new), of=len(keys))
         fields[shape.HISTORY] = [items[at] for at in new]
+        # As a whole, since the limit on tools counts those inside a namespace too.
+        listed = scope, b"tools" + bytes(fields.get("tools", b""))
+        if tools := self._known.get(listed):
+            fields.pop("tools", None)
         given = read_object(msgspec.json.encode(fields), self._limits)
         for at, message in zip(new, given[shape.HISTORY], strict=True):
             history[at] = message
-        return Parsed(given | {shape.HISTORY: history}, new)
+        given |= {shape.HISTORY: history} | ({"tools": tools[0]} if tools else {})
+        return Parsed(given, new, None if tools else listed)
 
 
 def once(convert: Callable[[B, Place], T]) -> Callable[[B, Place], T]:

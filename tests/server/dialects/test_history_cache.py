@@ -16,6 +16,7 @@ from toolwire.server.dialects.history_cache import HistoryCache
 from toolwire.server.dialects.messages.request import CountTokensRequest
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.shared.body import validated
+from toolwire.server.dialects.shared.unread import report_unread
 from toolwire.server.settings import Limits
 from toolwire.server.store.urls import empty_store
 
@@ -112,6 +113,28 @@ def test_a_turn_reads_only_what_is_new():
     assert [misses(cache, raw) for raw in bodies] == [2, 1, 1]
     first, again = (read(cache, chat("a")).conversation.messages[0] for _ in range(2))
     assert first is again
+
+
+SCHEMAS = [{"properties": {"a": {"const": value}}} for value in (1, 1.0, True)]
+FUNCTIONS = [{"name": "f", "parameters": each, "input_schema": each, "odd": 1} for each in SCHEMAS]
+
+
+@pytest.mark.parametrize("shape", OWN)
+def test_known_tools_are_read_and_reported_as_new_ones(shape):
+    def outcome(cache, tools, key=""):
+        raw = json.dumps({"model": "m", shape.HISTORY: SHARED[:1], "tools": tools}).encode()
+        parsed, trace = cache.parse(raw, shape, key, Trace()), Trace()
+        report_unread(parsed.given, body := validated(parsed.given, shape), trace)
+        cache.keep(parsed, body)
+        return body.tools, (repr(body.tools), trace.departures)
+
+    off, cache = HistoryCache(Limits(), 0), HistoryCache(Limits(), ROOMY)
+    lists = [[{"function": each} if shape is ChatRequest else each] for each in FUNCTIONS]
+    for tools in [*lists, None, []] * 2:
+        assert outcome(cache, tools)[1] == outcome(off, tools)[1]
+    first, again, of_another = (outcome(cache, lists[0], key) for key in ("", "", "other"))
+    assert again[1][1], "the odd field is reported each time"
+    assert first[0][0] is again[0][0] is not of_another[0][0]
 
 
 def test_scopes_share_nothing():
