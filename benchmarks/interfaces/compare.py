@@ -69,6 +69,7 @@ def _started(
 def medians(workload: Workload, subjects: Mapping[str, Subject], repeats: int) -> dict[str, Cost]:
     """A peer that lacks the interface is left out. The others alternate, to share a slow minute."""
     print(workload.label, file=sys.stderr)
+    subjects = subjects if workload.has_peers else {"toolwire": subjects["toolwire"]}
     running_loads = {name: workload.costs(subject) for name, subject in subjects.items()}
     for name in subjects:
         try:

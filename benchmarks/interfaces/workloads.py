@@ -24,6 +24,7 @@ class Workload(NamedTuple):
     label: str
     costs: Callable[[Subject], Iterator[Cost]]
     samples: int  # For each repeat.
+    has_peers: bool = True
 
 
 def _call(
@@ -124,7 +125,12 @@ TEXT = [
     Workload("Typed answer: a new schema of 100 keys", partial(typed, 100, True), 1),
     Workload("Typed answer: a known pattern", partial(typed, 4, False, pattern="^[a-z]+$"), 1),
     # Its check runs in a process of its own, whose CPU time is not counted.
-    Workload("Typed answer: a lookahead", partial(typed, 4, False, pattern="^(?!x)[a-z]+$"), 1),
+    Workload(
+        "Typed answer: a pattern with a lookahead",
+        partial(typed, 4, False, pattern="^(?!x)[a-z]+$"),
+        1,
+        has_peers=False,
+    ),
 ]
 IMAGES = [
     Workload("Images: one new screenshot", partial(screenshots, 0, 1), 2),

@@ -35,6 +35,7 @@ def test_every_interface_gives_the_same_prompt(hermes):
         partial(workloads.turns, MESSAGES, 1),
         partial(workloads.stored, 1),
         partial(workloads.typed, 4, True),
+        workloads.TEXT[-1].costs,
     ],
 )
 def test_a_workload_is_served(hermes, costs):
