@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -28,20 +28,22 @@ def wait_for(work: Callable[[], Awaitable[T]]) -> T:
     """Block until async work is done. Ctrl-C cancels it and lets it clean up."""
     if threading.current_thread().name == LOOP_THREAD:
         raise RuntimeError("async code must await the async form of this method")
-    ended = threading.Event()
+    loop, begun = _background_loop(os.getpid()), list[Any]()
 
     async def watched() -> T:
-        try:
-            return await work()
-        finally:
-            ended.set()
+        begun.append(asyncio.current_task())
+        return await work()
 
-    future = asyncio.run_coroutine_threadsafe(watched(), _background_loop(os.getpid()))
-    try:
-        return future.result()
+    async def stop() -> None:
+        for task in begun:
+            task.cancel()
+            await asyncio.wait([task])
+
+    try:  # Ctrl-C may come when the work has begun, and before its future is returned.
+        return asyncio.run_coroutine_threadsafe(watched(), loop).result()
     finally:
-        if future.cancel():
-            ended.wait(CLEAN_UP_SECONDS)
+        if not (begun and begun[0].done()):
+            wait([asyncio.run_coroutine_threadsafe(stop(), loop)], CLEAN_UP_SECONDS)
 
 
 def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:

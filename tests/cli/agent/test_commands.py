@@ -208,7 +208,10 @@ def test_chat_on_a_terminal_asks_and_survives_ctrl_c(hermes):
     def after(expected, typed=None):
         seen = b""
         while expected.encode() not in seen:
-            seen += os.read(ours, 1)
+            try:
+                seen += os.read(ours, 1)
+            except OSError:
+                pytest.fail(f"the chat ended before {expected!r}:\n{seen.decode()}")
         if typed is not None:
             os.write(ours, f"{typed}\n".encode())
 
