@@ -226,7 +226,7 @@ def test_a_flag_that_vllm_does_not_know_is_named():
     from toolwire.models.engines.vllm.cores import Cores
 
     with pytest.raises(LoadError, match="--no-such-flag"):
-        Cores("model", ["--no-such-flag", "2"], [], 1)
+        Cores("model", ["--no-such-flag", "2"], [], 1, "auto")
 
 
 def test_several_front_ends_name_a_failure_once(tmp_path):
