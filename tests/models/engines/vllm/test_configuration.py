@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import jsonschema
@@ -17,7 +17,7 @@ from tokenizers import Tokenizer
 from tests.agent.scripts import says_call
 from tests.kit.client import tool
 from tests.kit.hubs import NAME, hub
-from tests.kit.server import running
+from tests.kit.server import renewing, running
 from tests.server.dialects.kit import post
 from tests.server.helpers import started, wait_until
 from toolwire.models.engines.vllm.driver import check_versions
@@ -32,8 +32,8 @@ SURPLUS = "<not_embedded>"
 DATE = r"\d{4}-\d\d-\d\d (Monday|Friday)"
 
 
-@pytest.fixture(scope="module")
-def server(stand_in, tmp_path_factory):
+@contextmanager
+def configured(stand_in, tmp_path_factory):
     verifier, folder = map(tmp_path_factory.mktemp, ("verifier", "speculator"))
     shutil.copytree(stand_in("hermes"), verifier, dirs_exist_ok=True)
     layer = json.loads((verifier / "config.json").read_text()) | {"num_hidden_layers": 1}
@@ -58,6 +58,17 @@ def server(stand_in, tmp_path_factory):
     ):
         server.ids = tokenizer.token_to_id
         yield server
+
+
+@pytest.fixture(scope="module")
+def servers(stand_in, tmp_path_factory):
+    with renewing(lambda: configured(stand_in, tmp_path_factory)) as servers:
+        yield servers
+
+
+@pytest.fixture
+def server(servers):
+    return servers()
 
 
 def user(text):
@@ -94,11 +105,16 @@ def test_right_and_wrong_drafts_leave_the_reply_as_it_is(server):
         date = server.chat(messages=[user(cues[1])], **plain).content
         return [json.loads(each["arguments"]) for each in calls], date
 
+    def counts():
+        kinds = "accepted", "draft"
+        return [server.metric(f"vllm:spec_decode_num_{kind}_tokens_total") for kind in kinds]
+
+    before = counts()
     with ThreadPoolExecutor(6) as threads:
         replies = list(threads.map(ask, range(6)))
     assert replies == [([ARGUMENTS] * 2, "2031-07-04 Friday")] * 6
-    accepted = server.metric("vllm:spec_decode_num_accepted_tokens_total")
-    assert 0 < accepted < server.metric("vllm:spec_decode_num_draft_tokens_total")
+    accepted, drafted = (now - then for now, then in zip(counts(), before, strict=True))
+    assert 0 < accepted < drafted
 
 
 @pytest.mark.parametrize("wrong_every", [0, 1, 3])
@@ -140,6 +156,7 @@ def test_a_model_that_samples_at_random_makes_valid_calls_while_it_is_preempted(
         messages = [user(f"{seed} " * 90 + cue)]
         return server.chat(messages=messages, reasoning_effort="none", **forced)
 
+    before = server.metric("vllm:num_preemptions_total")
     with ThreadPoolExecutor(24) as threads:
         replies = list(threads.map(ask, range(48)))
     assert [reply.finish for reply in replies] == ["tool_calls"] * 48
@@ -147,7 +164,7 @@ def test_a_model_that_samples_at_random_makes_valid_calls_while_it_is_preempted(
     for call in calls:
         jsonschema.validate(call, SEEK["function"]["parameters"])
     assert len({call["path"] for call in calls}) > 24
-    assert server.metric("vllm:num_preemptions_total") > 0
+    assert server.metric("vllm:num_preemptions_total") > before
 
 
 def test_each_token_has_its_own_logprobs_among_several_requests_in_a_step(server):
