@@ -1,6 +1,5 @@
 """A request in hashes: enough to find the turn before it, and to say what has changed since."""
 
-import json
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
@@ -31,7 +30,7 @@ class Outline(NamedTuple):
         conversation = request.conversation
         tools = {tool.name: hash(repr(tool.definition())) for tool in conversation.tools}
         options = hash(repr([conversation.template_options, conversation.effort]))
-        messages = list(map(outline_of, conversation.messages))
+        messages = list(map(_outline_of, conversation.messages))
         return cls(messages, tools, options, hash(request.scope.salt), model)
 
     @property
@@ -83,13 +82,10 @@ class Outline(NamedTuple):
             return
 
 
-def outline_of(message: Message) -> MessageOutline:
+def _outline_of(message: Message) -> MessageOutline:
     """Python keeps a string's hash, and a server's front ends all hash alike."""
-    calls = [(call.name, json.dumps(call.arguments, sort_keys=True)) for call in message.calls]
-    content = message.content.strip() if message.role == "assistant" else message.content
     images = hash(tuple(image.source for image in message.images))
-    said = hash((message.role, content, *calls))
-    return MessageOutline(message.role, said, hash(message.reasoning), images)
+    return MessageOutline(message.role, message.mark, hash(message.reasoning), images)
 
 
 def _called(at: int, message: MessageOutline) -> str:

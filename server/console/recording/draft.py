@@ -13,7 +13,7 @@ from toolwire.parsers import fold
 from toolwire.server.console.explaining import document as parts
 from toolwire.server.console.explaining.as_chat import chat_body, needs_the_store
 from toolwire.server.console.explaining.comparison import Comparison, with_others, with_related
-from toolwire.server.console.explaining.outline import Outline, outline_of
+from toolwire.server.console.explaining.outline import Outline
 from toolwire.server.console.explaining.replies import Choices
 from toolwire.server.console.recording.bodies import NO_BODY, KeptBody, keep_body, words_in
 from toolwire.server.console.recording.records import Inputs, Outputs, Records
@@ -164,4 +164,4 @@ class RecordDraft:
         """What the next turn will bring back."""
         reply = fold(self.details.choices[0].events)
         calls = [PastCall.read(call.name, call.arguments) for call in reply.calls]
-        return outline_of(Message("assistant", reply.content or "", calls=calls)).said
+        return Message("assistant", reply.content or "", calls=calls).mark

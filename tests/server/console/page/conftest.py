@@ -30,7 +30,7 @@ def seeing(seeing_stand_in):
 
 
 @pytest.fixture(scope="package")
-def browser():
+def context():
     """Playwright runs an event loop on this thread, which other tests must find free."""
     from playwright.sync_api import sync_playwright
 
@@ -38,22 +38,41 @@ def browser():
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("the console's pages need `chromium` on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        clipboard = ["clipboard-read", "clipboard-write"]
+        context = browser.new_context(permissions=clipboard, reduced_motion="reduce")
+        context.set_default_timeout(60_000)
+        context.new_page()  # It keeps the window open. A new one takes a second of CPU.
+        yield context
 
 
 @pytest.fixture
-def page(browser):
-    """The test fails if a tab throws, breaks its policy, or asks another host for anything."""
+def page(context):
+    """A new tab, which leaves nothing stored.
+
+    The test fails if a tab throws, breaks its policy, or asks another host for anything.
+    """
     from playwright.sync_api import expect
 
     expect.set_options(timeout=60_000)
-    clipboard, faults, asked = ["clipboard-read", "clipboard-write"], [], []
-    with browser.new_context(permissions=clipboard, reduced_motion="reduce") as context:
-        context.set_default_timeout(60_000)
-        context.on("weberror", lambda error: faults.append(str(error.error)))
-        context.on("console", lambda line: line.type == "error" and faults.append(line.text))
-        context.on("request", lambda request: asked.append(request.url))
-        yield context.new_page()
+    faults, asked = [], []
+    listeners = {
+        "weberror": lambda error: faults.append(str(error.error)),
+        "console": lambda line: line.type == "error" and faults.append(line.text),
+        "request": lambda request: asked.append(request.url),
+    }
+    for event, listener in listeners.items():
+        context.on(event, listener)
+    yield context.new_page()
+    for tab in context.pages[1:]:
+        tab.close()
+    for event, listener in listeners.items():
+        context.remove_listener(event, listener)
+    tools = context.new_cdp_session(context.pages[0])
+    for origin in {"/".join(url.split("/")[:3]) for url in asked if url.startswith("http")}:
+        kinds = "indexeddb,local_storage"
+        tools.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": kinds})
+    tools.detach()
     assert [fault for fault in faults if "Failed to load resource" not in fault] == []
     assert all(url.startswith(("http://127.0.0.1:", "data:", "blob:")) for url in asked)
     assert not any(KEY in url for url in asked)

@@ -60,5 +60,12 @@ def to_playground(page):
 
 
 def stored(page):
-    """All that the browser keeps for this site, as text."""
-    return json.dumps(page.context.storage_state(indexed_db=True))
+    """All the chats that the browser keeps for this site, of any key, as text."""
+    return page.evaluate(
+        """() => new Promise((done) => {
+            indexedDB.open("toolwire").onsuccess = ({ target }) => {
+                const all = target.result.transaction("chats").objectStore("chats").getAll();
+                all.onsuccess = () => done(JSON.stringify(all.result));
+            };
+        })"""
+    )
