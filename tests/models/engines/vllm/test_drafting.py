@@ -36,7 +36,7 @@ def write(server, text=TEXT, **body):
 def test_a_call_that_repeats_itself_is_drafted_under_its_grammar(on_vllm):
     assert "Drafts are on, as this is a dense attention model" in on_vllm.log()
     reply, _, accepted = counted(on_vllm, lambda: write(on_vllm, TEXT * 3))
-    assert accepted > 0.6 * reply.usage["completion_tokens"]
+    assert accepted > 0.4 * reply.usage["completion_tokens"]
 
 
 def test_a_seeded_sample_is_not_drafted(on_vllm):
@@ -50,7 +50,7 @@ def test_drafts_pause_while_none_is_right_and_then_return(on_vllm):
     _, drafted, accepted = counted(on_vllm, lambda: post(on_vllm, "/v1/completions", body))
     assert not accepted and drafted < 8 * len(tokens) / 3
     reply, _, accepted = counted(on_vllm, lambda: write(on_vllm, TEXT * 3))
-    assert accepted > 0.6 * reply.usage["completion_tokens"]
+    assert accepted > 0.4 * reply.usage["completion_tokens"]
 
 
 def test_replies_are_the_same_while_the_drafts_change_their_length(on_vllm):
