@@ -11,6 +11,11 @@ QUIET = [
     "--disable-component-update",
     "--disable-gpu",
     "--no-proxy-server",
+    # Each window would render the address bar's popups. The rest repeats Playwright's own list.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"
+    "PreloadTopChromeWebUI,SpareRendererForSitePerProcess,AimEnabled,HttpsUpgrades,LensOverlay,"
+    "MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
