@@ -65,7 +65,7 @@ def group_of(item):
     chosen = item.callspec.params if hasattr(item, "callspec") else {}
     engines = {chosen.get("hermes"), chosen.get("engine")}
     shared = [name for name in REAL_SERVERS if name in engines or f"on_{name}" in item.fixturenames]
-    return [*shared, *{"browser"}.intersection(item.fixturenames), item.path.stem][0]
+    return [*shared, "browser" if item.path.match("console/page/*") else item.path.stem][0]
 
 
 @pytest.fixture(scope="session")
