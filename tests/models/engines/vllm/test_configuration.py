@@ -52,6 +52,7 @@ def configured(stand_in, tmp_path_factory):
     flags = ["--hf-overrides", '{"sliding_window": 128}']
     flags += ["--override-generation-config.max_new_tokens", str(CAP)]
     flags += ["--max-model-len", "2000", "--num-gpu-blocks-override", "80"]
+    flags += ["--max-hold", "0"]  # So that vLLM has to preempt.
     with (
         hub("huggingface", verifier, tmp_path_factory.mktemp("cache")) as env,
         running(folder, *flags, env=env) as server,

@@ -69,3 +69,9 @@ def stored(page):
             };
         })"""
     )
+
+
+def reload(page):
+    """A script is quicker than any user, and than the disk. A read waits for the writes."""
+    stored(page)
+    page.reload()

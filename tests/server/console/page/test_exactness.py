@@ -17,6 +17,7 @@ from tests.server.console.page.kit import (
     copied,
     paste,
     press,
+    reload,
     report_of,
     say,
     to_playground,
@@ -90,7 +91,7 @@ def test_numbers_and_keys_stay_as_they_were_sent(page, recording):
     to_playground(page)
     paste(page, report)
     expect(box(page, "Temperature")).to_have_value("1.0")
-    page.reload()
+    reload(page)
     press(page, "Copy as code")
     shown = [report, box(page, "Tools").input_value(), copied(page)]
     page.get_by_role("tab", name="Python").click()

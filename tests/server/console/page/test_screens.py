@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from tests.kit.pictures import plain
 from tests.server.console.kit import RULES, WEATHER, call, listed, recorded, system, user
-from tests.server.console.page.kit import NARROW, copied, fits_the_window, paste, press, say
+from tests.server.console.page.kit import NARROW, copied, fits_the_window, paste, press, reload, say
 from tests.server.helpers import wait_until
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -58,7 +58,7 @@ def test_a_tool_loop_in_the_playground_with_recording_off(page, hermes):
     page.keyboard.type("Rain\n")
     expect(reply.last).to_contain_text(re.compile(f"{re.escape(MARKUP)}.*Explain"))
 
-    page.reload()
+    reload(page)
     expect(page.get_by_role("article")).to_have_count(4)
     press(page.get_by_role("article", name="Tool result"), "Edit")
     page.get_by_label("Edit the message").fill("Snow")
@@ -114,7 +114,7 @@ def test_an_image_is_attached_and_its_tokens_are_folded(page, seeing):
     expect(page.get_by_alt_text("Attached image 1")).to_be_visible()
     say(page, "What is this?")
     page.get_by_role("link", name="Explain").wait_for()
-    page.reload()
+    reload(page)
     expect(page.get_by_alt_text("An attached image")).to_be_visible()
     page.get_by_role("link", name="Explain").click()
     page.get_by_role("tab", name="Prompt").click()

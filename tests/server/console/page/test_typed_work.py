@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.kit.client import tool
 from tests.server.console.kit import WEATHER, call, user
-from tests.server.console.page.kit import box, paste, press, say, stored
+from tests.server.console.page.kit import box, paste, press, reload, say, stored
 from tests.server.helpers import wait_until
 
 BROKEN = '[{"name": "half'
@@ -26,7 +26,7 @@ def test_what_is_not_sent_yet_outlives_a_reload(page, recording):
     expect(page.get_by_role("dialog")).to_contain_text("not valid JSON")
     press(page, "Close")
 
-    page.reload()
+    reload(page)
     for label, text in typed.items():
         expect(box(page, label)).to_have_value(text)
     press(page, "Cancel")
@@ -64,7 +64,7 @@ def test_whatever_replaces_work_can_be_undone(page, recording):
     expect(turns.nth(2)).to_contain_text("Second")
 
     press(page, "New chat")
-    page.reload()  # The Undo is gone.
+    reload(page)  # The Undo is gone.
     press(page, "Earlier…")
     page.get_by_role("button", name="4 messages").click()
     expect(turns.nth(2)).to_contain_text("Second")
@@ -82,7 +82,7 @@ def test_each_tab_keeps_its_own_chat(page, recording):
     expect(box(second)).to_have_value("Of the first tab")
     box(second).fill("Of the second tab")
     for tab, text in (page, "Of the first tab"), (second, "Of the second tab"):
-        tab.reload()
+        reload(tab)
         expect(box(tab)).to_have_value(text)
 
 
