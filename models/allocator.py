@@ -13,7 +13,7 @@ import psutil
 GROWTH_BYTES = 16 << 20
 """How much a process grows before it looks for memory to return."""
 _LONG_COLLECTION_SECONDS = 0.01
-_THAW_GROWTH, _THAW_SECONDS = 1.5, 300
+_THAW_BYTES, _THAW_SECONDS = 32 << 20, 120
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -82,7 +82,7 @@ class _Freezer:
 
     def _thaw_if_due(self) -> bool:
         size = self._process.memory_info().rss
-        if size <= _THAW_GROWTH * self._least and time.monotonic() < self._due:
+        if size <= self._least + _THAW_BYTES and time.monotonic() < self._due:
             self._least = min(self._least, size)
             return False
         self._least, self._due = size, math.inf

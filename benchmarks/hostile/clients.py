@@ -52,11 +52,12 @@ class Caller:
     def __init__(self, server: Client, session: aiohttp.ClientSession, key: str) -> None:
         self._server, self._session = server, session
         self._headers = {"Authorization": f"Bearer {key}"}
-        self._hello = server.cue("Hello.")
+        self._hello, self.timeout = server.cue("Hello."), session.timeout
 
     async def send(self, path: str, body: Json | None = None, status: int = 200) -> Json:
         method, url = "POST" if body else "GET", self._server.url + path
-        async with self._session.request(method, url, json=body, headers=self._headers) as reply:
+        options = {"json": body, "headers": self._headers, "timeout": self.timeout}
+        async with self._session.request(method, url, **options) as reply:
             if reply.status != status:
                 raise WrongReplyError(f"status {reply.status}: {await reply.text():.300}")
             return await reply.json()

@@ -35,7 +35,10 @@ def crowd(
     clients: Clients, server: Client, session: aiohttp.ClientSession, host: HangingHost
 ) -> Iterator[Awaitable[None]]:
     for name, pause in PAUSES.items():
-        act = getattr(Hostile(server, session, KEYS[name], host), name)
+        client = Hostile(server, session, KEYS[name], host)
+        if name == "wide_tool":  # Its masks get only their key's share of a full engine.
+            client.timeout = aiohttp.ClientTimeout(total=600)
+        act = getattr(client, name)
         yield clients.repeat(_counted(act, _PATIENCE.get(name)), pause)
     yield clients.repeat(_Keeper(server, session, KEYS["keeper"]).kept_response, 5)
 

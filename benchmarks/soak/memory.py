@@ -17,9 +17,12 @@ COMPILER_MB = 420
 """A process in which xgrammar compiles, and what it gathers before its compiler is renewed."""
 WORKING_MB = 100
 """What a process may hold beside its caches of grammars, for the requests that are open."""
+CHECKER_MB = 150
+"""A front end's process for checks that are not small, with the forks in which they run."""
 IMAGE_MB = 1200
 """The launcher's, while it decodes and scales the huge image."""
 _KINDS = {"launcher.process": "launcher", "VLLM::": "cores", "grammars.compiler": "compilers"}
+_KINDS["constraints.isolation"] = "checkers"
 
 Sizes = Counter[str]
 
@@ -38,6 +41,7 @@ def judge(idle: Sizes, samples: list[Sizes], options: Namespace) -> list[tuple[b
     """The caches of grammars may fill at any time in the run, so only their bounds can be held."""
     # A front end has one cache of schemas and one of grammars.
     bounds = {"front ends": options.front_ends * (2 * (cache.CACHE_BYTES >> 20) + WORKING_MB)}
+    bounds["checkers"] = options.front_ends * CHECKER_MB
     if not options.remote:
         core = ((matchers.CACHE_BYTES + client_grammars.CACHE_BYTES) >> 20) + WORKING_MB
         bounds |= {"cores": options.replicas * core, "launcher": IMAGE_MB + WORKING_MB}
