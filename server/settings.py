@@ -32,6 +32,10 @@ class Limits:
     max_choices: int = _limit(128, "n, times the number of prompts")
     max_stops: int = _limit(128, "stop strings")
     max_stop_length: int = _limit(1024, "characters in one stop string")
+    max_tool_rounds: int = _limit(
+        32, "generations in one reply, between which the server runs tools"
+    )
+    tool_timeout: int = _limit(120, "seconds for one call that the server runs")
     max_open_requests: int = _limit(4096, "requests that run or wait")
     max_open_body_mb: int = _limit(1024, "MiB in the bodies of all open requests")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from toolwire.models.engines.base import Step
 from toolwire.models.ids import Ids
 from toolwire.models.request.request import Sampling
-from toolwire.models.request.trace import Finish
+from toolwire.models.request.trace import Finish, Notice
 from toolwire.parsers import Arguments, Reasoning, Text
 from toolwire.parsers import Event as ParserEvent
 
@@ -36,7 +36,7 @@ class Start(NamedTuple):
     """With every default filled in."""
 
 
-Event = ParserEvent | Tokens | Finish
+Event = ParserEvent | Tokens | Finish | Notice
 Batch = tuple[int, list[Event]]
 """A choice's index, and its events that became known together."""
 

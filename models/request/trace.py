@@ -14,6 +14,8 @@ from toolwire.parsers.reading.faults import Fault
 
 Cache = Literal["message", "encoding", "prompt", "block", "turn", "grammar", "replica", "image"]
 CallOutcome = Literal["valid", "invalid", "unchecked", "cut"]
+Ending = Literal["stop", "length", "tool_calls", "paused", "context"]
+"""Only a turn of several rounds ends in the last two: at its limit of rounds, or with no room."""
 Stage = Literal["receive", "read", "prepare", "wait"]
 CACHES, CALL_OUTCOMES = get_args(Cache), get_args(CallOutcome)
 
@@ -40,9 +42,20 @@ class Usage:
 
 @dataclass(slots=True)
 class Finish:
-    reason: Literal["stop", "length", "tool_calls"]
+    reason: Ending
     usage: Usage
     stop_string: str | None = None
+
+
+class Notice:
+    """An event that tells of the server's own work within a turn."""
+
+    __slots__ = ()
+
+    @property
+    def topic(self) -> str:
+        """Chooses who writes it, in each dialect."""
+        raise NotImplementedError
 
 
 @dataclass(slots=True)
@@ -90,6 +103,8 @@ class Details:
     sampling: Sampling | None = None
     has_grammar: bool = False
     choices: list[Written] = field(default_factory=list)
+    notices: list[tuple[int, Notice]] = field(default_factory=list)
+    """Each with the number of generations that had begun by then."""
     stages: dict[Stage, float] = field(default_factory=dict)
     """When each ended, in seconds from the start."""
 
@@ -110,6 +125,8 @@ class Trace:
     details: Details | None = None
     propagated: dict[str, str] = field(default_factory=dict)
     """The client's `traceparent` and `tracestate`."""
+    has_rounds: bool = False
+    """Whether its generations follow each other, each with a prompt of its own."""
     is_abandoned: bool = False
     is_held: bool = False
     held_seconds: float = 0
@@ -121,6 +138,11 @@ class Trace:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self.start
+
+    @property
+    def usage(self) -> Usage:
+        """Of all the generations that have ended."""
+        return total_usage(self.finishes, 1 if self.has_rounds else None)
 
     def passed(self, stage: Stage) -> None:
         if self.details:
@@ -141,7 +163,7 @@ class Trace:
 
 def total_usage(finishes: Sequence[Finish], per_prompt: int | None = None) -> Usage:
     """Choices share their prompt: all of them, or each `per_prompt` in a row."""
-    usages, step = [finish.usage for finish in finishes], per_prompt or len(finishes)
+    usages, step = [finish.usage for finish in finishes], per_prompt or len(finishes) or 1
     groups = [usages[start : start + step] for start in range(0, len(usages), step)]
     return Usage(
         sum(group[0].prompt_tokens for group in groups),

@@ -40,3 +40,6 @@ class Reading(NamedTuple):
     """Takes one for each of the requests."""
     overflow: Callable[[RequestError], bytes] | None = None
     """A whole stream that reports too long a prompt, where clients look for that in one."""
+    hosted: Sequence[object] = ()
+    """The values in `hosted` that name tools for the server to run."""
+    max_tool_calls: int | None = None

@@ -10,7 +10,7 @@ from toolwire.server.dialects.chat import reply as chat
 from toolwire.server.dialects.chat.request import ChatRequest
 from toolwire.server.dialects.completions import reply as plain
 from toolwire.server.dialects.completions.request import CompletionRequest
-from toolwire.server.dialects.messages import reply as messages
+from toolwire.server.dialects.messages import reading as messages
 from toolwire.server.dialects.messages.request import CountTokensRequest, MessagesRequest
 from toolwire.server.dialects.responses import reading as responses
 from toolwire.server.dialects.responses.request import ResponsesRequest

@@ -1,19 +1,20 @@
 """Read, prepare, generate, write: once, for every dialect."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
-from toolwire.models.chat import Model
+from toolwire.models.chat import Model, Run
 from toolwire.models.prompt.images.viewer import ImageError
 from toolwire.models.request.errors import RequestError
 from toolwire.server.compression import decompress, encoding_of
 from toolwire.server.dialects.reading import Reading
-from toolwire.server.dialects.shared.body import B, validated
+from toolwire.server.dialects.shared.body import B, Body, validated
 from toolwire.server.dialects.shared.image_places import name_part
 from toolwire.server.dialects.shared.options import SamplingFields
 from toolwire.server.dialects.shared.unread import report_unread
@@ -22,62 +23,96 @@ from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.guards.limits import check_body_size, check_choices, check_counts
 from toolwire.server.runtime.service import Service, service_of
 from toolwire.server.turns.delivery import StreamedReply, WholeReply
+from toolwire.server.turns.rounds import has_rounds, run_rounds
+from toolwire.server.turns.turn import Turn
 
 _PATIENCE_SECONDS = 0.05
 Generating = TypeVar("Generating", bound=SamplingFields)
+T = TypeVar("T")
+Later = Callable[[], Awaitable[Response]]
+"""For a reply that must wait for something on the event loop, such as a list of tools."""
 
 
 async def generate(
     http: Request, shape: type[Generating], read: Callable[[Generating, Model, str], Reading]
 ) -> Response:
     """`read` takes the body, the model, and what stands for the request's key."""
-    interval = service_of(http).settings.sse_keep_alive_interval
+    service, exchange = service_of(http), exchange_of(http.scope)
 
-    def prepare(body: Generating, model: Model, exchange: Exchange) -> Response:
+    def prepare(body: Generating, model: Model, _: Exchange) -> Response | Later:
         reading = read(body, model, exchange.key)
         if details := exchange.trace.details:
             exchange.trace.passed("read")
             details.model, details.requests = model.name, reading.requests
-        try:
-            run = model.run(reading.requests, exchange.trace, body.stream)
-        except RequestError as error:
+
+        def reply(run: Run) -> Response:
+            parts = run.batches, reading.writer(run.starts)
+            interval = service.settings.sse_keep_alive_interval
+            return StreamedReply(*parts, interval) if body.stream else WholeReply(*parts)
+
+        def overflowed(error: RequestError) -> Response:
             if not (body.stream and reading.overflow and error.code == "context_length_exceeded"):
-                raise
+                raise error
             rename_field(error, shape.FIELD_NAMES)
             exchange.error = error
             return Response(reading.overflow(error), media_type="text/event-stream")
-        parts = run.batches, reading.writer(run.starts)
-        return StreamedReply(*parts, interval) if body.stream else WholeReply(*parts)
+
+        async def in_rounds() -> Response:
+            try:
+                return reply(await run_rounds(Turn(model, service, exchange, body.stream), reading))
+            except RequestError as error:
+                return overflowed(error)
+
+        if has_rounds(reading):
+            return in_rounds
+        try:
+            return reply(model.run(reading.requests, exchange.trace, body.stream))
+        except RequestError as error:
+            return overflowed(error)
 
     return await answer(http, shape, prepare)
 
 
 async def answer(
-    http: Request, shape: type[B], work: Callable[[B, Model, Exchange], Response]
+    http: Request, shape: type[B], work: Callable[[B, Model, Exchange], Response | Later]
 ) -> Response:
-    """All that can be refused is done in one trip off the event loop, before a reply begins."""
+    """All that can be refused is done before a reply begins, mostly in one trip off the loop."""
     service, exchange = service_of(http), exchange_of(http.scope)
     raw = await _receive(http, service, exchange)
     exchange.trace.passed("receive")
     if service.settings.enable_log_requests:
         exchange.body_text = raw.decode(errors="replace")[: service.settings.max_log_len]
 
-    def off_loop() -> Response:
+    def off_loop() -> tuple[B, Response | Later]:
         body = _parse(raw, shape, service, exchange)
-        try:
-            return work(body, service.catalog.called(getattr(body, "model", None)), exchange)
-        except ImageError as error:
-            name_part(error, body)
-            raise
-        except RequestError as error:
-            rename_field(error, shape.FIELD_NAMES)
-            raise
+        with _in_own_words(body):
+            return body, work(body, service.catalog.called(getattr(body, "model", None)), exchange)
 
-    working = service.preparing.run(exchange.key, off_loop)
+    body, result = await _awaited(http, service.preparing.run(exchange.key, off_loop), exchange)
+    if isinstance(result, Response):
+        return result
+    with _in_own_words(body):
+        return await _awaited(http, asyncio.ensure_future(result()), exchange)
+
+
+@contextmanager
+def _in_own_words(body: Body) -> Iterator[None]:
+    """Errors name fields and parts as the request's dialect does."""
+    try:
+        yield
+    except ImageError as error:
+        name_part(error, body)
+        raise
+    except RequestError as error:
+        rename_field(error, body.FIELD_NAMES)
+        raise
+
+
+async def _awaited(http: Request, work: asyncio.Future[T], exchange: Exchange) -> T:
     # Most requests are prepared at once, and need no task to watch their client.
-    if not (await asyncio.wait([working], timeout=_PATIENCE_SECONDS))[0]:
-        await _unless_client_leaves(http, working, exchange)
-    return working.result()
+    if not (await asyncio.wait([work], timeout=_PATIENCE_SECONDS))[0]:
+        await _unless_client_leaves(http, work, exchange)
+    return work.result()
 
 
 async def _receive(http: Request, service: Service, exchange: Exchange) -> bytearray:
@@ -96,7 +131,7 @@ async def _receive(http: Request, service: Service, exchange: Exchange) -> bytea
 
 
 async def _unless_client_leaves(
-    http: Request, work: asyncio.Future[Response], exchange: Exchange
+    http: Request, work: asyncio.Future[Any], exchange: Exchange
 ) -> None:
     """Work that still waits for a thread is dropped. Work on one ends at its next stage."""
     leaving: asyncio.Future[Any] = asyncio.ensure_future(http.receive())
@@ -105,7 +140,7 @@ async def _unless_client_leaves(
     finally:
         leaving.cancel()
         exchange.trace.is_abandoned = work.cancel()
-    if work.cancelled():
+    if exchange.trace.is_abandoned:
         raise ClientDisconnect
 
 

@@ -4,18 +4,18 @@ import secrets
 
 from orjson import Fragment
 
-from toolwire.models.chat import Model
 from toolwire.models.output.events import Event, Start
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Finish, Usage
 from toolwire.parsers import CallStart, Reasoning, Text
+from toolwire.server.dialects.messages.hosted_ids import hosted_id
 from toolwire.server.dialects.messages.request import MessagesRequest
-from toolwire.server.dialects.reading import Reading
-from toolwire.server.dialects.shared.blocks import BlockWriter, Opener, named_event
+from toolwire.server.dialects.shared.blocks import BlockWriter, NoticeWriters, Opener, named_event
 from toolwire.server.dialects.shared.history import pack
 from toolwire.server.errors import messages_error_body
+from toolwire.server.hosted.tools import HostedCall
 from toolwire.server.wire import to_json
 
 _DELTA = b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,"delta":%b'
@@ -27,14 +27,11 @@ _DELTA_KINDS: dict[type, bytes] = {
 _UNUSED_COUNTS = dict.fromkeys(["cache_creation", "inference_geo", "server_tool_use"])
 
 
-def read(body: MessagesRequest, model: Model, key: str) -> Reading:
-    requests = [body.request(key, body.max_tokens or 1)]
-    return Reading(requests, lambda starts: MessagesWriter(body, model.name, *starts))
-
-
 class MessagesWriter(BlockWriter):
-    def __init__(self, body: MessagesRequest, model: str, start: Start) -> None:
-        super().__init__()
+    def __init__(
+        self, body: MessagesRequest, model: str, start: Start, notices: NoticeWriters
+    ) -> None:
+        super().__init__(notices)
         self._message: Json = {
             "id": f"msg_{secrets.token_hex(12)}",
             "type": "message",
@@ -94,6 +91,21 @@ class MessagesWriter(BlockWriter):
             self._content.append(Fragment(b'%b,"input":%b}' % parts))
         return last + named_event("content_block_stop", place)
 
+    def add_block(self, block: Json, opened: Json | None = None, *deltas: Json) -> bytes:
+        """For a block that is whole at once. A stream has it as `opened` and `deltas`, if given."""
+        self._index += 1
+        self._content.append(Fragment(to_json(block)))
+        place = {"index": self._index}
+        events = [named_event("content_block_start", place | {"content_block": opened or block})]
+        events += (named_event("content_block_delta", place | {"delta": each}) for each in deltas)
+        return b"".join([*events, named_event("content_block_stop", place)])
+
+    def add_hosted(self, call: HostedCall, kind: str, fields: Json) -> bytes:
+        block = {"type": kind, "id": hosted_id(call.id), **fields}
+        written = Fragment(call.arguments.encode(errors="backslashreplace"))
+        delta = {"type": "input_json_delta", "partial_json": call.arguments}
+        return self.add_block(block | {"input": written}, block | {"input": {}}, delta)
+
     def keep_alive(self) -> bytes:
         """The SDKs swallow pings, so timers on events need a delta."""
         return named_event("ping", {}) + (self.delta("") if self.block else b"")
@@ -113,9 +125,12 @@ class MessagesWriter(BlockWriter):
         finish = self.finish
         if finish.reason == "tool_calls":
             return _ending("tool_use", None)
+        if finish.reason == "paused":
+            return _ending("pause_turn", None)
+        if finish.reason == "context" or (finish.reason == "length" and self._is_cramped):
+            return _ending("model_context_window_exceeded", None)
         if finish.reason == "length":
-            reason = "model_context_window_exceeded" if self._is_cramped else "max_tokens"
-            return _ending(reason, None)
+            return _ending("max_tokens", None)
         return _ending("stop_sequence" if finish.stop_string else "end_turn", finish.stop_string)
 
 

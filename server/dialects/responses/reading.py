@@ -11,9 +11,12 @@ from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.shared.history import join_turns
+from toolwire.server.dialects.shared.blocks import NoticeWriters
+from toolwire.server.dialects.shared.history import RanCall, join_turns
 from toolwire.server.store.responses import ResponseStore, Stored
 from toolwire.server.wire import to_json
+
+_NOTICES: NoticeWriters = {}
 
 
 def read(store: ResponseStore, body: ResponsesRequest, model: Model, key: str) -> Reading:
@@ -22,7 +25,8 @@ def read(store: ResponseStore, body: ResponsesRequest, model: Model, key: str) -
     def put(response: Json) -> bool:
         pieces = {one["id"]: Item.model_validate(one).piece("output") for one in response["output"]}
         whole = past.then(list(join_turns(pieces.values())))
-        return store.put(key, response["id"], Stored(to_json(response), whole, pieces))
+        own = {name: piece for name, piece in pieces.items() if not isinstance(piece, RanCall)}
+        return store.put(key, response["id"], Stored(to_json(response), whole, own))
 
     async def keep(trace: Trace, response: Json) -> None:
         if not await store.run(lambda: put(response)):
@@ -31,12 +35,14 @@ def read(store: ResponseStore, body: ResponsesRequest, model: Model, key: str) -
 
     def writer(starts: Sequence[Start]) -> ResponsesWriter:
         keeping = keep if body.store else None
-        return ResponsesWriter(body, model.name, starts[0].sampling, toolbox.callees, keeping)
+        return ResponsesWriter(
+            body, model.name, starts[0].sampling, toolbox.callees, keeping, _NOTICES
+        )
 
     def overflow(error: RequestError) -> bytes:
         """Codex compacts only after a stream that fails. There, LangChain looks for other words."""
         error.message += "; the input exceeds the context window"
-        failing = ResponsesWriter(body, model.name, request.sampling, {}, None)
+        failing = ResponsesWriter(body, model.name, request.sampling, {}, None, {})
         return failing.begin() + failing.fail(error)
 
-    return Reading([request], writer, overflow)
+    return Reading([request], writer, overflow, max_tool_calls=body.max_tool_calls)

@@ -15,18 +15,25 @@ from toolwire.models.request.sampling import NEUTRAL
 from toolwire.models.request.trace import Trace, Usage
 from toolwire.parsers import CallStart, Reasoning
 from toolwire.server.dialects.reading import Keeper
+from toolwire.server.dialects.responses.hosted_ids import id_suffix
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.tools import SEARCH, Callee
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS
-from toolwire.server.dialects.shared.blocks import BlockWriter, Opener, named_event
+from toolwire.server.dialects.shared.blocks import BlockWriter, NoticeWriters, Opener, named_event
 from toolwire.server.dialects.shared.chunks import logprobs
 from toolwire.server.dialects.shared.free_text import FreeText
 from toolwire.server.dialects.shared.history import pack
 from toolwire.server.errors import error_body, status_of
+from toolwire.server.hosted.tools import HostedCall
 from toolwire.server.store.responses import item_id
 from toolwire.server.wire import to_json
 
 _ECHOED_SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
+_INCOMPLETE = {
+    "length": "max_output_tokens",
+    "context": "max_output_tokens",
+    "paused": "max_messages",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +60,9 @@ class ResponsesWriter(BlockWriter, Keeper):
         sampling: Sampling,
         callees: Mapping[str, Callee],
         keep: Callable[[Trace, Json], Awaitable[None]] | None,
+        notices: NoticeWriters,
     ) -> None:
-        super().__init__()
+        super().__init__(notices)
         self._callees, self._keep = callees, keep
         self._id = f"resp_{secrets.token_hex(16)}"
         self._fixed = {"id": self._id, "object": "response", "created_at": int(time.time())}
@@ -62,6 +70,8 @@ class ResponsesWriter(BlockWriter, Keeper):
         for name in _ECHOED_SAMPLING:
             value = getattr(sampling, name)
             self._fixed[name] = NEUTRAL[name] if value is None else value
+        self.places: dict[str, Json] = {}
+        """Of the items of the server's own calls, by the call's id."""
         self._sequence = -1
         self._output: list[Json] = []
         self._kind, self._head, self._free_text = _MESSAGE, b"", FreeText()
@@ -87,10 +97,10 @@ class ResponsesWriter(BlockWriter, Keeper):
         self._output.append(item)
         self._kind, self._free_text, self._logprobs = kind, FreeText(), []
         self._place = {"item_id": identity, "output_index": index}
-        events = self._event("response.output_item.added", output_index=index, item=item)
+        events = self.event("response.output_item.added", output_index=index, item=item)
         if kind.has_parts:
             self._place["content_index"] = 0
-            events += self._event("response.content_part.added", **self._place, part=self._part(""))
+            events += self.event("response.content_part.added", **self._place, part=self._part(""))
         self._head = named_event(f"response.{kind.subject}.delta", self._place)[: -len("}\n\n")]
         return events
 
@@ -115,15 +125,36 @@ class ResponsesWriter(BlockWriter, Keeper):
         more: Json = {"logprobs": self._logprobs} if kind is _MESSAGE else {}
         more |= {"name": item["name"]} if kind is _FUNCTION else {}
         done = {**self._place, kind.field: text, **more}
-        events += self._event(f"response.{kind.subject}.done", **done)
+        events += self.event(f"response.{kind.subject}.done", **done)
         if kind.has_parts:
             item["content"] = [part := self._part(text)]
-            events += self._event("response.content_part.done", **self._place, part=part)
+            events += self.event("response.content_part.done", **self._place, part=part)
         else:
             item[kind.field] = text
         if kind is _REASONING:  # Asked for or not: some clients send back nothing else.
             item["encrypted_content"] = pack(text)
-        return events + self._event("response.output_item.done", output_index=index, item=item)
+        return events + self.event("response.output_item.done", output_index=index, item=item)
+
+    def add_item(
+        self, kind: str, prefix: str, fields: Json, suffix: str = ""
+    ) -> tuple[Json, bytes]:
+        """For an item without deltas. Gives its place, as events name it, and its first event."""
+        index = len(self._output)
+        identity = item_id(prefix, self._id, index) + suffix
+        self._output.append(
+            item := {"type": kind, "id": identity, "status": "in_progress"} | fields
+        )
+        added = self.event("response.output_item.added", output_index=index, item=item)
+        return {"item_id": identity, "output_index": index}, added
+
+    def finish_item(self, place: Json, fields: Json) -> bytes:
+        index = place["output_index"]
+        self._output[index] |= fields
+        return self.event("response.output_item.done", output_index=index, item=self._output[index])
+
+    def add_hosted(self, call: HostedCall, kind: str, prefix: str, fields: Json) -> bytes:
+        self.places[call.id], added = self.add_item(kind, prefix, fields, id_suffix(call))
+        return added
 
     def keep_alive(self) -> bytes:
         """Codex and LangChain count only events. These two change nothing for any client."""
@@ -132,7 +163,7 @@ class ResponsesWriter(BlockWriter, Keeper):
 
     def end(self) -> bytes:
         response = self.result()
-        return self._event(f"response.{response['status']}", response=response)
+        return self.event(f"response.{response['status']}", response=response)
 
     def fail(self, error: RequestError) -> bytes:
         """The SDKs raise on `error`, where they look for the nested form. Codex reads `failed`."""
@@ -146,8 +177,8 @@ class ResponsesWriter(BlockWriter, Keeper):
         flat = {name: nested[name] for name in ("code", "message", "param")}
         failure = {"code": code, "message": error.message}
         response = self._response("failed", self._finished_items(), error=failure)
-        notice = self._event("error", **flat, error=nested)
-        return notice + self._event("response.failed", response=response)
+        notice = self.event("error", **flat, error=nested)
+        return notice + self.event("response.failed", response=response)
 
     async def keep(self, trace: Trace) -> None:
         if self._keep:
@@ -160,8 +191,8 @@ class ResponsesWriter(BlockWriter, Keeper):
 
     def _finished(self) -> Json:
         output, usage = self._finished_items(), _usage(self.finish.usage)
-        if self.finish.reason == "length":
-            details = {"reason": "max_output_tokens"}
+        if reason := _INCOMPLETE.get(self.finish.reason):
+            details = {"reason": reason}
             return self._response("incomplete", output, usage=usage, incomplete_details=details)
         return self._response("completed", output, usage=usage, completed_at=int(time.time()))
 
@@ -176,21 +207,14 @@ class ResponsesWriter(BlockWriter, Keeper):
         return kind, fields | ({"namespace": callee.namespace} if callee.namespace else {})
 
     def _whole_call(self, call: CallStart, callee: Callee, arguments: Json) -> bytes:
-        is_search, index = callee.kind == SEARCH, len(self._output)
-        item: Json = {
-            "type": f"{callee.name}_call",
-            "id": item_id("tsc" if is_search else "tc", self._id, index),
-            "status": "completed",
-            "call_id": new_call_id(call.model_id),
-        }
+        is_search = callee.kind == SEARCH
+        fields: Json = {"call_id": new_call_id(call.model_id)}
         if is_search:
-            item |= {"execution": "client", "arguments": arguments}
+            fields |= {"execution": "client", "arguments": arguments}
         else:
-            item |= VENDOR_TOOLS[callee.kind].item_fields(arguments)
-        self._output.append(item)
-        begun = item | {"status": "in_progress"}
-        added = self._event("response.output_item.added", output_index=index, item=begun)
-        return added + self._event("response.output_item.done", output_index=index, item=item)
+            fields |= VENDOR_TOOLS[callee.kind].item_fields(arguments)
+        place, added = self.add_item(f"{callee.name}_call", "tsc" if is_search else "tc", fields)
+        return added + self.finish_item(place, {"status": "completed"})
 
     def _delta(self, text: str) -> bytes:
         self._sequence += 1
@@ -210,17 +234,17 @@ class ResponsesWriter(BlockWriter, Keeper):
         return [
             item
             for item in self._output
-            if item["status"] == "completed" or ("call_id" not in item and item["content"])
+            if item["status"] in ("completed", "failed") or item.get("content")
         ]
 
     def _progress(self, kind: str) -> bytes:
-        return self._event(kind, response=self._response("in_progress", self._output))
+        return self.event(kind, response=self._response("in_progress", self._output))
 
     def _response(self, status: str, output: list[Json], **known: object) -> Json:
         unknown = dict.fromkeys(["completed_at", "error", "incomplete_details", "usage"])
         return self._fixed | {"status": status, "output": output} | unknown | known
 
-    def _event(self, kind: str, **fields: object) -> bytes:
+    def event(self, kind: str, **fields: object) -> bytes:
         self._sequence += 1
         return named_event(kind, {"sequence_number": self._sequence, **fields})
 

@@ -1,14 +1,18 @@
 """The frame of the dialects whose reply is a list of blocks that open, grow and close."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from toolwire.models.output.events import Event, Tokens, merged
 from toolwire.models.request.conversation import Json
-from toolwire.models.request.trace import Finish
+from toolwire.models.request.trace import Finish, Notice
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text
 from toolwire.server.wire import to_json
 
 Opener = Text | Reasoning | CallStart
+NoticeWriters = Mapping[str, Callable[[Any, Any], bytes]]
+"""By topic. Each takes the dialect's writer and a notice."""
 
 
 class BlockWriter(ABC):
@@ -16,7 +20,8 @@ class BlockWriter(ABC):
 
     finish: Finish
 
-    def __init__(self) -> None:
+    def __init__(self, notices: NoticeWriters) -> None:
+        self._notices = notices
         self.block: Opener | None = None
         """The event that opened the block that is open."""
         self._pieces: list[str] = []
@@ -54,6 +59,8 @@ class BlockWriter(ABC):
             elif type(event) is Finish:
                 self.finish = event
                 chunks.append(self._close(event.reason != "length"))
+            elif isinstance(event, Notice):
+                chunks += self._close(True), self._notices[event.topic](self, event)
         return b"".join(chunks)
 
     def whole(self, choices: list[list[Event]]) -> object:

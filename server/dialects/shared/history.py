@@ -4,33 +4,56 @@ import base64
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 from toolwire.models.request.conversation import Message, PastCall
 from toolwire.parsers import Reasoning, Text
 
+
+@dataclass(frozen=True, slots=True)
+class RanCall:
+    """A call that the server has run, in a dialect that puts its result in the same item."""
+
+    call: PastCall
+    result: Message
+    is_last: bool
+    """Whether the model wrote nothing more in that round."""
+
+
 Piece = Message | Text | Reasoning | PastCall
 """A whole message, or a part of the assistant's turn."""
+AnyPiece = Piece | RanCall
 
 _PACKED = "toolwire.1."
 
 
-def join_turns(pieces: Iterable[Piece]) -> Iterator[Message]:
+def join_turns(pieces: Iterable[AnyPiece]) -> Iterator[Message]:
     """The parts of a turn add up to the one message that Chat Completions would have had."""
-    turn: list[Piece] = []
+    turn: list[AnyPiece] = []
     for piece in itertools.chain(pieces, [None]):
         is_part = piece is not None and type(piece) is not Message
-        if turn and (not is_part or type(piece) is type(turn[-1]) is Text):
-            yield Message(
-                "assistant",
-                "".join(part.text for part in turn if type(part) is Text),
-                "".join(part.text for part in turn if type(part) is Reasoning),
-                [part for part in turn if type(part) is PastCall],
-            )
+        if turn and (not is_part or _ends_turn(turn[-1], piece)):
+            yield from _joined(turn)
             turn = []
         if type(piece) is Message:
             yield piece
         elif piece is not None:
             turn.append(piece)
+
+
+def _ends_turn(last: AnyPiece, following: AnyPiece | None) -> bool:
+    return last.is_last if type(last) is RanCall else type(following) is type(last) is Text
+
+
+def _joined(turn: list[AnyPiece]) -> Iterator[Message]:
+    calls = (part.call if type(part) is RanCall else part for part in turn)
+    yield Message(
+        "assistant",
+        "".join(part.text for part in turn if type(part) is Text),
+        "".join(part.text for part in turn if type(part) is Reasoning),
+        [call for call in calls if type(call) is PastCall],
+    )
+    yield from (part.result for part in turn if type(part) is RanCall)
 
 
 def is_in_tool_turn(was: bool, role: str) -> bool:

@@ -1,0 +1,11 @@
+"""A call that the server ran has Anthropic's prefix for clients, and its own for the model."""
+
+_OWN, _SHOWN = "call_", "srvtoolu_"
+
+
+def hosted_id(call_id: str) -> str:
+    return _SHOWN + call_id.removeprefix(_OWN)
+
+
+def call_id_of(given: str | None) -> str | None:
+    return _OWN + given.removeprefix(_SHOWN) if given and given.startswith(_SHOWN) else given

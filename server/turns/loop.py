@@ -1,0 +1,195 @@
+"""Generate, run the calls to the server's own tools, and generate again, as one reply."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from toolwire.models.chat import Run
+from toolwire.models.output.events import Batch, Event, Tokens
+from toolwire.models.request.call_ids import new_call_id
+from toolwire.models.request.conversation import Message, PastCall
+from toolwire.models.request.errors import RequestError
+from toolwire.models.request.request import Request
+from toolwire.models.request.trace import Ending, Finish, Notice, total_usage
+from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text, fold
+from toolwire.server.hosted.tools import HostedCall, HostedResult, Outcome, ServerTool
+from toolwire.server.turns.turn import Runner, Turn
+
+_NO_MORE = Outcome(["Error: not run. No more such calls are allowed; go on with what you have."])
+
+
+@dataclass(slots=True)
+class Offer:
+    request: Request
+    """With the source's tools among its conversation's."""
+    tools: Sequence[ServerTool]
+    notices: Sequence[Notice] = ()
+    """These open the reply."""
+    due: Sequence[HostedCall] = ()
+    """Calls that end the history and lack their results. They run before the model does."""
+
+
+class ToolSource(Protocol):
+    async def offer(self, request: Request) -> Offer:
+        """Raises RequestError for what is wrong."""
+
+
+class ToolLoop:
+    def __init__(self, turn: Turn, run: Runner, max_calls: int | None) -> None:
+        self._turn, self._run, self._settings = turn, run, turn.service.settings
+        self._tools: dict[str, ServerTool] = {}
+        self._calls_left = max_calls
+        self._finishes: list[Finish] = []
+
+    async def start(self, request: Request, sources: Sequence[ToolSource]) -> Run:
+        offers = []
+        for source in sources:
+            offers.append(offer := await source.offer(request))
+            request = offer.request
+            self._tools |= {tool.name: tool for tool in offer.tools}
+        first = await self._run(request)  # A wrong request is refused before any call is made.
+        return Run(first.starts, self._rounds(request, first, offers))
+
+    async def _rounds(
+        self, request: Request, first: Run, offers: Sequence[Offer]
+    ) -> AsyncGenerator[Batch]:
+        calls = [call for offer in offers for call in offer.due]
+        if opening := [*(notice for offer in offers for notice in offer.notices), *calls]:
+            yield 0, [*opening]
+        run, added, round = None if calls else first, list[Message](), None
+        while True:
+            async with aclosing(self._results(calls)) as results:
+                async for result in results:
+                    added.append(result.outcome.message(result.call.id))
+                    yield 0, [result]
+            if round and (ending := self._ending(round, request)):
+                break
+            try:
+                if not run:
+                    request = self._next(request, added, round)
+                    run = await self._run(request)
+            except RequestError as error:
+                if error.code != "context_length_exceeded":
+                    raise
+                ending = "context"  # The calls have been made, and the client must learn of them.
+                break
+            round = _Round(self._tools, self._calls_left)
+            async with aclosing(run.batches):
+                async for _, events in run.batches:
+                    yield 0, list(round.passed_on(events))
+            self._finishes.append(round.finish)
+            if round.refused:
+                self._turn.trace.depart("left_out", "tool_call", "it passed max_tool_calls")
+            self._calls_left, run, added = round.calls_left, None, round.messages()
+            calls = [call for call in round.hosted if not call.tool.needs_approval]
+        usage = total_usage(self._finishes, 1)
+        yield 0, [Finish(ending, usage, round.finish.stop_string if round else None)]
+
+    def _ending(self, round: "_Round", request: Request) -> Ending | None:
+        finish, room = round.finish, request.sampling.max_tokens
+        if finish.reason != "tool_calls" or round.needs_client:
+            return finish.reason
+        if room is not None and finish.usage.completion_tokens >= room:
+            return "length"
+        return "paused" if len(self._finishes) >= self._settings.max_tool_rounds else None
+
+    def _next(self, request: Request, added: list[Message], round: "_Round | None") -> Request:
+        conversation, choice, sampling = request.conversation, request.tool_choice, request.sampling
+        earlier = conversation.messages
+        if conversation.ending == "continue":  # The model went on from the client's own words.
+            *earlier, begun = earlier
+            added[0] = replace(added[0], content=begun.content + added[0].content)
+        if choice.mode == "required":  # It has been met, and would never let the model answer.
+            choice = replace(choice, mode="auto")
+        if round and round.refused:  # The tools stay in the prompt, which so stays cached.
+            names = choice.names or [tool.name for tool in conversation.tools]
+            names = [name for name in names if name not in self._tools]
+            choice = replace(choice, names=names) if names else replace(choice, mode="none")
+        if round and sampling.max_tokens is not None:
+            left = sampling.max_tokens - round.finish.usage.completion_tokens
+            sampling = replace(sampling, max_tokens=left, min_tokens=0)
+        conversation = replace(
+            conversation, messages=[*earlier, *added], ending="new turn", departures=()
+        )
+        return replace(request, conversation=conversation, tool_choice=choice, sampling=sampling)
+
+    async def _results(self, calls: Sequence[HostedCall]) -> AsyncGenerator[HostedResult]:
+        running = [asyncio.create_task(self._result(call)) for call in calls]
+        try:
+            for task in running:
+                yield await task
+        finally:
+            for task in running:
+                task.cancel()
+
+    async def _result(self, call: HostedCall) -> HostedResult:
+        start, seconds = time.perf_counter(), self._settings.tool_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                outcome = await call.tool.run(json.loads(call.arguments))
+        except TimeoutError:
+            outcome = Outcome([f"Error: no result came within {seconds:g} seconds."], "timeout")
+        return HostedResult(call, outcome, time.perf_counter() - start)
+
+
+@dataclass(slots=True)
+class _Round:
+    """One generation. Calls to the server's tools are held back until they are whole."""
+
+    tools: dict[str, ServerTool]
+    calls_left: int | None
+    hosted: list[HostedCall] = field(default_factory=list)
+    refused: list[HostedCall] = field(default_factory=list)
+    """They passed the request's limit. The model is told so, and the client sees nothing."""
+    needs_client: bool = False
+    finish: Finish = field(init=False)
+    _events: list[Text | Reasoning] = field(default_factory=list)
+    _calls: list[PastCall] = field(default_factory=list)
+    _open: HostedCall | None = None
+    _unsent: HostedCall | None = None
+    """It waits for the next event, which tells whether it was the last."""
+
+    def passed_on(self, events: Sequence[Event]) -> Iterator[Event]:
+        for event in events:
+            if isinstance(event, Text | Reasoning):
+                self._events.append(event)
+            if self._unsent and type(event) is not Tokens:
+                self._unsent.is_last = type(event) is Finish
+                yield self._unsent
+                self._unsent = None
+            if type(event) is CallStart and (tool := self.tools.get(event.name)):
+                self._open = HostedCall(tool, "", "")
+            elif type(event) is Arguments and self._open:
+                self._open.arguments += event.text
+            elif type(event) is CallEnd and self._open:
+                call, self._open = self._open, None
+                if event.status == "whole":
+                    self._take(call, event.model_id)
+            elif type(event) is Finish:
+                self.finish = event
+                yield event  # It closes the round's last block. A later one takes its place.
+            else:
+                self.needs_client |= type(event) is CallEnd and event.status == "whole"
+                yield event
+
+    def messages(self) -> list[Message]:
+        """The model's turn, and the results of the calls that were refused."""
+        reply = fold(self._events)
+        said = Message("assistant", reply.content or "", reply.reasoning or "", self._calls)
+        return [said, *(_NO_MORE.message(call.id) for call in self.refused)]
+
+    def _take(self, call: HostedCall, model_id: str | None) -> None:
+        call.id = new_call_id(model_id)
+        self._calls.append(PastCall.read(call.tool.name, call.arguments, call.id))
+        if self.calls_left is not None and self.calls_left < 1:
+            self.refused.append(call)
+            return
+        if self.calls_left is not None:
+            self.calls_left -= 1
+        self.hosted.append(call)
+        self.needs_client |= call.tool.needs_approval
+        self._unsent = call

@@ -1,0 +1,38 @@
+"""Put together what wraps a generation: the tool loop outside, and fitting the context inside."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Any
+
+from toolwire.models.chat import Run
+from toolwire.models.output.events import Batch
+from toolwire.models.request.trace import Details, Notice
+from toolwire.server.dialects.reading import Reading
+from toolwire.server.turns.loop import ToolLoop, ToolSource
+from toolwire.server.turns.turn import Runner, Turn
+
+_SOURCES: dict[type, Callable[[Any, Turn], ToolSource]] = {}
+"""By the type of a value in `Reading.hosted`."""
+
+
+def has_rounds(reading: Reading) -> bool:
+    return bool(reading.hosted)
+
+
+async def run_rounds(turn: Turn, reading: Reading) -> Run:
+    (request,) = reading.requests
+    generate: Runner = turn.run
+    if sources := [_SOURCES[type(wanted)](wanted, turn) for wanted in reading.hosted]:
+        run = await ToolLoop(turn, generate, reading.max_tool_calls).start(request, sources)
+    else:
+        run = await generate(request)
+    details = turn.trace.details
+    return Run(run.starts, _recorded(run.batches, details)) if details else run
+
+
+async def _recorded(batches: AsyncGenerator[Batch], details: Details) -> AsyncGenerator[Batch]:
+    async with aclosing(batches):
+        async for batch in batches:
+            begun = len(details.choices)
+            details.notices += [(begun, event) for event in batch[1] if isinstance(event, Notice)]
+            yield batch

@@ -1,0 +1,35 @@
+"""A turn that may take several generations, and what those have in common."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from toolwire.models.chat import Model, Run
+from toolwire.models.request.request import Request
+from toolwire.models.request.trace import Trace
+from toolwire.server.exchange import Exchange
+from toolwire.server.runtime.service import Service
+
+T = TypeVar("T")
+Runner = Callable[[Request], Awaitable[Run]]
+"""Raises RequestError for what is wrong. Slow work belongs in the batches, which are kept alive."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    model: Model
+    service: Service
+    exchange: Exchange
+    is_streamed: bool
+
+    @property
+    def trace(self) -> Trace:
+        return self.exchange.trace
+
+    async def off_loop(self, work: Callable[[], T]) -> T:
+        return await self.service.preparing.run(self.exchange.key, work)
+
+    async def run(self, request: Request) -> Run:
+        self.trace.has_rounds = True
+        return await self.off_loop(partial(self.model.run, [request], self.trace, self.is_streamed))
