@@ -1,1 +1,1 @@
-"""Stored responses, in SQLite or Redis."""
+"""Stored responses and conversations, in SQLite or Redis."""

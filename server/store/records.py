@@ -72,12 +72,12 @@ def check_version(found: object, newest: int = VERSION) -> None:
 def write_record(stored: Stored) -> bytes:
     """A line of JSON, and then the response as it was sent."""
     items = {name: _piece_fields(piece) for name, piece in stored.items.items()}
-    return _dump({"items": items}) + b"\n" + stored.response
+    return dump({"items": items}) + b"\n" + stored.response
 
 
 def read_record(record: bytes) -> tuple[bytes, Mapping[str, Piece]]:
     head, _, response = record.partition(b"\n")
-    return response, {name: _piece(fields) for name, fields in _load(head)["items"].items()}
+    return response, {name: _piece(fields) for name, fields in load(head)["items"].items()}
 
 
 def new_segments(key: str, past: Past) -> Iterator[Segment]:
@@ -102,21 +102,21 @@ def new_segments(key: str, past: Past) -> Iterator[Segment]:
 
 def write_segment(messages: Sequence[Message], changes: Sequence[Item]) -> bytes:
     fields = {"messages": list(map(_message_fields, messages)), "changes": changes}
-    return _dump(fields, _WITH_IMAGES if any(message.parts for message in messages) else VERSION)
+    return dump(fields, _WITH_IMAGES if any(message.parts for message in messages) else VERSION)
 
 
 def read_segment(segment_id: str, data: bytes) -> Segment:
-    fields = _load(data, _WITH_IMAGES)
+    fields = load(data, _WITH_IMAGES)
     changes = list(map(Item.model_validate, fields["changes"]))
     return Segment(segment_id, list(map(_message, fields["messages"])), changes)
 
 
-def _dump(fields: Json, version: int = VERSION) -> bytes:
+def dump(fields: Json, version: int = VERSION) -> bytes:
     """The faster JSON libraries lose huge integers, infinities and half surrogates."""
     return _ENCODER.encode({"version": version, **fields}).encode(errors="surrogatepass")
 
 
-def _load(data: bytes, newest: int = VERSION) -> Json:
+def load(data: bytes, newest: int = VERSION) -> Json:
     fields: Json = json.loads(data.decode(errors="surrogatepass"))
     check_version(fields["version"], newest)
     return fields

@@ -4,6 +4,8 @@
 segment the hash `toolwire:segment:HASH`. A segment counts its `users`, which are records and the
 segments after it, so that a deletion can take along what nothing else needs. Expiry counts nothing
 down: instead, each write renews its whole chain, which so lasts as long as its last record.
+
+A ledger is the one hash `toolwire:ledger:KEY_DIGEST:NAME`, so Redis cannot evict a part of it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +16,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from toolwire.models.request.errors import first_line
-from toolwire.server.store.backend import BackendError, BackendFullError
+from toolwire.server.store.backend import BackendError, BackendFullError, Change, Page
 from toolwire.server.store.records import VERSION, check_version
 
 _PATIENCE_SECONDS = 5
@@ -62,6 +64,57 @@ while id and id ~= '' and redis.call('HINCRBY', SEGMENT .. id, 'users', -1) < 1 
 end
 return 1
 """
+_LEDGER = "toolwire:ledger:"
+_NOW = "local time = redis.call('TIME'); local now = time[1] * 1000 + math.floor(time[2] / 1000)"
+# Takes the first place, and how many entries at most.
+_READ_LEDGER = """
+local page = redis.call('HMGET', KEYS[1], 'stamp', 'head', 'length', 'changed')
+if not page[1] then return false end
+page[4] = now - page[4]
+for place = tonumber(ARGV[1]), math.min(page[3], ARGV[1] + ARGV[2]) - 1 do
+    page[#page + 1] = redis.call('HGET', KEYS[1], place)
+end
+return page
+"""
+# Takes the stamp seen, the new one, the expiry, the head, the place to blank, and the entries.
+_CHANGE_LEDGER = """
+local stamp = redis.call('HGET', KEYS[1], 'stamp') or ''
+if stamp ~= ARGV[1] then return stamp == ARGV[2] end
+if ARGV[5] ~= '' then
+    redis.call('HDEL', KEYS[1], ARGV[5])  -- Once a script has written, a full Redis lets it go on.
+    redis.call('HSET', KEYS[1], ARGV[5], '')
+end
+redis.call('HSET', KEYS[1], 'stamp', ARGV[2], 'changed', now)
+if ARGV[4] ~= '' then redis.call('HSET', KEYS[1], 'head', ARGV[4]) end
+local length = redis.call('HINCRBY', KEYS[1], 'length', #ARGV - 5)
+for at = 6, #ARGV do redis.call('HSET', KEYS[1], length - 1 - #ARGV + at, ARGV[at]) end
+return redis.call('EXPIRE', KEYS[1], ARGV[3])
+"""
+
+
+class RedisLedgers:
+    def __init__(self, client: redis.Redis) -> None:
+        self._client = client
+        self._read = client.register_script(_NOW + _READ_LEDGER)
+        self._change = client.register_script(_NOW + _CHANGE_LEDGER)
+
+    def read(self, name: str, start: int, most: int | None) -> Page | None:
+        with _translated():
+            found = self._read([_LEDGER + name], [start, 1 << 40 if most is None else most])
+        if not found:
+            return None
+        stamp, head, length, milliseconds, *entries = found
+        return Page(stamp.decode(), head, int(length), milliseconds / 1000, entries)
+
+    def change(self, name: str, seen: str, stamp: str, change: Change) -> bool:
+        blanked = "" if change.blanked is None else change.blanked
+        fixed = seen, stamp, change.seconds, change.head or b"", blanked
+        with _translated():
+            return bool(self._change([_LEDGER + name], [*fixed, *change.added]))
+
+    def remove(self, name: str) -> bool:
+        with _translated():
+            return bool(self._client.delete(_LEDGER + name))
 
 
 class RedisBackend:
@@ -80,6 +133,7 @@ class RedisBackend:
             client.register_script(f"local SEGMENT = '{_SEGMENT}'{script}")
             for script in (_WRITE, _CHAIN, _REMOVE)
         )
+        self.ledgers = RedisLedgers(client)
         with _translated():
             client.set(_VERSION, VERSION, nx=True)
             found = client.get(_VERSION) or VERSION

@@ -16,9 +16,11 @@ from typing import Any
 from toolwire.server.store.backend import BackendError
 from toolwire.server.store.records import VERSION, check_version
 from toolwire.server.store.sqlite_database import Database
+from toolwire.server.store.sqlite_ledgers import LEDGER_TABLES, SqliteLedgers
 
 _APPLICATION_ID = int.from_bytes(b"twrs")
 _SWEPT_AT_ONCE = 32  # Few, since all other writers wait meanwhile.
+TABLES = "responses", "ledgers"
 UNUSED = """
     WITH RECURSIVE unused (id, parent) AS (
         SELECT NULL, old.last
@@ -58,12 +60,14 @@ class SqliteBackend:
         f"PRAGMA user_version = {VERSION}",
     )
     _ON_DELETE = f"DELETE FROM segments WHERE id IN ({UNUSED});"
+    _LEDGER_SCHEMA: Sequence[str] = LEDGER_TABLES
 
     def __init__(self, path: Path | None, expiry: int) -> None:
         self._expiry = expiry
         self._trigger = f"""PRAGMA temp_store = MEMORY;
             CREATE TEMP TRIGGER deleted AFTER DELETE ON responses BEGIN {self._ON_DELETE} END"""
         self._database = Database(path, self._set_up, self._trigger)
+        self.ledgers = SqliteLedgers(self._database, self._ledger_changed)
 
     def write(
         self, name: str, record: bytes, chain: Sequence[str], offered: Mapping[str, bytes]
@@ -108,6 +112,9 @@ class SqliteBackend:
     def _added(self, database: sqlite3.Connection, name: str, size: int, rows: int) -> None:
         """Within the transaction that has written a response, with that many bytes and rows."""
 
+    def _ledger_changed(self, database: sqlite3.Connection, name: str, growth: int) -> None:
+        _sweep(database)
+
     def _find(self, query: str, name: str) -> Any:
         return self._value(query, name, time.time())
 
@@ -124,12 +131,14 @@ class SqliteBackend:
             if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
                 raise BackendError("the file is a database of something else")
             check_version(database.execute("PRAGMA user_version").fetchone()[0])
+            for statement in self._LEDGER_SCHEMA:
+                database.execute(statement)
         database.executescript(self._trigger)
         while _sweep(database):
             pass
 
 
 def _sweep(database: sqlite3.Connection) -> bool:
-    expired = "SELECT name FROM responses WHERE expires <= ? LIMIT ?"
-    query = f"DELETE FROM responses WHERE name IN ({expired})"
-    return bool(database.execute(query, [time.time(), _SWEPT_AT_ONCE]).rowcount)
+    query = "DELETE FROM {0} WHERE name IN (SELECT name FROM {0} WHERE expires <= ? LIMIT ?)"
+    values = time.time(), _SWEPT_AT_ONCE
+    return bool(sum(database.execute(query.format(table), values).rowcount for table in TABLES))

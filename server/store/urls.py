@@ -8,13 +8,13 @@ from urllib.parse import unquote, urlsplit
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import LoadError
 from toolwire.server.settings import Settings
-from toolwire.server.store.backend import BackendError, StoreBackend
+from toolwire.server.store.access import StoreAccess
+from toolwire.server.store.backend import FOREVER, BackendError, StoreBackend
 from toolwire.server.store.bounded_backend import BoundedBackend
 from toolwire.server.store.records import StoreVersionError
 from toolwire.server.store.responses import ResponseStore
 from toolwire.server.store.sqlite_backend import SqliteBackend
 
-_MAX_EXPIRY = 100 * 365 * 24 * 3600  # Redis refuses a time that overflows, in mid-write.
 _FORMS = (
     "--store takes sqlite:///RELATIVE/FILE, sqlite:////ABSOLUTE/FILE or "
     "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/NUMBER][?OPTIONS], with the password percent-encoded"
@@ -24,23 +24,25 @@ _FORMS = (
 def open_store(settings: Settings, peers: Peers = ALONE) -> ResponseStore:
     if settings.store_expiry < 1:
         raise LoadError("--store-expiry must be at least 1")
-    url, expiry = settings.store, min(settings.store_expiry, _MAX_EXPIRY)
+    url, expiry = settings.store, min(settings.store_expiry, FOREVER)
     try:
         if url is None:
-            return ResponseStore(_bounded(peers.folder, expiry, settings.store_max_mb << 20))
-        return ResponseStore((_sqlite if url.startswith("sqlite:") else _redis)(url, expiry))
+            backend = _bounded(peers.folder, expiry, settings.store_max_mb << 20)
+        else:
+            backend = (_sqlite if url.startswith("sqlite:") else _redis)(url, expiry)
     except (BackendError, StoreVersionError) as error:
         name = "the temporary store" if url is None else "--store"
         raise LoadError(f"{name} cannot be opened: {error}") from None
+    return ResponseStore(StoreAccess(backend, expiry))
 
 
 def empty_store() -> ResponseStore:
-    return ResponseStore(_bounded(None, _MAX_EXPIRY, 0))
+    return ResponseStore(StoreAccess(_bounded(None, FOREVER, 0), FOREVER))
 
 
 def _bounded(folder: Path | None, expiry: int, max_bytes: int) -> StoreBackend:
     if not folder:
-        return BoundedBackend(None, _MAX_EXPIRY, max_bytes)
+        return BoundedBackend(None, FOREVER, max_bytes)
     path = folder / "responses"
     room = shutil.disk_usage(folder).free + (path.stat().st_size if path.exists() else 0)
     return BoundedBackend(path, expiry, min(max_bytes, room // 2))
