@@ -25,6 +25,7 @@ from toolwire.models.prompt.images.expansion import Processor
 from toolwire.models.rendering import Prompt, Prompts
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Adapter, Request
+from toolwire.models.request.tool_changes import settled
 from toolwire.models.request.trace import CacheUse, Trace
 from toolwire.models.scheduling.scheduler import Scheduler
 from toolwire.models.tasks import Tasks
@@ -68,6 +69,7 @@ class Model:
         self.builder, self.plain_text = prompts.builder, prompts.plain_text
         level = options.tool_strict_level if given or not options.parser else None
         self._constraints = ConstraintCache(self._own_format, level, engine)
+        self._can_narrow = level is not None
         self._parsers = Parsers(self.format, options.parser)
 
     def load(self) -> None:
@@ -114,15 +116,18 @@ class Model:
 
     def prompt_ids(self, request: Request, trace: Trace) -> Ids:
         """Clients count prompts to see whether they fit, so this goes well past the context."""
-        request = self.options.applied_to(request)
+        request = self._settled(request)
         self._constraints.constraints(request)
         return self._prompt(request, 10 * self.facts.max_length, trace).ids
 
     def prompt_text(self, request: Request) -> str:
-        return self._prompts.text(self.options.applied_to(request), 10 * self.facts.max_length)
+        return self._prompts.text(self._settled(request), 10 * self.facts.max_length)
+
+    def _settled(self, request: Request) -> Request:
+        return self.options.applied_to(settled(request, self._can_narrow))
 
     def _prepare(self, request: Request, trace: Trace, is_streamed: bool) -> Job:
-        request, limits = self.options.applied_to(request), self.facts.grammar_limits
+        request, limits = self._settled(request), self.facts.grammar_limits
         if self.adapter:
             request = replace(request, scope=request.scope._replace(adapter=self.adapter))
         wanted = self._constraints.constraints(request)

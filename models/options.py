@@ -66,7 +66,7 @@ class ModelOptions:
     def applied_to(self, request: Request) -> Request:
         conversation = request.conversation
         if self.exclude_tools_when_tool_choice_none and request.tool_choice.mode == "none":
-            conversation = replace(conversation, tools=[])
+            conversation = replace(conversation, tools=[], showing=None)
         if effort := self.reasoning_effort_map.get(conversation.effort or ""):
             conversation = replace(conversation, effort=effort)
         if self.return_tokens_as_token_ids and request.sampling.logprobs_by_id is None:

@@ -15,6 +15,7 @@ from toolwire.models.prompt.images.placeholders import Placeholder
 from toolwire.models.prompt.loop_notes import SAMPLE_TOOL, Hidden, LoopNotes
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.models.prompt.thinking import SWITCHES, ThinkingSwitch
+from toolwire.models.prompt.tool_notes import with_tool_notes
 from toolwire.models.request.conversation import MAX_DEPTH, Conversation, Message, nests_deeper
 from toolwire.models.request.departures import Departure
 from toolwire.models.request.errors import RequestError
@@ -148,7 +149,8 @@ class PromptBuilder:
         if has_images and not self.placeholder:
             raise RequestError("the model's chat template has no place for images", "messages")
         safe = self.escaper.conversation(conversation)
-        messages = list(safe.messages)
+        added = safe.showing.changes if safe.showing else {}
+        messages = with_tool_notes(safe.messages, added, self.format, bool(safe.tools))
         if safe.ending == "continue":
             messages[-1] = replace(messages[-1], content=messages[-1].content + _END_OF_PREFILL)
         options = {**self._options, **safe.template_options}

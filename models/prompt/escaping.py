@@ -12,7 +12,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
-from toolwire.models.request.conversation import Conversation, Message, OfferedTool, PastCall
+from toolwire.models.request.conversation import (
+    Conversation,
+    Message,
+    OfferedTool,
+    PastCall,
+    Showing,
+    ToolChange,
+)
 from toolwire.models.vocabulary import Vocabulary
 
 GUARD_VARIABLE = "TOOLWIRE_GUARD"
@@ -49,10 +56,15 @@ class Escaper:
         return self._splitter.split(rendered)
 
     def conversation(self, conversation: Conversation) -> Conversation:
+        """Its tools are those that the template lists."""
+        listed, changes = conversation.showing or (conversation.tools, {})
+        tools = [self._tool(tool) for tool in listed]
+        changes = {at: list(map(self._change, made)) for at, made in changes.items()}
         return replace(
             conversation,
             messages=[self._message(message) for message in conversation.messages],
-            tools=[self._tool(tool) for tool in conversation.tools],
+            tools=tools,
+            showing=Showing(tools, changes),
             template_options=self._value(dict(conversation.template_options)),
         )
 
@@ -85,6 +97,10 @@ class Escaper:
     def _tool(self, tool: OfferedTool) -> OfferedTool:
         description, parameters = self._value(tool.description), self._value(tool.parameters)
         return OfferedTool(self._key(tool.name), description, parameters, tool.strict)
+
+    def _change(self, change: ToolChange) -> ToolChange:
+        name, tool = change.name and self._key(change.name), change.tool and self._tool(change.tool)
+        return replace(change, name=name, tool=tool)
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from toolwire.models.request.departures import Departure
 
@@ -63,6 +63,8 @@ class Message:
     name: str | None = None
     parts: Sequence[str | Image] = ()
     """Only if it has images: these in their places between the stretches of `content`."""
+    tool_changes: "Sequence[ToolChange]" = ()
+    """They hold from here on, and the model is told of them at the end of this message."""
     escaped: "tuple[object, Message] | None" = field(
         default=None, init=False, repr=False, compare=False
     )
@@ -110,6 +112,13 @@ def _call_mark(call: PastCall) -> object:
     )
 
 
+class ToolGroup(NamedTuple):
+    """A namespace or an MCP server."""
+
+    name: str
+    description: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class OfferedTool:
     name: str
@@ -118,6 +127,11 @@ class OfferedTool:
     strict: bool = False
     grammar: tuple[Literal["lark", "regex"], str] | None = None
     """For a tool whose only argument is text: the syntax and the source of that text's grammar."""
+    is_deferred: bool = False
+    """It stays out of the prompt and the grammar until a message adds it."""
+    finds_tools: bool = False
+    """Its results may add deferred tools."""
+    group: ToolGroup | None = None
 
     def definition(self) -> Json:
         """The form that templates and parsers take."""
@@ -127,9 +141,34 @@ class OfferedTool:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolChange:
+    """Adds or removes the known tools that have this name and group. None stands for any."""
+
+    name: str | None = None
+    group: str | None = None
+    removes: bool = False
+    tool: OfferedTool | None = None
+    """A definition that takes the place of any earlier one."""
+
+    @classmethod
+    def defining(cls, tool: OfferedTool) -> "ToolChange":
+        return cls(tool.name, tool=tool)
+
+
+class Showing(NamedTuple):
+    """Where a prompt shows its tools."""
+
+    listed: Sequence[OfferedTool]
+    """At the top."""
+    changes: Mapping[int, Sequence[ToolChange]]
+    """By the place of their message. Each defines or removes one tool."""
+
+
+@dataclass(frozen=True, slots=True)
 class Conversation:
     messages: Sequence[Message]
     tools: Sequence[OfferedTool] = ()
+    """As they are before any message changes them, the deferred ones included."""
     template_options: Mapping[str, Any] = field(default_factory=dict)
     ending: Literal["new turn", "continue", "as is"] = "new turn"
     """Whether the prompt opens an assistant turn, stops inside the last message, or neither."""
@@ -137,6 +176,8 @@ class Conversation:
     """How much the model is to reason. "on" leaves the amount to it, and None the whole matter."""
     departures: Sequence[Departure] = ()
     """How it differs from what the client sent."""
+    showing: Showing | None = None
+    """Set by `tool_changes.settled`, after which `tools` are all that the model has been shown."""
 
 
 def nests_deeper(value: object, limit: int) -> bool:
