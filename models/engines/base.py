@@ -36,6 +36,12 @@ class Task:
     """Stands for the API key."""
     admits_prose: bool = False
     """Whether the grammar holds only calls, if the model makes any."""
+    written: int = 0
+    """How many of the prompt's last tokens the model has written. The grammar has had those."""
+
+    @property
+    def written_ids(self) -> Sequence[int]:
+        return self.prompt[len(self.prompt) - self.written :]
 
 
 @dataclass(slots=True)
@@ -88,6 +94,7 @@ class EngineFacts:
     grammar_limits: GrammarLimits | None = None
     silent_replicas: Callable[[], Collection[int]] = frozenset
     """Gives those that do not answer now."""
+    restarts_replicas: bool = False
 
 
 Health = Literal["ready", "unreachable", "frozen", "dead"]
@@ -103,7 +110,10 @@ class Engine(GrammarReader, Protocol):
         """This blocks, often for minutes. Raises LoadError."""
 
     def generate(self, task: Task) -> AsyncGenerator[Step]:
-        """Ends with a finish or raises RequestError. Closing the stream aborts the task."""
+        """Ends with a finish or raises RequestError. Closing the stream aborts the task.
+
+        After a TaskLostError, another engine may go on from the steps so far.
+        """
 
     def health(self) -> Health: ...
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from toolwire.models.engines.base import Engine, Step, Task
+from toolwire.models.engines.base import Step, Task
 from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.output.cuts import after_reasoning, tokens_before
 from toolwire.models.output.decoding import Decoder
 from toolwire.models.output.events import Batch, Event, tokens_of
+from toolwire.models.output.failover import Failover
 from toolwire.models.output.job import Job
 from toolwire.models.output.judge import Judge
 from toolwire.models.request.errors import EngineError, RequestError
@@ -36,28 +37,24 @@ class Choice:
         self._usage = Usage(len(job.task.prompt))
         self._written = Written([])
         self._unsent: list[Event] = []
-        self._has_sent = self._has_sent_value = self._has_text = False
+        self._has_begun = self._has_text = False
+        self._is_final = False
+        """Whether the client has seen what a rewrite would replace."""
         job.trace.generated.append(self._written.ids)
         if job.trace.details:
             job.trace.details.choices.append(self._written)
 
-    async def run(self, engine: Engine, number: int) -> AsyncGenerator[Batch]:
+    async def run(self, number: int) -> AsyncGenerator[Batch]:
         job, budget, failure = self._job, self._job.budget, None
-        async with job.place() as place:
-            task = replace(
-                job.task, sampling=for_choice(job.task.sampling, self._index), replica=place.replica
-            )
-            steps = (
-                budget.generate(engine, task, self._token_bytes)
-                if budget
-                else engine.generate(task)
-            )
+        async with Failover(job) as engine:
+            sampling, run = for_choice(job.task.sampling, self._index), engine.generate
+            task = replace(job.task, sampling=sampling, replica=engine.place.replica)
+            steps = budget.generate(run, task, self._token_bytes) if budget else run(task)
             while True:
                 decoder, judge = self._begin(task)
                 try:
                     async with aclosing(steps):
                         async for step in steps:
-                            place.note(step)
                             await self._read(step)
                             if step.finish or decoder.stop_string:
                                 break
@@ -74,10 +71,10 @@ class Choice:
                     await judge.finish()
                 if not (failure := judge.failure):
                     break
-                if not (failure.may_retry and (again := await self._rewrite(task))):
+                if not (failure.may_retry and (again := await self._rewrite())):
                     raise failure.error
-                task, steps = again, engine.generate(again)
-            place.has_called = judge.has_called
+                task, steps = again, run(again)
+            engine.place.has_called = judge.has_called
         yield number, [*self._unsent, self._finish(step)]
 
     def _begin(self, task: Task) -> tuple[Decoder, Judge]:
@@ -86,7 +83,7 @@ class Choice:
         shown = job.token_bytes or self._token_bytes
         self._decoder = Decoder(shown, self._parser, task.sampling, job.content_stops, job.trims)
         self._judge = Judge(job.constraints, job.several_calls, job.trace, self._written.attempts)
-        self._has_value, self._lacks_space = False, self._has_text
+        self._lacks_space = self._has_text
         return self._decoder, self._judge
 
     async def _read(self, step: Step) -> None:
@@ -111,7 +108,6 @@ class Choice:
                 self._see_text(event)
             elif type(event) is CallStart:
                 judge.begin(event)
-                self._has_value |= not judge.is_hiding
             elif type(event) is CallEnd:
                 await judge.end(event)
             if judge.has_surplus or judge.failure:
@@ -128,7 +124,6 @@ class Choice:
     def _see_text(self, event: Text) -> None:
         if self._judge.judges_text:
             self._judge.texts.append(event.text)
-            self._has_value = True
         elif self._lacks_space:  # It goes on from the text before a call that was written again.
             event.text, self._lacks_space = f"\n{event.text}", False
         else:
@@ -143,23 +138,21 @@ class Choice:
         if not self._job.is_streamed:
             if type(last) in (Arguments, Text):  # Reasoning's tokens are counted.
                 step.patience = self._patience
-            is_first, self._has_sent = not self._has_sent, True
+            is_first, self._has_begun = not self._has_begun, True
             return [] if is_first else None
-        self._unsent, self._has_sent, self._has_sent_value = [], True, self._has_value
+        self._unsent = []
+        self._is_final |= self._wants_tokens or self._judge.has_value
         # Without its last bracket, no client takes an answer that fails its check for whole.
         if self._judge.judges_text and type(last) is Text and last.text.endswith(("}", "]")):
             events[-1:] = [Text(last.text[:-1])] * bool(last.text[:-1])
             self._unsent = [Text(last.text[-1])]
         return events or None
 
-    async def _rewrite(self, task: Task) -> Task | None:
+    async def _rewrite(self) -> Task | None:
         """A task that writes the calls or the answer again, if the client has seen none of them."""
         job, judge, written, unsent = self._job, self._judge, self._written, self._unsent
         assert judge.failure
-        is_seen = self._has_sent_value or (
-            self._wants_tokens and job.is_streamed and self._has_sent
-        )
-        if is_seen or len(written.rewrites) == MAX_REWRITES or not job.corrected:
+        if self._is_final or len(written.rewrites) == MAX_REWRITES or not job.corrected:
             return None
         value = (CallStart, Text) if judge.judges_text else (CallStart,)
         text, shown = "".join(judge.texts), job.token_bytes or self._token_bytes
@@ -179,7 +172,7 @@ class Choice:
         sampling = for_rewrite(
             for_choice(corrected.sampling, self._index), len(written.rewrites) + 1
         )
-        again = replace(corrected, sampling=sampling, replica=task.replica)
+        again = replace(corrected, sampling=sampling)
         grammar = again.grammar
         if cut and again.grammar_after_reasoning:
             grammar = await _threads.run(current_key.get(), again.grammar_after_reasoning)
@@ -190,7 +183,7 @@ class Choice:
         del written.ids[cut:], written.events[len(written.events) - len(unsent) + len(kept) :]
         self._unsent = kept
         job.trace.depart("changed", "output", f"it was written again, because {fault}")
-        return again if cut else replace(again, reasoning=corrected.reasoning)
+        return again
 
     def _note(self, step: Step, events: list[Event]) -> None:
         self._job.trace.passed("wait")

@@ -1,6 +1,6 @@
 """Go on from a cut: a new task takes the tokens so far as part of its prompt.
 
-The prefix cache holds nearly all of that prompt.
+The thinking budget, rewrites and a move to another engine all do so.
 """
 
 import bisect
@@ -10,20 +10,37 @@ from dataclasses import replace
 
 from toolwire.models.engines.base import Task
 from toolwire.models.ids import packed
+from toolwire.models.request.trace import Trace
 
 
-def after_reasoning(task: Task, generated: Sequence[int], grammar: str | None, spent: int) -> Task:
-    """`spent` tokens count against the task's limits."""
+def going_on(task: Task, generated: Sequence[int], spent: int | None = None) -> Task:
+    """The rest of the task, under what remains of its grammar.
+
+    `spent` tokens count against its limit, if those are more than the ones that are kept.
+    """
     sampling = task.sampling
-    most, least = (sampling.max_tokens or 0) - spent, max(sampling.min_tokens - len(generated), 0)
+    most = (sampling.max_tokens or 0) - (len(generated) if spent is None else spent)
+    least = min(max(sampling.min_tokens - len(generated), 0), most)
     return replace(
         task,
         prompt=task.prompt + packed(generated),
-        sampling=replace(sampling, max_tokens=most, min_tokens=min(least, most)),
-        grammar=grammar,
+        sampling=replace(sampling, max_tokens=most, min_tokens=least),
         block_hashes=None if generated else task.block_hashes,
-        reasoning="none",
+        written=task.written + len(generated),
     )
+
+
+def after_reasoning(task: Task, generated: Sequence[int], grammar: str | None, spent: int) -> Task:
+    """The same where reasoning has ended, and `grammar` begins. Without tokens, all is as it was."""
+    rest = going_on(task, generated, spent)
+    return replace(rest, grammar=grammar, written=0, reasoning="none") if generated else rest
+
+
+def report_penalties(task: Task, trace: Trace, when: str) -> None:
+    """These two count the tokens of an output, and not those of its prompt."""
+    for penalty in "presence_penalty", "frequency_penalty":
+        if getattr(task.sampling, penalty):
+            trace.depart("weakened", penalty, f"it starts anew {when}")
 
 
 def tokens_before(

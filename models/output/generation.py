@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
-from toolwire.models.engines.base import Engine
 from toolwire.models.output.choice import Choice
 from toolwire.models.output.events import Batch
 from toolwire.models.output.job import Job
 from toolwire.models.vocabulary import Vocabulary
 
 
-def generate(jobs: Sequence[Job], engine: Engine, vocabulary: Vocabulary) -> AsyncGenerator[Batch]:
+def generate(jobs: Sequence[Job], vocabulary: Vocabulary) -> AsyncGenerator[Batch]:
     """Choices are numbered through, job after job, and each ends with a `Finish`.
 
     Closing the stream aborts what is still running.
@@ -22,7 +21,7 @@ def generate(jobs: Sequence[Job], engine: Engine, vocabulary: Vocabulary) -> Asy
         details.sampling, details.has_grammar = task.sampling, bool(task.grammar)
         details.prompt = task.prompt
     own = [(job, index) for job in jobs for index in range(job.task.sampling.choices)]
-    streams = [Choice(*pair, vocabulary).run(engine, number) for number, pair in enumerate(own)]
+    streams = [Choice(*pair, vocabulary).run(number) for number, pair in enumerate(own)]
     return streams[0] if len(streams) == 1 else _merge(streams)
 
 

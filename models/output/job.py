@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from toolwire.models.constraints.demands import Constraints
-from toolwire.models.engines.base import Step, Task
+from toolwire.models.engines.base import Engine, EngineFacts, Step, Task
 from toolwire.models.output.thinking_budget import ThinkingBudget
+from toolwire.models.request.request import Adapter
 from toolwire.models.request.trace import Trace
 from toolwire.parsers import OutputParser
 
@@ -22,11 +23,25 @@ class Place(Protocol):
 
 
 @dataclass(frozen=True)
+class Site:
+    """Where a job runs."""
+
+    engine: Engine
+    facts: EngineFacts
+    adapter: Adapter | None
+    place: Callable[[int | None], AbstractAsyncContextManager[Place]]
+    """Each choice enters it, which may mean waiting. Takes a replica to keep away from."""
+
+    def working_replicas(self) -> set[int]:
+        count = self.facts.replicas if self.engine.health() == "ready" else 0
+        return set(range(count)).difference(self.facts.silent_replicas())
+
+
+@dataclass(frozen=True)
 class Job:
     task: Task
     trace: Trace
-    place: Callable[[], AbstractAsyncContextManager[Place]]
-    """Each choice enters it, which may mean waiting."""
+    site: Site
     new_parser: Callable[[bool], OutputParser]
     """Takes whether the output begins in reasoning."""
     constraints: Constraints = field(default_factory=Constraints)
@@ -42,3 +57,7 @@ class Job:
     corrected: Callable[[str], Task] | None = None
     """The task again, with a prompt that tells the model of a fault. This blocks."""
     call_openers: Sequence[str] = ()
+    failover_wait: float = 0
+    """Seconds for which it waits while no engine works."""
+    next_site: Callable[[], Site | None] | None = None
+    """If a dead engine is replaced: gives the new one, once that serves. This blocks."""

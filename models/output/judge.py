@@ -26,10 +26,15 @@ class Judge:
         self.judges_text = bool(self._demands and (self._demands.must_call or constraints.answer))
         self.first_call = ""
         """As the model wrote it."""
-        self.has_called = self.has_surplus = self.is_hiding = False
+        self.has_called = self.has_surplus = self.is_hiding = self._has_shown_call = False
         self.is_free = self._has_escaped = False
         """Whether the grammar let the tokens at hand pass, and some of this call or answer."""
         self.failure: Failure | None = None
+
+    @property
+    def has_value(self) -> bool:
+        """Whether a call that is not hidden, or an answer, has begun."""
+        return self._has_shown_call or bool(self.texts)
 
     def note_free(self, is_free: bool) -> None:
         self.is_free = is_free
@@ -41,6 +46,7 @@ class Judge:
         self._attempts.append(self.call)
         self._has_escaped = event.in_code or self.is_free
         self.is_hiding = not self._allows(event.name)
+        self._has_shown_call |= not self.is_hiding
         if self.has_called and not self._several:
             self.has_surplus, self.call.verdict = True, "dropped"
             self._trace.depart("left_out", "call", "parallel_tool_calls allows only one")

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from toolwire.models.encoding.raw_prompts import PlainText
-from toolwire.models.engines.base import Engine, Step, Task
-from toolwire.models.output.cuts import after_reasoning
+from toolwire.models.engines.base import Step, Task
+from toolwire.models.output.cuts import after_reasoning, report_penalties
 from toolwire.models.prompt import reasoning
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt, Request
@@ -45,9 +45,7 @@ class ThinkingBudget:
         if request.answer and (request.plain or request.answer_kind == "structural_tag"):
             message = "a thinking budget cannot be combined with this grammar; use max_tokens"
             raise RequestError(message, "thinking_token_budget", "unsupported_parameter")
-        for penalty in "presence_penalty", "frequency_penalty":
-            if getattr(task.sampling, penalty):
-                trace.depart("weakened", penalty, "it starts anew if the thinking budget is spent")
+        report_penalties(task, trace, "if the thinking budget is spent")
         is_open = task.reasoning == "open"
         if request.plain:
             end = reasoning.opening(format, plain_text.decode(task.prompt[-64:].tolist(), "prompt"))
@@ -64,14 +62,17 @@ class ThinkingBudget:
         return cls(tokens, new_parser, closing, grammar)
 
     async def generate(
-        self, engine: Engine, task: Task, token_bytes: Mapping[int, bytes]
+        self,
+        run: Callable[[Task], AsyncGenerator[Step]],
+        task: Task,
+        token_bytes: Mapping[int, bytes],
     ) -> AsyncGenerator[Step]:
         meter, first = _ReasoningMeter(self.tokens, self.new_parser(), token_bytes), task
         most, wants_logprobs = task.sampling.max_tokens or 0, task.sampling.logprobs is not None
         cached: int | None = None
         for _ in range(_MOST_CLOSINGS):
             if not meter.is_spent:
-                async with aclosing(engine.generate(task)) as steps:
+                async with aclosing(run(task)) as steps:
                     async for step in steps:
                         cached = step.cached_tokens if cached is None else cached
                         kept = meter.take(step.ids[: len(step.ids) - (step.finish == "stop")])

@@ -35,6 +35,14 @@ class EngineUnavailableError(EngineError, UnavailableError):
     pass
 
 
+class TaskLostError(EngineUnavailableError):
+    """A replica has died or frozen while it had the task."""
+
+    def __init__(self, cause: str, replica: int = 0) -> None:
+        super().__init__(cause)
+        self.replica = replica
+
+
 def prompt_too_long(tokens: int, maximum: int) -> RequestError:
     # Agents recognise an overflow by this code or by this very wording.
     message = f"prompt is too long: {tokens} tokens > {maximum} maximum"

@@ -16,8 +16,10 @@ Cache = Literal["message", "encoding", "prompt", "block", "turn", "grammar", "re
 CallOutcome = Literal["valid", "invalid", "unchecked", "cut"]
 Ending = Literal["stop", "length", "tool_calls", "paused", "context"]
 """Only a turn of several rounds ends in the last two: at its limit of rounds, or with no room."""
+FailoverOutcome = Literal["moved", "lost"]
 Stage = Literal["receive", "read", "prepare", "wait"]
 CACHES, CALL_OUTCOMES = get_args(Cache), get_args(CallOutcome)
+FAILOVER_OUTCOMES = get_args(FailoverOutcome)
 
 
 class CacheUse(NamedTuple):
@@ -119,6 +121,8 @@ class Trace:
     grammar_seconds: float | None = None
     """None unless this request had a grammar built."""
     calls: list[CallOutcome] = field(default_factory=list)
+    failovers: list[FailoverOutcome] = field(default_factory=list)
+    """One for each time that a choice has lost its engine."""
     finishes: list[Finish] = field(default_factory=list)
     generated: list[list[int]] = field(default_factory=list)
     """Each choice's ids so far."""

@@ -28,9 +28,11 @@ class Replicas:
         self._rotation = [(peers.index + turn) % count for turn in range(count)]
 
     @contextmanager
-    def place(self, prefix: Prefix, trace: Trace, rank: int | None = None) -> Iterator[int]:
+    def place(
+        self, prefix: Prefix, trace: Trace, rank: int | None = None, shunned: int | None = None
+    ) -> Iterator[int]:
         """Chooses a rank unless given one. The request counts as its load until the block ends."""
-        home, loads = self._index.replica(prefix), self._loads()
+        home, loads = self._index.replica(prefix), self._loads(shunned)
         if rank is None:
             rank = (
                 home
@@ -45,11 +47,12 @@ class Replicas:
         finally:
             self._open.add(rank, -1)
 
-    def _loads(self) -> dict[int, int]:
+    def _loads(self, shunned: int | None) -> dict[int, int]:
         """Of those that answer, if any does. Equally loaded ones take turns, in this order."""
         silent, totals = self._silent(), self._open.totals()
         answering = [rank for rank in self._rotation if rank not in silent]
-        return {rank: totals[rank] for rank in answering or self._rotation}
+        others = [rank for rank in answering if rank != shunned]
+        return {rank: totals[rank] for rank in others or answering or self._rotation}
 
     def _is_fit(self, rank: int, loads: dict[int, int]) -> bool:
         if rank not in loads:

@@ -85,7 +85,7 @@ class Scheduler:
 
     def placing(
         self, task: Task, prefix: Prefix, trace: Trace
-    ) -> Callable[[], AbstractAsyncContextManager[Place]]:
+    ) -> Callable[..., AbstractAsyncContextManager[Place]]:
         """Each choice enters the result. This reads the whole prompt, so it runs off the loop."""
         turn = None
         if self._caches:
@@ -100,7 +100,12 @@ class Scheduler:
 
     @asynccontextmanager
     async def _place(
-        self, turn: Turn | None, prefix: Prefix, trace: Trace, choices: asyncio.Lock
+        self,
+        turn: Turn | None,
+        prefix: Prefix,
+        trace: Trace,
+        choices: asyncio.Lock,
+        shunned: int | None = None,
     ) -> AsyncIterator[Place]:
         place, since, has_ended = Place(turn, self._look_soon), time.monotonic(), False
         with ExitStack() as load:
@@ -110,7 +115,7 @@ class Scheduler:
                     while True:
                         if self._facts.replicas > 1:
                             place.replica = load.enter_context(
-                                self._replicas.place(prefix, trace, rank)
+                                self._replicas.place(prefix, trace, rank, shunned)
                             )
                         if not self._is_held_on_arrival(place, since):
                             break

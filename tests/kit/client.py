@@ -34,7 +34,8 @@ class Client:
     def cue(self, *turns: str, **options: Any) -> str:
         """Script replies. The model says the next one whenever a prompt ends near the returned cue.
 
-        Options: `per_step` tokens at a time, `record` to keep the prompt, exact `tokens`.
+        Options: `per_step` tokens at a time, `record` to keep the prompt, exact `tokens`, and
+        `goes_on` to leave out the script's beginning if the prompt ends with it, as after a failover.
         """
         name = uuid.uuid4().hex[:12]
         script = {"turns": turns, **options} if turns else options

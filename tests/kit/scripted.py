@@ -70,12 +70,13 @@ class ScriptedEngine:
         options, playback = task.sampling, self._scripts.start(task.prompt)
         stops, matcher = list(options.stop_token_ids), None
         if isinstance(task.grammar, OwnTag):
-            matcher = self._matchers.matcher(task.grammar, stops)
+            matcher = self._matchers.matcher(task.grammar, stops, written=task.written_ids)
         elif task.grammar:
             ends = stops or [self._vocabulary.tokenizer.eos_token_id]
             matcher = xgrammar.GrammarMatcher(
                 self._compiled(task.grammar), override_stop_tokens=ends
             )
+            assert all(map(matcher.accept_token, task.written_ids))
         cached, said, finish = self._cached_tokens(task), [], None
         self.running += 1
         try:

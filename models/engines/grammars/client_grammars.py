@@ -39,13 +39,18 @@ class ClientGrammars:
         self._compiles, self._fills = KeyedThreads(2, "compile"), KeyedThreads(4, "mask")
 
     def matcher(
-        self, tag: str, stops: Collection[int], key: str, is_dropped: Callable[[], bool] = bool
+        self,
+        tag: str,
+        stops: Collection[int],
+        key: str,
+        is_dropped: Callable[[], bool] = bool,
+        written: Sequence[int] = (),
     ) -> "Future[ClientMatcher]":
         """It waits only for its own key's compiles. One that fails raises GrammarError."""
 
         def make(compiled: xgrammar.CompiledGrammar | None) -> ClientMatcher:
             compiled = compiled or self._compile(tag, key, is_dropped)
-            return ClientMatcher(compiled, stops, partial(self._fills.submit, key))
+            return ClientMatcher(compiled, stops, partial(self._fills.submit, key), written)
 
         compiled = self._find(tag, key)
         return (self._fills if compiled else self._compiles).submit(key, partial(make, compiled))
@@ -85,12 +90,13 @@ class ClientMatcher:
         compiled: xgrammar.CompiledGrammar,
         stops: Collection[int],
         submit: Callable[[Callable[[], list[Mask]]], Future[list[Mask]]],
+        written: Sequence[int] = (),
     ) -> None:
         self._compiled, self._submit, self._lock = compiled, submit, threading.Lock()
         self._matcher = xgrammar.GrammarMatcher(compiled, override_stop_tokens=list(stops) or None)
         self._stops, self._is_over = frozenset(self._matcher.stop_token_ids), False
         self._words = -(-compiled.tokenizer_info.vocab_size // 32)
-        self._unread: list[int] = []
+        self._unread = deque(written)
         self._ahead: deque[tuple[int, Mask]] = deque()
         """Each draft, and the mask after it."""
         self.mask: Mask | None = None
@@ -133,7 +139,7 @@ class ClientMatcher:
 
     def _catch_up(self) -> None:
         while self._unread:
-            if not self._matcher.accept_token(self._unread.pop(0)):
+            if not self._matcher.accept_token(self._unread.popleft()):
                 raise GrammarError("xgrammar refuses a token that its mask allowed")
 
     def _fill(self, drafts: list[int]) -> list[Mask]:

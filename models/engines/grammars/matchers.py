@@ -18,7 +18,7 @@ from toolwire.parsers.masks.work import GrammarError, Mask, Work, allows, finish
 CACHE_BYTES = 128 << 20
 _GRAMMAR_SHARE = 4
 """One grammar's states and masks may fill this part of the cache. Then they are made anew."""
-_TRIES, _MASK_BYTES = 3, 100
+_TRIES, _MASK_BYTES, _BYTES_AT_ONCE = 3, 100, 2048
 Name = tuple[str, str, frozenset[int]]
 """An API key's stand-in, a tag and the stop tokens. Time so tells no key of another's tools."""
 
@@ -43,9 +43,14 @@ class Matchers:
     def size(self) -> int:
         return self._kept.currsize
 
-    def matcher(self, tag: str, stops: Collection[int], key: str = "") -> "Matcher":
-        """`tag` must be an `OwnTag`'s text. A stop token is allowed only where it may end."""
-        return Matcher(self, (key, tag, frozenset(stops) or self._stops))
+    def matcher(
+        self, tag: str, stops: Collection[int], key: str = "", written: Sequence[int] = ()
+    ) -> "Matcher":
+        """`tag` must be an `OwnTag`'s text. A stop token is allowed only where it may end.
+
+        It begins after the `written` tokens, which it reads as part of its first mask's work.
+        """
+        return Matcher(self, (key, tag, frozenset(stops) or self._stops), written)
 
     def known(self, name: Name) -> Work["_Known"]:
         if name not in self._kept and name not in self._grammars:
@@ -103,12 +108,12 @@ class _Place:
 class Matcher:
     clock = staticmethod(time.thread_time)
 
-    def __init__(self, owner: Matchers, name: Name) -> None:
+    def __init__(self, owner: Matchers, name: Name, written: Sequence[int]) -> None:
         self._owner, self._name, self._tokens, self._stops = owner, name, owner.tokens, name[2]
         self._known: _Known | None = None
         self._state, self._is_over = 0, False
-        self._unread: Sequence[int] = ()
-        """The last token, if its mask allowed it and following it takes work."""
+        self._unread: Sequence[int] = b"".join(map(self._tokens.__getitem__, written))
+        """Later the last token, if its mask allowed it and following it takes work."""
         self.mask: Mask | None = None
 
     def masks(self, drafts: Sequence[int] = ()) -> Work[list[Mask]]:
@@ -173,7 +178,12 @@ class Matcher:
         state = self._state if self._known else known.first
         if self._known and self._known is not known:
             state = yield from known.adopt(self._known, state)
-        state = yield from known.after(state, self._unread)
+        for start in range(0, len(self._unread), _BYTES_AT_ONCE):
+            if start:
+                yield
+            state = yield from known.after(state, self._unread[start : start + _BYTES_AT_ONCE])
+        if not state:
+            raise GrammarError("the grammar does not admit the output so far")
         self._known, self._state, self._unread = known, state, ()
         return known, state
 

@@ -9,7 +9,7 @@ from functools import partial
 
 from toolwire.models.engines.base import EngineFacts, Step, Task
 from toolwire.models.engines.launcher.link import LaunchedEngine, received, while_loading
-from toolwire.models.request.errors import EngineUnavailableError
+from toolwire.models.request.errors import EngineUnavailableError, TaskLostError
 
 logger = logging.getLogger(__name__)
 
@@ -29,9 +29,13 @@ class TransformersEngine(LaunchedEngine):
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         self.check_running()
         task = replace(task, grammar_after_reasoning=None)  # It cannot be sent.
+        sending = partial(self._link.open, "generate", task)
         try:
-            sending = partial(self._link.open, "generate", task)
-            with await self._threads.run(task.key, sending) as connection:
+            connection = await self._threads.run(task.key, sending)
+        except OSError:
+            raise EngineUnavailableError("it has stopped") from None
+        try:
+            with connection:
                 while True:
                     await self._readable(connection.fileno())
                     step: Step = received(connection)
@@ -39,14 +43,15 @@ class TransformersEngine(LaunchedEngine):
                     if step.finish:
                         return
         except (EOFError, OSError):
-            raise EngineUnavailableError("it has stopped") from None
+            raise TaskLostError("it has stopped") from None
 
     async def _readable(self, descriptor: int) -> None:
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(descriptor, readable.set)
         try:
             while not readable.is_set():
-                self.check_running()
+                if trouble := self.trouble():
+                    raise TaskLostError(*trouble.args)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(readable.wait(), _LOOK_SECONDS)
         finally:

@@ -176,8 +176,8 @@ class Worker:
             return None
         wanted = task.grammar, task.sampling.stop_token_ids, task.key
         if isinstance(task.grammar, OwnTag):
-            return self._own.matcher(*wanted)
-        return self._clients.matcher(*wanted, is_aborted).result()
+            return self._own.matcher(*wanted, task.written_ids)
+        return self._clients.matcher(*wanted, is_aborted, task.written_ids).result()
 
 
 def _best_dtype(device: torch.device) -> str:

@@ -240,7 +240,7 @@ class VllmEngine(LaunchedEngine):
     def _fail_tasks(self) -> None:
         for running in self._running.values():
             if trouble := self.trouble(running.task.replica):
-                running.failure = trouble
+                running.failure = errors.TaskLostError(trouble.args[0], running.task.replica or 0)
                 running.wake()
 
     def _keep_recording(self) -> None:

@@ -14,7 +14,7 @@ from vllm.v1.structured_output import StructuredOutputManager
 from toolwire.models.engines.grammars.client_grammars import ClientGrammars, ClientMatcher
 from toolwire.models.engines.grammars.matchers import Matchers
 from toolwire.models.engines.grammars.pacing import STEP_SECONDS, Paced, Pacer
-from toolwire.models.engines.vllm.extra_args import KEY, OWN_TAG
+from toolwire.models.engines.vllm.extra_args import KEY, OWN_TAG, WRITTEN
 
 _chosen_scheduler = SchedulerConfig.get_scheduler_cls
 
@@ -53,8 +53,9 @@ class GrammarManager(StructuredOutputManager):  # type: ignore[misc]
         params, wanted = request.sampling_params, request.structured_output_request
         given, extra = params.structured_outputs.structural_tag, params.extra_args or {}
         stops, key = params.all_stop_token_ids, extra.get(KEY, "")
+        written = request.prompt_token_ids[-extra[WRITTEN] :] if WRITTEN in extra else ()
         if extra.get(OWN_TAG):
-            wanted.grammar = Paced(self._own.matcher(given, stops, key), key)
+            wanted.grammar = Paced(self._own.matcher(given, stops, key, written), key)
             return
         grammar: Future[Paced] = Future()
 
@@ -64,7 +65,8 @@ class GrammarManager(StructuredOutputManager):  # type: ignore[misc]
             else:
                 grammar.set_result(Paced(compiled.result(), key))
 
-        self._clients.matcher(given, stops, key, request.is_finished).add_done_callback(pass_on)
+        compiling = self._clients.matcher(given, stops, key, request.is_finished, written)
+        compiling.add_done_callback(pass_on)
         wanted.grammar = grammar
         if not self._use_async_grammar_compilation:
             grammar.exception()

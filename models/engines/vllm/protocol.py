@@ -13,7 +13,7 @@ import msgspec
 import numpy
 
 from toolwire.models.engines.base import Task
-from toolwire.models.engines.vllm.extra_args import KEY, OWN_TAG
+from toolwire.models.engines.vllm.extra_args import KEY, OWN_TAG, WRITTEN
 from toolwire.models.prompt.images.expansion import Placed
 from toolwire.models.request.request import Adapter
 from toolwire.models.request.sampling import NEUTRAL
@@ -109,6 +109,8 @@ class Codec:
             tag = {"structural_tag": str(task.grammar)}
             given["structured_outputs"] = self._layout.grammar | tag
             given["extra_args"] = {OWN_TAG: isinstance(task.grammar, OwnTag), KEY: task.key}
+            if task.written:
+                given["extra_args"][WRITTEN] = task.written
         return self._layout.sampling[not sampling.temperature] | given
 
 

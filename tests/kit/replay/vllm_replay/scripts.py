@@ -54,6 +54,8 @@ class Scripts:
         if script.get("record"):
             path.with_suffix(".prompt").write_text(json.dumps(list(prompt)))
         tokens = tuple(script["tokens"]) if "tokens" in script else self._encode(script["text"])
+        if script.get("goes_on"):
+            tokens = tokens[_already_written(prompt, tokens) :]
         more = {name: script[name] for name in _OPTIONS if name in script}
         chance = Random(script["random"]) if "random" in script else None
         return Playback(tokens, script.get("per_step", 1), chance=chance, **more)
@@ -61,3 +63,10 @@ class Scripts:
     def _ids_of(self, text: str) -> tuple[int, ...]:
         ids = self._tokenizer.encode(text, add_special_tokens=False)
         return (*ids, self._tokenizer.eos_token_id)
+
+
+def _already_written(prompt: Sequence[int], tokens: tuple[int, ...]) -> int:
+    """The longest beginning of a script with which the prompt ends."""
+    end = tuple(prompt[-len(tokens) :])
+    starts = (at for at, token in enumerate(end) if token == tokens[0])
+    return next((len(end) - at for at in starts if end[at:] == tokens[: len(end) - at]), 0)

@@ -1,0 +1,105 @@
+"""Keep a choice going when its engine dies or freezes: another goes on from the tokens so far."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
+from typing import Any, Self
+
+from toolwire.models.engines.base import Step, Task
+from toolwire.models.keyed_threads import KeyedThreads
+from toolwire.models.output.cuts import going_on, report_penalties
+from toolwire.models.output.job import Job
+from toolwire.models.request.errors import EngineUnavailableError, TaskLostError
+
+MOST_MOVES = 2
+"""A request may be what ends its engines. It moves again only if it has written more since."""
+_LOOK_SECONDS = 0.25
+_threads = KeyedThreads(per_key=1, name="failover")
+
+
+class Failover:
+    """A choice's place on an engine, from its arrival to its end."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._site, self._held = job, job.site, AsyncExitStack()
+        self._losses, self._is_moving = 0, False
+
+    async def __aenter__(self) -> Self:
+        self.place = await self._held.enter_async_context(self._site.place(None))
+        return self
+
+    async def __aexit__(self, *ending: Any) -> None:
+        await self._held.__aexit__(*ending)
+
+    async def generate(self, task: Task) -> AsyncGenerator[Step]:
+        """As an engine does. Its reader cannot tell where one engine left off."""
+        ids: list[int] = []
+        rest, cached, deadline = task, 0, 0.0
+        while len(ids) != task.sampling.max_tokens:
+            try:
+                async with aclosing(self._site.engine.generate(self._placed(rest))) as steps:
+                    async for step in steps:
+                        if self._is_moving:
+                            self._report(task, len(ids), step)
+                        if rest is not task:  # The reply's own tokens are no part of its prompt.
+                            step.cached_tokens = cached or min(step.cached_tokens, len(task.prompt))
+                        ids += step.ids
+                        cached = step.cached_tokens
+                        self.place.note(step)
+                        yield step
+                return
+            except EngineUnavailableError as error:
+                if isinstance(error, TaskLostError) or not deadline:
+                    deadline = time.monotonic() + self._job.failover_wait
+                if not await self._move(error, deadline):
+                    self._job.trace.failovers += ["lost"] * self._is_moving
+                    raise
+            rest = going_on(task, ids)
+        yield Step([], "length", cached)
+
+    def _placed(self, task: Task) -> Task:
+        if self._site is not self._job.site:  # Ids and keys are each engine's own.
+            task = replace(task, block_hashes=None, adapter=self._site.adapter)
+        replica = self.place.replica
+        return task if task.replica == replica else replace(task, replica=replica)
+
+    async def _move(self, error: EngineUnavailableError, deadline: float) -> bool:
+        left = self.place.replica or 0
+        if isinstance(error, TaskLostError):
+            left, self._losses = error.replica, self._losses + 1
+            was_moving, self._is_moving = self._is_moving, True
+            if was_moving or self._losses > MOST_MOVES:
+                return False
+        elif left in self._site.working_replicas():  # Its end may not have been noticed yet.
+            if time.monotonic() >= deadline:
+                return False
+            await asyncio.sleep(_LOOK_SECONDS)
+        await self._held.__aexit__(type(error), error, None)
+        if not await self._finds_engine(deadline):
+            return False
+        self.place = await self._held.enter_async_context(self._site.place(left))
+        return True
+
+    async def _finds_engine(self, deadline: float) -> bool:
+        job = self._job
+        while not self._site.working_replicas():
+            is_gone = self._site.engine.health() == "dead"
+            if time.monotonic() >= deadline or (is_gone and not job.next_site):
+                return False
+            await asyncio.sleep(_LOOK_SECONDS)
+            if is_gone and job.next_site:
+                self._site = await _threads.run(job.task.key, job.next_site) or self._site
+        return True
+
+    def _report(self, task: Task, count: int, first: Step) -> None:
+        trace, self._is_moving = self._job.trace, False
+        trace.failovers.append("moved")
+        trace.depart("changed", "engine", f"it was lost after {count} tokens, and another went on")
+        if count:
+            report_penalties(task, trace, "on the other engine")
+            if task.sampling.seed is not None and task.sampling.temperature:
+                trace.depart("weakened", "seed", "it starts anew on the other engine")
+            if first.is_free:
+                trace.depart("weakened", "grammar", "the other engine did not apply it at once")
