@@ -56,6 +56,7 @@ class Settings(Limits):
     sse_keep_alive_interval: float = 5.0
     enable_log_requests: bool = False
     max_log_len: int | None = None
+    web_search_url: str | None = field(default=None, repr=False)
     store: str | None = field(default=None, repr=False)
     store_expiry: int = 30 * 24 * 3600
     store_max_mb: int = 256
@@ -73,6 +74,8 @@ class Settings(Limits):
             raise ValueError(f"allowed_hosts takes whole host names or *, not {wrong[0]!r}")
         if not all(key and key == key.strip() for key in self.api_keys):
             raise ValueError("an API key must not be empty, nor begin or end with a space")
+        if self.web_search_url and not re.match(r"https?://[^/\s]", self.web_search_url):
+            raise ValueError("--web-search-url takes a SearXNG's address, as in http://HOST:PORT")
         if self.record_requests < 0 or self.record_max_mb < 1:
             raise ValueError("record_requests must be at least 0, and record_max_mb at least 1")
         if self.record_requests and self.disable_console:

@@ -224,6 +224,7 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         metavar="SECONDS",
         help="that a turn waits while no engine works (default: 120 if toolwire restarts it, or 0)",
     )
+    add("--web-search-url", metavar="URL", help="serve hosted web search through this SearXNG")
     add("--store", metavar="URL", help="keep responses in sqlite:///FILE or redis://HOST")
     add(
         "--store-expiry",

@@ -14,9 +14,11 @@ from toolwire.models.request.request import PlainPrompt
 from toolwire.server.departures import departure_headers
 from toolwire.server.dialects.chat.request import ChatMessage, ChatRequest
 from toolwire.server.dialects.messages.request import CountTokensRequest, system_messages
+from toolwire.server.dialects.messages.web_search import serve_web_search
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.content import Part
 from toolwire.server.exchange import Exchange
+from toolwire.server.settings import Settings
 from toolwire.server.wire import json_response, to_json
 
 _SLICE_IDS = 1 << 14
@@ -79,7 +81,11 @@ def detokenize(body: DetokenizeRequest, model: Model, exchange: Exchange) -> Res
     return json_response({"prompt": model.plain_text.decode(body.tokens, "tokens")})
 
 
-def count(body: CountTokensRequest, model: Model, exchange: Exchange) -> Response:
+def count(
+    settings: Settings, body: CountTokensRequest, model: Model, exchange: Exchange
+) -> Response:
+    if settings.web_search_url:
+        serve_web_search(body)
     ids = model.prompt_ids(body.request(exchange.key), exchange.trace)
     reply = json_response({"input_tokens": len(ids)})
     reply.headers.update(departure_headers(exchange.trace.departures))

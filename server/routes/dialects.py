@@ -31,7 +31,8 @@ async def chat_completions(http: Request) -> Response:
 
 @router.post("/responses", openapi_extra=documented(ResponsesRequest))
 async def create_response(http: Request) -> Response:
-    read = partial(responses.read, service_of(http).responses)
+    service = service_of(http)
+    read = partial(responses.read, service.responses, service.settings)
     return await pipeline.generate(http, ResponsesRequest, read)
 
 
@@ -60,12 +61,14 @@ async def other_operation(operation: str) -> Response:
 
 @router.post("/messages", openapi_extra=documented(MessagesRequest))
 async def create_message(http: Request) -> Response:
-    return await pipeline.generate(http, MessagesRequest, messages.read)
+    read = partial(messages.read, service_of(http).settings)
+    return await pipeline.generate(http, MessagesRequest, read)
 
 
 @router.post("/messages/count_tokens", openapi_extra=documented(CountTokensRequest))
 async def count_tokens(http: Request) -> Response:
-    return await pipeline.answer(http, CountTokensRequest, tokens.count)
+    count = partial(tokens.count, service_of(http).settings)
+    return await pipeline.answer(http, CountTokensRequest, count)
 
 
 @router.post("/completions", openapi_extra=documented(CompletionRequest))

@@ -8,10 +8,12 @@ from toolwire.models.chat import Run
 from toolwire.models.output.events import Batch
 from toolwire.models.request.trace import Details, Notice
 from toolwire.server.dialects.reading import Reading
+from toolwire.server.hosted.web_search import WebSearch
 from toolwire.server.turns.loop import ToolLoop, ToolSource
 from toolwire.server.turns.turn import Runner, Turn
+from toolwire.server.turns.web_search import WebSearcher
 
-_SOURCES: dict[type, Callable[[Any, Turn], ToolSource]] = {}
+_SOURCES: dict[type, Callable[[Any, Turn], ToolSource]] = {WebSearch: WebSearcher}
 """By the type of a value in `Reading.hosted`."""
 
 

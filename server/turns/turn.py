@@ -27,6 +27,11 @@ class Turn:
     def trace(self) -> Trace:
         return self.exchange.trace
 
+    @property
+    def most_result_characters(self) -> int:
+        """For one result of a tool that the server runs: in prose, a quarter of the context."""
+        return self.model.facts.max_length
+
     async def off_loop(self, work: Callable[[], T]) -> T:
         return await self.service.preparing.run(self.exchange.key, work)
 

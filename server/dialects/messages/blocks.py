@@ -11,7 +11,9 @@ from toolwire.models.request.conversation import Effort, Image, Json, Message, P
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.server.dialects.history_cache import once
+from toolwire.server.dialects.messages.hosted_ids import call_id_of, is_own
 from toolwire.server.dialects.messages.tools import ToolChange
+from toolwire.server.dialects.messages.web_search import past_result
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, unsupported
 from toolwire.server.dialects.shared.history import Piece, unpack
@@ -20,6 +22,7 @@ from toolwire.server.dialects.shared.stand_ins import note
 _ERROR_MARK = "Error: "
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
 _OF_ONE_ROLE = ("tool_result", "thinking", REDACTED, "tool_use")
+_RUN_HERE = ("server_tool_use", "web_search_tool_result")
 _OF_ANOTHER_SERVER = ("container_upload", "fallback", "mcp_tool_listing")
 
 
@@ -50,12 +53,14 @@ class Readable(SourcedPart):
     source: str | DocumentSource = ""
     content: str | list[SourcedPart] | Json = ""
     tool_name: str = ""
+    page_url: str = Field("", alias="url")
+    encrypted_content: str = ""
     tabs: list[Json] = Field(default_factory=list)
     state_changes: list[Json] = Field(default_factory=list)
 
     @property
     def is_opaque(self) -> bool:
-        return self.type == REDACTED
+        return self.type in (REDACTED, "web_search_result")
 
     def parts(self, is_result: bool = False) -> list[str | Image] | None:
         """None if it is neither text nor an image."""
@@ -92,6 +97,9 @@ class ContentBlock(Readable, ToolChange):
 
     @property
     def is_hosted(self) -> bool:
+        """What another server's own tools did."""
+        if self.type in _RUN_HERE and is_own(self.id or self.tool_use_id):
+            return False
         return self.type.endswith(("_tool_use", "_tool_result")) or self.type in _OF_ANOTHER_SERVER
 
     @property
@@ -110,6 +118,10 @@ class ContentBlock(Readable, ToolChange):
             if not self.name:
                 raise RequestError(f"{place}.name: Field required", f"{place}.name")
             return PastCall.read(self.name, self.input, self.id)
+        if self.type == "server_tool_use" and role == "assistant":
+            return PastCall.read(self.name, self.input, call_id_of(self.id))
+        if self.type == "web_search_tool_result" and role == "assistant":
+            return past_result(self.tool_use_id, self.content)
         if self.type in _OF_ONE_ROLE:
             raise RequestError(f"{place}: the role {role} cannot have a {self.type} block", place)
         raise unsupported(self.type, place)

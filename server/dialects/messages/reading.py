@@ -3,12 +3,20 @@
 from toolwire.models.chat import Model
 from toolwire.server.dialects.messages.reply import MessagesWriter
 from toolwire.server.dialects.messages.request import MessagesRequest
+from toolwire.server.dialects.messages.web_search import serve_web_search, write_search
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.shared.blocks import NoticeWriters
+from toolwire.server.hosted.web_search import WEB_SEARCH
+from toolwire.server.settings import Settings
 
-_NOTICES: NoticeWriters = {}
+_NOTICES: NoticeWriters = {WEB_SEARCH: write_search}
 
 
-def read(body: MessagesRequest, model: Model, key: str) -> Reading:
+def read(settings: Settings, body: MessagesRequest, model: Model, key: str) -> Reading:
+    hosted = serve_web_search(body) if settings.web_search_url else []
     requests = [body.request(key, body.max_tokens or 1)]
-    return Reading(requests, lambda starts: MessagesWriter(body, model.name, starts[0], _NOTICES))
+    return Reading(
+        requests,
+        lambda starts: MessagesWriter(body, model.name, starts[0], _NOTICES),
+        hosted=hosted,
+    )

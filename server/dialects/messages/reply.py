@@ -45,6 +45,7 @@ class MessagesWriter(BlockWriter):
         self._content: list[Fragment] = []
         self._index, self._head, self._is_hidden = -1, b"", False
         self._opened: Json = {}
+        self.searches = 0
 
     def begin(self) -> bytes:
         usage = _usage(Usage(self._prompt_tokens))
@@ -111,15 +112,19 @@ class MessagesWriter(BlockWriter):
         return named_event("ping", {}) + (self.delta("") if self.block else b"")
 
     def end(self) -> bytes:
-        fields = {"delta": self._ending(), "usage": _usage(self.finish.usage)}
+        fields = {"delta": self._ending(), "usage": self._final_usage()}
         return named_event("message_delta", fields) + named_event("message_stop", {})
 
     def fail(self, error: RequestError) -> bytes:
         return named_event("error", messages_error_body(error))
 
     def result(self) -> Json:
-        usage = _usage(self.finish.usage)
+        usage = self._final_usage()
         return self._message | {"content": self._content, **self._ending(), "usage": usage}
+
+    def _final_usage(self) -> Json:
+        counts = {"web_search_requests": self.searches, "web_fetch_requests": 0}
+        return _usage(self.finish.usage) | ({"server_tool_use": counts} if self.searches else {})
 
     def _ending(self) -> Json:
         finish = self.finish

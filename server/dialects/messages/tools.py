@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from pydantic import Field
+
 from toolwire.models.request.conversation import Json, OfferedTool
 from toolwire.models.request.errors import RequestError
 from toolwire.server.dialects.messages.vendor_tools import vendor_tool
 from toolwire.server.dialects.shared.body import Body
+from toolwire.server.hosted.web_search import MOST_DOMAINS
 
 
 class MessagesTool(Body):
@@ -22,6 +25,10 @@ class MessagesTool(Body):
     max_characters: int | None = None
     """These two are for the client that runs the tool."""
     max_wait_seconds: int | None = None
+    allowed_domains: list[str] = Field(default_factory=list, max_length=MOST_DOMAINS)
+    blocked_domains: list[str] = Field(default_factory=list, max_length=MOST_DOMAINS)
+    max_uses: int | None = None
+    user_location: Json | None = None
 
     @cached_property
     def offered(self) -> OfferedTool | None:
@@ -38,6 +45,9 @@ class MessagesTool(Body):
     @property
     def is_opaque(self) -> bool:
         return not self.offered
+
+    def without_effect(self) -> list[str]:
+        return ["user_location"] if self.user_location else []
 
 
 class ChangedTool(Body):

@@ -17,10 +17,11 @@ from toolwire.server.dialects.responses.tools import (
     flat_name,
 )
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_CALLS, as_written
+from toolwire.server.dialects.responses.web_search import FoundPage, past_search
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, text_of
 from toolwire.server.dialects.shared.free_text import INPUT
-from toolwire.server.dialects.shared.history import Piece, unpack
+from toolwire.server.dialects.shared.history import AnyPiece, Piece, unpack
 from toolwire.server.dialects.shared.options import NamedSchema, ReasoningOptions
 
 _CALLS = ("function_call", "custom_tool_call", *VENDOR_CALLS)
@@ -77,6 +78,7 @@ class Item(Body):
     action: Any = None
     actions: Any = None
     operation: Any = None
+    results: list[FoundPage] | None = None
     execution: str = ""
     author: str = ""
     current_time: str = ""
@@ -92,6 +94,8 @@ class Item(Body):
         """What another server's own tools did."""
         if self.type in _SEARCHES:
             return self.execution == "server" or not (self.execution or self.call_id)
+        if self.type == "web_search_call":  # Without its results, a search tells the model nothing.
+            return self.results is None
         is_own = self.type in _CALLS or self.type in _RESULTS
         is_action = self.type.endswith(("_call", "_output")) or self.type.startswith("mcp_")
         return (is_action and not is_own) or self.type in ("program", "reasoning_deadline")
@@ -126,7 +130,7 @@ class Item(Body):
         return Message.of("user", parts_of(self.content, f"{place}.content", is_result=True))
 
     @once
-    def piece(self, place: str) -> Piece:
+    def piece(self, place: str) -> AnyPiece:
         if self.kind == "message":
             if not self.role:
                 raise RequestError(f"{place}.role: Field required", f"{place}.role")
@@ -141,6 +145,8 @@ class Item(Body):
             return Message.of("user", [author, *parts_of(self.content, place, is_result=True)])
         if self.type == "current_time_reminder":
             return Message("developer", f"The current time is {self.current_time}.")
+        if self.type == "web_search_call":
+            return past_search(self.id, self.status, self.action, self.results or ())
         if self.type == "tool_search_call":
             return PastCall.read(SEARCH, self.arguments, self.call_id)
         if self.type == "tool_search_output":

@@ -11,15 +11,21 @@ from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.web_search import serve_web_search, write_search
 from toolwire.server.dialects.shared.blocks import NoticeWriters
 from toolwire.server.dialects.shared.history import RanCall, join_turns
+from toolwire.server.hosted.web_search import WEB_SEARCH
+from toolwire.server.settings import Settings
 from toolwire.server.store.responses import ResponseStore, Stored
 from toolwire.server.wire import to_json
 
-_NOTICES: NoticeWriters = {}
+_NOTICES: NoticeWriters = {WEB_SEARCH: write_search}
 
 
-def read(store: ResponseStore, body: ResponsesRequest, model: Model, key: str) -> Reading:
+def read(
+    store: ResponseStore, settings: Settings, body: ResponsesRequest, model: Model, key: str
+) -> Reading:
+    hosted = serve_web_search(body) if settings.web_search_url else []
     request, toolbox, past = body.read(key, store)
 
     def put(response: Json) -> bool:
@@ -45,4 +51,4 @@ def read(store: ResponseStore, body: ResponsesRequest, model: Model, key: str) -
         failing = ResponsesWriter(body, model.name, request.sampling, {}, None, {})
         return failing.begin() + failing.fail(error)
 
-    return Reading([request], writer, overflow, max_tool_calls=body.max_tool_calls)
+    return Reading([request], writer, overflow, hosted, body.max_tool_calls)

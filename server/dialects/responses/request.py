@@ -12,7 +12,7 @@ from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.responses.items import Item, TextOptions
 from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
 from toolwire.server.dialects.shared.chunks import MAX_TOP_LOGPROBS
-from toolwire.server.dialects.shared.history import Piece, is_in_tool_turn, join_turns
+from toolwire.server.dialects.shared.history import AnyPiece, is_in_tool_turn, join_turns
 from toolwire.server.dialects.shared.hosted import check_hosted, left_out
 from toolwire.server.dialects.shared.options import (
     AnswerFields,
@@ -23,6 +23,12 @@ from toolwire.server.dialects.shared.stand_ins import departures_in
 from toolwire.server.store.responses import Past, ResponseStore
 
 _LOGPROBS = "message.output_text.logprobs"
+_INCLUDED = {
+    _LOGPROBS,
+    "reasoning.encrypted_content",
+    "web_search_call.results",
+    "web_search_call.action.sources",
+}
 
 
 class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
@@ -87,7 +93,7 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
         return request, toolbox, past
 
     def without_effect(self) -> Iterator[str]:
-        if set(self.include) - {_LOGPROBS, "reasoning.encrypted_content"}:
+        if set(self.include) - _INCLUDED:
             yield "include"
         if self.thinking and self.thinking.display == "omitted":
             yield "thinking.display"
@@ -112,10 +118,11 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
     def _items(self) -> list[Item]:
         return [] if isinstance(self.input, str) else self.input
 
-    def _pieces(self, key: str, store: ResponseStore) -> Iterator[Piece]:
+    def _pieces(self, key: str, store: ResponseStore) -> Iterator[AnyPiece]:
         if isinstance(self.input, str):
             yield Message("user", self.input)
         follows_result = False
+        piece: AnyPiece
         for index, item in enumerate(self._items):
             place = f"input[{index}]"
             if item.kind == "item_reference":

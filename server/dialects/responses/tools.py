@@ -12,6 +12,7 @@ from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS, Vendor
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.free_text import TextGrammarFields, custom_tool
 from toolwire.server.dialects.shared.hosted import forced_hosted
+from toolwire.server.hosted.web_search import MOST_DOMAINS
 
 SEARCH = "tool_search"
 _OWN_KINDS = ("function", "custom")
@@ -35,6 +36,11 @@ class Skill(Body):
 class Environment(Body):
     type: str = "local"
     skills: list[Skill] = Field(default_factory=list)
+
+
+class Domains(Body):
+    allowed_domains: list[str] = Field(default_factory=list, max_length=MOST_DOMAINS)
+    blocked_domains: list[str] = Field(default_factory=list, max_length=MOST_DOMAINS)
 
 
 class Member(Body):
@@ -102,10 +108,16 @@ class Member(Body):
 
 class ResponsesTool(Member):
     tools: list[Member] = Field(default_factory=list)
+    filters: Domains = Field(default_factory=Domains)
+    search_context_size: str = ""
+    user_location: Json | None = None
 
     @property
     def is_hosted(self) -> bool:
         return self.type != "namespace" and super().is_hosted
+
+    def without_effect(self) -> list[str]:
+        return ["user_location"] if self.user_location else []
 
     def echo(self) -> Json:
         if self.type != "namespace":
