@@ -1,26 +1,32 @@
 """Tools from MCP servers, kept up to date in a registry."""
 
 import asyncio
-import base64
 import itertools
 import os
 import re
-import sys
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import httpx2
 from anyio.from_thread import start_blocking_portal
 
 from toolwire.agent.tools.calls import Json, ToolError, log
-from toolwire.agent.tools.images import Illustrated, ToolImage, marked
+from toolwire.agent.tools.images import Illustrated
+from toolwire.agent.tools.mcp_client import (
+    cause_of,
+    open_transport,
+    parameters_of,
+    read_result,
+    tool_pages,
+)
 from toolwire.agent.tools.mcp_config import read_servers
 from toolwire.agent.tools.registry import Registry
 from toolwire.agent.tools.tool import Tool
 
-if TYPE_CHECKING:  # The SDK takes a second to import, so only a connection does that.
+if TYPE_CHECKING:
     import mcp
 
 START_SECONDS = 120  # A first `npx` or `uvx` start downloads the server.
@@ -62,7 +68,7 @@ def connect_mcp(
             try:
                 offered += connection.__enter__()
             except Exception as error:
-                raise ConnectionError(f"MCP server {name!r}: {_cause(error)}") from error
+                raise ConnectionError(f"MCP server {name!r}: {cause_of(error)}") from error
             stack.callback(_disconnect, connection)
         if unmatched:
             available = ", ".join(offered) or "none"
@@ -84,8 +90,10 @@ class _McpServer:
         from mcp import Client
 
         self._loop = asyncio.get_running_loop()
+        timeout = httpx2.Timeout(CALL_SECONDS, read=None)  # A subscription may be silent for long.
+        http = partial(httpx2.AsyncClient, headers=entry.get("headers"), timeout=timeout)
         async with AsyncExitStack() as stack:
-            transport = await _transport(entry, stack)
+            transport = await open_transport(entry, stack, http, MESSAGE_BYTES)
             self._client = Client(
                 transport, read_timeout_seconds=START_SECONDS, message_handler=self._hear
             )
@@ -117,14 +125,13 @@ class _McpServer:
             if self._is_followed:
                 await self._list()
         except Exception as error:
-            log.warning("MCP server %r did not list its tools: %r", self._name, _cause(error))
+            log.warning("MCP server %r did not list its tools: %r", self._name, cause_of(error))
 
     async def _list(self) -> None:
         async with self._listing, asyncio.timeout(START_SECONDS):
-            pages = [await self._client.list_tools(cache_mode="refresh")]
-            while cursor := pages[-1].next_cursor:
-                pages.append(await self._client.list_tools(cursor=cursor))
-            self.offer({tool.name: tool for page in pages for tool in page.tools})
+            self.offer(
+                {tool.name: tool async for page in tool_pages(self._client) for tool in page}
+            )
 
     def offer(self, listed: dict[str, "mcp.Tool"]) -> None:
         for key in self._listed | listed:
@@ -149,35 +156,17 @@ class _McpServer:
             pending = asyncio.run_coroutine_threadsafe(self._call(tool.name, arguments), self._loop)
             return await asyncio.wrap_future(pending)
 
-        schema = {"type": "object", "properties": {}} | tool.input_schema
+        schema = parameters_of(tool.input_schema)
         text, asks = tool.description or "", self._asks(name, tool)
         return Tool(name, text, schema, call, timeout=CALL_SECONDS, needs_approval=asks)
 
     async def _call(self, name: str, arguments: Json) -> Illustrated:
         reply = await self._client.call_tool(name, arguments, CALL_SECONDS)
         await self._follow()  # The notice of what a call changed may come after the next turn.
+        result = read_result(reply)
         if reply.is_error:
-            raise ToolError("tool_error", "\n".join(map(_block_text, reply.content)))
-        images: list[ToolImage] = []
-        text = "\n".join(marked(_bytes(b), images) or _block_text(b) for b in reply.content)
-        return Illustrated(text or reply.structured_content or "", images)
-
-
-async def _transport(entry: Json, stack: AsyncExitStack) -> Any:
-    from mcp.client.sse import sse_client
-    from mcp.client.stdio import StdioServerParameters, stdio_client
-    from mcp.client.streamable_http import streamable_http_client
-
-    if entry.get("command"):
-        return stdio_client(StdioServerParameters.model_validate(entry), _error_log())
-    url, headers = entry["url"], entry.get("headers")
-    if entry.get("type") == "sse":
-        return sse_client(url, headers, max_sse_event_size=MESSAGE_BYTES)
-    timeout = httpx2.Timeout(CALL_SECONDS, read=None)  # A subscription may be silent for long.
-    http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=timeout))
-    return streamable_http_client(
-        url, http_client=http, keep_open_on_network_error=True, max_sse_event_size=MESSAGE_BYTES
-    )
+            raise ToolError("tool_error", result.value)
+        return result
 
 
 def _disconnect(connection: Any) -> None:
@@ -188,34 +177,7 @@ def _disconnect(connection: Any) -> None:
         pass
 
 
-def _error_log() -> Any:
-    """The SDK's default is the `sys.stderr` of its import, which may have been closed since."""
-    with suppress(AttributeError, OSError, ValueError):  # A child cannot write to one in memory.
-        sys.stderr.fileno()
-        return sys.stderr
-    return sys.__stderr__
-
-
-def _bytes(block: Any) -> bytes | None:
-    """An image is a block of its own, or a resource. Its stated type is often wrong."""
-    source = getattr(block, "resource", block)
-    with suppress(ValueError):
-        return base64.b64decode(getattr(source, "data", None) or getattr(source, "blob", ""))
-    return None
-
-
-def _block_text(block: Any) -> str:
-    source = getattr(block, "resource", block)
-    return getattr(source, "text", f"[{block.type}: {getattr(source, 'uri', 'not shown')}]")
-
-
 def _tool_name(name: str) -> str:
     """A long name keeps both its ends, and a checksum stands for the middle."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     return name if len(name) <= 64 else f"{name[:27]}_{zlib.crc32(name.encode()):08x}_{name[-27:]}"
-
-
-def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return " ".join(str(error).split()) or type(error).__name__
