@@ -1,141 +1,162 @@
-"""Which models are served, how far each has come, and which one a name means."""
+"""Which models are served, and which one a name means."""
 
-import asyncio
-import logging
-import threading
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+import copy
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import NamedTuple, Self
 
-from toolwire.models.allocator import keep_collections_short, return_freed_memory
 from toolwire.models.chat import Model
-from toolwire.models.checkpoint.progress import Loading
-from toolwire.models.detection.detect import given_format
-from toolwire.models.engines.base import Listening
-from toolwire.models.engines.choice import choose_engine
-from toolwire.models.engines.launcher.link import Launcher, Link
-from toolwire.models.engines.launcher.sources import tokenizer_source
-from toolwire.models.options import ModelOptions
-from toolwire.models.peers import ALONE, Peers
-from toolwire.models.request.errors import LoadError, NotFoundError, UnavailableError, first_line
+from toolwire.models.entry import Entry
+from toolwire.models.keyed_threads import current_model
+from toolwire.models.request.errors import NotFoundError, RequestError, UnavailableError
+from toolwire.models.request.request import Adapter
+from toolwire.models.served import Ability, Served
 
-logger = logging.getLogger(__name__)
+_DOING = {"generate": "generate text", "embed": "embed text", "rerank": "rerank documents"}
+_ROUTES = {"generate": "/v1/chat/completions", "embed": "/v1/embeddings", "rerank": "/v1/rerank"}
 
 
-def open_model(
-    name: str, options: ModelOptions, peers: Peers = ALONE, link: Link | None = None
-) -> Model:
-    """A hub id or a folder, on the engine that suits this machine. `link` leads to its launcher."""
-    options = replace(options, format=given_format(options.format))  # A wrong one shows at once.
-    if not (link or options.engine_urls):
-        link = Launcher(name, options)
-    try:
-        from toolwire.models.checkpoint.files import load_checkpoint  # This takes seconds.
+class Found(NamedTuple):
+    entry: Entry
+    adapter: Adapter | None = None
 
-        ask_vllm = partial(tokenizer_source, link)
-        checkpoint = load_checkpoint(name, options.chat_template, options.engine_flags, ask_vllm)
-        engine, reason = choose_engine(checkpoint, options, peers, link)
-        logger.info("Engine: %s, because %s", engine.name, reason)
-        return Model(checkpoint, engine, options, peers)
-    except BaseException:
-        if link:
-            link.close()
-        raise
-
-
-class Entry:
-    """One model, from before it has been opened."""
-
-    def __init__(self, opening: Callable[[], Model], options: ModelOptions) -> None:
-        self._opening, self.options, self.loading = opening, options, Loading()
-        self.opened: Model | None = None
-        self.is_loaded = False
-        self._load_failure: str | None = None
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.options.served_model_names) or [self.model().name]
-
-    @property
-    def failure(self) -> str | None:
-        """Why it will never serve again."""
-        is_dead = self.opened and self.opened.engine.health() == "dead"
-        return "the engine has died" if is_dead else self._load_failure
+    def served(self, ability: Ability | None = None) -> Served:
+        """Raises UnavailableError if it is not ready, and RequestError if it lacks the ability."""
+        entry = self.entry
+        if entry.runs:
+            current_model.set(entry.name)
+        if ability and (opened := entry.opened) and ability not in opened.abilities:
+            routes = " or ".join(_ROUTES[each] for each in opened.abilities)
+            message = f"the model {entry.name!r} does not {_DOING[ability]}; it serves {routes}"
+            raise RequestError(message, "model", "model_not_supported")
+        if entry.is_behind:
+            entry.catch_up()
+            return self.served(ability) if entry.is_loaded else entry.served()
+        served = entry.served()
+        return (
+            served.with_adapter(self.adapter)
+            if self.adapter and isinstance(served, Model)
+            else served
+        )
 
     def model(self) -> Model:
-        self.check_live()
-        if not (self.is_loaded and self.opened):
-            raise UnavailableError("the model is still loading", code="not_ready")
-        return self.opened
-
-    def check_live(self) -> None:
-        if failure := self.failure:
-            raise UnavailableError(failure, code="engine_error")
-        if self.opened and self.opened.engine.health() == "frozen":
-            message = "the engine does not answer (--engine-timeout)"
-            raise UnavailableError(message, code="engine_error")
-
-    def check_ready(self) -> None:
-        if self.model().engine.health() == "unreachable":
-            raise UnavailableError("no engine can be reached", code="engine_error")
-
-    def start(self, when_loaded: Callable[[], None]) -> None:
-        """Load in the background. `when_loaded` is called on this event loop."""
-        loop = asyncio.get_running_loop()
-
-        def serve(model: Model) -> None:
-            if isinstance(model.engine, Listening):
-                model.engine.attach()
-            self.is_loaded = True
-            when_loaded()
-            logger.info("Ready to serve %s", model.name)
-
-        def load() -> None:
-            if model := self._load():
-                loop.call_soon_threadsafe(serve, model)
-
-        threading.Thread(target=load, daemon=True).start()
-
-    def stop(self) -> None:
-        if self.opened:
-            self.opened.engine.close()
-
-    def _load(self) -> Model | None:
-        try:
-            self.opened = model = self._opening()
-            model.load()
-        except Exception as error:
-            if not isinstance(error, LoadError):
-                logger.exception("Loading failed")
-            self._load_failure = first_line(error)
-            return None
-        keep_collections_short()
-        return_freed_memory()
-        return model
+        served = self.served("generate")
+        assert isinstance(served, Model)
+        return served
 
 
 class Catalog:
-    def __init__(self, main: Entry, *others: Entry) -> None:
-        """`main` answers a request that names no model."""
-        self.main, self.entries = main, (main, *others)
+    """Its lookups may ask an engine for its adapters, and so run off the event loop."""
+
+    def __init__(self, *entries: Entry) -> None:
+        self.entries = self._all = entries
+        self.is_list = any(entry.runs for entry in entries)
+        """Whether the models were listed, so that each fails and is restarted alone."""
+
+    @property
+    def main(self) -> Entry:
+        """It answers a request for text that names no model."""
+        return self._first("generate")
+
+    def only(self, names: Collection[str]) -> Self:
+        """The same catalog for a client that sees only the models with one of these names."""
+        narrowed = copy.copy(self)
+        narrowed.entries = tuple(e for e in self.entries if not {*e.names}.isdisjoint(names))
+        return narrowed
 
     def called(self, name: str | None) -> Model:
-        """Agents send fixed names, so any will do until there are names to tell apart.
+        """The model that generates under this name."""
+        return self.find(name, "generate").model()
 
-        This may ask a launcher, and so runs off the event loop.
-        """
+    def find(self, name: str | None, ability: Ability | None = None) -> Found:
+        """Whatever its state. Without a name, it is the first model that has the ability."""
         if not name:
-            return self.main.model()
-        if entry := next((entry for entry in self.entries if name in entry.names), None):
-            return entry.model()
-        served = [each for entry in self.entries for each in entry.names]
-        is_choice = len(self.entries) > 1 or bool(self.main.options.served_model_names)
-        for model in (entry.model() for entry in self.entries if entry.is_loaded):
-            if (adapters := model.adapters()) is not None:
-                if name in adapters:
-                    return model.with_adapter(adapters[name])
-                served, is_choice = [*served, *adapters], True
-        if not is_choice:
-            return self.main.model()
+            return Found(self._first(ability))
+        if (found := self._named(name)) and found.entry in self.entries:
+            return found
+        served = [
+            each
+            for entry in self.entries
+            for each in (*entry.names, *(entry.adapters() or ()), *entry.options.name_patterns)
+        ]
         message = f"the model {name!r:.200} does not exist; served: {', '.join(served):.1000}"
         raise NotFoundError(message, "model", "model_not_found")
+
+    def recorded(self, name: str | None) -> Model | None:
+        """The model that has answered under this name, whatever has become of it since."""
+        with suppress(RequestError):
+            return self.find(name, "generate").entry.chat
+        return None if self.is_list else self.main.chat
+
+    @property
+    def failure(self) -> str | None:
+        """Why none will ever serve. Listed models are given up only if all fail at the start."""
+        entries = self.entries
+        if any(entry.state != "failed" for entry in entries):
+            return None
+        if not self.is_list:
+            return entries[0].trouble
+        if any(entry.runs and entry.runs.has_ever_served for entry in entries):
+            return None
+        return "; ".join(f"{entry.name}: {entry.trouble}" for entry in entries)
+
+    def check_live(self) -> None:
+        """Listed models are restarted from within."""
+        for entry in () if self.is_list else self.entries:
+            if entry.state in ("failed", "frozen"):
+                raise entry.refusal()
+
+    def check_ready(self) -> None:
+        """Once each model has had its first try, one that serves is enough."""
+        for entry in self.entries:
+            if entry.state == "loading" and not entry.is_behind:
+                raise entry.refusal()
+        if all(entry.state != "ready" for entry in self.entries):
+            refusals = [entry.refusal() for entry in self.entries]
+            message = "; ".join(refusal.message for refusal in refusals)
+            raise UnavailableError(message, code=refusals[0].code)
+
+    def _first(self, ability: Ability | None) -> Entry:
+        """One that is not yet open is not passed over, or the answer would depend on the moment."""
+        for entry in self.entries:
+            if not ability or entry.can(ability) is not False:
+                return entry
+        if not self.entries:
+            raise NotFoundError("no model is served to this key", "model", "model_not_found")
+        return self.entries[0]  # Which will say what it can do instead.
+
+    def _named(self, name: str) -> Found | None:
+        """Names come first, then adapters, and then patterns, the longest of them first."""
+        entries = self._all
+        if entry := next((entry for entry in entries if name in entry.names), None):
+            return Found(entry)
+        for entry in entries:
+            if adapter := (entry.adapters() or {}).get(name):
+                return Found(entry, adapter)
+            if not entry.is_loaded and name in dict(entry.options.adapters):
+                entry.catch_up()
+                entry.served()
+                return self._named(name)
+        matches = [
+            (len(pattern.replace("*", "")), entry)
+            for entry in entries
+            for pattern in entry.options.name_patterns
+            if _matches(pattern, name)
+        ]
+        if matches:
+            return Found(max(matches, key=lambda match: match[0])[1])
+        return None if self.is_list or len(entries) > 1 else _by_any_name(entries[0])
+
+
+def _by_any_name(only: Entry) -> Found | None:
+    """Agents send fixed names, so any will do until there are names to tell apart."""
+    if not only.is_loaded:
+        only.served()  # It may turn out to have adapters.
+    has_names = only.options.served_model_names or only.options.name_patterns
+    return None if has_names or only.adapters() is not None else Found(only)
+
+
+def _matches(pattern: str, name: str) -> bool:
+    return fnmatchcase(name, re.sub(r"[?[]", r"[\g<0>]", pattern))  # Only `*` is special.

@@ -28,6 +28,7 @@ from toolwire.models.request.request import Adapter, Request
 from toolwire.models.request.tool_changes import settled
 from toolwire.models.request.trace import CacheUse, Trace
 from toolwire.models.scheduling.scheduler import Scheduler
+from toolwire.models.served import Ability
 from toolwire.models.tasks import Tasks
 from toolwire.parsers import Format
 
@@ -47,6 +48,7 @@ class Run(NamedTuple):
 
 
 class Model:
+    abilities: tuple[Ability, ...] = ("generate",)
     facts: EngineFacts
     adapter: Adapter | None = None
     successor: "Callable[[], Model | None] | None" = None
@@ -85,6 +87,10 @@ class Model:
         self._prompts.learn_sight(facts.max_images, facts.blindness)
         self._scheduler = Scheduler(self._index, facts, self.options.max_hold, self._peers)
         self.vocabulary.decode([0])  # Builds the table now, and not during the first reply.
+
+    @property
+    def max_length(self) -> int:
+        return self.facts.max_length
 
     @property
     def sees_images(self) -> bool:

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 current_key: ContextVar[str] = ContextVar("current_key", default="")
 """Stands for the API key whose work this task or thread does."""
+current_model: ContextVar[str] = ContextVar("current_model", default="")
+"""Of several models, the one whose work it does. The log names it."""
 
 
 @dataclass

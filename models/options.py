@@ -42,6 +42,12 @@ class ModelOptions:
     drafts: Drafts = "auto"
     """Whether vLLM drafts with `suffix`, unless it is given another drafter."""
     served_model_names: Sequence[str] = ()
+    name_patterns: Sequence[str] = ()
+    """The served names that hold a `*` are moved here."""
+    restarts: bool = False
+    """Whether an engine that has died is started again."""
+    restart_wait: float = 120
+    """The most seconds that a request waits for an engine to come back."""
     adapters: tuple[tuple[str, str], ...] = ()
     """The name and path of each LoRA adapter. The engine needs `--enable-lora` for them."""
     chat_template: str | None = None
@@ -59,6 +65,12 @@ class ModelOptions:
     exclude_tools_when_tool_choice_none: bool = False
     reasoning_effort_map: Mapping[str, Effort] = field(default_factory=dict)
     return_tokens_as_token_ids: bool = False
+
+    def __post_init__(self) -> None:
+        if patterns := [name for name in self.served_model_names if "*" in name]:
+            names = [name for name in self.served_model_names if "*" not in name]
+            object.__setattr__(self, "served_model_names", names)
+            object.__setattr__(self, "name_patterns", patterns)
 
     @property
     def history_cache_bytes(self) -> int:

@@ -11,11 +11,13 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
-from toolwire.models.catalog import Catalog, Entry, open_model
-from toolwire.models.chat import Model
+from toolwire.models.catalog import Catalog
+from toolwire.models.entry import Entry
+from toolwire.models.opening import open_model
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import RequestError
+from toolwire.models.served import Served
 from toolwire.server.console.figures import Figures
 from toolwire.server.console.layer import ConsoleLayer
 from toolwire.server.departures import HEADERS
@@ -45,10 +47,14 @@ def create_app(model: str, **options: Any) -> FastAPI:
 
 
 def app_for(
-    opening: Callable[[], Model], options: ModelOptions, settings: Settings, peers: Peers = ALONE
+    opening: Callable[[], Served], options: ModelOptions, settings: Settings, peers: Peers = ALONE
 ) -> FastAPI:
     """`opening` runs in the background when the app starts."""
-    service = Service(Catalog(Entry(opening, options)), settings, peers)
+    return app_of(Catalog(Entry(opening, options)), settings, peers)
+
+
+def app_of(catalog: Catalog, settings: Settings, peers: Peers = ALONE) -> FastAPI:
+    service = Service(catalog, settings, peers)
     figures = Figures(service)
 
     def ended(exchange: Exchange) -> None:

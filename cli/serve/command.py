@@ -144,7 +144,7 @@ def _serve(
     listener: socket.socket,
     link: Link | None,
 ) -> int | None:
-    from toolwire.models.catalog import open_model
+    from toolwire.models.opening import open_model
     from toolwire.server.app import app_for
     from toolwire.server.runtime.run import RunOptions, run
 

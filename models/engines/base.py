@@ -101,10 +101,18 @@ Health = Literal["ready", "unreachable", "frozen", "dead"]
 """A restart would not mend an unreachable engine. A frozen one fails its tasks, but may recover."""
 
 
-class Engine(GrammarReader, Protocol):
-    """One that takes images is also a `Processor`. The protocols below are optional too."""
+class Running(Protocol):
+    """The engine of any model, whether it generates or not."""
 
     name: str
+
+    def health(self) -> Health: ...
+
+    def close(self) -> None: ...
+
+
+class Engine(Running, GrammarReader, Protocol):
+    """One that takes images is also a `Processor`. The protocols below are optional too."""
 
     def load(self) -> EngineFacts:
         """This blocks, often for minutes. Raises LoadError."""
@@ -115,9 +123,11 @@ class Engine(GrammarReader, Protocol):
         After a TaskLostError, another engine may go on from the steps so far.
         """
 
-    def health(self) -> Health: ...
 
-    def close(self) -> None: ...
+@runtime_checkable
+class Reconnecting(Protocol):
+    def reconnect(self) -> None:
+        """Its process has died, and another has been started. This blocks, as `load` does."""
 
 
 @runtime_checkable

@@ -4,6 +4,7 @@ import hashlib
 import time
 from importlib.metadata import version
 
+from toolwire.models.chat import Model
 from toolwire.models.prompt.findings import findings
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import UnavailableError
@@ -15,7 +16,7 @@ _SAMPLE = Call("get_weather", '{"city": "Oslo"}')
 
 def server_state(service: Service, key: str) -> Json:
     main = service.catalog.main
-    caches = main.opened.cache_use(key) if main.opened and main.is_loaded else []
+    caches = main.chat.cache_use(key) if main.chat else []
     state: Json = {
         "time": time.time(),
         "started": service.started,
@@ -29,7 +30,7 @@ def server_state(service: Service, key: str) -> Json:
         return state | {"state": "failed", "detail": failure}
     if service.requests.closed:
         return state | {"state": "stopping", "detail": "the server is shutting down"}
-    if not service.loaded:
+    if main.state == "loading":
         progress = main.loading.now()
         sizes = {"done_bytes": progress.done_bytes, "total_bytes": progress.total_bytes}
         return state | {"state": "loading", "detail": str(progress), **sizes}
@@ -42,16 +43,25 @@ def server_state(service: Service, key: str) -> Json:
 
 def model_facts(service: Service) -> Json:
     """This may ask the launcher, and so runs off the event loop."""
-    model = service.catalog.main.model()
+    entries = service.catalog.entries
+    main = next((entry for entry in entries if entry.chat), service.catalog.main)
+    served = main.chat or main.served()
+    chats = [entry for entry in entries if entry is not main and entry.chat]
+    facts: Json = {
+        "version": version("toolwire"),
+        "names": [name for entry in (main, *chats) for name in entry.names],
+        "adapters": [name for entry in entries for name in entry.adapters() or ()],
+        "engine": served.engine.name,
+        "max_model_len": served.max_length,
+        "front_ends": service.peers.count,
+    }
+    return facts | (_chat_facts(main.chat) if main.chat else {"format": None, "template": None})
+
+
+def _chat_facts(model: Model) -> Json:
     detection, builder, template = model.detection, model.builder, model.template
     abilities = findings(builder.abilities[True], model.sees_images) if template else ()
     return {
-        "version": version("toolwire"),
-        "names": service.catalog.main.names,
-        "adapters": list(model.adapters() or ()),
-        "engine": model.engine.name,
-        "max_model_len": model.facts.max_length,
-        "front_ends": service.peers.count,
         "tool_strict_level": model.options.tool_strict_level,
         "reasons": bool(detection.reasons or (template and builder.abilities[False].reasoning_key)),
         "sees_images": model.sees_images,

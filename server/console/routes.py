@@ -86,13 +86,13 @@ class ConsoleRoutes:
         return _LiveList(events, self._feeds.taken(key))
 
     def _record(self, http: Request) -> Response:
-        settings, model = self._service.settings, self._service.catalog.main.opened
+        settings = self._service.settings
         if not (found := self._records.get(self._owner(http), http.path_params["id"])):
             kept = f"only the last {settings.record_requests} are kept, each for its own key"
             cause = kept if settings.record_requests else "recording is off (--record-requests)"
             raise Refusal(404, f"no such request is recorded: {cause}", code="not_recorded")
         document, prompt = json.loads(found.document), None
-        if model and (ids := found.prompt):
+        if (ids := found.prompt) and (model := self._service.catalog.recorded(document["model"])):
             cache, usage = document["cache"] or {}, document["usage"] or {}
             marks = {"cached": usage.get("cached_tokens") or 0}
             marks["parts"] = cache["shared_tokens"] if cache.get("difference") else 0

@@ -19,6 +19,8 @@ router = APIRouter()
 
 class UnloadAdapterRequest(Body):
     lora_name: str = Field(min_length=1, max_length=256)
+    model: str | None = None
+    """Of several models, the one that it adapts."""
 
 
 class LoadAdapterRequest(UnloadAdapterRequest):
@@ -31,8 +33,11 @@ class LoadAdapterRequest(UnloadAdapterRequest):
 async def load_adapter(http: Request) -> Response:
     def load(body: LoadAdapterRequest, model: Model, _: object) -> Response:
         name = body.lora_name
-        if name in service_of(http).catalog.main.names:
-            raise RequestError(f"{name!r} is the name of the model itself", "lora_name")
+        for entry in service_of(http).catalog.entries:
+            is_own = entry.name == model.base_name
+            if name in entry.names or (not is_own and name in (entry.adapters() or ())):
+                whose = "the model itself" if is_own else "another model or its adapter"
+                raise RequestError(f"{name!r} is the name of {whose}", "lora_name")
         path, is_3d = body.lora_path, body.is_3d_lora_weight
         model.adapting().load_adapter(name, path, body.load_inplace, is_3d)
         logger.info("Loaded the adapter %r from %r", name, body.lora_path)
@@ -45,6 +50,13 @@ async def load_adapter(http: Request) -> Response:
 @router.post("/unload_lora_adapter", openapi_extra=documented(UnloadAdapterRequest))
 async def unload_adapter(http: Request) -> Response:
     def unload(body: UnloadAdapterRequest, model: Model, _: object) -> Response:
+        if not body.model:
+            owners = (
+                e.chat
+                for e in service_of(http).catalog.entries
+                if body.lora_name in (e.adapters() or ())
+            )
+            model = next(owners, None) or model
         model.adapting().unload_adapter(body.lora_name)
         logger.info("Unloaded the adapter %r", body.lora_name)
         return PlainTextResponse(f"Success: LoRA adapter '{body.lora_name}' removed successfully.")

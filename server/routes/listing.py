@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from fastapi import APIRouter, Request, Response
 
-from toolwire.models.chat import Model
+from toolwire.models.entry import Entry
 from toolwire.models.request.conversation import Json
 from toolwire.server.errors import speaks_messages
 from toolwire.server.runtime.service import service_of
@@ -16,13 +16,13 @@ router = APIRouter()
 @router.get("/models")
 def list_models(http: Request) -> Response:
     entries = []
-    for served in service_of(http).catalog.entries:
-        model = served.model()
-        entries += [_entry(name, model, None, http) for name in served.names]
-        entries += [_entry(name, model, model.name, http) for name in model.adapters() or ()]
+    for entry in service_of(http).catalog.entries:
+        entries += [_described(name, entry, http) for name in entry.names]
+        entries += [_described(name, entry, http, True) for name in entry.adapters() or ()]
     listing: Json = {"object": "list", "data": entries}
     if speaks_messages(http):
-        listing |= {"has_more": False, "first_id": entries[0]["id"], "last_id": entries[-1]["id"]}
+        ids = [each["id"] for each in entries] or [None]
+        listing |= {"has_more": False, "first_id": ids[0], "last_id": ids[-1]}
     return json_response(listing)
 
 
@@ -31,18 +31,23 @@ def get_model(name: str, http: Request) -> Response:
     """Any name that a request may use is found."""
     if not name:
         return list_models(http)
-    model = service_of(http).catalog.called(name)
-    return json_response(_entry(name, model, model.base_name if model.adapter else None, http))
+    entry, adapter = service_of(http).catalog.find(name)
+    return json_response(_described(name, entry, http, bool(adapter)))
 
 
-def _entry(name: str, model: Model, parent: str | None, http: Request) -> Json:
-    service, length = service_of(http), model.facts.max_length
-    entry: Json = {"id": name, "object": "model", "created": service.started}
-    entry |= {"owned_by": "toolwire", "max_model_len": length, "context_length": length}
-    if parent:
-        entry["parent"] = parent
+def _described(name: str, entry: Entry, http: Request, is_adapter: bool = False) -> Json:
+    """Listed models are described in every state. A single one is an error until it serves."""
+    service = service_of(http)
+    served = entry.opened if service.catalog.is_list else entry.served()
+    length = served.max_length if served and entry.is_loaded else None
+    described: Json = {"id": name, "object": "model", "created": service.started}
+    described |= {"owned_by": "toolwire", "max_model_len": length, "context_length": length}
+    if is_adapter:
+        described["parent"] = entry.name
+    if service.catalog.is_list:
+        described["state"] = entry.state
     if speaks_messages(http):
         started = datetime.fromtimestamp(service.started, UTC).isoformat()
-        entry |= {"type": "model", "display_name": name, "created_at": started}
-        entry |= {"lifecycle": "active", "max_input_tokens": length, "max_tokens": length}
-    return entry
+        described |= {"type": "model", "display_name": name, "created_at": started}
+        described |= {"lifecycle": "active", "max_input_tokens": length, "max_tokens": length}
+    return described

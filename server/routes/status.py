@@ -23,7 +23,7 @@ async def health(http: Request) -> Response:
     """Readiness: the server can generate, and takes new requests."""
     service = service_of(http)
     service.check_ready()
-    silent = sorted(service.catalog.main.model().facts.silent_replicas())
+    silent = sorted(main.facts.silent_replicas()) if (main := service.catalog.main.chat) else []
     found = {"faults": service.faults, "silent_replicas": silent}
     status = {"status": "degraded" if found["faults"] else "ready"}
     return json_response(status | {name: each for name, each in found.items() if each})

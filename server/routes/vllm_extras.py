@@ -22,11 +22,11 @@ async def load(http: Request) -> Response:
     return json_response({"server_load": service_of(http).requests.in_all - 1})
 
 
-async def tokenizer_info(http: Request) -> Response:
+def tokenizer_info(http: Request, model: str | None = None) -> Response:
     """The tokenizer's special tokens, and the chat template in use if that is in Jinja."""
-    model = service_of(http).catalog.main.model()
-    tokenizer, template = model.vocabulary.tokenizer, model.template
+    served = service_of(http).catalog.called(model)
+    tokenizer, template = served.vocabulary.tokenizer, served.template
     info = {"tokenizer_class": type(tokenizer).__name__, **tokenizer.special_tokens_map}
     if isinstance(template, JinjaTemplate):
         info["chat_template"] = template.source
-    return json_response(info | {"model_max_length": model.facts.max_length})
+    return json_response(info | {"model_max_length": served.max_length})

@@ -21,7 +21,8 @@ class Service:
     def __init__(self, catalog: Catalog, settings: Settings, peers: Peers) -> None:
         self.catalog, self.settings, self.peers = catalog, settings, peers
         self.requests, self.responses = OpenRequests(settings, peers), open_store(settings, peers)
-        self.histories = HistoryCache(settings, catalog.main.options.history_cache_bytes)
+        room = max(entry.options.history_cache_bytes for entry in catalog.entries)
+        self.histories = HistoryCache(settings, room)
         threads = _THREADS_PER_KEY if len(settings.api_keys) > 1 else _THREADS_OF_ONLY_KEY
         self.preparing = KeyedThreads(threads, "prepare")
         self.started = peers.started or int(time.time())
@@ -29,12 +30,13 @@ class Service:
 
     @property
     def loaded(self) -> bool:
-        return all(entry.is_loaded for entry in self.catalog.entries)
+        """Whether any model has. The others may still load, or have failed."""
+        return any(entry.is_loaded for entry in self.catalog.entries)
 
     @property
     def failure(self) -> str | None:
         """Why this process will never serve again."""
-        return next(filter(None, (entry.failure for entry in self.catalog.entries)), None)
+        return self.catalog.failure
 
     @property
     def faults(self) -> list[str]:
@@ -45,7 +47,7 @@ class Service:
     def start(self) -> None:
         """Load in the background, so that health checks get an answer meanwhile."""
         for entry in () if self._has_started else self.catalog.entries:
-            entry.start(self._note_loaded)
+            entry.start(self.peers.note_ready)
         self._has_started = True
 
     def stop(self) -> None:
@@ -53,17 +55,11 @@ class Service:
             entry.stop()
 
     def check_live(self) -> None:
-        for entry in self.catalog.entries:
-            entry.check_live()
+        self.catalog.check_live()
 
     def check_ready(self) -> None:
         self.requests.check_open()
-        for entry in self.catalog.entries:
-            entry.check_ready()
-
-    def _note_loaded(self) -> None:
-        if self.loaded:
-            self.peers.note_ready()
+        self.catalog.check_ready()
 
 
 def service_of(http: Request) -> Service:

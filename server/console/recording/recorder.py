@@ -88,7 +88,8 @@ class Recorder:
 
         def save() -> None:
             try:
-                draft.save(exchange, owner, service.catalog.main.opened, state, seconds)
+                model = service.catalog.recorded(draft.details.model)
+                draft.save(exchange, owner, model, state, seconds)
                 self._is_failing = False
             except sqlite3.OperationalError as error:  # Such as a full disk.
                 if not self._is_failing:

@@ -47,8 +47,8 @@ export function overviewScreen() {
   function drawModel() {
     const { model } = server;
     fill(chips, model && traits(model));
-    const left = h("div", { class: "stack" }, model && formatCard(model), clientsCard());
-    fill(cards, left, model && templateCard(model));
+    const left = h("div", { class: "stack" }, model?.format && formatCard(model), clientsCard());
+    fill(cards, left, model?.format && templateCard(model));
   }
 
   server.addEventListener("change", drawState);
