@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
@@ -126,6 +126,12 @@ class Trace:
     finishes: list[Finish] = field(default_factory=list)
     generated: list[list[int]] = field(default_factory=list)
     """Each choice's ids so far."""
+    spent: Usage = field(default_factory=Usage)
+    """What engines have done so far, in generations that go on or never end too."""
+    reserve: Callable[[int, Sequence[int]], None] = lambda prompt_tokens, longest_replies: None
+    """Called before each piece of work for an engine. Raises RequestError at the key's limit."""
+    weight: float = 1
+    """Of its key, in the scheduler."""
     details: Details | None = None
     propagated: dict[str, str] = field(default_factory=dict)
     """The client's `traceparent` and `tracestate`."""

@@ -37,6 +37,7 @@ class Ledger:
         self.state = zeros("state", numpy.int8, ROWS)
         self.front_end = zeros("front_end", int, ROWS)
         self.key = zeros("key", int, ROWS)
+        self.weight = zeros("weight", float, ROWS)
         self.priority = zeros("priority", int, ROWS)
         self.tokens = zeros("tokens", float, ROWS)
         """Its context, without a beginning that counts for another turn."""

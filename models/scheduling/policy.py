@@ -38,6 +38,7 @@ class Turn(NamedTuple):
     length: int
     key: int = 0
     priority: int = 0
+    weight: float = 1
 
 
 class Policy:
@@ -61,6 +62,7 @@ class Policy:
         if now - ledger.joined[row] - ledger.waited[row] > self._max_hold:  # It has had its turn.
             ledger.joined[row], ledger.waited[row] = now, 0
         ledger.key[row], ledger.priority[row] = turn.key, turn.priority
+        ledger.weight[row] = turn.weight
         ledger.front_end[row], ledger.since[row] = self._front_end, since or now
         ledger.state[row], used = HELD, ledger.used[row]
         # Between two counts this only grows, so a turn far from pressure needs none.
@@ -170,13 +172,13 @@ class Policy:
         return chances, usual / count if count else 1
 
     def _line(self, rows: Column, claims: Column, is_cold: Column) -> Column:
-        """Keys advance evenly. Within one: by priority, those in the cache, the oldest."""
+        """Keys advance by their weights. Within one: by priority, the cached, the oldest."""
         ledger = self._ledger
         order = [ledger.since[rows]] if self._keeps_all() else [ledger.joined[rows], is_cold]
         line = numpy.lexsort([*order, ledger.priority[rows], ledger.key[rows]])
         keys, before = ledger.key[rows[line]], claims[line].cumsum() - claims[line]
         of_own_key = before - before[keys.searchsorted(keys)] + claims[line] / 2
-        return line[numpy.argsort(of_own_key, kind="stable")]
+        return line[numpy.argsort(of_own_key / ledger.weight[rows[line]], kind="stable")]
 
     def _keeps_all(self) -> bool:
         return bool(self._figures[_CLAIMED] <= _FULL * self._figures[_REACH])

@@ -91,7 +91,8 @@ class Scheduler:
         if self._caches:
             marks = [(placed.span.start, hash(placed.span.id)) for placed in task.images]
             hashes = chunk_hashes(task.prompt, [(0, hash(task.cache_salt or "")), *marks])
-            turn = Turn(hashes, len(task.prompt), hash(task.key), task.sampling.priority)
+            rank = hash(task.key), task.sampling.priority, trace.weight
+            turn = Turn(hashes, len(task.prompt), *rank)
         return partial(self._place, turn, prefix, trace, asyncio.Lock())
 
     def use(self, key: str) -> list[CacheUse]:

@@ -32,6 +32,7 @@ def turn_of(name, tokens, shared=0, **more):
 class Agent:
     job: Job
     key: int = 0
+    weight: float = 1
     priority: int = 0
     shared: int = SHARED
     calls: bool = True
@@ -101,7 +102,7 @@ class Simulation:
         self.least += agent.prompt - agent.known
         agent.row = None
         if self._policy and not agent.is_unseen:
-            own = {"key": agent.key, "priority": agent.priority}
+            own = {"key": agent.key, "priority": agent.priority, "weight": agent.weight}
             turn = turn_of(agent.job.seed, agent.shared + agent.prompt, agent.shared, **own)
             agent.row = self._policy.arrive(turn, self.now)
             if self._policy.is_held(agent.row):

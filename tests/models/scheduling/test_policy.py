@@ -67,6 +67,19 @@ def test_keys_share_the_engine_equally_whatever_they_bring():
     assert share_of_the_smaller(plain) < 0.2 and 0.4 < share_of_the_smaller(ours) < 0.6
 
 
+@pytest.mark.parametrize("weight", [1 / 3, 3])
+def test_keys_share_a_crowded_engine_by_their_weights(weight):
+    job = Job(0, [Turn(0, 9000, 100), *[Turn(0.2, 50, 100)] * 12], False)
+    teams = [
+        agents([replace(job, seed=100 * key + n) for n in range(30)], key=key, weight=own)
+        for key, own in enumerate([1, weight])
+    ]
+    Simulation(teams[0] + teams[1], SIZE, new_policy(SIZE, max_hold=1000))  # Or all fall due.
+    end = min(max(agent.ends[-1] for agent in team) for team in teams)
+    turns = [sum(ended <= end for agent in team for ended in agent.ends) for team in teams]
+    assert turns[1] / turns[0] == pytest.approx(weight, rel=0.3)
+
+
 def test_priority_goes_first_within_a_key_and_takes_nothing_from_others():
     def worst_wait(key):
         late = [
