@@ -8,9 +8,10 @@ from starlette.exceptions import HTTPException
 from toolwire.models.request import errors
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
-from toolwire.server.wire import json_response
+from toolwire.server.wire import json_response, to_json
 
 RETRY_SECONDS = 2
+RATE_LIMITED = "rate_limit_exceeded"
 _STATUSES = {
     errors.UnavailableError: 503,
     errors.EngineError: 500,
@@ -34,6 +35,13 @@ class Refusal(RequestError):
     ) -> None:
         super().__init__(message, param, code)
         self.status = status
+
+
+class RateLimitError(Refusal):
+    def __init__(self, cause: str, seconds: int) -> None:
+        # Codex reads the wait from these very words.
+        super().__init__(429, f"{cause}. Please try again in {seconds}s.", code=RATE_LIMITED)
+        self.headers = {"Retry-After": str(seconds)}
 
 
 def status_of(error: RequestError) -> int:
@@ -66,6 +74,12 @@ def speaks_messages(request: Request) -> bool:
     return path.endswith(_MESSAGES_PATHS) or (is_shared and "anthropic-version" in request.headers)
 
 
+def _is_codex(request: Request) -> bool:
+    """It asks for nothing but streams there."""
+    client = request.headers.get("originator") or request.headers.get("user-agent", "")
+    return client.lower().startswith("codex") and request.scope["path"].endswith("/responses")
+
+
 def rename_field(error: RequestError, names: Mapping[str, str]) -> None:
     if error.param and error.param in names:
         if error.param == "response_format":
@@ -88,6 +102,11 @@ async def error_response(request: Request, error: Exception) -> Response:
         exchange.error, request_id = known, exchange.id
     body = messages_error_body(known, request_id) if speaks_messages(request) else error_body(known)
     response = json_response(body, status_of(known))
+    if known.code == RATE_LIMITED and _is_codex(request):
+        # Some releases give up at a 429, and none shows its cause. All retry a stream that fails.
+        failed = to_json({"type": "response.failed", "response": {"status": "failed", **body}})
+        event = b"event: response.failed\ndata: %b\n\n" % failed
+        response = Response(event, media_type="text/event-stream")
     response.headers.update(getattr(error, "headers", None) or {})
     if response.status_code == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
