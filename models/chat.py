@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from toolwire.models.constraints.cache import ConstraintCache
 from toolwire.models.constraints.demands import Constraints
 from toolwire.models.detection.detect import detect
+from toolwire.models.encoding.counts import TokenCounts
 from toolwire.models.encoding.index import Prefix, PrefixIndex
 from toolwire.models.engines.base import Adapting, Engine, EngineFacts, Task
 from toolwire.models.ids import Ids
@@ -73,6 +74,7 @@ class Model:
         prompts = Prompts(checkpoint, self.detection, options, self._index, processor)
         self._prompts = prompts
         self.builder, self.plain_text = prompts.builder, prompts.plain_text
+        self.token_counts = TokenCounts(self.plain_text)
         level = options.tool_strict_level if given or not options.parser else None
         self._constraints = ConstraintCache(self._own_format, level, engine)
         self._can_narrow = level is not None

@@ -8,6 +8,7 @@ from toolwire.models.output.events import Event, Start
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request
 from toolwire.models.request.trace import Trace
+from toolwire.server.hosted.fitting import Fitting
 
 
 class Writer(Protocol):
@@ -43,3 +44,4 @@ class Reading(NamedTuple):
     hosted: Sequence[object] = ()
     """The values in `hosted` that name tools for the server to run."""
     max_tool_calls: int | None = None
+    fitting: Fitting = Fitting()

@@ -46,6 +46,10 @@ class MessagesWriter(BlockWriter):
         self._index, self._head, self._is_hidden = -1, b"", False
         self._opened: Json = {}
         self.searches = 0
+        self.applied_edits: dict[int, Json] = {}
+        self.summary_usages: list[Usage] = []
+        self.ends_with_summary = False
+        self._has_edits = "context_management" in body.model_fields_set
 
     def begin(self) -> bytes:
         usage = _usage(Usage(self._prompt_tokens))
@@ -112,7 +116,7 @@ class MessagesWriter(BlockWriter):
         return named_event("ping", {}) + (self.delta("") if self.block else b"")
 
     def end(self) -> bytes:
-        fields = {"delta": self._ending(), "usage": self._final_usage()}
+        fields = {"delta": self._ending(), "usage": self._final_usage(), **self._edits()}
         return named_event("message_delta", fields) + named_event("message_stop", {})
 
     def fail(self, error: RequestError) -> bytes:
@@ -120,14 +124,31 @@ class MessagesWriter(BlockWriter):
 
     def result(self) -> Json:
         usage = self._final_usage()
-        return self._message | {"content": self._content, **self._ending(), "usage": usage}
+        return self._message | {
+            "content": self._content,
+            **self._ending(),
+            "usage": usage,
+            **self._edits(),
+        }
+
+    def _edits(self) -> Json:
+        applied = {"applied_edits": list(self.applied_edits.values())}
+        return {"context_management": applied} if self._has_edits else {}
 
     def _final_usage(self) -> Json:
         counts = {"web_search_requests": self.searches, "web_fetch_requests": 0}
-        return _usage(self.finish.usage) | ({"server_tool_use": counts} if self.searches else {})
+        usage = _usage(self.finish.usage) | ({"server_tool_use": counts} if self.searches else {})
+        if not self.summary_usages:
+            return usage
+        steps = [_counts(each) | {"type": "compaction"} for each in self.summary_usages]
+        if self.finish.usage.prompt_tokens:
+            steps.append(_counts(self.finish.usage) | {"type": "message"})
+        return usage | {"iterations": steps}
 
     def _ending(self) -> Json:
         finish = self.finish
+        if self.ends_with_summary:
+            return _ending("compaction", None) | {"stop_details": {"type": "compaction"}}
         if finish.reason == "tool_calls":
             return _ending("tool_use", None)
         if finish.reason == "paused":
@@ -144,13 +165,18 @@ def _ending(reason: str | None, stop_string: str | None) -> Json:
     return {"stop_reason": reason, "stop_sequence": stop_string, **unused}
 
 
-def _usage(usage: Usage) -> Json:
+def _counts(usage: Usage) -> Json:
     """Unlike OpenAI's, this input count leaves out what was cached."""
     return {
         "input_tokens": usage.prompt_tokens - usage.cached_tokens,
         "cache_read_input_tokens": usage.cached_tokens,
         "cache_creation_input_tokens": 0,
         "output_tokens": usage.completion_tokens,
+    }
+
+
+def _usage(usage: Usage) -> Json:
+    return _counts(usage) | {
         "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens},
         "service_tier": "standard",
         **_UNUSED_COUNTS,

@@ -4,7 +4,7 @@ import json
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from toolwire.models.output.events import Tokens
 from toolwire.models.request.call_ids import new_call_id
@@ -72,6 +72,7 @@ class ResponsesWriter(BlockWriter, Keeper):
             self._fixed[name] = NEUTRAL[name] if value is None else value
         self.places: dict[str, Json] = {}
         """Of the items of the server's own calls, by the call's id."""
+        self.summary_usages: list[Usage] = []
         self._sequence = -1
         self._output: list[Json] = []
         self._kind, self._head, self._free_text = _MESSAGE, b"", FreeText()
@@ -190,7 +191,7 @@ class ResponsesWriter(BlockWriter, Keeper):
         return self._result
 
     def _finished(self) -> Json:
-        output, usage = self._finished_items(), _usage(self.finish.usage)
+        output, usage = self._finished_items(), _usage(self.finish.usage, *self.summary_usages)
         if reason := _INCOMPLETE.get(self.finish.reason):
             details = {"reason": reason}
             return self._response("incomplete", output, usage=usage, incomplete_details=details)
@@ -249,7 +250,8 @@ class ResponsesWriter(BlockWriter, Keeper):
         return named_event(kind, {"sequence_number": self._sequence, **fields})
 
 
-def _usage(usage: Usage) -> Json:
+def _usage(*parts: Usage) -> Json:
+    usage = Usage(*map(sum, zip(*map(astuple, parts), strict=True)))
     return {
         "input_tokens": usage.prompt_tokens,
         "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
