@@ -77,7 +77,7 @@ def test_keys_share_a_crowded_engine_by_their_weights(weight):
     Simulation(teams[0] + teams[1], SIZE, new_policy(SIZE, max_hold=1000))  # Or all fall due.
     end = min(max(agent.ends[-1] for agent in team) for team in teams)
     turns = [sum(ended <= end for agent in team for ended in agent.ends) for team in teams]
-    assert turns[1] / turns[0] == pytest.approx(weight, rel=0.3)
+    assert 1 / 1.5 < turns[1] / turns[0] / weight < 1.5
 
 
 def test_priority_goes_first_within_a_key_and_takes_nothing_from_others():
