@@ -3,6 +3,7 @@
 import json
 import threading
 from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -226,6 +227,37 @@ def test_a_front_end_that_hangs_is_replaced_and_leaves_no_work(pair):
             assert pair.chat(**BODY).finish == "stop"
 
 
+def test_turns_outlive_a_replica_which_is_then_started_again(pair):
+    def cores():
+        with suppress(psutil.Error):
+            return {p.name(): p for p in family_of(pair) if "EngineCor" in p.name()}
+
+    def search(number):
+        messages = [{"role": "user", "content": f"{number} {cue}"}]
+        return pair.chat(messages=messages, tools=TOOLS, stream=bool(number), model="first")
+
+    given = {"path": ".", "pattern": "chat 🐈 " * 200}
+    call = json.dumps({"name": "grep", "arguments": given}, ensure_ascii=False)
+    cue = pair.cue(f"<tool_call>\n{call}\n</tool_call>", goes_on=True)
+    whole = search(0)
+    for deaths in 1, 2:  # The second time, the turns move to the one that was started again.
+        (_, victim), (_, other) = sorted(cores().items(), reverse=deaths == 2)
+        with ThreadPoolExecutor() as threads:
+            before, replies = pair.metric("vllm:generation_tokens_total"), []
+            for number in deaths * 2, deaths * 2 + 1:
+                replies.append(threads.submit(search, number))
+                wait_until(lambda: pair.running_requests() == len(replies))  # noqa: B023
+            wait_until(lambda: pair.metric("vllm:generation_tokens_total") > before + 100)  # noqa: B023
+            victim.kill()
+        for reply in map(Future.result, replies):
+            assert [json.loads(made["arguments"]) for made in reply.calls] == [given]
+            assert reply.usage["completion_tokens"] == whole.usage["completion_tokens"]
+        assert pair.metric("toolwire_failovers_total", outcome="moved") == deaths
+        assert other.is_running()
+        wait_until(lambda: pair.log().count("of the engine is back") == deaths)  # noqa: B023
+        wait_until(lambda: "silent_replicas" not in json.load(pair.send("GET", "/health")))
+
+
 def test_a_frozen_replica_is_passed_over_and_a_server_that_stays_frozen_ends(pair):
     def health():
         response = pair.send("GET", "/health")
@@ -237,12 +269,13 @@ def test_a_frozen_replica_is_passed_over_and_a_server_that_stays_frozen_ends(pai
     family = family_of(pair)
     first, second = sorted((p for p in family if "EngineCor" in p.name()), key=psutil.Process.name)
     assert [pair.chat(**asking(number)).finish for number in range(4)] == ["stop"] * 4
+    silences = pair.log().count("Replica 1 of the engine does not answer")
     with through(pair, 0):  # Equally loaded replicas take turns, so each gets one of these.
         second.suspend()
         sent = [started(pair, CHAT, asking(number)) for number in (4, 5)]
         wait_until(lambda: pair.metric("toolwire_open_requests") == 1)
-    assert sorted(each.getresponse().status for each in sent) == [200, 503]
-    wait_until(lambda: pair.log().count("Replica 1 of the engine does not answer") == 2)
+    assert [each.getresponse().status for each in sent] == [200, 200]
+    wait_until(lambda: pair.log().count("Replica 1 of the engine does not answer") == silences + 2)
     assert health() == (200, [1])
     assert [pair.chat(**asking(number)).finish for number in range(4)] == ["stop"] * 4
     first.suspend()

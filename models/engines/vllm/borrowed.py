@@ -53,7 +53,11 @@ NAMES = {
         suffix_decoding_max_cached_requests num_speculative_tokens_per_batch_size""",
     "config:StructuredOutputsConfig": "backend",
     "v1.engine.core:EngineCore": "get_supported_tasks add_lora remove_lora",
-    "v1.engine.core_client:AsyncMPClient": "_call_utility_async _apply_ready_response",
+    "v1.engine.core_client:AsyncMPClient": """_call_utility_async _apply_ready_response
+        ensure_alive _ensure_output_queue_task input_socket resources""",
+    "v1.engine.core_client:BackgroundResources": "engine_dead output_queue_task",
+    "v1.engine.utils:CoreEngineProcManager": "processes",
+    "v1.engine.utils:EngineZmqAddresses": "coordinator_input coordinator_output",
     "v1.engine.core_client:MPClient.__init__": "_apply_ready_response",
     "v1.metrics.stats:SchedulerStats": """num_running_reqs num_waiting_reqs
         num_skipped_waiting_reqs kv_cache_usage""",

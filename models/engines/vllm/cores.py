@@ -8,13 +8,15 @@ import asyncio
 import copy
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from functools import partial
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 import msgspec
+import zmq
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.exceptions import VLLMClientError
 from vllm.logger import configure_logging_if_needed
@@ -38,6 +40,7 @@ from toolwire.models.engines.vllm.configuration import cause, logger
 from toolwire.models.engines.vllm.processor import VllmProcessor
 from toolwire.models.engines.vllm.protocol import Layout
 from toolwire.models.engines.vllm.report import CoreLimits, Report
+from toolwire.models.engines.vllm.restarts import ReplicaKeeper, are_independent
 from toolwire.models.engines.vllm.statistics import Statistics
 from toolwire.models.options import Drafts, without_idle_negations
 from toolwire.models.prompt.images.expansion import Expansion, Picture
@@ -70,6 +73,7 @@ class Cores:
         self._loop = asyncio.new_event_loop()
         self._statistics: Statistics | None = None
         self._processor: VllmProcessor | None = None
+        self._keeper: ReplicaKeeper | None = None
 
     def tokenizer_source(self) -> tuple[str, str | None]:
         try:
@@ -84,7 +88,7 @@ class Cores:
         except Exception as error:
             raise LoadError(f"vLLM did not start: {cause(error)}") from error
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        if "generate" not in self.ask_for_answer(0).result():
+        if "generate" not in self._ask_now(0, "get_supported_tasks").result():
             raise LoadError("this model does not generate text")
         ranks = self._client.engine_ranks_managed
         self._statistics = Statistics(self._config, ranks, self._arguments)
@@ -114,6 +118,10 @@ class Cores:
     def ask_for_answer(self, replica: int) -> Future[Any]:
         """This passes through the core's input thread and its step loop, but runs no model."""
         return self._ask(replica, "get_supported_tasks")
+
+    def down_replicas(self) -> Iterator[frozenset[int]]:
+        assert self._keeper
+        return self._keeper.changes()
 
     @property
     def replicas(self) -> int:
@@ -146,12 +154,16 @@ class Cores:
         return self._statistics.exposition() if self._statistics else b""
 
     def run_until_dead(self) -> None:
-        if manager := self._launch.engine_manager:
+        if self._keeper and self._statistics:
+            self._keeper.run(self._launch, self._statistics.note_death)
+        elif manager := self._launch.engine_manager:
             manager.monitor_engine_liveness()
         else:  # Every core runs on another node.
             threading.Event().wait()
 
     def close(self) -> None:
+        if self._keeper:
+            self._keeper.close()
         if launch := self._launch:
             for part in filter(None, (launch.engine_manager, launch.coordinator)):
                 part.shutdown()
@@ -160,10 +172,17 @@ class Cores:
                 listener.cleanup()
 
     def _ask_all(self, utility: str, *arguments: object) -> None:
-        for replica in range(self.replicas):
+        """A replica that starts later loads an adapter when a request first names it."""
+        for replica in set(range(self.replicas)).difference(
+            self._keeper.down if self._keeper else ()
+        ):
             self._ask(replica, utility, *arguments).result()
 
     def _ask(self, replica: int, utility: str, *arguments: object) -> Future[Any]:
+        ask = partial(self._ask_now, replica, utility, *arguments)
+        return self._keeper.answer(replica, ask) if self._keeper else ask()
+
+    def _ask_now(self, replica: int, utility: str, *arguments: object) -> Future[Any]:
         identity = self._client.core_engines[replica]
         asking = self._client._call_utility_async(utility, *arguments, engine=identity)
         return asyncio.run_coroutine_threadsafe(asking, self._loop)
@@ -185,6 +204,7 @@ class Cores:
         if endpoint := config.observability_config.otlp_traces_endpoint:
             init_tracer("vllm.llm_engine", endpoint)
         self._collects = bool(endpoint) or not self._arguments.disable_log_stats
+        self._keeper = ReplicaKeeper(config, self._collects) if are_independent(config) else None
         executor, own = Executor.get_class(config), self._front_ends
         self._listeners = listeners = bind_engine_zmq_listeners(config, own + 1)
         with launch_core_engines(
@@ -225,6 +245,7 @@ class Cores:
             max_images=self._processor.max_images if self._processor else 0,
             embedded_ids=size,
             takes_grammars=not model.is_diffusion,
+            restarts_replicas=bool(self._keeper),
         )
         return Report(
             facts,
@@ -249,11 +270,25 @@ class Cores:
 
 
 class _Client(AsyncMPClient):  # type: ignore[misc]
-    """vLLM's own drops how each core hashes its blocks."""
+    """vLLM's own drops how each core hashes its blocks, and gives up all cores when one dies."""
 
     def __init__(self, *arguments: Any) -> None:
         self.hashings: list[Any] = []
         super().__init__(*arguments)
+        self.input_socket.setsockopt(zmq.ROUTER_HANDOVER, 1)
+
+    def ensure_alive(self) -> None:
+        """The processes are watched instead."""
+
+    def _ensure_output_queue_task(self) -> None:
+        if self.resources.output_queue_task is None:
+            super()._ensure_output_queue_task()
+            self.resources.output_queue_task.add_done_callback(self._listen_again)
+
+    def _listen_again(self, _: object) -> None:
+        if self.resources.engine_dead:
+            self.resources.engine_dead, self.resources.output_queue_task = False, None
+            self._ensure_output_queue_task()
 
     def _apply_ready_response(self, payload: bytes) -> None:
         ready = payload and msgspec.msgpack.decode(payload, type=messages.EngineCoreReadyResponse)

@@ -12,8 +12,8 @@ from functools import partial
 from typing import Any
 
 from toolwire.models.encoding.block_hashes import BlockHashing
-from toolwire.models.engines.base import EngineFacts, Step, Task
-from toolwire.models.engines.launcher.link import LaunchedEngine, Link, while_loading
+from toolwire.models.engines.base import EngineFacts, Health, Step, Task
+from toolwire.models.engines.launcher.link import LaunchedEngine, Link, received, while_loading
 from toolwire.models.engines.launcher.sent_images import SentImages
 from toolwire.models.engines.vllm.protocol import Codec, hash_function
 from toolwire.models.engines.vllm.report import Report
@@ -65,6 +65,8 @@ class VllmEngine(LaunchedEngine):
         self._recording, self._sent = threading.Lock(), SentImages()
         self._fetches: dict[tuple[str, ...], asyncio.Future[dict[str, bytes]]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._down: frozenset[int] = frozenset()
+        """The replicas that the launcher is starting again."""
 
     def load(self) -> EngineFacts:
         report: Report = while_loading(self._link, "load")
@@ -83,6 +85,21 @@ class VllmEngine(LaunchedEngine):
     def attach(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._sockets.listen(self._loop, self._take, self._give_up)
+        if self._report.facts.restarts_replicas:
+            threading.Thread(target=self._hear_of_deaths, args=(self._loop,), daemon=True).start()
+
+    def health(self) -> Health:
+        health = super().health()
+        is_empty = self._down and len(self._down) == len(self._report.identities)
+        return "unreachable" if is_empty and health == "ready" else health
+
+    def silent_replicas(self) -> list[int]:
+        return sorted(self._down.union(super().silent_replicas()))
+
+    def trouble(self, replica: int | None = None) -> errors.EngineUnavailableError | None:
+        if replica in self._down:
+            return errors.EngineUnavailableError("it has stopped")
+        return super().trouble(replica)
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
         self._admit(task)
@@ -180,7 +197,8 @@ class VllmEngine(LaunchedEngine):
     def _take(self, frames: list[bytes]) -> None:
         """One step's outputs. The loop in it runs for every token."""
         if frames[0] == self._report.layout.dead:
-            self._give_up()
+            if not self._report.facts.restarts_replicas:  # It does not say which has died.
+                self._give_up()
             return
         self._records.append(("stepped", time.time(), frames))
         interval = self._report.stream_interval
@@ -228,6 +246,15 @@ class VllmEngine(LaunchedEngine):
         else:
             kind = errors.EngineUnavailableError if error.get("retryable") else errors.EngineError
             running.failure = kind(error["message"])
+
+    def _hear_of_deaths(self, loop: asyncio.AbstractEventLoop) -> None:
+        with suppress(EOFError, OSError, RuntimeError), self._link.open("down_replicas") as changes:
+            while True:
+                loop.call_soon_threadsafe(self._note_down, received(changes))
+
+    def _note_down(self, down: frozenset[int]) -> None:
+        self._down = down
+        self._fail_tasks()
 
     def _fail_soon(self) -> None:
         if self._loop and not self._loop.is_closed():

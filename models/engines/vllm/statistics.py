@@ -17,7 +17,12 @@ from vllm.v1.engine import EngineCoreOutputs
 from vllm.v1.engine.output_processor import OutputProcessor
 from vllm.v1.engine.parallel_sampling import ParentRequest
 from vllm.v1.metrics.loggers import StatLoggerManager, load_stat_logger_plugin_factories
-from vllm.v1.metrics.stats import IterationStats, LoRARequestStates, RequestStateStats
+from vllm.v1.metrics.stats import (
+    IterationStats,
+    LoRARequestStates,
+    RequestStateStats,
+    SchedulerStats,
+)
 from vllm.v1.serial_utils import MsgpackDecoder
 
 logger = logging.getLogger(__name__)
@@ -48,6 +53,10 @@ class Statistics:
                 except Exception:  # A logger of a plugin's, say. The other records still count.
                     logger.exception("vLLM's statistics have lost a record")
 
+    def note_death(self, rank: int) -> None:
+        """Or its gauges would count its last requests until its successor takes a step."""
+        self.record([("emptied", rank)])
+
     def exposition(self) -> bytes:
         families = [family for family in REGISTRY.collect() if family.name.startswith("vllm")]
         return generate_latest(SimpleNamespace(collect=lambda: families))
@@ -66,6 +75,12 @@ class Statistics:
             n=1,
             **options,
         )
+
+    def _emptied(self, rank: int) -> None:
+        empty = SimpleNamespace(timestamp=time.monotonic(), scheduler_stats=SchedulerStats())
+        self._latest[rank] = empty
+        if self._loggers:
+            self._loggers.record(empty.scheduler_stats, None, engine_idx=rank)
 
     def _forget(self, request_id: str) -> None:
         if request := self._requests.pop(request_id, None):
