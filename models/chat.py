@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -11,7 +11,7 @@ from toolwire.models.constraints.cache import ConstraintCache
 from toolwire.models.constraints.demands import Constraints
 from toolwire.models.detection.detect import detect
 from toolwire.models.encoding.counts import TokenCounts
-from toolwire.models.encoding.index import Prefix, PrefixIndex
+from toolwire.models.encoding.index import PrefixIndex
 from toolwire.models.engines.base import Adapting, Engine, EngineFacts, Task
 from toolwire.models.ids import Ids
 from toolwire.models.options import ModelOptions
@@ -24,7 +24,7 @@ from toolwire.models.peers import ALONE, Peers
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.images.expansion import Processor
 from toolwire.models.rendering import Prompt, Prompts
-from toolwire.models.request.errors import EngineUnavailableError, RequestError
+from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Adapter, Request
 from toolwire.models.request.tool_changes import settled
 from toolwire.models.request.trace import CacheUse, Trace
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_RESTART_SECONDS = 120
-
 
 class Run(NamedTuple):
     starts: Sequence[Start]
@@ -52,8 +50,6 @@ class Model:
     abilities: tuple[Ability, ...] = ("generate",)
     facts: EngineFacts
     adapter: Adapter | None = None
-    successor: "Callable[[], Model | None] | None" = None
-    """Set if a dead engine is replaced. Gives the model that serves in this one's place, if any."""
 
     def __init__(
         self, checkpoint: "Checkpoint", engine: Engine, options: ModelOptions, peers: Peers = ALONE
@@ -152,12 +148,11 @@ class Model:
             limits.admit(task, trace)
         plain, start, stops = request.plain, prompt.turn_start, request.sampling.stop
         hides_special = plain and plain.skip_special_tokens
-        if (wait := self.options.failover_wait) is None:
-            wait = _RESTART_SECONDS if self.successor or self.facts.restarts_replicas else 0
         return Job(
             task,
             trace,
-            self._site(task, prompt.prefix, trace),
+            Site(self.engine, self.facts, self.options),
+            self._scheduler.placing(task, prompt.prefix, trace),
             self._parsers.for_output(request),
             wanted,
             several_calls=request.tool_choice.several,
@@ -169,22 +164,7 @@ class Model:
             is_streamed=is_streamed,
             corrected=partial(self._corrected, request, wanted),
             call_openers=self.format.call_openers,
-            failover_wait=wait,
-            next_site=self.successor and partial(self._next_site, task, prompt.prefix, trace),
         )
-
-    def _site(self, task: Task, prefix: Prefix, trace: Trace) -> Site:
-        place = self._scheduler.placing(task, prefix, trace)
-        return Site(self.engine, self.facts, task.adapter, place)
-
-    def _next_site(self, task: Task, prefix: Prefix, trace: Trace) -> Site | None:
-        if not (self.successor and (model := self.successor())) or model.engine.health() == "dead":
-            return None
-        if old := task.adapter:
-            if not (new := (model.adapters() or {}).get(old.name)):
-                raise EngineUnavailableError("it was restarted, and no longer has that adapter")
-            task = replace(task, adapter=new)
-        return model._site(task, prefix, trace)
 
     def _prompt(self, request: Request, max_length: int, trace: Trace) -> Prompt:
         if request.plain:

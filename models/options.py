@@ -35,8 +35,6 @@ class ModelOptions:
     """Set if the one server is a child of `toolwire serve`, which listens there."""
     engine_timeout: float = 300
     """Seconds of silence after which an engine counts as frozen. 0 waits for ever."""
-    failover_wait: float | None = None
-    """Seconds that a turn waits while no engine works. None: only for one that is restarted here."""
     max_hold: float = 120
     """The most seconds that a turn waits for room in the KV cache. 0 holds none."""
     drafts: Drafts = "auto"

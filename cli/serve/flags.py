@@ -218,12 +218,6 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         ("--sse-keep-alive-interval", Settings.sse_keep_alive_interval, "0 sends none"),
     ]:
         add(flag, type=values.seconds, default=default, metavar="SECONDS", help=meaning + _DEFAULT)
-    add(
-        "--failover-wait",
-        type=values.seconds,
-        metavar="SECONDS",
-        help="that a turn waits while no engine works (default: 120 if toolwire restarts it, or 0)",
-    )
     add("--web-search-url", metavar="URL", help="serve hosted web search through this SearXNG")
     add("--store", metavar="URL", help="keep responses in sqlite:///FILE or redis://HOST")
     add(

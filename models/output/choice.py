@@ -38,6 +38,7 @@ class Choice:
         self._written = Written([])
         self._unsent: list[Event] = []
         self._has_begun = self._has_text = False
+        self._owes_prompt = not index
         self._is_final = False
         """Whether the client has seen what a rewrite would replace."""
         job.trace.generated.append(self._written.ids)
@@ -92,6 +93,7 @@ class Choice:
         if step.finish == "stop" and not decoder.stop_string:
             decoder.tokens += 1  # The stop token counts, but is no text.
         self._written.ids += step.ids
+        self._spend(step, decoder.tokens - before)
         if step.finish or decoder.stop_string:
             parsed += decoder.finish(cut=step.finish == "length")
         judge.note_free(step.is_free or not self._job.task.grammar)
@@ -116,10 +118,19 @@ class Choice:
             if not judge.is_hiding or type(event) in (Text, Reasoning):
                 events.append(event)
         self._unsent += events
-        if not self._written.rewrites:
-            self._usage.cached_tokens = step.cached_tokens
         if self._job.trace.details:
             self._note(step, events)
+
+    def _spend(self, step: Step, tokens: int) -> None:
+        """A job's choices share their prompt, so it counts with the first."""
+        spent, usage = self._job.trace.spent, self._usage
+        spent.completion_tokens += tokens
+        if self._owes_prompt:
+            self._owes_prompt = False
+            spent.prompt_tokens += usage.prompt_tokens
+        if step.cached_tokens > usage.cached_tokens and not self._written.rewrites:
+            spent.cached_tokens += 0 if self._index else step.cached_tokens - usage.cached_tokens
+            usage.cached_tokens = step.cached_tokens  # A remote server tells it last.
 
     def _see_text(self, event: Text) -> None:
         if self._judge.judges_text:

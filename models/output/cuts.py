@@ -31,7 +31,7 @@ def going_on(task: Task, generated: Sequence[int], spent: int | None = None) -> 
 
 
 def after_reasoning(task: Task, generated: Sequence[int], grammar: str | None, spent: int) -> Task:
-    """The same where reasoning has ended, and `grammar` begins. Without tokens, all is as it was."""
+    """The same where reasoning has ended, and `grammar` begins. No tokens change nothing."""
     rest = going_on(task, generated, spent)
     return replace(rest, grammar=grammar, written=0, reasoning="none") if generated else rest
 

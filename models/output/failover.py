@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 from toolwire.models.engines.base import Step, Task
-from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.models.output.cuts import going_on, report_penalties
 from toolwire.models.output.job import Job
 from toolwire.models.request.errors import EngineUnavailableError, TaskLostError
@@ -16,18 +15,17 @@ from toolwire.models.request.errors import EngineUnavailableError, TaskLostError
 MOST_MOVES = 2
 """A request may be what ends its engines. It moves again only if it has written more since."""
 _LOOK_SECONDS = 0.25
-_threads = KeyedThreads(per_key=1, name="failover")
 
 
 class Failover:
     """A choice's place on an engine, from its arrival to its end."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._site, self._held = job, job.site, AsyncExitStack()
+        self._job, self._held = job, AsyncExitStack()
         self._losses, self._is_moving = 0, False
 
     async def __aenter__(self) -> Self:
-        self.place = await self._held.enter_async_context(self._site.place(None))
+        self.place = await self._held.enter_async_context(self._job.place(None))
         return self
 
     async def __aexit__(self, *ending: Any) -> None:
@@ -38,8 +36,10 @@ class Failover:
         ids: list[int] = []
         rest, cached, deadline = task, 0, 0.0
         while len(ids) != task.sampling.max_tokens:
+            replica = self.place.replica
+            placed = rest if rest.replica == replica else replace(rest, replica=replica)
             try:
-                async with aclosing(self._site.engine.generate(self._placed(rest))) as steps:
+                async with aclosing(self._job.site.engine.generate(placed)) as steps:
                     async for step in steps:
                         if self._is_moving:
                             self._report(task, len(ids), step)
@@ -52,45 +52,34 @@ class Failover:
                 return
             except EngineUnavailableError as error:
                 if isinstance(error, TaskLostError) or not deadline:
-                    deadline = time.monotonic() + self._job.failover_wait
+                    deadline = time.monotonic() + self._job.site.options.restart_wait
                 if not await self._move(error, deadline):
                     self._job.trace.failovers += ["lost"] * self._is_moving
                     raise
             rest = going_on(task, ids)
         yield Step([], "length", cached)
 
-    def _placed(self, task: Task) -> Task:
-        if self._site is not self._job.site:  # Ids and keys are each engine's own.
-            task = replace(task, block_hashes=None, adapter=self._site.adapter)
-        replica = self.place.replica
-        return task if task.replica == replica else replace(task, replica=replica)
-
     async def _move(self, error: EngineUnavailableError, deadline: float) -> bool:
-        left = self.place.replica or 0
+        site, left = self._job.site, self.place.replica or 0
+
+        def may_wait() -> bool:
+            return site.expects_engine(self._is_moving) and time.monotonic() < deadline
+
         if isinstance(error, TaskLostError):
             left, self._losses = error.replica, self._losses + 1
             was_moving, self._is_moving = self._is_moving, True
             if was_moving or self._losses > MOST_MOVES:
                 return False
-        elif left in self._site.working_replicas():  # Its end may not have been noticed yet.
-            if time.monotonic() >= deadline:
+        elif left in site.working_replicas():  # Or its end has not been noticed yet.
+            if not may_wait():
                 return False
             await asyncio.sleep(_LOOK_SECONDS)
         await self._held.__aexit__(type(error), error, None)
-        if not await self._finds_engine(deadline):
-            return False
-        self.place = await self._held.enter_async_context(self._site.place(left))
-        return True
-
-    async def _finds_engine(self, deadline: float) -> bool:
-        job = self._job
-        while not self._site.working_replicas():
-            is_gone = self._site.engine.health() == "dead"
-            if time.monotonic() >= deadline or (is_gone and not job.next_site):
+        while not site.working_replicas():
+            if not may_wait():
                 return False
             await asyncio.sleep(_LOOK_SECONDS)
-            if is_gone and job.next_site:
-                self._site = await _threads.run(job.task.key, job.next_site) or self._site
+        self.place = await self._held.enter_async_context(self._job.place(left))
         return True
 
     def _report(self, task: Task, count: int, first: Step) -> None:

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from toolwire.models.constraints.demands import Constraints
 from toolwire.models.engines.base import Engine, EngineFacts, Step, Task
+from toolwire.models.options import ModelOptions
 from toolwire.models.output.thinking_budget import ThinkingBudget
-from toolwire.models.request.request import Adapter
 from toolwire.models.request.trace import Trace
 from toolwire.parsers import OutputParser
 
@@ -28,13 +28,18 @@ class Site:
 
     engine: Engine
     facts: EngineFacts
-    adapter: Adapter | None
-    place: Callable[[int | None], AbstractAsyncContextManager[Place]]
-    """Each choice enters it, which may mean waiting. Takes a replica to keep away from."""
+    options: ModelOptions
 
     def working_replicas(self) -> set[int]:
         count = self.facts.replicas if self.engine.health() == "ready" else 0
         return set(range(count)).difference(self.facts.silent_replicas())
+
+    def expects_engine(self, was_lost: bool) -> bool:
+        """Whether one that is down is worth waiting for. A new turn can as well be sent again."""
+        options = self.options
+        if options.engine_urls and not options.engine_socket:
+            return options.restarts and was_lost
+        return options.restarts or (self.facts.restarts_replicas and self.engine.health() != "dead")
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Job:
     task: Task
     trace: Trace
     site: Site
+    place: Callable[[int | None], AbstractAsyncContextManager[Place]]
+    """Each choice enters it, which may mean waiting. Takes a replica to keep away from."""
     new_parser: Callable[[bool], OutputParser]
     """Takes whether the output begins in reasoning."""
     constraints: Constraints = field(default_factory=Constraints)
@@ -57,7 +64,3 @@ class Job:
     corrected: Callable[[str], Task] | None = None
     """The task again, with a prompt that tells the model of a fault. This blocks."""
     call_openers: Sequence[str] = ()
-    failover_wait: float = 0
-    """Seconds for which it waits while no engine works."""
-    next_site: Callable[[], Site | None] | None = None
-    """If a dead engine is replaced: gives the new one, once that serves. This blocks."""
