@@ -120,6 +120,8 @@ class Model:
         """Raises RequestError for all that is wrong, before anything is sent. This blocks."""
         jobs = [self._prepare(request, trace, is_streamed) for request in requests]
         starts = [Start(job.task.prompt, job.task.sampling) for job in jobs]
+        longest = [s.sampling.max_tokens or 0 for s in starts for _ in range(s.sampling.choices)]
+        trace.reserve(sum(len(job.task.prompt) for job in jobs), longest)
         return Run(starts, generate(jobs, self.vocabulary))
 
     def prompt_ids(self, request: Request, trace: Trace) -> Ids:

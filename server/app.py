@@ -26,6 +26,7 @@ from toolwire.server.exchange import Exchange
 from toolwire.server.guards.gate import Gate
 from toolwire.server.routes import adapters, dialects, listing, status, vllm_extras
 from toolwire.server.routes.wrong_paths import refuse_wrong_path
+from toolwire.server.runtime.inheritance import Inheritance
 from toolwire.server.runtime.reports import report
 from toolwire.server.runtime.service import Service
 from toolwire.server.settings import Settings
@@ -55,7 +56,7 @@ def app_for(
 
 def app_of(catalog: Catalog, settings: Settings, peers: Peers = ALONE) -> FastAPI:
     service = Service(catalog, settings, peers)
-    figures = Figures(service)
+    figures, inheritance = Figures(service), Inheritance(service.keys, service.responses.access)
 
     def ended(exchange: Exchange) -> None:
         report(exchange)
@@ -65,10 +66,13 @@ def app_of(catalog: Catalog, settings: Settings, peers: Peers = ALONE) -> FastAP
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         service.start()
         sharing = asyncio.create_task(figures.share())
+        inheriting = asyncio.create_task(inheritance.follow())
         try:
-            yield
+            with service.keys.following():
+                yield
         finally:
             sharing.cancel()
+            inheriting.cancel()
             service.stop()
 
     app = _App(
@@ -89,7 +93,7 @@ def app_of(catalog: Catalog, settings: Settings, peers: Peers = ALONE) -> FastAP
     app.router.default = refuse_wrong_path
     for kind in RequestError, HTTPException:
         app.add_exception_handler(kind, error_response)
-    app.add_middleware(Gate, settings, service.requests, ended)
+    app.add_middleware(Gate, settings, service.access, service.requests, inheritance.welcome, ended)
     if settings.allowed_origins:
         # Outside the gate: a preflight carries no key, and a page has to read refusals too.
         app.add_middleware(

@@ -43,6 +43,7 @@ class Limits:
 @dataclass(frozen=True, kw_only=True)
 class Settings(Limits):
     api_keys: Sequence[str] = field(default_factory=_keys_in_environment, repr=False)
+    api_keys_file: str | os.PathLike[str] | None = None
     allowed_hosts: Sequence[str] = ()
     allowed_origins: Sequence[str] = ()
     allowed_methods: Sequence[str] = ("*",)
@@ -66,6 +67,15 @@ class Settings(Limits):
     runtime_adapters: bool = field(default_factory=_adapter_routes_in_environment)
     """Whether clients may load and unload adapters. As in vLLM, it has a variable and no flag."""
 
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.api_keys or self.api_keys_file)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether several keys may be in use, now or after the file has changed."""
+        return bool(len(self.api_keys) > 1 or self.api_keys_file)
+
     def __post_init__(self) -> None:
         for each in fields(self):
             if each.type == Sequence[str] and isinstance(getattr(self, each.name), str):
@@ -76,6 +86,8 @@ class Settings(Limits):
             raise ValueError("an API key must not be empty, nor begin or end with a space")
         if self.web_search_url and not re.match(r"https?://[^/\s]", self.web_search_url):
             raise ValueError("--web-search-url takes a SearXNG's address, as in http://HOST:PORT")
+        if self.api_keys_file == "":
+            raise ValueError("api_keys_file must not be empty")
         if self.record_requests < 0 or self.record_max_mb < 1:
             raise ValueError("record_requests must be at least 0, and record_max_mb at least 1")
         if self.record_requests and self.disable_console:

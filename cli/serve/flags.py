@@ -176,6 +176,8 @@ def _add_access(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     keys = "default: $TOOLWIRE_API_KEY or $VLLM_API_KEY"
     add("--api-key", dest="api_keys", action="extend", nargs="+", metavar="KEY", help=keys)
+    named = "YAML: names with their keys, models and limits; read again when it changes"
+    add("--api-keys-file", metavar="FILE", help=named)
     add("--no-api-key", action="store_true", help="serve without one beyond loopback too")
     hosts = "names by which clients may call a server without a key; * for all"
     add("--allowed-hosts", action=_Strings, nargs="+", metavar="NAME", help=hosts)

@@ -15,15 +15,16 @@ _SAMPLE = Call("get_weather", '{"city": "Oslo"}')
 
 
 def server_state(service: Service, key: str) -> Json:
-    main = service.catalog.main
-    caches = main.chat.cache_use(key) if main.chat else []
+    own = service.catalog_for(key)
+    main = (own if own.entries else service.catalog).main
+    caches = main.chat.cache_use(key) if main.chat and own.entries else []
     state: Json = {
         "time": time.time(),
         "started": service.started,
         # The browser files a key's chats under this.
         "owner": key and hashlib.sha256(f"console {key}".encode()).hexdigest()[:16],
         "caches": [replica._asdict() for replica in caches],
-        "has_keys": bool(service.settings.api_keys),
+        "has_keys": service.settings.has_keys,
         "record_requests": service.settings.record_requests,
     }
     if failure := service.failure:
@@ -41,10 +42,11 @@ def server_state(service: Service, key: str) -> Json:
     return state | {"state": "ready", "detail": None}
 
 
-def model_facts(service: Service) -> Json:
+def model_facts(service: Service, key: str) -> Json:
     """This may ask the launcher, and so runs off the event loop."""
-    entries = service.catalog.entries
-    main = next((entry for entry in entries if entry.chat), service.catalog.main)
+    catalog = service.catalog_for(key)
+    entries = catalog.entries
+    main = next((entry for entry in entries if entry.chat), catalog.main)
     served = main.chat or main.served()
     chats = [entry for entry in entries if entry is not main and entry.chat]
     facts: Json = {

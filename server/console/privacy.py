@@ -29,15 +29,15 @@ HEADERS = {
 
 
 class Privacy:
-    def __init__(self, settings: Settings) -> None:
-        self._access = Access(settings) if settings.api_keys else None
+    def __init__(self, settings: Settings, access: Access) -> None:
+        self._access = access if settings.has_keys else None
 
     def admit(self, headers: Headers) -> str:
         """What stands for the request's key."""
         if _is_foreign(headers):
             raise Refusal(403, "other sites may not read the console", code="origin_not_allowed")
         if self._access:
-            return self._access.admit(headers)
+            return self._access.admit(headers).scope
         if not is_address(f"//{headers.get('host', '')}"):
             message = (
                 "without --api-key, the console answers only at localhost or an IP address, "

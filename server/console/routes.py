@@ -44,7 +44,7 @@ _NO_STORE = {"Cache-Control": "no-store"}
 class ConsoleRoutes:
     def __init__(self, service: Service, records: Records, figures: Figures) -> None:
         self._service, self._records, self._figures = service, records, figures
-        self._privacy = Privacy(service.settings)
+        self._privacy = Privacy(service.settings, service.access)
         self._threads = KeyedThreads(2, "console")
         self._feeds = _Places(_MOST_FEEDS, "live lists are open")
         self._conversions = _Places(_MOST_CONVERSIONS, "requests are being converted")
@@ -73,7 +73,7 @@ class ConsoleRoutes:
         return _private(state | {"figures": self._figures.now()})
 
     def _model(self, http: Request) -> Response:
-        return _private(overview.model_facts(self._service))
+        return _private(overview.model_facts(self._service, self._privacy.admit(http.headers)))
 
     def _list(self, http: Request) -> Response:
         return Response(self._feed(http).news(), 200, _NO_STORE, "application/json")
@@ -82,7 +82,12 @@ class ConsoleRoutes:
         requests = self._service.requests
         requests.check_open()
         key = self._privacy.admit(http.headers)
-        events = self._feed(http).events(lambda: requests.closed, partial(self._threads.run, key))
+
+        def is_over() -> bool:
+            is_withdrawn = bool(key) and not self._service.access.holder_of(http.headers)
+            return requests.closed or is_withdrawn
+
+        events = self._feed(http).events(is_over, partial(self._threads.run, key))
         return _LiveList(events, self._feeds.taken(key))
 
     def _record(self, http: Request) -> Response:

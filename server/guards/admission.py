@@ -10,7 +10,8 @@ from prometheus_client import Gauge
 from toolwire.models.peers import Peers, Tally
 from toolwire.models.request.errors import RequestError, UnavailableError
 from toolwire.server.exchange import Exchange
-from toolwire.server.guards.access import key_digests
+from toolwire.server.guards.keys import Keys
+from toolwire.server.guards.quotas import Quotas
 from toolwire.server.settings import Settings
 
 OPEN_REQUESTS = Gauge(
@@ -22,12 +23,12 @@ _REQUESTS, _BODY_BYTES = range(2)
 class OpenRequests:
     """A full server still admits a key that holds less than an equal share of the limit."""
 
-    def __init__(self, settings: Settings, peers: Peers) -> None:
+    def __init__(self, settings: Settings, keys: Keys, peers: Peers) -> None:
         self._limits = settings.max_open_requests, settings.max_open_body_mb << 20
-        self._open: set[Exchange] = set()
-        keys = key_digests(settings) or [""]
-        self._places = {key: 2 * at for at, key in enumerate(keys, 1)}
-        self._held = Tally(peers, "admitted", 2 + 2 * len(keys))
+        self._keys, self._quotas = keys, Quotas(keys, peers)
+        self._open: dict[Exchange, int] = {}
+        """Where the counts of each one's key begin."""
+        self._held = Tally(peers, "admitted", 2 + 2 * keys.place_count)
         self._bodies = threading.Lock()
         self.closed = False
 
@@ -48,45 +49,46 @@ class OpenRequests:
     @contextmanager
     def holding(self, exchange: Exchange) -> Iterator[None]:
         self.check_open()
-        if self._lacks_room(exchange, _REQUESTS, 1):
+        place = self._keys.ring.places[exchange.key]
+        own = 2 + 2 * place
+        if self._lacks_room(own, _REQUESTS, 1):
             raise _overloaded("too many requests are open (--max-open-requests)")
-        self._open.add(exchange)
-        self._add(exchange, _REQUESTS, 1)
+        self._quotas.admit(exchange, place)
+        self._open[exchange] = own
+        self._add(own, _REQUESTS, 1)
         OPEN_REQUESTS.inc()
         try:
             yield
         finally:
             with self._bodies:
-                self._open.remove(exchange)
-                self._add(exchange, _BODY_BYTES, -exchange.body_size)
-            self._add(exchange, _REQUESTS, -1)
+                del self._open[exchange]
+                self._add(own, _BODY_BYTES, -exchange.body_size)
+            self._add(own, _REQUESTS, -1)
             OPEN_REQUESTS.dec()
 
     def add_body(self, exchange: Exchange, size: int) -> None:
         """A request keeps its body and the images that it fetches, from any thread, to its end."""
         with self._bodies:
+            if (own := self._open.get(exchange)) is None:
+                return
             is_alone = self._held.total(_BODY_BYTES) == exchange.body_size
-            if not is_alone and self._lacks_room(exchange, _BODY_BYTES, size):
+            if not is_alone and self._lacks_room(own, _BODY_BYTES, size):
                 raise _overloaded("the open requests are too large (--max-open-body-mb)")
-            if exchange in self._open:
-                exchange.body_size += size
-                self._add(exchange, _BODY_BYTES, size)
+            exchange.body_size += size
+            self._add(own, _BODY_BYTES, size)
 
     def interrupt_all(self, error: RequestError) -> None:
         for exchange in self._open:
             exchange.interrupt(error)
 
-    def _add(self, exchange: Exchange, kind: int, amount: int) -> None:
+    def _add(self, own: int, kind: int, amount: int) -> None:
         self._held.add(kind, amount)
-        self._held.add(self._places[exchange.key] + kind, amount)
+        self._held.add(own + kind, amount)
 
-    def _lacks_room(self, exchange: Exchange, kind: int, amount: int) -> bool:
+    def _lacks_room(self, own: int, kind: int, amount: int) -> bool:
         limit, total = self._limits[kind], self._held.total
-        share = math.ceil(limit / len(self._places))
-        return (
-            total(kind) + amount > limit
-            and total(self._places[exchange.key] + kind) + amount > share
-        )
+        share = math.ceil(limit / len(self._keys.ring.by_scope))
+        return total(kind) + amount > limit and total(own + kind) + amount > share
 
 
 def shutting_down() -> RequestError:

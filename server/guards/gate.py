@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from fastapi import Request
@@ -14,7 +14,7 @@ from toolwire.models.keyed_threads import current_key
 from toolwire.models.prompt.images.sources import hold_bytes
 from toolwire.models.request.errors import RequestError
 from toolwire.server.errors import as_request_error, error_response
-from toolwire.server.exchange import Exchange
+from toolwire.server.exchange import Exchange, Holder
 from toolwire.server.guards.access import Access
 from toolwire.server.guards.admission import OpenRequests
 from toolwire.server.guards.limits import check_body_size
@@ -30,11 +30,13 @@ class Gate:
         self,
         app: ASGIApp,
         settings: Settings,
+        access: Access,
         requests: OpenRequests,
+        welcome: Callable[[Holder], Awaitable[None]],
         report: Callable[[Exchange], None],
     ) -> None:
-        self._app, self._settings, self._access = app, settings, Access(settings)
-        self._requests, self._report = requests, report
+        self._app, self._settings, self._access = app, settings, access
+        self._requests, self._welcome, self._report = requests, welcome, report
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -50,12 +52,14 @@ class Gate:
         try:
             if refusal:
                 raise refusal
-            exchange.key = self._access.admit(headers)
+            exchange.holder = self._access.admit(headers)
+            exchange.trace.weight = exchange.holder.weight
             current_key.set(exchange.key)
             hold_bytes.set(partial(self._requests.add_body, exchange))
             if (length := headers.get("content-length", "")).isdecimal():
                 check_body_size(int(length), self._settings)
             with self._requests.holding(exchange):
+                await self._welcome(exchange.holder)
                 await self._app(scope, receive, exchange.send)
         except ClientDisconnect:
             pass

@@ -10,7 +10,8 @@ from toolwire.models.chat import Model
 from toolwire.models.request.errors import RequestError
 from toolwire.server.dialects.shared.body import Body, documented
 from toolwire.server.errors import Refusal
-from toolwire.server.runtime.service import service_of
+from toolwire.server.exchange import exchange_of
+from toolwire.server.runtime.service import catalog_of, service_of
 from toolwire.server.turns import pipeline
 
 logger = logging.getLogger(__name__)
@@ -52,9 +53,7 @@ async def unload_adapter(http: Request) -> Response:
     def unload(body: UnloadAdapterRequest, model: Model, _: object) -> Response:
         if not body.model:
             owners = (
-                e.chat
-                for e in service_of(http).catalog.entries
-                if body.lora_name in (e.adapters() or ())
+                e.chat for e in catalog_of(http).entries if body.lora_name in (e.adapters() or ())
             )
             model = next(owners, None) or model
         model.adapting().unload_adapter(body.lora_name)
@@ -68,3 +67,6 @@ async def unload_adapter(http: Request) -> Response:
 def _check_allowed(http: Request) -> None:
     if not service_of(http).settings.runtime_adapters:
         raise Refusal(404, "this route needs a server with VLLM_ALLOW_RUNTIME_LORA_UPDATING=1")
+    if not exchange_of(http.scope).holder.admin:
+        message = "only a key with `admin: true` in --api-keys-file may load and unload adapters"
+        raise Refusal(403, message, code="admin_required")

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from toolwire.models.entry import Entry
 from toolwire.models.request.conversation import Json
 from toolwire.server.errors import speaks_messages
-from toolwire.server.runtime.service import service_of
+from toolwire.server.runtime.service import catalog_of, service_of
 from toolwire.server.wire import json_response
 
 router = APIRouter()
@@ -16,7 +16,7 @@ router = APIRouter()
 @router.get("/models")
 def list_models(http: Request) -> Response:
     entries = []
-    for entry in service_of(http).catalog.entries:
+    for entry in catalog_of(http).entries:
         entries += [_described(name, entry, http) for name in entry.names]
         entries += [_described(name, entry, http, True) for name in entry.adapters() or ()]
     listing: Json = {"object": "list", "data": entries}
@@ -31,7 +31,7 @@ def get_model(name: str, http: Request) -> Response:
     """Any name that a request may use is found."""
     if not name:
         return list_models(http)
-    entry, adapter = service_of(http).catalog.find(name)
+    entry, adapter = catalog_of(http).find(name)
     return json_response(_described(name, entry, http, bool(adapter)))
 
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from toolwire.models.prompt.template import JinjaTemplate
-from toolwire.server.runtime.service import service_of
+from toolwire.server.runtime.service import catalog_of, service_of
 from toolwire.server.settings import Settings
 from toolwire.server.wire import json_response
 
@@ -24,7 +24,7 @@ async def load(http: Request) -> Response:
 
 def tokenizer_info(http: Request, model: str | None = None) -> Response:
     """The tokenizer's special tokens, and the chat template in use if that is in Jinja."""
-    served = service_of(http).catalog.called(model)
+    served = catalog_of(http).called(model)
     tokenizer, template = served.vocabulary.tokenizer, served.template
     info = {"tokenizer_class": type(tokenizer).__name__, **tokenizer.special_tokens_map}
     if isinstance(template, JinjaTemplate):

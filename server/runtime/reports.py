@@ -7,15 +7,15 @@ from urllib.parse import quote
 from prometheus_client import Counter, Histogram
 
 from toolwire.models.request.departures import KINDS
-from toolwire.models.request.trace import CACHES, CALL_OUTCOMES, total_usage
+from toolwire.models.request.trace import CACHES, CALL_OUTCOMES, FAILOVER_OUTCOMES
 from toolwire.server.departures import subjects_by_kind
 from toolwire.server.errors import status_of
 from toolwire.server.exchange import Exchange
+from toolwire.server.runtime.usage import OUTCOMES, count_usage
 
 logger = logging.getLogger("toolwire.requests")
 
 DIALECTS = ("chat", "responses", "messages", "completions", "other")
-OUTCOMES = ("ok", "client_error", "overloaded", "server_error", "disconnected")
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800)
 
 REQUESTS = Counter("toolwire_requests", "Requests that have ended.", ["dialect", "outcome"])
@@ -40,6 +40,9 @@ TOOL_CALLS = Counter("toolwire_tool_calls", "Calls that models began, by outcome
 DEPARTURES = Counter(
     "toolwire_departures", "Requests that were not served just as asked, by how.", ["kind"]
 )
+FAILOVERS = Counter(
+    "toolwire_failovers", "Turns whose engine died or froze, by whether they went on.", ["outcome"]
+)
 CACHE_LOOKUPS = Counter(
     "toolwire_cache_lookups", "Lookups in toolwire's own caches.", ["cache", "result"]
 )
@@ -53,6 +56,7 @@ for _dialect, _outcome in product(DIALECTS, OUTCOMES):
     REQUEST_SECONDS.labels(_dialect, _outcome)
     FIRST_OUTPUT_SECONDS.labels(_dialect)
 _CALLS = {outcome: TOOL_CALLS.labels(outcome) for outcome in CALL_OUTCOMES}
+_FAILOVERS = {outcome: FAILOVERS.labels(outcome) for outcome in FAILOVER_OUTCOMES}
 _DEPARTURES = {kind: DEPARTURES.labels(kind) for kind in KINDS}
 _LOOKUPS = {pair: CACHE_LOOKUPS.labels(*pair) for pair in product(CACHES, ("hit", "miss"))}
 
@@ -65,6 +69,7 @@ def note_first_output(exchange: Exchange) -> None:
 def report(exchange: Exchange) -> None:
     trace, dialect, outcome = exchange.trace, dialect_of(exchange.route), _outcome_of(exchange)
     REQUESTS.labels(dialect, outcome).inc()
+    count_usage(exchange, outcome)
     REQUEST_SECONDS.labels(dialect, outcome).observe(trace.seconds)
     # Copied, since a thread may still be preparing a request that was interrupted.
     for result, counts in ("hit", dict(trace.hits)), ("miss", dict(trace.misses)):
@@ -72,6 +77,8 @@ def report(exchange: Exchange) -> None:
             _LOOKUPS[cache, result].inc(count)
     for call in trace.calls:
         _CALLS[call].inc()
+    for failover in trace.failovers:
+        _FAILOVERS[failover].inc()
     for kind in {departure.kind for departure in trace.departures}:
         _DEPARTURES[kind].inc()
     if trace.grammar_seconds is not None:
@@ -90,6 +97,8 @@ def _outcome_of(exchange: Exchange) -> str:
     status = status_of(error) if error else exchange.status or 500
     if error and status == 503 and error.code != "engine_error" and not exchange.interrupted:
         return "overloaded"
+    if status == 429:
+        return "limited"
     return "ok" if status < 400 else "client_error" if status < 500 else "server_error"
 
 
@@ -103,6 +112,8 @@ def _fields(exchange: Exchange, outcome: str) -> dict[str, object]:
         "path": quote(exchange.route[:200], errors="replace"),
         "status": exchange.status,
         "outcome": outcome,
+        "key": exchange.holder.name or None,
+        "model": exchange.model or None,
         "error": error and error.code,
         # What is wrong with a request may quote it. What is wrong with the server does not.
         "cause": error.message if error and outcome == "server_error" else None,
@@ -115,10 +126,10 @@ def _fields(exchange: Exchange, outcome: str) -> dict[str, object]:
         "first_output_seconds": trace.first_output_seconds and round(trace.first_output_seconds, 3),
     }
     if trace.finishes:
-        usage = total_usage(trace.finishes)
-        fields["finish"] = trace.finishes[0].reason
+        fields["finish"] = trace.finishes[-1 if trace.has_rounds else 0].reason
+    if trace.spent.prompt_tokens:
         for name in "prompt_tokens", "cached_tokens", "completion_tokens":
-            fields[name] = getattr(usage, name)
+            fields[name] = getattr(trace.spent, name)
     fields["body"] = exchange.body_text
     return {name: value for name, value in fields.items() if value is not None}
 

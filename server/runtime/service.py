@@ -4,11 +4,15 @@ import time
 
 from fastapi import Request
 
-from toolwire.models.catalog import Catalog
+from toolwire.models.catalog import Catalog, Found
 from toolwire.models.keyed_threads import KeyedThreads
 from toolwire.models.peers import Peers
+from toolwire.models.served import Ability
 from toolwire.server.dialects.history_cache import HistoryCache
+from toolwire.server.exchange import Exchange, exchange_of
+from toolwire.server.guards.access import Access
 from toolwire.server.guards.admission import OpenRequests
+from toolwire.server.guards.keys import Keys
 from toolwire.server.settings import Settings
 from toolwire.server.store.urls import open_store
 
@@ -20,10 +24,12 @@ _THREADS_OF_ONLY_KEY, _THREADS_PER_KEY = 16, 3
 class Service:
     def __init__(self, catalog: Catalog, settings: Settings, peers: Peers) -> None:
         self.catalog, self.settings, self.peers = catalog, settings, peers
-        self.requests, self.responses = OpenRequests(settings, peers), open_store(settings, peers)
+        self.keys = keys = Keys(settings, peers)
+        self.access, self.requests = Access(settings, keys), OpenRequests(settings, keys, peers)
+        self.responses = open_store(settings, peers)
         room = max(entry.options.history_cache_bytes for entry in catalog.entries)
         self.histories = HistoryCache(settings, room)
-        threads = _THREADS_PER_KEY if len(settings.api_keys) > 1 else _THREADS_OF_ONLY_KEY
+        threads = _THREADS_PER_KEY if settings.is_shared else _THREADS_OF_ONLY_KEY
         self.preparing = KeyedThreads(threads, "prepare")
         self.started = peers.started or int(time.time())
         self._has_started = False
@@ -43,6 +49,17 @@ class Service:
         """What is wrong, while requests that do not need it are served."""
         found = {"store": self.responses.is_failing, "disk": self.peers.is_folder_full()}
         return [name for name, is_wrong in found.items() if is_wrong]
+
+    def catalog_for(self, key: str) -> Catalog:
+        """The models that this key may use. One that has just been withdrawn has none."""
+        names = holder.models if (holder := self.keys.ring.by_scope.get(key)) else ()
+        return self.catalog if names is None else self.catalog.only(names)
+
+    def find(self, exchange: Exchange, name: str | None, ability: Ability) -> Found:
+        """The model that a request asks for, which it is then counted under. This blocks."""
+        found = self.catalog_for(exchange.key).find(name, ability)
+        exchange.model = found.entry.name
+        return found
 
     def start(self) -> None:
         """Load in the background, so that health checks get an answer meanwhile."""
@@ -65,3 +82,7 @@ class Service:
 def service_of(http: Request) -> Service:
     service: Service = http.app.state.service
     return service
+
+
+def catalog_of(http: Request) -> Catalog:
+    return service_of(http).catalog_for(exchange_of(http.scope).key)

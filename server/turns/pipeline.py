@@ -86,7 +86,8 @@ async def answer(
     def off_loop() -> tuple[B, Response | Later]:
         body = _parse(raw, shape, service, exchange)
         with _in_own_words(body):
-            return body, work(body, service.catalog.called(getattr(body, "model", None)), exchange)
+            model = service.find(exchange, getattr(body, "model", None), "generate").model()
+            return body, work(body, model, exchange)
 
     body, result = await _awaited(http, service.preparing.run(exchange.key, off_loop), exchange)
     if isinstance(result, Response):

@@ -58,7 +58,7 @@ def as_chat(raw: bytes, dialect: str | None, key: str, service: Service) -> Json
     elif dialect == "completions":
         first = validated(given, CompletionRequest).requests(key)[0]
         prompt = first.plain.given if first.plain else ""
-        text = prompt if isinstance(prompt, str) else _decoded(prompt, given, service)
+        text = prompt if isinstance(prompt, str) else _decoded(prompt, given, key, service)
         given = _named(given) | chat_body(first) | {"messages": [{"role": "user", "content": text}]}
     if request:
         given, departures = _named(given) | chat_body(request), request.conversation.departures
@@ -78,8 +78,9 @@ def _named(given: Json) -> Json:
     return {name: given[name] for name in ("model", "cache_salt") if given.get(name)}
 
 
-def _decoded(ids: list[int], given: Json, service: Service) -> str:
-    model = service.catalog.recorded(given.get("model")) or service.catalog.called(None)
+def _decoded(ids: list[int], given: Json, key: str, service: Service) -> str:
+    catalog = service.catalog_for(key)
+    model = catalog.recorded(given.get("model")) or catalog.called(None)
     return model.plain_text.decode(ids, "prompt")
 
 

@@ -81,7 +81,7 @@ class Recorder:
 
     async def _save(self, draft: RecordDraft, scope: Scope, has_ended: bool) -> None:
         service, exchange = self._service, exchange_of(scope)
-        if service.settings.api_keys and not exchange.key:
+        if service.settings.has_keys and not exchange.key:
             return  # No key could ever see it.
         owner = owner_of(exchange.key, Headers(scope=scope), service.settings)
         state, seconds = state_of(exchange) if has_ended else "running", exchange.trace.seconds

@@ -1,0 +1,142 @@
+"""The keys in force.
+
+Only the server's main process reads the file. Front ends take what it has published, so they all
+change at the same moment, and one that restarts beside a broken file has the old keys too.
+"""
+
+import itertools
+import logging
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from toolwire.models.peers import Peers, SharedArrays
+from toolwire.models.request.errors import LoadError
+from toolwire.server.exchange import Holder
+from toolwire.server.guards.keys_file import MOST_NAMES, KeysFileError, digest_of, read_holders
+from toolwire.server.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_LOOK_SECONDS, _SETTLE_SECONDS = 0.1, 1.0
+_ENDS = (b"\n", b"}", b"]", b'"', b"'")
+_hangups = 0
+
+
+@dataclass(frozen=True)
+class Ring:
+    version: int = 0
+    by_digest: dict[str, Holder] = field(default_factory=dict)
+    by_scope: dict[str, Holder] = field(default_factory=dict)
+    places: dict[str, int] = field(default_factory=dict)
+    """Where each scope is counted. One that has left keeps its place until another needs it."""
+
+
+class Keys:
+    def __init__(self, settings: Settings, peers: Peers, is_supervisor: bool = False) -> None:
+        """Raises LoadError."""
+        digests = sorted({digest_of(key.encode()) for key in settings.api_keys})
+        self._path = Path(settings.api_keys_file) if settings.api_keys_file else None
+        # Without a file there are no ranks: all who get in may do all.
+        self._bare = [Holder(one, digests=(one,), admin=not self._path) for one in digests]
+        self.place_count = len(digests) + (2 * MOST_NAMES if self._path else 1)
+        self._ring, self._read = Ring(), b""
+        self._published = peers.folder / "ring" if peers.folder and self._path else None
+        with SharedArrays(peers, "keys") as shared:
+            self._version = shared.zeros("version", int, 1)
+        self._is_reader = is_supervisor or not self._published
+        if not self._path:
+            self._ring = self._ring_of([] if digests else [Holder(admin=True)])
+        elif self._is_reader:
+            try:
+                self._take(_contents(self._path))
+            except KeysFileError as error:
+                raise LoadError(f"--api-keys-file {self._path}{error}") from None
+
+    @property
+    def ring(self) -> Ring:
+        if self._published and self._ring.version < self._version[0]:
+            self._ring = pickle.loads(self._published.read_bytes())
+        return self._ring
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Read the file again when it has changed, and on SIGHUP."""
+        is_over = threading.Event()
+        if self._path and self._is_reader:
+            threading.Thread(target=self._follow, args=(self._path, is_over), daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+
+    def _follow(self, path: Path, is_over: threading.Event) -> None:
+        """By its bytes, which show a rename or a swapped link as they show any other change."""
+        seen: bytes | str = self._read
+        due, heard = float("inf"), _hangups
+        while not is_over.wait(_LOOK_SECONDS):
+            is_asked, heard = heard != _hangups, _hangups
+            if (found := _contents(path)) != seen:  # Its writer may not have finished.
+                seen, due = found, time.monotonic() + _SETTLE_SECONDS
+            if is_asked or time.monotonic() > due:
+                due = float("inf")
+                try:
+                    self._take(found)
+                except KeysFileError as error:
+                    logger.error("The old keys stay in force: --api-keys-file %s%s", path, error)
+                else:
+                    names = sum(bool(each.name) for each in self._ring.by_scope.values())
+                    logger.info("Read --api-keys-file %s again; names: %d", path, names)
+
+    def _take(self, found: bytes | str) -> None:
+        if isinstance(found, str):
+            raise KeysFileError(found)
+        ring = self._ring_of(read_holders(found))
+        if self._read.endswith(b"\n") and not found.rstrip(b" \0").endswith(_ENDS):
+            # Half of a key is valid YAML too, and easy to guess.
+            problem = "it looks cut off; end it with a line break, as before"
+            raise KeysFileError(problem, found.count(b"\n") + 1)
+        if self._published:
+            try:
+                (draft := self._published.with_suffix(".new")).write_bytes(pickle.dumps(ring))
+                draft.replace(self._published)
+            except OSError as error:
+                raise KeysFileError(f"the front ends cannot be told: {error}") from None
+        self._ring, self._read, self._version[0] = ring, found, ring.version
+
+    def _ring_of(self, named: list[Holder]) -> Ring:
+        taken = {digest for holder in named for digest in holder.digests}
+        holders = [*named, *(bare for bare in self._bare if bare.scope not in taken)]
+        by_scope, old = {holder.scope: holder for holder in holders}, self._ring.places
+        gone = [scope for scope in old if scope not in by_scope]
+        places = {scope: old[scope] for scope in gone}
+        free = itertools.chain(range(len(old), self.place_count), map(places.pop, gone))
+        for scope in by_scope:
+            places[scope] = old[scope] if scope in old else next(free)
+        by_digest = {digest: holder for holder in holders for digest in holder.digests}
+        return Ring(self._ring.version + 1, by_digest, by_scope, places)
+
+
+def heed_hangups() -> None:
+    """From now on, SIGHUP has the file read again and does not end this process."""
+
+    def count(*_: object) -> None:
+        global _hangups
+        _hangups += 1
+
+    signal.signal(signal.SIGHUP, count)
+
+
+def _contents(path: Path) -> bytes | str:
+    """Or why there are none."""
+    try:
+        if path.exists() and not path.is_file():
+            return "it must be a regular file, which can be read again"
+        return path.read_bytes()
+    except OSError as error:
+        return f"it cannot be read: {error.strerror}"
