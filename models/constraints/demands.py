@@ -10,12 +10,12 @@ from toolwire.models.options import StrictLevel
 from toolwire.models.request.conversation import Json, OfferedTool, nests_deeper
 from toolwire.models.request.errors import RequestError, first_line
 from toolwire.models.request.request import Request
+from toolwire.models.request.tool_changes import by_name
 from toolwire.parsers.grammar import Answer, Demands
 from toolwire.parsers.grammar.values.embedded import KEYWORD, TextGrammar
 
 MAX_ANSWER_CHARACTERS = 1 << 20
 MAX_TEXT_GRAMMAR_BYTES = 20_000
-_NAME = re.compile(r"(?! )[\w./ -]{1,256}(?<! )")
 _ANY_ARGUMENTS: Json = {"type": "object"}
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}, "additionalProperties": False}
 
@@ -95,14 +95,9 @@ def cause(error: Exception) -> str:
 
 def _schemas(request: Request) -> dict[str, Schema]:
     schemas: dict[str, Schema] = {}
-    for tool in request.conversation.tools:
-        if not _NAME.fullmatch(tool.name):
-            rule = "1 to 256 letters, digits, '_', '-', '.', '/' and inner spaces"
-            raise RequestError(f"the tool name {tool.name!r:.300} must be {rule}", "tools")
-        schema = Schema(tool.parameters or {}, f"the tool {tool.name!r}", "tools")
-        schema.check_limits()
-        if schemas.setdefault(tool.name, schema).schema != schema.schema:
-            raise RequestError(f"two different tools are called {tool.name!r}", "tools")
+    for name, tool in by_name(request.conversation.tools).items():
+        schemas[name] = Schema(tool.parameters or {}, f"the tool {name!r}", "tools")
+        schemas[name].check_limits()
     return schemas
 
 

@@ -131,6 +131,8 @@ class OfferedTool:
     """It stays out of the prompt and the grammar until a message adds it."""
     finds_tools: bool = False
     """Its results may add deferred tools."""
+    lists_deferred: bool = False
+    """Its description gets a hint of what it can find."""
     group: ToolGroup | None = None
 
     def definition(self) -> Json:

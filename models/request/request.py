@@ -70,6 +70,8 @@ class ToolChoice:
     names: Sequence[str] | None = None
     """The tools that may be called, if not all."""
     several: bool = True
+    is_forced: bool = False
+    """The one name says what comes first, and does not limit the rounds after it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Follow the tools through a conversation: which are listed, added later, and callable now."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -14,9 +15,22 @@ from toolwire.models.request.conversation import (
 )
 from toolwire.models.request.departures import Departure
 from toolwire.models.request.errors import RequestError
+from toolwire.models.request.hints import with_hint
 from toolwire.models.request.request import Request, ToolChoice
 
 _INSTRUCTIONS = ("system", "developer")
+_NAME = re.compile(r"(?! )[\w./ -]{1,256}(?<! )")
+
+
+def by_name(tools: Iterable[OfferedTool]) -> dict[str, OfferedTool]:
+    known: dict[str, OfferedTool] = {}
+    for tool in tools:
+        if not _NAME.fullmatch(tool.name):
+            rule = "1 to 256 letters, digits, '_', '-', '.', '/' and inner spaces"
+            raise RequestError(f"the tool name {tool.name!r:.300} must be {rule}", "tools")
+        if (known.setdefault(tool.name, tool).parameters or {}) != (tool.parameters or {}):
+            raise RequestError(f"two different tools are called {tool.name!r}", "tools")
+    return known
 
 
 def carried(messages: Iterable[Message]) -> list[ToolChange]:
@@ -35,6 +49,7 @@ def change_fields(change: ToolChange) -> Json:
     fields: Json = {"name": change.name, "group": change.group, "removes": change.removes}
     if tool := change.tool:
         fields["tool"] = {name: getattr(tool, name) for name in tool.__dataclass_fields__}
+        fields["tool"]["group"] = tool.group and list(tool.group)
     return fields
 
 
@@ -53,11 +68,11 @@ def settled(request: Request, can_narrow: bool = True) -> Request:
     """
     conversation, choice = request.conversation, request.tool_choice
     has_changes = any(message.tool_changes for message in conversation.messages)
-    if not (has_changes or any(tool.is_deferred for tool in conversation.tools)):
+    if not (has_changes or any(tool.is_deferred or tool.group for tool in conversation.tools)):
         return request
     walk = Walk(conversation)
     names = walk.choose(choice)
-    shown = {name: walk.known[name] for name in walk.shown} if can_narrow else walk.callable
+    shown = {n: tool for n, tool in walk.shown.items() if can_narrow or n in walk.callable}
     if names is None and choice.mode != "none" and len(shown) > len(walk.callable):
         names = list(walk.callable)
     conversation = replace(
@@ -73,10 +88,7 @@ def settled(request: Request, can_narrow: bool = True) -> Request:
 class Walk:
     def __init__(self, conversation: Conversation) -> None:
         tools, messages = conversation.tools, conversation.messages
-        self.known: dict[str, OfferedTool] = {}
-        for tool in tools:
-            if self.known.setdefault(tool.name, tool).parameters != tool.parameters:
-                raise RequestError(f"two different tools are called {tool.name!r:.300}", "tools")
+        self.known = by_name(tools)
         self.departures: list[Departure] = []
         self._defers = _can_load(conversation)
         self.callable = {t.name: t for t in self.known.values() if not self._waits(t)}
@@ -84,12 +96,16 @@ class Walk:
         """Those that a search may still find."""
         self.messages: list[Message] = []
         self.changes: dict[int, list[ToolChange]] = {}
-        self.shown: dict[str, None] = {}
+        self.shown: dict[str, OfferedTool] = {}
+        self._described: set[ToolGroup] = set()
         start = next((at for at, m in enumerate(messages) if m.role not in _INSTRUCTIONS), None)
         for message in messages[:start]:  # No cached turn lies before these.
             self._apply(message.tool_changes)
             self.messages += [message] if message.content or not message.tool_changes else []
-        self.listed, self.shown = list(self.callable.values()), dict.fromkeys(self.callable)
+        self.listed = [
+            self._as_shown(with_hint(tool, self.hidden.values()) if tool.lists_deferred else tool)
+            for tool in self.callable.values()
+        ]
         for message in messages[start:] if start is not None else ():
             self._pass(message)
         self._end = len(self.messages) - (conversation.ending == "continue")
@@ -105,6 +121,13 @@ class Walk:
         if choice.mode != "none" and not any(tool and tool.finds_tools for tool in named):
             self._load(choice.names, self._end)
         return [name for name in choice.names if name in self.callable]
+
+    def findable(self, choice: ToolChoice) -> list[OfferedTool]:
+        """Those that were found before count too, so that a second search does not deny them."""
+        names = {*self.hidden, *self.callable}.difference(tool.name for tool in self.listed)
+        if choice.names is not None and not choice.is_forced:
+            names.intersection_update(choice.names)
+        return [tool for name, tool in self.known.items() if name in names]
 
     def _pass(self, message: Message) -> None:
         if message.calls and self.hidden:
@@ -128,8 +151,18 @@ class Walk:
         if not end or self.messages[end - 1].role == "assistant":
             self.messages.insert(end, Message("system" if end else "user"))
             end += 1
-        self.changes.setdefault(end - 1, []).extend(changes)
-        self.shown |= {change.tool.name: None for change in changes if change.tool}
+        self.changes.setdefault(end - 1, []).extend(
+            replace(change, tool=change.tool and self._as_shown(change.tool)) for change in changes
+        )
+
+    def _as_shown(self, tool: OfferedTool) -> OfferedTool:
+        """Templates know no groups, so the first tool of each describes it."""
+        if (group := tool.group) and group.description and group not in self._described:
+            self._described.add(group)
+            preface = f"About all {group.name} tools: {group.description}"
+            tool = replace(tool, description="\n\n".join(filter(None, [preface, tool.description])))
+        self.shown[tool.name] = tool
+        return tool
 
     def _apply(self, changes: Sequence[ToolChange]) -> list[ToolChange]:
         """Gives what they come to, without all that leaves a tool as it was."""
@@ -181,5 +214,5 @@ def _can_load(conversation: Conversation) -> bool:
     )
 
 
-def _seen(tool: OfferedTool | None) -> Json | None:
-    return tool and tool.definition()
+def _seen(tool: OfferedTool | None) -> object:
+    return tool and (tool.description, tool.parameters, tool.strict, tool.grammar)

@@ -1,10 +1,10 @@
 """Tools that the server runs itself."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from toolwire.models.request.conversation import Image, Json, Message
+from toolwire.models.request.conversation import Image, Json, Message, ToolChange
 from toolwire.models.request.trace import Notice
 
 
@@ -16,9 +16,10 @@ class Outcome:
     """A short code, if the call failed."""
     value: Any = None
     """For the writers of this kind of tool."""
+    tool_changes: Sequence[ToolChange] = ()
 
-    def message(self, call_id: str) -> Message:
-        return Message.of("tool", self.parts, call_id)
+    def message(self, call_id: str | None) -> Message:
+        return replace(Message.of("tool", self.parts, call_id), tool_changes=self.tool_changes)
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,8 @@ from toolwire.models.output.events import Batch, Event, Tokens
 from toolwire.models.request.call_ids import new_call_id
 from toolwire.models.request.conversation import Message, PastCall
 from toolwire.models.request.errors import RequestError
-from toolwire.models.request.request import Request
+from toolwire.models.request.request import Request, ToolChoice
+from toolwire.models.request.tool_changes import Walk
 from toolwire.models.request.trace import Ending, Finish, Notice, total_usage
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text, fold
 from toolwire.server.hosted.tools import HostedCall, HostedResult, Outcome, ServerTool
@@ -103,18 +104,18 @@ class ToolLoop:
         if conversation.ending == "continue":  # The model went on from the client's own words.
             *earlier, begun = earlier
             added[0] = replace(added[0], content=begun.content + added[0].content)
+        conversation = replace(
+            conversation, messages=[*earlier, *added], ending="new turn", departures=()
+        )
         if choice.mode == "required":  # It has been met, and would never let the model answer.
-            choice = replace(choice, mode="auto")
+            choice = ToolChoice("auto", None if choice.is_forced else choice.names, choice.several)
         if round and round.refused:  # The tools stay in the prompt, which so stays cached.
-            names = choice.names or [tool.name for tool in conversation.tools]
+            names = choice.names or list(Walk(conversation).callable)
             names = [name for name in names if name not in self._tools]
             choice = replace(choice, names=names) if names else replace(choice, mode="none")
         if round and sampling.max_tokens is not None:
             left = sampling.max_tokens - round.finish.usage.completion_tokens
             sampling = replace(sampling, max_tokens=left, min_tokens=0)
-        conversation = replace(
-            conversation, messages=[*earlier, *added], ending="new turn", departures=()
-        )
         return replace(request, conversation=conversation, tool_choice=choice, sampling=sampling)
 
     async def _results(self, calls: Sequence[HostedCall]) -> AsyncGenerator[HostedResult]:

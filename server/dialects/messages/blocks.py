@@ -3,16 +3,18 @@
 import itertools
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
 
-from toolwire.models.request.conversation import Effort, Image, Json, Message, PastCall
+from toolwire.models.request.conversation import Effort, Image, Json, Message, PastCall, ToolChange
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.messages.hosted_ids import call_id_of, is_own
-from toolwire.server.dialects.messages.tools import ToolChange
+from toolwire.server.dialects.messages.tool_search import RESULT, past_tool_search
+from toolwire.server.dialects.messages.tools import TOOL_SEARCHES, ChangeBlock
 from toolwire.server.dialects.messages.web_search import past_result
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, unsupported
@@ -84,7 +86,7 @@ class Readable(SourcedPart):
         return None
 
 
-class ContentBlock(Readable, ToolChange):
+class ContentBlock(Readable, ChangeBlock):
     thinking: str = ""
     signature: str = ""
     id: str | None = None
@@ -93,12 +95,14 @@ class ContentBlock(Readable, ToolChange):
     tool_use_id: str | None = None
     content: str | list[Readable] | Json = ""  # type: ignore[assignment]
     is_error: bool = False
-    tool_changes: list[ToolChange] = Field(default_factory=list)
+    tool_changes: list[ChangeBlock] = Field(default_factory=list)
 
     @property
     def is_hosted(self) -> bool:
         """What another server's own tools did."""
         if self.type in _RUN_HERE and is_own(self.id or self.tool_use_id):
+            return False
+        if self.type == RESULT or (self.type == "server_tool_use" and self.name in TOOL_SEARCHES):
             return False
         return self.type.endswith(("_tool_use", "_tool_result")) or self.type in _OF_ANOTHER_SERVER
 
@@ -106,12 +110,15 @@ class ContentBlock(Readable, ToolChange):
     def is_opaque(self) -> bool:
         return self.is_hosted or super().is_opaque
 
-    def changes(self) -> Sequence[ToolChange]:
+    def changes(self) -> Sequence[ChangeBlock]:
         return [self] if self.type in _TOOL_CHANGES else self.tool_changes
 
     def piece(self, role: str, place: str) -> Piece:
         if self.type == "tool_result" and role == "user":
-            return Message.of("tool", self._result(place), self.tool_use_id)
+            result = Message.of("tool", self._result(place), self.tool_use_id)
+            blocks = self.content if isinstance(self.content, list) else ()
+            found = [ToolChange(one.tool_name) for one in blocks if one.type == "tool_reference"]
+            return replace(result, tool_changes=found) if found else result
         if self.type in ("thinking", REDACTED) and role == "assistant":
             return Reasoning(self.thinking or unpack(self.signature))
         if self.type == "tool_use" and role == "assistant":
@@ -122,6 +129,8 @@ class ContentBlock(Readable, ToolChange):
             return PastCall.read(self.name, self.input, call_id_of(self.id))
         if self.type == "web_search_tool_result" and role == "assistant":
             return past_result(self.tool_use_id, self.content)
+        if self.type == RESULT and role == "assistant":
+            return past_tool_search(self.tool_use_id, self.content)
         if self.type in _OF_ONE_ROLE:
             raise RequestError(f"{place}: the role {role} cannot have a {self.type} block", place)
         raise unsupported(self.type, place)
@@ -156,6 +165,12 @@ class InputMessage(Body):
     @once
     def after_result(self, index: int) -> list[Piece]:
         return list(self._read(f"messages[{index}].content", is_tools=True))
+
+    @once
+    def tool_note(self, _: int) -> list[Piece]:
+        blocks = self.content if isinstance(self.content, list) else ()
+        changes = [made for block in blocks for one in block.changes() if (made := one.change())]
+        return [Message("system", tool_changes=changes)] if changes else []
 
     def _read(self, place: str, is_tools: bool) -> Iterator[Piece]:
         content = self.content

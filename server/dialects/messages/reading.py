@@ -3,13 +3,15 @@
 from toolwire.models.chat import Model
 from toolwire.server.dialects.messages.reply import MessagesWriter
 from toolwire.server.dialects.messages.request import MessagesRequest
+from toolwire.server.dialects.messages.tool_search import write_tool_search
 from toolwire.server.dialects.messages.web_search import serve_web_search, write_search
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.shared.blocks import NoticeWriters
+from toolwire.server.hosted.tool_search import TOOL_SEARCH
 from toolwire.server.hosted.web_search import WEB_SEARCH
 from toolwire.server.settings import Settings
 
-_NOTICES: NoticeWriters = {WEB_SEARCH: write_search}
+_NOTICES: NoticeWriters = {WEB_SEARCH: write_search, TOOL_SEARCH: write_tool_search}
 
 
 def read(settings: Settings, body: MessagesRequest, model: Model, key: str) -> Reading:
@@ -18,5 +20,5 @@ def read(settings: Settings, body: MessagesRequest, model: Model, key: str) -> R
     return Reading(
         requests,
         lambda starts: MessagesWriter(body, model.name, starts[0], _NOTICES),
-        hosted=hosted,
+        hosted=[*hosted, *body.searches()],
     )

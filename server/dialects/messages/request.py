@@ -25,6 +25,7 @@ from toolwire.server.dialects.shared.hosted import check_hosted, forced_hosted, 
 from toolwire.server.dialects.shared.options import NamedSchema, SamplingFields, TemplateFields
 from toolwire.server.dialects.shared.stand_ins import departures_in
 from toolwire.server.errors import Refusal
+from toolwire.server.hosted.tool_search import ToolSearch
 
 # Claude Code puts a fingerprint here, at the very start. Each new one would miss the prefix cache.
 _BILLING = re.compile(r"^x-anthropic-billing-header:.*\n*", re.MULTILINE)
@@ -75,7 +76,7 @@ class CountTokensRequest(SamplingFields, TemplateFields):
         hosted = ["mcp_servers"] if self.mcp_servers else []
         hosted += (tool.type for tool in self._tools if not tool.offered)
         conversation, choice = self._conversation(hosted), self._choice()
-        check_hosted(hosted, conversation.tools, choice)
+        check_hosted(hosted, [tool.offered for tool in self._tools if tool.offered], choice)
         return Request(
             conversation,
             self.sampling(self.stop_sequences, max_tokens=max_tokens),
@@ -83,6 +84,9 @@ class CountTokensRequest(SamplingFields, TemplateFields):
             self._answer(),
             Scope(key, self.cache_salt),
         )
+
+    def searches(self) -> list[ToolSearch]:
+        return [tool.search for tool in self._tools if tool.search]
 
     def without_effect(self) -> Iterator[str]:
         if self.thread:
@@ -117,7 +121,7 @@ class CountTokensRequest(SamplingFields, TemplateFields):
         hosted = [*hosted, *(block.type for block in self._blocks if block.is_hosted)]
         return Conversation(
             messages,
-            [tool.offered for tool in self._tools if tool.offered],
+            [tool.offered for tool in self.tools if tool.offered],
             self.template_options(),
             "continue" if is_begun else "new turn",
             self.effort(next(filter(None, reversed(efforts)), self.output_config.effort)),
@@ -136,6 +140,7 @@ class CountTokensRequest(SamplingFields, TemplateFields):
                     follows_result, "tool" if has_result else turn.role
                 )
                 yield from pieces
+            yield from turn.tool_note(at)
 
     def _choice(self) -> ToolChoice:
         choice = self.tool_choice
@@ -148,7 +153,7 @@ class CountTokensRequest(SamplingFields, TemplateFields):
         if meant and not any(tool.offered for tool in meant):
             raise forced_hosted(meant[0].type)
         if choice.type == "tool" and choice.name:
-            return ToolChoice("required", [choice.name], several=False)
+            return ToolChoice("required", [choice.name], several=False, is_forced=True)
         return ToolChoice("required", None, several)
 
     def _answer(self) -> Answer | None:

@@ -1,15 +1,19 @@
 """The tools of a Messages request, and the changes that its history makes to them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from pydantic import Field
 
-from toolwire.models.request.conversation import Json, OfferedTool
+from toolwire.models.request.conversation import Json, OfferedTool, ToolChange
 from toolwire.models.request.errors import RequestError
 from toolwire.server.dialects.messages.vendor_tools import vendor_tool
 from toolwire.server.dialects.shared.body import Body
+from toolwire.server.hosted.tool_search import ToolSearch
 from toolwire.server.hosted.web_search import MOST_DOMAINS
+
+TOOL_SEARCHES = ("tool_search_tool_regex", "tool_search_tool_bm25")
 
 
 class MessagesTool(Body):
@@ -18,6 +22,7 @@ class MessagesTool(Body):
     description: str | None = None
     input_schema: Json | None = None
     strict: bool = False
+    defer_loading: bool = False
     display_width_px: int = 0
     display_height_px: int = 0
     enable_zoom: bool = False
@@ -30,9 +35,18 @@ class MessagesTool(Body):
     max_uses: int | None = None
     user_location: Json | None = None
 
+    @property
+    def search(self) -> ToolSearch | None:
+        kind = next(filter(self.type.startswith, TOOL_SEARCHES), None)
+        return ToolSearch(kind, kind.endswith("regex")) if kind else None
+
     @cached_property
     def offered(self) -> OfferedTool | None:
-        """None for a hosted tool."""
+        """None for a hosted tool. Any tool's result may hold references, so each may find tools."""
+        tool = self.search.tool() if self.search else self._function()
+        return tool and replace(tool, is_deferred=self.defer_loading, finds_tools=True)
+
+    def _function(self) -> OfferedTool | None:
         if self.type == "custom" or self.input_schema is not None:
             return OfferedTool(self.name, self.description, self.input_schema, self.strict)
         screen = f"{self.display_width_px} by {self.display_height_px}"
@@ -53,18 +67,30 @@ class MessagesTool(Body):
 class ChangedTool(Body):
     type: str = "tool_reference"
     name: str = ""
+    server_name: str = ""
     definition: MessagesTool | None = None
 
 
-class ToolChange(Body):
+class ChangeBlock(Body):
     type: str = "text"
     tool: ChangedTool | None = None
 
+    def change(self) -> ToolChange | None:
+        """None for a hosted tool."""
+        meant, removes = self.tool or ChangedTool(), self.type == "tool_removal"
+        if meant.definition and not removes:
+            tool = meant.definition.offered
+            return tool and ToolChange.defining(replace(tool, is_deferred=False))
+        if meant.type == "mcp_toolset_reference":
+            return ToolChange(None, meant.server_name, removes)
+        name = meant.definition.name if meant.definition else meant.name
+        return ToolChange("__".join(filter(None, [meant.server_name, name])), removes=removes)
+
 
 def changed_tools(
-    tools: Sequence[MessagesTool], changes: Iterable[ToolChange]
+    tools: Sequence[MessagesTool], changes: Iterable[ChangeBlock]
 ) -> list[MessagesTool]:
-    """A tool that returns takes its old place, so that less of the prompt changes."""
+    """The tools as the history leaves them."""
     known = {tool.name or tool.type: tool for tool in tools}
     removed: set[str] = set()
     for change in changes:

@@ -4,17 +4,18 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from toolwire.models.request.conversation import Json, Message, PastCall
+from toolwire.models.request.conversation import Json, Message, PastCall, ToolChange
 from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.history_cache import once
+from toolwire.server.dialects.responses.tool_search import past_tool_search
 from toolwire.server.dialects.responses.tools import (
-    SEARCH,
     ResponsesTool,
     Toolbox,
     ToolUpdate,
     flat_name,
+    offered_in,
 )
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_CALLS, as_written
 from toolwire.server.dialects.responses.web_search import FoundPage, past_search
@@ -23,6 +24,7 @@ from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, te
 from toolwire.server.dialects.shared.free_text import INPUT
 from toolwire.server.dialects.shared.history import AnyPiece, Piece, unpack
 from toolwire.server.dialects.shared.options import NamedSchema, ReasoningOptions
+from toolwire.server.hosted.tool_search import TOOL_SEARCH
 
 _CALLS = ("function_call", "custom_tool_call", *VENDOR_CALLS)
 _RESULTS = tuple(f"{call}_output" for call in _CALLS)
@@ -92,11 +94,9 @@ class Item(Body):
     @property
     def is_hosted(self) -> bool:
         """What another server's own tools did."""
-        if self.type in _SEARCHES:
-            return self.execution == "server" or not (self.execution or self.call_id)
         if self.type == "web_search_call":  # Without its results, a search tells the model nothing.
             return self.results is None
-        is_own = self.type in _CALLS or self.type in _RESULTS
+        is_own = self.type in _CALLS or self.type in _RESULTS or self.type in _SEARCHES
         is_action = self.type.endswith(("_call", "_output")) or self.type.startswith("mcp_")
         return (is_action and not is_own) or self.type in ("program", "reasoning_deadline")
 
@@ -111,7 +111,7 @@ class Item(Body):
 
     @property
     def is_shown(self) -> bool:
-        return not (self.is_opaque or self.type in _SETTINGS)
+        return not self.is_opaque and (self.type not in _SETTINGS or bool(self.tools))
 
     @property
     def changes_settings(self) -> bool:
@@ -123,6 +123,15 @@ class Item(Body):
         else:
             for tool in self.tools:
                 toolbox.define(tool)
+
+    @once
+    def tool_note(self, place: str) -> Message:
+        """For an item that changes settings."""
+        if isinstance(self.tools, ToolUpdate):
+            return Message("system", tool_changes=list(self.tools.changes()))
+        if self.type == "tool_search_output":
+            return past_tool_search(self.call_id, self.tools)
+        return Message("system", tool_changes=[*map(ToolChange.defining, offered_in(self.tools))])
 
     @once
     def after_result(self, place: str) -> Piece:
@@ -148,11 +157,9 @@ class Item(Body):
         if self.type == "web_search_call":
             return past_search(self.id, self.status, self.action, self.results or ())
         if self.type == "tool_search_call":
-            return PastCall.read(SEARCH, self.arguments, self.call_id)
-        if self.type == "tool_search_output":
-            self.change(found := Toolbox([]))
-            text = f"Tools that can now be called: {', '.join(found.callees) or 'none'}"
-            return Message("tool", text, call_id=self.call_id)
+            return PastCall.read(TOOL_SEARCH, self.arguments, self.call_id)
+        if self.changes_settings:
+            return self.tool_note(place)
         if self.type in VENDOR_CALLS:
             given = as_written(self.actions or self.action or self.operation)
             return PastCall.read(VENDOR_CALLS[self.type], given, self.call_id)

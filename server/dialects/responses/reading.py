@@ -1,6 +1,7 @@
 """Join a Responses request to its writer and to the store."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from toolwire.models.chat import Model
 from toolwire.models.output.events import Start
@@ -11,9 +12,11 @@ from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.tool_search import write_tool_search
 from toolwire.server.dialects.responses.web_search import serve_web_search, write_search
 from toolwire.server.dialects.shared.blocks import NoticeWriters
 from toolwire.server.dialects.shared.history import RanCall, join_turns
+from toolwire.server.hosted.tool_search import TOOL_SEARCH
 from toolwire.server.hosted.web_search import WEB_SEARCH
 from toolwire.server.settings import Settings
 from toolwire.server.store.responses import ResponseStore, Stored
@@ -29,8 +32,10 @@ def read(
     request, toolbox, past = body.read(key, store)
 
     def put(response: Json) -> bool:
-        pieces = {one["id"]: Item.model_validate(one).piece("output") for one in response["output"]}
-        whole = past.then(list(join_turns(pieces.values())))
+        items = list(map(Item.model_validate, response["output"]))
+        pieces = {item.id: item.piece("output") for item in items}
+        changes = [item for item in items if item.changes_settings]
+        whole = past.then(list(join_turns(pieces.values())), changes)
         own = {name: piece for name, piece in pieces.items() if not isinstance(piece, RanCall)}
         return store.put(key, response["id"], Stored(to_json(response), whole, own))
 
@@ -41,8 +46,9 @@ def read(
 
     def writer(starts: Sequence[Start]) -> ResponsesWriter:
         keeping = keep if body.store else None
+        notices = {**_NOTICES, TOOL_SEARCH: partial(write_tool_search, toolbox)}
         return ResponsesWriter(
-            body, model.name, starts[0].sampling, toolbox.callees, keeping, _NOTICES
+            body, model.name, starts[0].sampling, toolbox.callees, keeping, notices
         )
 
     def overflow(error: RequestError) -> bytes:
@@ -51,4 +57,4 @@ def read(
         failing = ResponsesWriter(body, model.name, request.sampling, {}, None, {})
         return failing.begin() + failing.fail(error)
 
-    return Reading([request], writer, overflow, hosted, body.max_tool_calls)
+    return Reading([request], writer, overflow, [*hosted, *toolbox.searches], body.max_tool_calls)

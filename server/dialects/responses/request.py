@@ -76,8 +76,8 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
         wants_logprobs = self.top_logprobs or _LOGPROBS in self.include
         request = Request(
             Conversation(
-                [*instructions, *past.messages],
-                toolbox.tools,
+                [*instructions, *_unplaced(past), *past.messages],
+                toolbox.declared,
                 self.template_options(),
                 effort=effort,
                 departures=[*left_out(hosted), *departures_in(past.messages)],
@@ -142,3 +142,13 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
         if own and other:
             raise RequestError("text.format cannot be combined with another constraint", "text")
         return own or other
+
+
+def _unplaced(past: Past) -> list[Message]:
+    """Stored responses before version 3 do not say where tools changed, so that is at the top."""
+    if not past.changes:
+        return []
+    placed = {(c.name, c.group, c.removes) for one in past.messages for c in one.tool_changes}
+    made = (change for item in past.changes for change in item.tool_note("input").tool_changes)
+    changes = [c for c in made if (c.name, c.group, c.removes) not in placed]
+    return [Message("system", tool_changes=changes)] if changes else []

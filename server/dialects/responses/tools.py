@@ -1,26 +1,23 @@
 """The kinds of tool in Responses, as the plain functions that every model knows."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from toolwire.models.request.conversation import Json, OfferedTool
+from toolwire.models.request.conversation import Json, OfferedTool, ToolChange, ToolGroup
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import ToolChoice
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS, VendorTool
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.free_text import TextGrammarFields, custom_tool
 from toolwire.server.dialects.shared.hosted import forced_hosted
+from toolwire.server.hosted.tool_search import TOOL_SEARCH, ToolSearch
 from toolwire.server.hosted.web_search import MOST_DOMAINS
 
-SEARCH = "tool_search"
+SEARCH = TOOL_SEARCH
 _OWN_KINDS = ("function", "custom")
-_SEARCH_SCHEMA = {
-    "type": "object",
-    "properties": {"query": {"type": "string"}},
-    "required": ["query"],
-}
 
 
 class InputFormat(TextGrammarFields):
@@ -49,6 +46,7 @@ class Member(Body):
     description: str | None = None
     parameters: Json | None = None
     strict: bool = False
+    defer_loading: bool = False
     format: InputFormat = Field(default_factory=InputFormat)
     execution: str = "server"
     environment: Environment | str | None = None
@@ -71,17 +69,25 @@ class Member(Body):
 
     @property
     def is_search(self) -> bool:
-        """To the model, a search that the client runs is a function."""
-        return self.type == SEARCH and self.execution == "client"
+        return self.type == SEARCH
 
-    def tool(self, name: str, preface: str | None) -> OfferedTool:
-        description = "\n\n".join(filter(None, [preface, self.description])) or self.description
+    @property
+    def is_clients(self) -> bool:
+        return self.execution == "client"
+
+    def tool(self, name: str, group: ToolGroup | None) -> OfferedTool:
+        return replace(self._function(name), is_deferred=self.defer_loading, group=group)
+
+    def _function(self, name: str) -> OfferedTool:
+        description = self.description
         if self.type == "function":
             return OfferedTool(name, description, self.parameters, self.strict)
         if vendor := self.vendor:  # Strict, since its arguments become typed fields of an item.
             return OfferedTool(name, "\n".join(self._about(vendor)), vendor.schema, strict=True)
         if self.is_search:
-            return OfferedTool(name, description, self.parameters or _SEARCH_SCHEMA)
+            own = ToolSearch(name).tool()
+            schema = (self.is_clients and self.parameters) or own.parameters
+            return replace(own, description=description or own.description, parameters=schema)
         return custom_tool(
             name, description, self.format if self.format.type == "grammar" else None
         )
@@ -99,7 +105,8 @@ class Member(Body):
             return self.model_dump(exclude_unset=True)
         if self.is_search:
             return self.model_dump(include={"type", "execution", "description", "parameters"})
-        named = {"type": self.type, "name": self.name, "description": self.description}
+        named: Json = {"type": self.type, "name": self.name, "description": self.description}
+        named |= {"defer_loading": True} if self.defer_loading else {}
         if self.type == "function":
             return named | {"parameters": self.parameters, "strict": self.strict}
         is_grammar = self.format.type == "grammar"
@@ -131,6 +138,14 @@ class Named(Body):
     type: str = "function"
     name: str = ""
     namespace: str | None = None
+    server_label: str | None = None
+
+    def change(self, removes: bool) -> ToolChange:
+        if self.type == "namespace" or (self.server_label and not self.name):
+            return ToolChange(None, self.server_label or self.name, removes)
+        vendor = VENDOR_TOOLS.get(self.type)
+        name = vendor.name if vendor else self.name or self.type
+        return ToolChange(flat_name(name, self.server_label or self.namespace), removes=removes)
 
 
 class ToolEntry(Body):
@@ -142,6 +157,15 @@ class ToolUpdate(Body):
     replace: list[ToolEntry] | None = None
     add: list[ToolEntry] = Field(default_factory=list)
     remove: list[Named] = Field(default_factory=list)
+
+    def changes(self) -> Iterator[ToolChange]:
+        if self.replace is not None:
+            yield ToolChange(removes=True)
+        yield from (named.change(removes=True) for named in self.remove)
+        for entry in [*(self.replace or ()), *self.add]:
+            yield from map(ToolChange.defining, offered_in(filter(None, [entry.definition])))
+            if entry.reference:
+                yield entry.reference.change(removes=False)
 
 
 class ResponsesToolChoice(Named):
@@ -162,36 +186,47 @@ class Callee(NamedTuple):
 
 
 def flat_name(name: str, namespace: str | None) -> str:
-    if not namespace or namespace == "functions":  # The one that tools are in by default.
+    """Tools are in `functions` by default, and a deferred one is in a namespace of its own name."""
+    if not namespace or namespace in ("functions", name):
         return name
     return f"{namespace.removesuffix('__')}__{name}"
 
 
+def offered_in(entries: Iterable[ResponsesTool]) -> list[OfferedTool]:
+    toolbox = Toolbox([])
+    for entry in entries:
+        toolbox.define(entry)
+    return toolbox.tools
+
+
 class Toolbox:
+    """Every tool that the request or its history defines, as the client knows it."""
+
     def __init__(self, given: Iterable[ResponsesTool]) -> None:
         self.callees: dict[str, Callee] = {}
+        self.members: dict[str, Member] = {}
         self.hosted: list[str] = []
         self._known: dict[str, OfferedTool] = {}
-        self._removed: set[str] = set()
         for entry in given:
             self.define(entry, may_replace=False)
+        self.declared = self.tools
 
     @property
     def tools(self) -> list[OfferedTool]:
-        return [tool for name, tool in self._known.items() if name not in self._removed]
+        return list(self._known.values())
+
+    @property
+    def searches(self) -> list[ToolSearch]:
+        member = self.members.get(SEARCH)
+        return [ToolSearch()] if member and member.is_search and not member.is_clients else []
 
     def define(self, entry: ResponsesTool, may_replace: bool = True) -> None:
         if entry.type != "namespace":
-            self._add(entry, None, None, may_replace)
-        for at, member in enumerate(entry.tools if entry.type == "namespace" else ()):
-            says_more = entry.description and not at
-            preface = f"About all {entry.name} tools: {entry.description}" if says_more else None
-            self._add(member, entry.name, preface, may_replace)
+            self._add(entry, None, may_replace)
+        for member in entry.tools if entry.type == "namespace" else ():
+            self._add(member, ToolGroup(entry.name, entry.description or ""), may_replace)
 
     def update(self, change: ToolUpdate) -> None:
-        if change.replace is not None:
-            self._removed.update(self._known)
-        self._removed.update(self._names(change.remove))
         for entry in [*(change.replace or ()), *change.add]:
             if entry.definition:
                 self.define(entry.definition)
@@ -201,7 +236,6 @@ class Toolbox:
                     f"a configuration_update names {unknown[0]!r:.300}, which is no known tool"
                 )
                 raise RequestError(message, "input")
-            self._removed.difference_update(names)
 
     def choice(
         self, given: Literal["auto", "none", "required"] | ResponsesToolChoice, several: bool
@@ -214,7 +248,7 @@ class Toolbox:
         names = self._names(named)
         if mode != "none" and named and not names:
             raise forced_hosted(named[0].type)
-        return ToolChoice(mode, names, several and is_list)
+        return ToolChoice(mode, names, several and is_list, is_forced=not is_list)
 
     def _names(self, named: Sequence[Named]) -> list[str]:
         """Without those of hosted tools."""
@@ -227,19 +261,19 @@ class Toolbox:
             names += groups.difference(callee.namespace for callee in self.callees.values())
         return names
 
-    def _add(
-        self, member: Member, namespace: str | None, preface: str | None, may_replace: bool
-    ) -> None:
+    def _add(self, member: Member, group: ToolGroup | None, may_replace: bool) -> None:
         if member.is_hosted:
             self.hosted.append(member.type)
             return
         own_name = SEARCH if member.is_search else member.name
         if not (own_name := member.vendor.name if member.vendor else own_name):
             raise RequestError(f"a {member.type} tool needs a name beside its type", "tools")
+        namespace = group and group.name
+        if not group and member.defer_loading and member.type == "function":
+            namespace = own_name  # The Agents SDK finds it by nothing else.
         name, callee = flat_name(own_name, namespace), Callee(own_name, namespace, member.type)
-        tool = member.tool(name, preface)
+        tool = member.tool(name, group)
         earlier = self.callees.get(name, callee), self._known.get(name, tool).parameters
         if not may_replace and earlier != (callee, tool.parameters):
             raise RequestError(f"two different tools are called {name!r:.300}", "tools")
-        self.callees[name], self._known[name] = callee, tool
-        self._removed.discard(name)
+        self.callees[name], self.members[name], self._known[name] = callee, member, tool
