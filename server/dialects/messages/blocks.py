@@ -129,7 +129,7 @@ class ContentBlock(Readable, ChangeBlock):
             return PastCall.read(self.name, self.input, call_id_of(self.id))
         if self.type == "web_search_tool_result" and role == "assistant":
             return past_result(self.tool_use_id, self.content)
-        if self.type == RESULT and role == "assistant":
+        if self.type == RESULT:
             return past_tool_search(self.tool_use_id, self.content)
         if self.type in _OF_ONE_ROLE:
             raise RequestError(f"{place}: the role {role} cannot have a {self.type} block", place)

@@ -22,8 +22,8 @@ ITEMS = {
     SHOWN: """message agent_message current_time_reminder function_call function_call_output
         custom_tool_call custom_tool_call_output tool_search_call tool_search_output shell_call
         shell_call_output local_shell_call local_shell_call_output apply_patch_call
-        apply_patch_call_output computer_call""",
-    APPLIED: "additional_tools configuration_update reasoning",
+        apply_patch_call_output computer_call additional_tools""",
+    APPLIED: "configuration_update reasoning",
     LEFT_OUT: """file_search_call web_search_call clock_call
         clock_call_output image_generation_call code_interpreter_call mcp_list_tools mcp_call
         mcp_approval_request mcp_approval_response multi_agent_call multi_agent_call_output program
@@ -33,17 +33,18 @@ ITEMS = {
     REFUSED: "compaction compaction_trigger item_reference",
 }
 BLOCKS = {
-    SHOWN: "text document search_result compaction tool_use tool_result",
-    APPLIED: "thinking redacted_thinking tool_addition tool_removal",
+    SHOWN: """text document search_result compaction tool_use tool_result tool_addition
+        tool_search_tool_result""",
+    APPLIED: "thinking redacted_thinking tool_removal",
     LEFT_OUT: """server_tool_use web_search_tool_result web_fetch_tool_result advisor_tool_result
-        code_execution_tool_result bash_code_execution_tool_result tool_search_tool_result
+        code_execution_tool_result bash_code_execution_tool_result
         text_editor_code_execution_tool_result mcp_tool_use mcp_tool_result mcp_tool_listing
         container_upload fallback""",
     REFUSED: "image",
 }
 RESULT_BLOCKS = {
-    SHOWN: "text document search_result tool_reference browser_state",
-    LEFT_OUT: "image",
+    SHOWN: "text document search_result browser_state",
+    LEFT_OUT: "image tool_reference",  # The request has no tool of that name.
 }
 CHAT_PARTS = {SHOWN: "text", REFUSED: "image_url input_audio file"}
 # What a sample needs beyond its required fields, to carry text.
@@ -55,6 +56,7 @@ MORE = {
     "apply_patch_call_output": {"output": TEXT},
     "tool_search_call": {"execution": "client", "arguments": {"query": TEXT}},
     "tool_search_output": {"execution": "client"},
+    "tool_search_tool_result": {"content": {"error_code": "unavailable", "error_message": TEXT}},
     "tool_addition": {"tool": {"type": "tool_definition", "definition": {"name": TEXT}}},
 }
 

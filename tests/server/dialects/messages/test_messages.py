@@ -256,7 +256,8 @@ def test_the_history_changes_the_tools_in_order(hermes, changes, is_offered):
         *(changing(f"tool_{c}", "grep") for c in changes),
     ]
     body = {"messages": messages, "tools": [MESSAGES_GREP], "max_tokens": 9}
-    assert ("Search files." in prompt_of(hermes, "/v1/messages", body)) == is_offered
+    prompt = prompt_of(hermes, "/v1/messages", body)
+    assert (prompt.rfind("Search files.") > prompt.find("no longer be called: grep")) == is_offered
 
 
 def test_a_system_message_can_last_for_one_turn(hermes):
