@@ -42,7 +42,7 @@ class Scripts:
         self._encode = lru_cache(maxsize=256)(self._ids_of)
 
     def start(self, prompt: Sequence[int]) -> Playback:
-        cues = CUE.findall(self._tokenizer.decode(list(prompt[-CUE_WINDOW:])))
+        cues = CUE.findall(ending := self._tokenizer.decode(list(prompt[-CUE_WINDOW:])))
         path = self._folder / f"{cues[-1]}.json" if cues else None
         if path is None or not path.exists():
             return Playback(self._encode("No script."), 1)
@@ -51,6 +51,8 @@ class Scripts:
             turns = script["turns"]
             script["text"] = turns[min(self._plays[path.stem], len(turns) - 1)]
             self._plays[path.stem] += 1
+        for words, text in script.get("instead", {}).items():  # For what the server itself asks.
+            script["text"] = text if words in ending.rpartition(cues[-1])[2] else script["text"]
         if script.get("record"):
             path.with_suffix(".prompt").write_text(json.dumps(list(prompt)))
         tokens = tuple(script["tokens"]) if "tokens" in script else self._encode(script["text"])
