@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from toolwire.models.chat import Model
+from toolwire.models.checkpoint.recipe import recipe_of
 from toolwire.models.detection.detect import given_format
+from toolwire.models.embedder import Embedder
 from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.launcher.link import Launcher, Link
 from toolwire.models.engines.launcher.sources import tokenizer_source
@@ -17,12 +19,14 @@ logger = logging.getLogger(__name__)
 
 def open_model(
     name: str, options: ModelOptions, peers: Peers = ALONE, link: Link | None = None
-) -> Model:
+) -> Model | Embedder:
     """Takes a hub id or a folder. `link` leads to its launcher."""
     options = replace(options, format=given_format(options.format))  # A wrong one shows at once.
     if not (link or options.engine_urls):
         link = Launcher(name, options)
     try:
+        if recipe := recipe_of(name, options.engine_flags):
+            return Embedder(recipe, options, link)
         from toolwire.models.checkpoint.files import load_checkpoint  # This takes seconds.
 
         ask_vllm = partial(tokenizer_source, link)

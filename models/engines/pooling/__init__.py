@@ -1,0 +1,1 @@
+"""Ids in, vectors or logits out."""
