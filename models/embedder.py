@@ -96,7 +96,9 @@ class Embedder:
                 f"vLLM would give wrong results for {recipe.name}, since it leaves out "
                 f"{recipe.beyond_vllm}; serve it with --engine transformers"
             )
-        served = ServedPooler(recipe, self.encoder, options, lambda: bool(child and has_ended(child)))
+        served = ServedPooler(
+            recipe, self.encoder, options, lambda: bool(child and has_ended(child))
+        )
         return served, "vLLM is not the pinned one" if child else "--engine-url was given"
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from setuptools import setup
 
 ROOT = Path("../..")
-ONLY_FOR_ENGINES = {"cbor2", "peft", "torch", "vllm", "xgrammar"}
+ONLY_FOR_ENGINES = {"cbor2", "peft", "sentence-transformers", "torch", "vllm", "xgrammar"}
 
 whole = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 project, layout = whole["project"], whole["tool"]["setuptools"]

@@ -114,7 +114,9 @@ def recipe_of(name: str, engine_flags: Sequence[str]) -> Recipe | None:
         folder = _small_files(name, source)
         config = _json(folder / "config.json") | take_json_flag(others, "--hf-overrides")[0]
         listed = _json(folder / "modules.json")
-        modules = [(one["type"].rpartition(".")[2], _module(folder / one["path"])) for one in listed]
+        modules = [
+            (one["type"].rpartition(".")[2], _module(folder / one["path"])) for one in listed
+        ]
         settings = _json(folder / "config_sentence_transformers.json")
     except Exception as error:
         if is_asked:

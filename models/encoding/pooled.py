@@ -45,7 +45,9 @@ class _Piece(NamedTuple):
         if count >= len(ids):
             return self
         if side == "right" or count <= lead:
-            return _Piece(text and text[: offsets[count - 1][1]], ids[:count], offsets[:count], lead)
+            return _Piece(
+                text and text[: offsets[count - 1][1]], ids[:count], offsets[:count], lead
+            )
         start = len(ids) - count + lead
         if text:
             gap = offsets[start][0] - offsets[lead][0]

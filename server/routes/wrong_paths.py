@@ -7,11 +7,12 @@ from starlette.types import Receive, Scope, Send
 from toolwire.server.errors import Refusal
 
 _MAIN = ("/v1/chat/completions", "/v1/responses", "/v1/messages", "/v1/completions", "/v1/models")
-_SERVED = ("/v1/messages/count_tokens", *_MAIN, "/tokenize", "/detokenize", "/health", "/metrics")
-_POOLING = "toolwire only generates text; serve such a model with `vllm serve --runner pooling`"
+_OTHERS = ("/v1/messages/count_tokens", "/v1/embeddings", "/v1/rerank")
+_SERVED = (*_OTHERS, *_MAIN, "/tokenize", "/detokenize", "/health", "/metrics")
+_POOLING = "of the routes that pool, /v1/embeddings and /v1/rerank are served"
 _OLLAMA = "that is Ollama's own API; choose the client's OpenAI-compatible provider, with /v1"
 _ELSEWHERE = {
-    **dict.fromkeys(["embeddings", "embed", "rerank", "score", "classify", "pooling"], _POOLING),
+    **dict.fromkeys(["embed", "score", "classify", "pooling"], _POOLING),
     **dict.fromkeys(["audio", "images", "realtime"], "toolwire only generates text"),
     "load": "start the server with --enable-server-load-tracking",
     "tokenizer_info": "start the server with --enable-tokenizer-info-endpoint",

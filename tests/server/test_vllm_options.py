@@ -102,7 +102,7 @@ def test_a_refused_field_names_something_that_exists(hermes, path):
     ("path", "said"),
     [
         ("/v1/v1/messages", "base URL without /v1"),
-        ("/v1/embeddings", "vllm serve --runner pooling"),
+        ("/v1/score", "/v1/embeddings and /v1/rerank"),
         ("/v1/chat/completions/chat/completions", "the whole path is /v1/chat/completions"),
         ("/api/v1/models", "the whole path is /v1/models"),
         ("/v1/chat/completion", "did you mean /v1/chat/completions?"),

@@ -17,8 +17,10 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import compress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
+from toolwire.models.checkpoint.recipe import recipe_of
 from toolwire.models.engines.launcher.adapters import AdapterShelf
 from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.processes import kill_children
@@ -102,7 +104,7 @@ def main() -> None:
     threading.Thread(target=_end_with_the_server, args=(board,), daemon=True).start()
     try:
         gc.disable()  # Importing torch and vLLM makes millions of objects that are no garbage.
-        board.chosen.set_result(_choose(order))
+        board.chosen.set_result(_choose(order, Path(listener.getsockname()).parent))
         gc.freeze()
         gc.enable()
         board.may_load.wait()
@@ -122,7 +124,7 @@ def main() -> None:
     _end(board)
 
 
-def _choose(order: dict[str, Any]) -> tuple[Any, str]:
+def _choose(order: dict[str, Any], folder: Path) -> tuple[Any, str]:
     asked = order["engine"]
     # On a busy machine, threads that spin are several times slower. torch reads this on import.
     added = {} if "OMP_WAIT_POLICY" in os.environ else {"OMP_WAIT_POLICY": "passive"}
@@ -131,16 +133,23 @@ def _choose(order: dict[str, Any]) -> tuple[Any, str]:
     if asked == "vllm" and not found:
         raise LoadError(f"--engine vllm cannot run here: {finding}")
     reason = finding if asked == "auto" else "it was asked for"
+    recipe = recipe_of(order["model"], order["engine_flags"])
+    if found and not (recipe and recipe.beyond_vllm):
+        for name in added:  # vLLM's own processes are left as they are.
+            del os.environ[name]
+    elif not find_spec("torch"):
+        raise LoadError("neither vLLM nor torch is installed; use --engine-url, or install them")
+    if recipe:
+        from toolwire.models.engines.pooling.backend import PoolingBackend
+
+        backend = PoolingBackend(recipe, order, folder, found, reason)
+        return backend, backend.reason
     if found:
         from toolwire.models.engines.vllm.cores import Cores
 
-        for name in added:  # vLLM's own processes are left as they are.
-            del os.environ[name]
         flags = [*order["vllm_flags"], *order["engine_flags"]]
         names, front_ends = order["names"], order["front_ends"]
         return Cores(order["model"], flags, names, front_ends, order["drafts"]), reason
-    if not find_spec("torch"):
-        raise LoadError("neither vLLM nor torch is installed; use --engine-url, or install them")
     from toolwire.models.engines.transformers.worker import Worker
 
     return Worker(order["model"], order["engine_flags"], reason), reason

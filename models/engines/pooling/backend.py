@@ -14,6 +14,7 @@ from toolwire.models.engines.pooling.base import Pooler, PoolerFacts, Rows
 from toolwire.models.engines.pooling.served import ServedPooler
 from toolwire.models.engines.remote.child import start_vllm, through_child
 from toolwire.models.options import ModelOptions
+from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import LoadError
 from toolwire.models.request.pooling import Input
 
@@ -24,9 +25,11 @@ class PoolingBackend:
     is_local, replicas, takes_adapters = True, 1, False
 
     def __init__(
-        self, recipe: Recipe, options: ModelOptions, folder: Path, has_vllm: bool, reason: str
+        self, recipe: Recipe, order: Json, folder: Path, has_vllm: bool, reason: str
     ) -> None:
-        """`folder` is private, and takes the child's socket."""
+        """`order` is the launcher's. `folder` is private, and takes the child's socket."""
+        same = order.keys() & {"engine", "engine_flags", "vllm_flags", "engine_timeout"}
+        options = ModelOptions(served_model_names=order["names"], **{k: order[k] for k in same})
         self._recipe, self._options, self._folder, self.reason = recipe, options, folder, reason
         self._asking = ThreadPoolExecutor(1, "beat")
         self._child: subprocess.Popen[bytes] | None = None
@@ -66,12 +69,10 @@ class PoolingBackend:
 
     def _on_vllm(self) -> Pooler:
         recipe, options = self._recipe, self._options
-        flags = ["--disable-uvicorn-access-log", *options.vllm_flags, *options.engine_flags]
-        if options.served_model_names:
-            flags += "--served-model-name", *options.served_model_names
+        flags = []
         if recipe.ability == "embed" and not (recipe.modules or recipe.pooler):
             flags.append(f"--pooler-config.seq_pooling_type={recipe.vllm_pooling}")
-        self._child = child = start_vllm(recipe.name, flags, self._folder, own_session=False)
+        self._child = child = start_vllm(recipe.name, options, flags, self._folder, False)
         encoder = PooledEncoder(recipe, options.engine_flags, None)
         options = through_child(options, self._folder)
         return ServedPooler(recipe, encoder, options, lambda: child.poll() is not None)

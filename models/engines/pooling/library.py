@@ -52,7 +52,9 @@ class LibraryPooler:
         self._pass_tokens = _PASS_TOKENS * tokens // _CPU_TOKENS
         encoder = PooledEncoder(recipe, self._words, None)
         if encoder.positions and (flags.max_model_len or 0) > encoder.positions:
-            raise LoadError(f"--max-model-len is above the model's own length of {encoder.positions}")
+            raise LoadError(
+                f"--max-model-len is above the model's own length of {encoder.positions}"
+            )
         width = self.pool([self._checked_sample(encoder)]).shape[1]
         return PoolerFacts(flags.max_model_len or encoder.max_length, width, tokens)
 
@@ -84,7 +86,7 @@ class LibraryPooler:
 
     @torch.inference_mode()
     def _pool(self, inputs: Sequence[Input]) -> Rows:
-        rows = {}
+        rows: dict[int, Rows] = {}
         for group in self._alike(inputs):
             rows |= dict(zip(group, self._forward([inputs[at] for at in group]), strict=True))
         return numpy.stack([rows[at] for at in range(len(inputs))])
@@ -96,8 +98,12 @@ class LibraryPooler:
             left = [at for at in order if inputs[at].prompt_length == prompt_length]
             while left:
                 longest = len(inputs[left[0]].ids)
-                saved = [(longest - len(inputs[at].ids)) * (len(left) - n) for n, at in enumerate(left)]
-                end = next((n for n, gain in enumerate(saved) if gain > self._pass_tokens), len(left))
+                saved = [
+                    (longest - len(inputs[at].ids)) * (len(left) - n) for n, at in enumerate(left)
+                ]
+                end = next(
+                    (n for n, gain in enumerate(saved) if gain > self._pass_tokens), len(left)
+                )
                 yield left[:end]
                 left = left[end:]
 

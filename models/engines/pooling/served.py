@@ -162,7 +162,9 @@ class ServedPooler:
         try:
             if (status := self._client.get(f"{url}/health").status_code) >= 500:
                 raise httpx2.ReadError(f"/health answers {status}")
-            card = self._identity.choose(url, ServerProbe(url, self._client, self._vocabulary).cards())
+            card = self._identity.choose(
+                url, ServerProbe(url, self._client, self._vocabulary).cards()
+            )
             if self._up.get(url) != card:
                 self._up.pop(url, None)
                 self._admit(url, card)

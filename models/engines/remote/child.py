@@ -10,7 +10,7 @@ import re
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -43,10 +43,12 @@ def has_ended(socket: str) -> bool:
     return Path(socket).with_name(_ENDED).exists()
 
 
-@contextmanager
-def running_child(model: str, options: ModelOptions, folder: Path) -> Iterator[None]:
+def start_vllm(
+    model: str, options: ModelOptions, flags: Sequence[str], folder: Path, own_session: bool
+) -> subprocess.Popen[bytes]:
     environment = {name: text for name, text in os.environ.items() if name not in _OWN_VARIABLES}
-    process = subprocess.Popen(
+    (folder / _SOCKET).unlink(missing_ok=True)  # One that was killed has left it.
+    return subprocess.Popen(
         [
             sys.executable,
             "-P",
@@ -54,14 +56,22 @@ def running_child(model: str, options: ModelOptions, folder: Path) -> Iterator[N
             "vllm.entrypoints.cli.main",
             "serve",
             model,
+            *flags,
             *_flags(options),
             f"--uds={folder / _SOCKET}",
         ],
         env=environment | {"VLLM_NO_USAGE_STATS": "1"},
         stdin=subprocess.DEVNULL,
         stdout=sys.stderr.fileno(),
-        start_new_session=True,  # Ctrl-C must not end the engine under open requests.
+        start_new_session=own_session,
     )
+
+
+@contextmanager
+def running_child(model: str, options: ModelOptions, folder: Path) -> Iterator[None]:
+    # In a session of its own, since Ctrl-C must not end the engine under open requests.
+    flags = ["--enable-scale-out", "--enable-prompt-tokens-details"]
+    process = start_vllm(model, options, flags, folder, own_session=True)
 
     def note_end() -> None:
         process.wait()
@@ -78,7 +88,7 @@ def running_child(model: str, options: ModelOptions, folder: Path) -> Iterator[N
 
 
 def _flags(options: ModelOptions) -> list[str]:
-    flags = ["--enable-scale-out", "--enable-prompt-tokens-details", "--disable-uvicorn-access-log"]
+    flags = ["--disable-uvicorn-access-log"]
     if options.served_model_names:
         flags += "--served-model-name", *options.served_model_names
     if options.adapters:
