@@ -53,9 +53,10 @@ class Client:
         connection.request(method, path, payload, fixed | (headers or {}))
         return connection.getresponse()
 
-    def metric(self, name: str, **labels: str) -> float:
+    def metric(self, name: str, headers: Json | None = None, **labels: str) -> float:
         """The sum of the series that have this name and these labels."""
-        lines = self.send("GET", "/metrics").read().decode().splitlines(keepends=True)
+        text = self.send("GET", "/metrics", None, headers).read().decode()
+        lines = text.splitlines(keepends=True)
         families = text_string_to_metric_families("".join(x for x in lines if x.startswith(name)))
         return sum(
             sample.value
