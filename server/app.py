@@ -30,6 +30,7 @@ from toolwire.server.runtime.inheritance import Inheritance
 from toolwire.server.runtime.reports import report
 from toolwire.server.runtime.service import Service
 from toolwire.server.settings import Settings
+from toolwire.server.turns.mcp.sessions import Sessions
 
 
 def create_app(model: str, **options: Any) -> FastAPI:
@@ -74,6 +75,7 @@ def app_of(catalog: Catalog, settings: Settings, peers: Peers = ALONE) -> FastAP
             sharing.cancel()
             inheriting.cancel()
             service.stop()
+            await app.state.mcp_sessions.close()
 
     app = _App(
         title="toolwire",
@@ -84,7 +86,7 @@ def app_of(catalog: Catalog, settings: Settings, peers: Peers = ALONE) -> FastAP
         docs_url=None,
         redoc_url=None,
     )
-    app.state.service = service
+    app.state.service, app.state.mcp_sessions = service, Sessions(settings)
     for router in dialects.router, pooling.router, listing.router, adapters.router:
         app.include_router(router, prefix="/v1")
         app.include_router(router, include_in_schema=False)

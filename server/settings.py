@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 HOST_NAME = re.compile(r"\*|[\w.-]+")
+_HOST_AND_PORT = re.compile(r"(?:([\w.-]+)|\[([\da-f:.]+)])(?::(\d{1,5}))?")
 
 
 def _limit(default: int, counts: str) -> Any:
@@ -57,6 +58,7 @@ class Settings(Limits):
     sse_keep_alive_interval: float = 5.0
     enable_log_requests: bool = False
     max_log_len: int | None = None
+    allowed_mcp_hosts: Sequence[str] = ()
     web_search_url: str | None = field(default=None, repr=False)
     store: str | None = field(default=None, repr=False)
     store_expiry: int = 30 * 24 * 3600
@@ -84,6 +86,8 @@ class Settings(Limits):
             raise ValueError(f"allowed_hosts takes whole host names or *, not {wrong[0]!r}")
         if not all(key and key == key.strip() for key in self.api_keys):
             raise ValueError("an API key must not be empty, nor begin or end with a space")
+        for host in self.allowed_mcp_hosts:
+            host_and_port(host)
         if self.web_search_url and not re.match(r"https?://[^/\s]", self.web_search_url):
             raise ValueError("--web-search-url takes a SearXNG's address, as in http://HOST:PORT")
         if self.api_keys_file == "":
@@ -95,6 +99,12 @@ class Settings(Limits):
         for name in ("store_max_mb", *(limit.name for limit in fields(Limits))):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1")
+
+
+def host_and_port(given: str) -> tuple[str, int | None]:
+    if not (parts := _HOST_AND_PORT.fullmatch(given.lower())) or int(parts[3] or 0) >> 16:
+        raise ValueError(f"--allowed-mcp-hosts takes HOST, HOST:PORT or [IPV6]:PORT, not {given!r}")
+    return parts[1] or parts[2], int(parts[3]) if parts[3] else None
 
 
 def flag_of(name: str) -> str:

@@ -34,7 +34,7 @@ class _Strings(argparse.Action):
     """vLLM takes one JSON list here. Plain words will do too."""
 
     def __call__(self, parser: Any, flags: Any, words: Any, flag: str | None = None) -> None:
-        if words[0].startswith("["):
+        if re.match(r"\[(?![\dA-Fa-f]*:)", words[0]):  # Not an IPv6 address.
             try:
                 words = json.loads(" ".join(words))
             except ValueError:
@@ -220,6 +220,8 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
         ("--sse-keep-alive-interval", Settings.sse_keep_alive_interval, "0 sends none"),
     ]:
         add(flag, type=values.seconds, default=default, metavar="SECONDS", help=meaning + _DEFAULT)
+    hosts = "the MCP servers that requests may name; default: none"
+    add("--allowed-mcp-hosts", action=_Strings, nargs="+", metavar="HOST[:PORT]", help=hosts)
     add("--web-search-url", metavar="URL", help="serve hosted web search through this SearXNG")
     add("--store", metavar="URL", help="keep responses in sqlite:///FILE or redis://HOST")
     add(

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -31,7 +31,9 @@ class Offer:
     notices: Sequence[Notice] = ()
     """These open the reply."""
     due: Sequence[HostedCall] = ()
-    """Calls that end the history and lack their results. They run before the model does."""
+    """Calls that run before the model does. Their results replace those in the history."""
+    guard: Callable[[Run], Awaitable[Run]] | None = None
+    """Wraps the reply once the request has proved sound, and may still refuse it."""
 
 
 class ToolSource(Protocol):
@@ -53,7 +55,10 @@ class ToolLoop:
             request = offer.request
             self._tools |= {tool.name: tool for tool in offer.tools}
         first = await self._run(request)  # A wrong request is refused before any call is made.
-        return Run(first.starts, self._rounds(request, first, offers))
+        run = Run(first.starts, self._rounds(request, first, offers))
+        for offer in offers:
+            run = await offer.guard(run) if offer.guard else run
+        return run
 
     async def _rounds(
         self, request: Request, first: Run, offers: Sequence[Offer]
@@ -101,7 +106,9 @@ class ToolLoop:
     def _next(self, request: Request, added: list[Message], round: "_Round | None") -> Request:
         conversation, choice, sampling = request.conversation, request.tool_choice, request.sampling
         earlier = conversation.messages
-        if conversation.ending == "continue":  # The model went on from the client's own words.
+        if not round:
+            earlier, added = _with_results(earlier, added), []
+        elif conversation.ending == "continue":  # The model went on from the client's own words.
             *earlier, begun = earlier
             added[0] = replace(added[0], content=begun.content + added[0].content)
         conversation = replace(
@@ -135,6 +142,12 @@ class ToolLoop:
         except TimeoutError:
             outcome = Outcome([f"Error: no result came within {seconds:g} seconds."], "timeout")
         return HostedResult(call, outcome, time.perf_counter() - start)
+
+
+def _with_results(messages: Sequence[Message], results: Sequence[Message]) -> list[Message]:
+    """Each takes the place of the last message that answers its call."""
+    new = {result.call_id: result for result in results}
+    return [new.pop(message.call_id, message) for message in reversed(messages)][::-1]
 
 
 @dataclass(slots=True)

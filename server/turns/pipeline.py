@@ -21,6 +21,7 @@ from toolwire.server.dialects.shared.unread import report_unread
 from toolwire.server.errors import rename_field
 from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.guards.limits import check_body_size, check_choices, check_counts
+from toolwire.server.hosted.credentials import without_secrets
 from toolwire.server.runtime.service import Service, service_of
 from toolwire.server.turns.delivery import StreamedReply, WholeReply
 from toolwire.server.turns.rounds import has_rounds, run_rounds
@@ -59,7 +60,7 @@ async def generate(
 
         async def in_rounds() -> Response:
             try:
-                return reply(await run_rounds(Turn(model, service, exchange, body.stream), reading))
+                return reply(await run_rounds(Turn(model, http, body.stream), reading))
             except RequestError as error:
                 return overflowed(error)
 
@@ -81,7 +82,8 @@ async def answer(
     raw = await _receive(http, service, exchange)
     exchange.trace.passed("receive")
     if service.settings.enable_log_requests:
-        exchange.body_text = raw.decode(errors="replace")[: service.settings.max_log_len]
+        shown = await service.preparing.run(exchange.key, partial(without_secrets, raw))
+        exchange.body_text = shown.decode(errors="replace")[: service.settings.max_log_len]
 
     def off_loop() -> tuple[B, Response | Later]:
         body = _parse(raw, shape, service, exchange)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+import fastapi
+
 from toolwire.models.chat import Model, Run
 from toolwire.models.request.request import Request
 from toolwire.models.request.trace import Trace
-from toolwire.server.exchange import Exchange
-from toolwire.server.runtime.service import Service
+from toolwire.server.exchange import Exchange, exchange_of
+from toolwire.server.runtime.service import Service, service_of
 
 T = TypeVar("T")
 Runner = Callable[[Request], Awaitable[Run]]
@@ -19,9 +21,16 @@ Runner = Callable[[Request], Awaitable[Run]]
 @dataclass(frozen=True)
 class Turn:
     model: Model
-    service: Service
-    exchange: Exchange
+    http: fastapi.Request
     is_streamed: bool
+
+    @property
+    def service(self) -> Service:
+        return service_of(self.http)
+
+    @property
+    def exchange(self) -> Exchange:
+        return exchange_of(self.http.scope)
 
     @property
     def trace(self) -> Trace:

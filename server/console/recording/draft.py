@@ -18,6 +18,7 @@ from toolwire.server.console.explaining.replies import Choices
 from toolwire.server.console.recording.bodies import NO_BODY, KeptBody, keep_body, words_in
 from toolwire.server.console.recording.records import Inputs, Outputs, Records
 from toolwire.server.exchange import Exchange
+from toolwire.server.hosted.credentials import without_secrets
 from toolwire.server.wire import to_json
 
 _MOST_CHOICES = 8
@@ -59,7 +60,7 @@ class RecordDraft:
 
     def _inputs(self, exchange: Exchange, owner: str, model: Model | None) -> Inputs:
         details, room, cuts = self.details, self._records.max_bytes, self._cuts
-        raw = bytes(details.decompressed or b"".join(self.chunks))
+        raw = without_secrets(details.decompressed or b"".join(self.chunks))
         details.decompressed, self.chunks = None, []
         body = keep_body(raw, room // _BODY_SHARE, room // _IMAGE_SHARE, cuts)
         if "receive" not in details.stages:

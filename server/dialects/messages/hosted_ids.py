@@ -2,16 +2,16 @@
 
 import re
 
-_OWN, _SHOWN = "call_", "srvtoolu_"
+_OWN, _SHOWN, MCP_PREFIX = "call_", "srvtoolu_", "mcptoolu_"
 _MADE_HERE = re.compile(_SHOWN + "[0-9a-f]{24}")
 
 
-def hosted_id(call_id: str) -> str:
-    return _SHOWN + call_id.removeprefix(_OWN)
+def hosted_id(call_id: str, prefix: str = _SHOWN) -> str:
+    return prefix + call_id.removeprefix(_OWN)
 
 
 def call_id_of(given: str | None) -> str | None:
-    return _OWN + given.removeprefix(_SHOWN) if given and given.startswith(_SHOWN) else given
+    return given and re.sub(f"^(?:{_SHOWN}|{MCP_PREFIX})", _OWN, given)
 
 
 def is_own(given: str | None) -> bool:

@@ -18,8 +18,13 @@ def id_suffix(call: HostedCall) -> str:
     return ("" if call.is_last else "m") + call.id.removeprefix("call")
 
 
+def call_id_in(item_id: str) -> str | None:
+    carried = _SUFFIX.search(item_id[-100:])
+    return f"call_{carried[2]}" if carried else item_id or None
+
+
 def ran_call(item_id: str, name: str, arguments: object, result: Sequence[str | Image]) -> RanCall:
     carried = _SUFFIX.search(item_id[-100:])
-    call_id = f"call_{carried[2]}" if carried else item_id or None
+    call_id = call_id_in(item_id)
     call, is_last = PastCall.read(name, arguments, call_id), not (carried and carried[1])
     return RanCall(call, Message.of("tool", result, call_id), is_last)

@@ -1,0 +1,1 @@
+"""Run the tools of the MCP servers that a request names."""
