@@ -30,25 +30,19 @@ _ACTIVATIONS: dict[str, Callable[[Rows], Rows]] = {
 
 
 class Embedder:
-    def __init__(self, recipe: Recipe, options: ModelOptions, link: Link | None) -> None:
-        """Check all that can be checked without weights. `load` does the rest."""
+    def __init__(
+        self, recipe: Recipe, encoder: PooledEncoder, engine: Pooler, options: ModelOptions
+    ) -> None:
         self.name = next(iter(options.served_model_names), recipe.name)
         self.options, self.abilities, self._recipe = options, (recipe.ability,), recipe
-        if options.adapters:
-            raise LoadError(f"--lora-modules cannot be honoured: {recipe.name} generates no text")
-        if recipe.ability == "rerank" and recipe.activation not in _ACTIVATIONS:
-            raise LoadError(f"{recipe.name} ends with {recipe.activation}, which is not served")
-        template = options.chat_template if recipe.ability == "rerank" else None
-        self.encoder = PooledEncoder(recipe, options.engine_flags, template)
-        self.engine, reason = self._engine(link)
-        logger.info("Engine: %s, because %s", self.engine.name, reason)
+        self.encoder, self.engine = encoder, engine
 
     def load(self) -> None:
         """Load the weights. This blocks."""
         facts = self.engine.load()
         self.max_length = self.encoder.max_length = facts.max_length
         self._width = min(facts.width, self._recipe.settings.get("truncate_dim") or facts.width)
-        self._batches = Batches(self.engine, facts.batch_tokens, facts.batches_at_once)
+        self.batches = Batches(self.engine, facts.batch_tokens, facts.batches_at_once)
 
     def adapters(self) -> None:
         return None
@@ -68,7 +62,7 @@ class Embedder:
 
     async def run(self, inputs: Sequence[Input], key: str, trace: Trace) -> list[Rows]:
         """Gives the engine's rows, for `vectors` or `scores`."""
-        return await self._batches.run(inputs, key, trace.spent)
+        return await self.batches.run(inputs, key, trace.spent)
 
     def vectors(self, rows: list[Rows], dimensions: int | None, activates: bool | None) -> Rows:
         """A vector that a request has shortened is normalised afterwards, as OpenAI's are."""
@@ -84,22 +78,31 @@ class Embedder:
     def _activates(self, asked: bool | None, usual: bool) -> bool:
         return bool(self._recipe.pooler.get("use_activation", usual) if asked is None else asked)
 
-    def _engine(self, link: Link | None) -> tuple[Pooler, str]:
-        recipe, options, child = self._recipe, self.options, self.options.engine_socket
-        if link:
-            refuse_remote_flags(options)
-            launched = LaunchedPooler(link, options.engine_timeout)
-            return launched, launched.reason
+
+def open_embedder(recipe: Recipe, options: ModelOptions, link: Link | None) -> Embedder:
+    """Check all that can be checked without weights."""
+    if options.adapters:
+        raise LoadError(f"--lora-modules cannot be honoured: {recipe.name} generates no text")
+    if recipe.ability == "rerank" and recipe.activation not in _ACTIVATIONS:
+        raise LoadError(f"{recipe.name} ends with {recipe.activation}, which is not served")
+    template = options.chat_template if recipe.ability == "rerank" else None
+    encoder, child = PooledEncoder(recipe, options.engine_flags, template), options.engine_socket
+    engine: Pooler
+    if link:
+        refuse_remote_flags(options)
+        engine = launched = LaunchedPooler(link, options.engine_timeout)
+        reason = launched.reason
+    else:
         refuse_local_flags(replace(options, engine_flags=take_runner(options.engine_flags)[1]))
         if recipe.beyond_vllm:
             raise LoadError(
                 f"vLLM would give wrong results for {recipe.name}, since it leaves out "
                 f"{recipe.beyond_vllm}; serve it with --engine transformers"
             )
-        served = ServedPooler(
-            recipe, self.encoder, options, lambda: bool(child and has_ended(child))
-        )
-        return served, "vLLM is not the pinned one" if child else "--engine-url was given"
+        engine = ServedPooler(recipe, encoder, options, lambda: bool(child and has_ended(child)))
+        reason = "vLLM is not the pinned one" if child else "--engine-url was given"
+    logger.info("Engine: %s, because %s", engine.name, reason)
+    return Embedder(recipe, encoder, engine, options)
 
 
 def _finite(rows: list[Rows]) -> Rows:

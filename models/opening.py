@@ -7,7 +7,7 @@ from functools import partial
 from toolwire.models.chat import Model
 from toolwire.models.checkpoint.recipe import recipe_of
 from toolwire.models.detection.detect import given_format
-from toolwire.models.embedder import Embedder
+from toolwire.models.embedder import Embedder, open_embedder
 from toolwire.models.engines.choice import choose_engine
 from toolwire.models.engines.launcher.link import Launcher, Link
 from toolwire.models.engines.launcher.sources import tokenizer_source
@@ -26,7 +26,7 @@ def open_model(
         link = Launcher(name, options)
     try:
         if recipe := recipe_of(name, options.engine_flags):
-            return Embedder(recipe, options, link)
+            return open_embedder(recipe, options, link)
         from toolwire.models.checkpoint.files import load_checkpoint  # This takes seconds.
 
         ask_vllm = partial(tokenizer_source, link)

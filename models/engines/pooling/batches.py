@@ -35,6 +35,11 @@ class Batches:
         self._orders: dict[str, deque[_Order]] = {}
         self._running: set[asyncio.Task[None]] = set()
 
+    @property
+    def waiting(self) -> int:
+        """How many requests have inputs that the engine has yet to be given."""
+        return sum(not one.done.done() for own in [*self._orders.values()] for one in [*own])
+
     async def run(self, inputs: Sequence[Input], key: str, usage: Usage) -> list[Rows]:
         """`usage` counts what the engine is given. Cancelling this drops the rest."""
         by_length = sorted(range(len(inputs)), key=lambda at: len(inputs[at].ids))
