@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from toolwire.models.chat import Model, Run
 from toolwire.models.prompt.images.viewer import ImageError
 from toolwire.models.request.errors import RequestError
+from toolwire.models.served import Ability
 from toolwire.server.compression import decompress, encoding_of
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.shared.body import B, Body, validated
@@ -75,7 +76,10 @@ async def generate(
 
 
 async def answer(
-    http: Request, shape: type[B], work: Callable[[B, Model, Exchange], Response | Later]
+    http: Request,
+    shape: type[B],
+    work: Callable[[B, Any, Exchange], Response | Later],
+    ability: Ability = "generate",
 ) -> Response:
     """All that can be refused is done before a reply begins, mostly in one trip off the loop."""
     service, exchange = service_of(http), exchange_of(http.scope)
@@ -88,7 +92,7 @@ async def answer(
     def off_loop() -> tuple[B, Response | Later]:
         body = _parse(raw, shape, service, exchange)
         with _in_own_words(body):
-            model = service.find(exchange, getattr(body, "model", None), "generate").model()
+            model = service.find(exchange, getattr(body, "model", None), ability).served(ability)
             return body, work(body, model, exchange)
 
     body, result = await _awaited(http, service.preparing.run(exchange.key, off_loop), exchange)

@@ -62,7 +62,10 @@ def write_tiny(kind, folder):
     tokenizer.save_pretrained(base)
     if kind == "bare":
         return base
-    prompts = {"prompts": {"query": "Query: ", "other": "Find it: "}, "default_prompt_name": "query"}
+    prompts = {
+        "prompts": {"query": "Query: ", "other": "Find it: "},
+        "default_prompt_name": "query",
+    }
     if kind in ("judge", "sigmoid"):
         whole = CrossEncoder(base, **prompts)
     else:

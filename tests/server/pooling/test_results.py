@@ -108,7 +108,9 @@ def test_pairs_are_truncated_as_the_library_does(models, query, document, length
 
 def test_cutting_the_start_keeps_the_prompt(models):
     server, library = models("dense")
-    found = vectors(server, ["one two three four"], truncate_prompt_tokens=6, truncation_side="left")
+    found = vectors(
+        server, ["one two three four"], truncate_prompt_tokens=6, truncation_side="left"
+    )
     assert_allclose(found, library.encode(["three four"]), atol=2e-5)
 
 
@@ -157,7 +159,11 @@ def test_ids_that_may_be_another_tokenizers_are_refused(models, name, ids):
 @pytest.mark.parametrize("path", ["/rerank", "/v1/rerank", "/v2/rerank"])
 def test_results_are_sorted_and_cut_as_vllm_does(models, path):
     server, library = models(MS_MARCO)
-    documents = ["Cats purr.", {"text": "Berlin."}, {"content": [{"type": "text", "text": TEXTS[4]}]}]
+    documents = [
+        "Cats purr.",
+        {"text": "Berlin."},
+        {"content": [{"type": "text", "text": TEXTS[4]}]},
+    ]
     _, reply = post(server, path, query=QUERY, documents=documents, top_n=2)
     found = [(each["index"], each["document"]["text"]) for each in reply["results"]]
     assert found == [(2, TEXTS[4]), (1, "Berlin.")]
