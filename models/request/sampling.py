@@ -57,12 +57,12 @@ def check_sampling(sampling: Sampling, vocabulary_size: int) -> None:
 def with_defaults(
     sampling: Sampling, defaults: Mapping[str, Any], room: int, vocabulary_size: int
 ) -> Sampling:
-    """Leave no option open. `max_tokens` is a ceiling, and is lowered to the `room` left."""
+    """Leave open only what has the default None. `max_tokens` is lowered to the `room` left."""
     values = {name: defaults.get(name, neutral) for name, neutral in NEUTRAL.items()}
     values |= {name: given for name in NEUTRAL if (given := getattr(sampling, name)) is not None}
     if values["top_p"] == 0:  # OpenAI takes this for the likeliest token; engines refuse it.
         values |= {"top_p": 1.0, "temperature": 0.0}
-    if not 0 < values["top_k"] < vocabulary_size:
+    if values["top_k"] is not None and not 0 < values["top_k"] < vocabulary_size:
         values["top_k"] = 0
     room = min(room, defaults.get("most_tokens") or room)  # The operator's cap.
     limit = min(room, sampling.max_tokens or defaults.get("max_tokens") or room)

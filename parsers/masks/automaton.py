@@ -79,6 +79,10 @@ class Automaton:
             yield
         return copies[state]
 
+    def threads(self, state: int) -> list[tuple[int, int]]:
+        """Each one's node, and the state that follows."""
+        return [(thread >> 32, thread & _THEN) for thread in self._threads_of(state)]
+
     def make_row(self, state: int) -> Work[None]:
         """Those of the states to which it can return come first. They are older, so that ends."""
         waiting, found = [state], {}

@@ -1,6 +1,7 @@
 """Free text, which is watched for strings that end it or that it may not hold."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 
 from toolwire.parsers.masks.nodes import READ, RETURN, UNREAD, Graph, byte_set
 from toolwire.parsers.masks.work import Work
@@ -25,19 +26,24 @@ class FreeText:
         return self._places[seen]
 
     def read(self, graph: Graph, node: int) -> Work[int]:
+        starts, others = [RETURN], _ALL_BYTES
+        for byte, target in self.steps(graph, node):
+            others -= byte_set([byte])
+            if target != BANNED:
+                starts.append(graph.node(READ, byte, target))
+            yield
+        starts.append(graph.node(READ, graph.alphabet(others), self.place(graph, b"")))
+        return (yield from graph.either(starts))
+
+    def steps(self, graph: Graph, node: int) -> Iterator[tuple[int, int]]:
+        """Each byte with which a watched string begins or goes on, and the node that follows it."""
         seen = self.seen[node]
         nexts = {seen[at:]: self._nexts(seen[at:]) for at in range(len(seen) + 1)}
         begun = [tail for tail in nexts if nexts[tail]]
-        telling = {byte for tail in begun for byte in nexts[tail]}
-        others = graph.alphabet(_ALL_BYTES - byte_set(telling))
-        starts = [RETURN, graph.node(READ, others, self.place(graph, b""))]
-        for byte in telling:
+        for byte in {byte for tail in begun for byte in nexts[tail]}:
             tails = [tail + bytes([byte]) for tail in begun if byte in nexts[tail]]
             ended = [self._ends[tail] for tail in tails if tail in self._ends]
-            if (target := ended[0] if ended else self.place(graph, tails[0])) != BANNED:
-                starts.append(graph.node(READ, byte, target))
-            yield
-        return (yield from graph.either(starts))
+            yield byte, ended[0] if ended else self.place(graph, tails[0])
 
     def _nexts(self, seen: bytes) -> list[int]:
         """The bytes with which a watched string goes on from this beginning."""

@@ -51,6 +51,13 @@ class Grammar(Graph):
             self._names[node] = name
         return node
 
+    def name_at(self, node: int) -> str | None:
+        """Of the rule that begins at this node."""
+        return self._names.get(node)
+
+    def text_at(self, node: int) -> FreeText | None:
+        return self._texts.get(node)
+
     def read(self, node: int) -> Work[None]:
         """Make an UNREAD node. The rules that it names are not looked at."""
         if text := self._texts.get(node):
@@ -60,6 +67,7 @@ class Grammar(Graph):
             if body.startswith("TagDispatch("):
                 text = yield from self._free_text(body)
                 start = text.place(self, b"")
+                self._names[start] = self._names[node]
             elif body.startswith("Regex("):
                 pattern = unescaped(body[len('Regex("') : -len('")')])
                 pattern = pattern.removeprefix("^").removesuffix("$")

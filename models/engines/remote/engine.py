@@ -1,11 +1,11 @@
 """Send each task to the server that holds its cache, or to the next one that is up."""
 
 import asyncio
-import re
 import ssl
 import time
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
 import aiohttp
@@ -18,7 +18,12 @@ from toolwire.models.engines.launcher.sent_images import SentImages
 from toolwire.models.engines.remote import grammars, images
 from toolwire.models.engines.remote.admission import Admission, holds
 from toolwire.models.engines.remote.flags import refuse_local_flags, server_key, server_urls
-from toolwire.models.engines.remote.generation_config import embedded_ids, stops_and_defaults
+from toolwire.models.engines.remote.generation_config import (
+    embedded_ids,
+    left_to_servers,
+    stops_and_defaults,
+)
+from toolwire.models.engines.remote.metrics import of_child, of_servers
 from toolwire.models.engines.remote.probes import small_task
 from toolwire.models.engines.remote.protocol import (
     COMPLETIONS,
@@ -27,6 +32,7 @@ from toolwire.models.engines.remote.protocol import (
     StepReader,
     refusal,
 )
+from toolwire.models.engines.remote.resuming import remaining_grammar, whole_characters
 from toolwire.models.engines.remote.servers import RemoteServer, ServerPool, SilenceWatch
 from toolwire.models.engines.remote.sharing import CompileTurns
 from toolwire.models.keyed_threads import KeyedThreads, current_key, waiting
@@ -34,9 +40,11 @@ from toolwire.models.options import ModelOptions
 from toolwire.models.prompt.images.expansion import Expansion, Picture
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import (
+    EngineError,
     EngineUnavailableError,
     NotFoundError,
     RequestError,
+    TaskLostError,
     first_line,
 )
 from toolwire.models.request.request import Adapter
@@ -76,6 +84,7 @@ class RemoteEngine:
         )
         self._session: aiohttp.ClientSession | None = None
         self._sent, self._encoding = SentImages(), KeyedThreads(1, "images")
+        self._deriving = KeyedThreads(1, "grammar")
         self._turns = CompileTurns() if options.engine_schema_limit else None
         self._pool = ServerPool(urls, self._client, checkpoint, options)
 
@@ -89,16 +98,15 @@ class RemoteEngine:
         return "frozen" if is_frozen else "ready" if any(self._pool.in_order(0)) else "unreachable"
 
     def metrics(self) -> bytes:
-        """Other servers export their own. Nobody else can reach a child."""
         if self._options.engine_socket:
-            with suppress(httpx2.HTTPError):
-                reply = self._client.get(f"{self._pool.servers[0].url}/metrics", timeout=5)
-                return b"".join(re.findall(rb"(?m)^(?:# \w+ )?vllm:.*\n", reply.content))
-        return b""
+            return of_child(self._client, self._pool.servers[0])
+        return of_servers(self._client, self._pool.servers)
 
     def load(self) -> EngineFacts:
         checkpoint, flags, pool = self._checkpoint, self._options.engine_flags, self._pool
         stops, defaults = stops_and_defaults(checkpoint, flags)
+        if not self._options.engine_socket:
+            defaults = left_to_servers(checkpoint, flags) | defaults
         return EngineFacts(
             pool.start(),
             stops,
@@ -110,6 +118,7 @@ class RemoteEngine:
             takes_adapters=True,
             max_images=None,
             embedded_ids=embedded_ids(checkpoint, flags),
+            silent_replicas=pool.silent,
             grammar_limits=Admission(pool, self._options.engine_schema_limit),
         )
 
@@ -185,7 +194,7 @@ class RemoteEngine:
         return None
 
     async def generate(self, task: Task) -> AsyncGenerator[Step]:
-        failure = _all_down()
+        failure, servers = _all_down(), self._pool.servers
         for server, endpoint in self._pool.in_order(task.replica or 0):
             if task.adapter and task.adapter.name not in server.adapters:
                 continue
@@ -201,6 +210,8 @@ class RemoteEngine:
                 if gate and task.grammar
                 else run(task)
             )
+            if task.grammar:
+                steps = whole_characters(steps, self._checkpoint.vocabulary.token_bytes)
             try:
                 async with aclosing(steps):
                     async for step in steps:
@@ -211,12 +222,13 @@ class RemoteEngine:
                 # Only this says something of the server. One odd request may cause the rest.
                 if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
                     server.mark_down(first_line(error))
-                cause = "it has frozen" if server.is_frozen else "the connection to vLLM failed"
-                failure = EngineUnavailableError(cause)
+                failure = EngineUnavailableError(_broken(server))
             except EngineUnavailableError as error:
                 failure = error
-            if has_output:
-                break
+            if has_output or isinstance(failure, TaskLostError):
+                raise TaskLostError(failure.args[0], servers.index(server))
+            if server is servers[task.replica or 0] and not server.endpoint:
+                break  # The scheduler finds the conversation a new home.
         raise failure
 
     async def _run(
@@ -224,21 +236,55 @@ class RemoteEngine:
     ) -> AsyncGenerator[Step]:
         reader, is_free = StepReader(), bool(task.grammar) and not endpoint.enforces_grammars
         end_turn = None
-        if self._turns and task.grammar and not is_free:
+        if task.grammar and task.written and not is_free:
+            task = await self._resumed(task)
+            is_free = not task.grammar
+        elif self._turns and task.grammar and not is_free:
             end_turn = await self._turns.take(server.url, task.grammar)
         # Leaving early closes the connection, and vLLM then aborts the request.
         async with await self._open(server, endpoint, task) as response:
-            with SilenceWatch(server, response.close) as watch:
-                while not reader.error and (data := await response.content.readany()):
-                    watch.seconds = 0
-                    if end_turn:
-                        end_turn()
-                    if step := reader.feed(data):
-                        server.heard, step.is_free = time.monotonic(), is_free
-                        yield step
-        last = reader.end()
+            try:
+                with SilenceWatch(server, response.close) as watch:
+                    while not reader.error and (data := await response.content.readany()):
+                        watch.seconds = 0
+                        if end_turn:
+                            end_turn()
+                        if step := reader.feed(data):
+                            server.heard, step.is_free = time.monotonic(), is_free
+                            yield step
+            except (aiohttp.ClientError, TimeoutError):
+                raise TaskLostError(_broken(server)) from None
+        # A server whose engine has died ends each stream with the error that one odd request gets.
+        if type(reader.error) is EngineError and await self._has_died(server):
+            raise TaskLostError(*reader.error.args)
+        try:
+            last = reader.end()
+        except EngineUnavailableError as error:
+            raise error if reader.error else TaskLostError(*error.args) from None
         server.heard, last.is_free = time.monotonic(), is_free
         yield last
+
+    async def _resumed(self, task: Task) -> Task:
+        derive = partial(remaining_grammar, task, self._checkpoint.vocabulary.token_bytes)
+        grammar = await self._deriving.run(task.key, derive)
+        if not (grammar or task.is_checked):
+            raise EngineError("its server was lost, and no other can go on under this grammar")
+        return replace(task, grammar=grammar)
+
+    async def _has_died(self, server: RemoteServer) -> bool:
+        assert self._session
+        try:
+            async with (
+                asyncio.timeout(_CONNECT_SECONDS),
+                self._session.get(f"{server.url}/health", allow_redirects=False) as reply,
+            ):
+                if reply.status >= 500:
+                    server.mark_down(f"/health answers {reply.status}")
+        except aiohttp.ClientError:
+            return True
+        except TimeoutError:
+            pass
+        return not server.endpoint
 
     async def _open(
         self, server: RemoteServer, endpoint: Endpoint, task: Task
@@ -315,3 +361,7 @@ class RemoteEngine:
 
 def _all_down() -> EngineUnavailableError:
     return EngineUnavailableError("no vLLM server is up")
+
+
+def _broken(server: RemoteServer) -> str:
+    return "it has frozen" if server.is_frozen else "the connection to vLLM failed"

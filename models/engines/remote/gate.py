@@ -49,7 +49,8 @@ class ReasoningGate:
         return "at_a_call" if self._can_wait(task) else "after_empty_reasoning"
 
     async def generate(self, run: Run, task: Task, max_length: int) -> AsyncGenerator[Step]:
-        way, has_output = self.way(task), False
+        task = self._resumed(task, max_length) if task.written else task
+        way, has_output = "at_once" if task.written else self.way(task), False
         if way in ("after_reasoning", "at_a_call"):
             grammar = task.grammar
             if way == "after_reasoning":
@@ -66,6 +67,19 @@ class ReasoningGate:
             async for step in steps:
                 step.is_free |= not task.grammar
                 yield step
+
+    def _resumed(self, task: Task, max_length: int) -> Task:
+        """Within reasoning, the grammar is still to begin. Beyond it, it must hold at once."""
+        written, begun = task.written_ids, replace(task, prompt=task.prompt[: -task.written])
+        if self.closer in written:
+            return task
+        has_opened = self.opener in written or self._last_landmark(begun) == self.opener
+        if has_opened and self.call_opener not in written:
+            return replace(task, written=0, reasoning="open")
+        if self.way(begun) == "at_once":
+            return task
+        begun = self._past_reasoning(begun, max_length - task.written)
+        return replace(begun, prompt=begun.prompt + packed(written))
 
     def _can_wait(self, task: Task) -> bool:
         return task.admits_prose and (task.is_checked or self.call_opener is not None)

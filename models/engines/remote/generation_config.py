@@ -1,7 +1,6 @@
-"""A model's stop ids, sampling defaults and number of tokens, which no route of vLLM reports."""
+"""A model's stop ids, sampling defaults and number of tokens, from its files."""
 
 import json
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,6 @@ from toolwire.models.engines.remote.flags import given_flags
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.sampling import NEUTRAL
 
-logger = logging.getLogger(__name__)
-
 _SOURCE = "--generation-config"
 
 
@@ -27,10 +24,7 @@ def stops_and_defaults(
     # Only a child has these two flags. Each task spells out every option, so they apply here.
     source = dict(given_flags(engine_flags, _SOURCE)).get(_SOURCE, "auto")
     overrides = take_json_flag(engine_flags, "--override-generation-config")[0]
-    config = _config(checkpoint.name, engine_flags, "generation_config.json", "config.json")
-    if config is None:
-        logger.warning("%s has no generation_config.json; defaults are neutral", checkpoint.name)
-        config = {}
+    config = _config(checkpoint.name, engine_flags, "generation_config.json", "config.json") or {}
     stops = eos_ids(config.get("eos_token_id"), checkpoint.vocabulary.tokenizer.eos_token_id)
     if source != "auto":
         config = {} if source == "vllm" else _config(source, [], "generation_config.json") or {}
@@ -40,6 +34,12 @@ def stops_and_defaults(
     config["most_tokens"] = overrides.get("max_new_tokens")  # An operator's is also a cap.
     known = (n for n in [*NEUTRAL, "max_tokens", "most_tokens"] if config.get(n) is not None)
     return stops, {name: config[name] for name in known}
+
+
+def left_to_servers(checkpoint: Checkpoint, engine_flags: Sequence[str]) -> dict[str, None]:
+    """The defaults that stay open, because the servers may have a file that cannot be read here."""
+    is_known = _config(checkpoint.name, engine_flags, "generation_config.json") is not None
+    return {} if is_known else dict.fromkeys(NEUTRAL)
 
 
 def embedded_ids(checkpoint: Checkpoint, engine_flags: Sequence[str]) -> int | None:

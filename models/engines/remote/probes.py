@@ -15,7 +15,13 @@ from toolwire.models.engines.base import Task
 from toolwire.models.engines.remote.flags import KEY_VARIABLE
 from toolwire.models.engines.remote.gate import ReasoningGate
 from toolwire.models.engines.remote.identity import Card
-from toolwire.models.engines.remote.protocol import COMPLETIONS, Endpoint, StepReader, refusal
+from toolwire.models.engines.remote.protocol import (
+    COMPLETIONS,
+    GENERATE,
+    Endpoint,
+    StepReader,
+    refusal,
+)
 from toolwire.models.ids import packed
 from toolwire.models.request.errors import EngineError, LoadError, RequestError, UnavailableError
 from toolwire.models.request.request import Sampling
@@ -77,7 +83,7 @@ class ServerProbe:
                 "be checked. Open them, or pass --trust-engine-tokenizer if it is the same"
             )
         endpoint = self._with_route(Endpoint(card.name, card.max_length))
-        return self._with_cache(self._with_grammars(endpoint))
+        return self._with_defaults(self._with_cache(self._with_grammars(endpoint)))
 
     def takes_steps(self, endpoint: Endpoint, seconds: float, patience: float) -> bool:
         """`/health` only says that the engine's process lives. This waits for its step loop.
@@ -134,6 +140,15 @@ class ServerProbe:
         if extra := theirs([vocabulary.size]):
             return f"has more tokens, such as {extra!r}"
         return None
+
+    def _with_defaults(self, endpoint: Endpoint) -> Endpoint:
+        if endpoint.path == GENERATE:
+            asked = {"model": endpoint.model, "prompt": self._ids}
+            with suppress(ValueError, LookupError, TypeError):
+                rendered = self._client.post(f"{self._url}{COMPLETIONS}/render", json=asked)
+                own = rendered.json()[0]["sampling_params"]
+                return replace(endpoint, defaults={n: own[n] for n in NEUTRAL if n in own})
+        return endpoint
 
     def _with_route(self, first: Endpoint) -> Endpoint:
         for endpoint in first, replace(first, path=COMPLETIONS):

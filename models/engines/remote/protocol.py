@@ -1,7 +1,7 @@
 """vLLM's two routes that take token ids: what is sent, and what comes back. No I/O."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
@@ -11,7 +11,11 @@ import orjson
 from toolwire.models.engines.base import Step, Task
 from toolwire.models.engines.remote.gate import ReasoningGate
 from toolwire.models.engines.remote.images import content_parts, unexpanded
-from toolwire.models.request.errors import EngineError, EngineUnavailableError, RequestError
+from toolwire.models.request.errors import (
+    EngineError,
+    EngineUnavailableError,
+    RequestError,
+)
 from toolwire.models.request.sampling import NEUTRAL
 
 GENERATE, COMPLETIONS = "/inference/v1/generate", "/v1/completions"
@@ -32,12 +36,18 @@ class Endpoint:
     """Set if they hold only once reasoning has ended."""
     cache_tokens: int | None = None
     offloads: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The server's own sampling options, which only /v1/completions fills in by itself."""
 
     def body(self, task: Task, whole: Collection[str] = ()) -> bytes:
         """`whole` has the ids of the images that the server lacks."""
         prompt = unexpanded(task.prompt, task.images) if task.images else task.prompt
         sampling, ids = task.sampling, numpy.frombuffer(prompt, numpy.int32)
         options = {name: getattr(sampling, name) for name in _PLAIN_OPTIONS}
+        for name in NEUTRAL:
+            if options[name] is None:
+                del options[name]
+        options = {**self.defaults, **options}
         options["stop_token_ids"] = list(sampling.stop_token_ids)
         if sampling.logit_bias:
             options["logit_bias"] = {str(i): bias for i, bias in sampling.logit_bias.items()}

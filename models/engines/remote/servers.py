@@ -124,10 +124,13 @@ class ServerPool:
         raise LoadError("stopped before any vLLM server was up")
 
     def in_order(self, home: int) -> Iterator[tuple[RemoteServer, Endpoint]]:
-        """Those that are up, from `home` on, so that a conversation's substitute stays the same."""
+        """Those that are up, from `home` on."""
         for server in sorted(self.servers[home:] + self.servers[:home], key=lambda s: s.is_late):
             if endpoint := server.endpoint:
                 yield server, endpoint
+
+    def silent(self) -> list[int]:
+        return [rank for rank, one in enumerate(self.servers) if one.is_late or not one.endpoint]
 
     def close(self) -> None:
         with self._changed:

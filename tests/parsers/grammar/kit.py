@@ -3,6 +3,7 @@
 They run on our own matcher, with xgrammar beside it as the reference.
 """
 
+import copy
 import functools
 import itertools
 import json
@@ -38,13 +39,19 @@ class Grammar:
         self._words = self._mask.numpy()[0]
         self._options = functools.cache(self._find_options)
 
+    def under(self, tag):
+        """The same vocabulary under another tag, which only xgrammar runs."""
+        other = copy.copy(self)
+        other.tag, other.compiled = tag, _vocabulary(self.format)[1].compile_structural_tag(tag)
+        return other
+
     def accepts(self, text):
         """Whether a model may write this text, in its longest tokens, and then stop."""
         matchers = self._start()
-        for token in itertools.chain(self._encode(text), [len(self.tokens)]):
+        for token in itertools.chain(self.encode(text), [len(self.tokens)]):
             # Masks are slow, and walks check them too.
             verdicts = (
-                {bool(self._allowed(matchers[0]) >> token & 1)} if families.THOROUGH else set()
+                {bool(self.allowed(matchers[0]) >> token & 1)} if families.THOROUGH else set()
             )
             verdicts |= {matcher.accept_token(token) for matcher in matchers}
             assert len(verdicts) == 1, text
@@ -64,13 +71,13 @@ class Grammar:
         None if it has not stopped within the limit.
         """
         chance, matchers = random.Random(seed), self._start()
-        wishes, written, end = [*self._encode(intended)], [], len(self.tokens)
+        wishes, written, end = self.encode(intended), [], len(self.tokens)
         # xgrammar's masks take most of the time. Its verdict on each token is always asked.
         compares = self.format.name in NOTATIONS and (families.THOROUGH or seed % 3 == 0)
         for _ in range(limit):
-            allowed = self._allowed(matchers[0])
+            allowed = self.allowed(matchers[0])
             if compares and written[-1:] != [b"\xed"]:  # xgrammar admits surrogates in UTF-8.
-                assert self._allowed(matchers[-1]) == allowed, b"".join(written)
+                assert self.allowed(matchers[-1]) == allowed, b"".join(written)
             assert allowed, f"no way on after {b''.join(written)}"
             if wishes and allowed >> wishes[0] & 1:
                 token = wishes.pop(0)
@@ -122,11 +129,11 @@ class Grammar:
 
         return [weight(number, token) for number, token in enumerate(self.tokens)]
 
-    def _encode(self, text):
+    def encode(self, text):
         finder, numbers = _encoder(self.format)
-        return map(numbers.get, finder.findall(text.encode()))
+        return [*map(numbers.get, finder.findall(text.encode()))]
 
-    def _allowed(self, matcher):
+    def allowed(self, matcher):
         matcher.fill_next_token_bitmask(self._mask)
         return int.from_bytes(self._words.tobytes(), "little") % (2 << len(self.tokens))
 

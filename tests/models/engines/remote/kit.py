@@ -80,11 +80,13 @@ class Relay:
     """Passes requests on to one vLLM.
 
     `answer(path, body)` may give a status and a body in its place, or change the body it is given.
+    `breaks_after(body)` may give a number of tokens. The stream then ends, with `last_words`.
     """
 
     def __init__(self, vllm, answer=lambda path, body: None, key=None, up=True):
         self.vllm, self.answer, self.key, self._is_up = vllm, answer, key, up
-        self.port, self.tasks, self.breaks_streams = free_port(), [], False
+        self.port, self.tasks = free_port(), []
+        self.breaks_after, self.last_words = lambda body: None, b""
         self.url, self._server = f"http://127.0.0.1:{self.port}", None
 
     def __enter__(self):
@@ -126,10 +128,14 @@ class _Relaying(BaseHTTPRequestHandler):
             response = onward.getresponse()
             self.send_response(response.status)
             self.end_headers()
+            left = relay.breaks_after(body) if self.path in (GENERATE, COMPLETIONS) else None
             for line in response:
+                if left is not None and b'"token_ids":[' in line:
+                    line, left = _at_most(line, left)
+                    if left < 0:
+                        self.wfile.write(line + relay.last_words)
+                        break
                 self.wfile.write(line)
-                if relay.breaks_streams and line.startswith(b"data:"):
-                    break
         return None
 
     do_POST = do_GET
@@ -141,6 +147,17 @@ class _Relaying(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _at_most(line, left):
+    """vLLM groups tokens as it likes."""
+    (choice,) = (chunk := json.loads(line[5:]))["choices"]
+    if (count := len(choice["token_ids"] or ())) > left:
+        choice |= {"token_ids": choice["token_ids"][:left], "finish_reason": None}
+        for rows in (choice.get("logprobs") or {}).values():
+            del (rows or [])[left:]
+        line = b"data: %s\n\n" % json.dumps(chunk).encode()
+    return line, left - count
 
 
 def events(*chunks):

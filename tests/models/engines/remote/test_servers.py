@@ -170,7 +170,7 @@ def test_a_wrong_key_or_another_kind_of_server_stops_the_start(vllm, caplog):
         load(vllm.model, f"{vllm.url}/elsewhere")
 
 
-def test_a_conversation_stays_moves_to_one_substitute_and_returns(vllm):
+def test_a_lost_servers_conversations_spread_over_the_others_and_stay_there(vllm):
     def served_by(history):
         before = [len(relay.tasks) for relay in relays]
         history.append({"role": "user", "content": server.cue("Yes.")})
@@ -185,14 +185,16 @@ def test_a_conversation_stays_moves_to_one_substitute_and_returns(vllm):
         return rank
 
     with Relay(vllm) as first, Relay(vllm) as second, Relay(vllm) as third:
-        relays, histories = [first, second, third], [[], [], []]
+        relays, histories = [first, second, third], [[] for _ in range(6)]
         with in_front_of(vllm, *(relay.url for relay in relays)) as server:
-            assert [served_by(history) for history in histories * 2] == [0, 1, 2] * 2
+            assert [served_by(history) for history in histories * 2] == [0, 1, 2] * 4
             second.stop()
-            assert [served_by(history) for history in histories * 2] == [0, 2, 2] * 2
+            assert [served_by(history) for history in histories * 2] == [0, 0, 2, 0, 2, 2] * 2
+            assert server.metric("toolwire_engine_up") == 2
+            assert server.metric("toolwire_engine_up", url=second.url) == 0
             second.start()
             wait_until(lambda: server.log().count(f"{second.url} is up") == 2)
-            assert [served_by(history) for history in histories] == [0, 1, 2]
+            assert [served_by(history) for history in [*histories, []]] == [0, 0, 2, 0, 2, 2, 1]
             for relay in relays:
                 relay.stop()
             for reply in say(server, stream=True), say(server, tools=[tool("new")]):
@@ -200,7 +202,7 @@ def test_a_conversation_stays_moves_to_one_substitute_and_returns(vllm):
             assert server.send("GET", "/health/live").status == 200
 
 
-def test_only_a_task_without_output_is_sent_again(vllm):
+def test_a_task_that_a_server_refuses_goes_to_the_next(vllm):
     with Relay(vllm) as one, Relay(vllm) as other, in_front_of(vllm, one.url, other.url) as server:
         full = events({"error": {"code": 503, "message": "full"}})
         one.answer = lambda path, _: (200, full) if path == GENERATE else None
@@ -208,11 +210,6 @@ def test_only_a_task_without_output_is_sent_again(vllm):
         one.answer = lambda path, _: (500, {}) if path == GENERATE else None
         assert say(server).content == say(server).content == "Hello."
         assert "is down" not in server.log()
-        one.answer, before = lambda *_: None, len(one.tasks + other.tasks)
-        one.breaks_streams = other.breaks_streams = True
-        reply = say(server, stream=True, ignore_eos=True)
-        assert "ended early" in reply.error["message"]
-        assert len(one.tasks + other.tasks) == before + 1
 
 
 def test_the_start_waits_for_a_server_and_a_late_one_is_checked(vllm):
@@ -367,3 +364,23 @@ def test_an_id_that_the_model_lacks_is_refused_before_the_stream(vllm, tmp_path)
         for prompt in [last], "</think>":
             error = post(server, COMPLETIONS, {"prompt": prompt, "stream": True}, 400)["error"]
             assert str(last) in error["message"]
+
+
+@pytest.mark.parametrize("route", [GENERATE, COMPLETIONS])
+def test_without_the_models_file_its_defaults_are_the_servers(vllm, tmp_path, route):
+    def warmer(path, body):
+        if path == f"{COMPLETIONS}/render":
+            (rendered,) = json.load(vllm.send("POST", path, body))
+            rendered["sampling_params"] |= {"temperature": 0.6, "top_k": 20}
+            return 200, [rendered]
+        return without_scale_out(path, body) if route == COMPLETIONS else None
+
+    model = shutil.copytree(vllm.model, tmp_path / "model")
+    (model / "generation_config.json").unlink(missing_ok=True)
+    with (
+        Relay(vllm, warmer) as relay,
+        in_front_of(vllm, relay.url, "--engine-model", vllm.model, model=model) as server,
+    ):
+        assert say(server, top_k=5).content == "Hello."
+        sent = relay.tasks[-1][1].get("sampling_params", relay.tasks[-1][1])
+        assert (sent.get("temperature"), sent["top_k"]) == (0.6 if route == GENERATE else None, 5)

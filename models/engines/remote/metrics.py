@@ -1,0 +1,51 @@
+"""Whether each server is up, and its own series, so that one scrape serves the dashboard."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
+
+import httpx2
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.parser import text_string_to_metric_families
+
+from toolwire.models.engines.remote.servers import RemoteServer
+
+_SECONDS = 3
+_PASSED_ON = (
+    "num_requests_(?:running|waiting)|kv_cache_usage_perc|num_preemptions_total"
+    "|(?:prompt|generation)_tokens_total|prefix_cache_(?:hits|queries)_total"
+    "|inter_token_latency_seconds(?:_bucket|_count|_sum)?"
+)
+
+
+def of_child(client: httpx2.Client, child: RemoteServer) -> bytes:
+    """All of them, since nobody else can reach it."""
+    return _lines(client, r"\w+", child).encode()
+
+
+def of_servers(client: httpx2.Client, servers: Sequence[RemoteServer]) -> bytes:
+    up = GaugeMetricFamily("toolwire_engine_up", "Whether a server takes turns.", labels=["url"])
+    families: dict[str, Metric] = {up.name: up}
+    with ThreadPoolExecutor(len(servers)) as threads:
+        texts = threads.map(partial(_lines, client, _PASSED_ON), servers)
+    for server, text in zip(servers, texts, strict=True):
+        up.add_metric([server.url], bool(server.endpoint))
+        with suppress(ValueError):
+            for read in text_string_to_metric_families(text):
+                family = Metric(read.name, read.documentation, read.type)
+                families.setdefault(read.name, family).samples += [
+                    one._replace(labels=one.labels | {"url": server.url}) for one in read.samples
+                ]
+    return generate_latest(SimpleNamespace(collect=families.values))
+
+
+def _lines(client: httpx2.Client, names: str, server: RemoteServer) -> str:
+    with suppress(httpx2.HTTPError):
+        if server.endpoint:
+            text = client.get(f"{server.url}/metrics", timeout=_SECONDS).text
+            return "".join(re.findall(rf"(?m)^(?:# \w+ )?vllm:(?:{names})[ {{].*\n", text))
+    return ""
