@@ -40,6 +40,8 @@ def carried(messages: Iterable[Message]) -> list[ToolChange]:
         for change in message.tool_changes:
             key = change.name, change.group, change.removes, bool(change.tool)
             latest.pop(key, None)
+            if change.tool:  # An earlier reference to it would come before any definition.
+                latest.pop((change.name, None, False, False), None)
             latest[key] = change
     return list(latest.values())
 
@@ -54,11 +56,11 @@ def change_fields(change: ToolChange) -> Json:
 
 
 def read_change(fields: Json) -> ToolChange:
-    if not (tool := fields.get("tool")):
-        return ToolChange(**fields)
-    grammar, group = tool["grammar"], tool["group"]
-    tuples = {"grammar": grammar and tuple(grammar), "group": group and ToolGroup(*group)}
-    return ToolChange(**fields | {"tool": OfferedTool(**tool | tuples)})
+    if tool := fields.get("tool"):
+        grammar, group = tool["grammar"], tool["group"]
+        tuples = {"grammar": grammar and tuple(grammar), "group": group and ToolGroup(*group)}
+        tool = OfferedTool(**tool | tuples)
+    return ToolChange(fields["name"], fields["group"], fields["removes"], tool)
 
 
 def settled(request: Request, can_narrow: bool = True) -> Request:
@@ -172,12 +174,11 @@ class Walk:
                 before.setdefault(tool.name, self.callable.get(tool.name))
                 self.known[tool.name] = tool
                 self.hidden.pop(tool.name, None)
-                if change.removes:
+                waits = change.tool and self._waits(tool)
+                if change.removes or waits:
                     self.callable.pop(tool.name, None)
-                elif change.tool and self._waits(tool) and tool.name not in self.callable:
-                    self.hidden[tool.name] = tool
-                else:
-                    self.callable[tool.name] = tool
+                if not change.removes:
+                    (self.hidden if waits else self.callable)[tool.name] = tool
         now = {name: self.callable.get(name) for name in before}
         return [
             ToolChange.defining(new) if new else ToolChange(name, removes=True)

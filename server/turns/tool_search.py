@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 
 import re2
 
@@ -77,11 +77,12 @@ def _ranked(tools: Sequence[OfferedTool], query: str) -> Iterator[OfferedTool]:
 
 
 def _words(text: str) -> Iterator[str]:
-    """GitHub gives itself and its parts, since either may be asked for."""
+    """A word in camelCase also gives its parts, and their pairs: GitHub is one."""
     for word in _WORD.findall(text):
         yield word
         if not word.islower() and len(parts := _HUMP.split(word)) > 1:
             yield from parts
+            yield from map("".join, pairwise(parts)) if parts[2:] else ()
 
 
 def _matching(tools: Sequence[OfferedTool], pattern: str) -> Iterator[OfferedTool]:

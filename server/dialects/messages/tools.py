@@ -80,7 +80,7 @@ class ChangeBlock(Body):
         meant, removes = self.tool or ChangedTool(), self.type == "tool_removal"
         if meant.definition and not removes:
             tool = meant.definition.offered
-            return tool and ToolChange.defining(replace(tool, is_deferred=False))
+            return ToolChange.defining(replace(tool, is_deferred=False)) if tool else None
         if meant.type == "mcp_toolset_reference":
             return ToolChange(None, meant.server_name, removes)
         name = meant.definition.name if meant.definition else meant.name
