@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks.fleet import modelled as fleet
 from benchmarks.interfaces import compare as interfaces
-from benchmarks.speed import bystander
+from benchmarks.speed import bystander, fitting
 from benchmarks.speed.compare import GROUPS
 from benchmarks.speed.report import draw_chart, table
 from benchmarks.speed.servers import VLLM_PARSERS
@@ -31,5 +31,6 @@ PARTS: dict[str, Callable[[Namespace], str]] = {
     "turns": modelled.turns,
     "loads": modelled.loads,
     "stalls": modelled.stalls,
+    "fitting": fitting.measure,
     "hostile": bystander.measure,
 }

@@ -18,6 +18,7 @@ from toolwire.server.store.responses import ResponseStore
 _CHAT_FIELDS = {"functions", "function_call", "max_completion_tokens", "response_format"}
 _CHAT_FIELDS |= {"add_generation_prompt", "continue_final_message"}
 _MESSAGES_FIELDS = {"system", "stop_sequences", "output_config", "output_format", "mcp_servers"}
+_FITTING = {"truncation", "context_management", "compaction"}
 _MESSAGES_CHOICES = ("auto", "any", "tool", "none")
 _MESSAGES_BLOCKS = ("tool_use", "tool_result", "redacted_thinking")
 
@@ -43,6 +44,9 @@ def requests_of(
 ) -> list[Request]:
     def body(shape: type[B]) -> B:
         report_unread(given, checked := validated(given, shape), trace)
+        for name in sorted(checked.model_fields_set & _FITTING):
+            if getattr(checked, name) not in ("disabled", []):
+                trace.depart("ignored", name, "only a server fits a prompt into its context")
         return checked
 
     if dialect == "completions":

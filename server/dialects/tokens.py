@@ -1,4 +1,4 @@
-"""The routes that only count or convert tokens: vLLM's two, and Anthropic's."""
+"""The routes that only count or convert tokens, as vLLM's do."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -13,12 +13,10 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import PlainPrompt
 from toolwire.server.departures import departure_headers
 from toolwire.server.dialects.chat.request import ChatMessage, ChatRequest
-from toolwire.server.dialects.messages.request import CountTokensRequest, system_messages
-from toolwire.server.dialects.messages.web_search import serve_web_search
+from toolwire.server.dialects.messages.request import system_messages
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.content import Part
 from toolwire.server.exchange import Exchange
-from toolwire.server.settings import Settings
 from toolwire.server.wire import json_response, to_json
 
 _SLICE_IDS = 1 << 14
@@ -79,17 +77,6 @@ def tokenize(body: TokenizeRequest, model: Model, exchange: Exchange) -> Respons
 
 def detokenize(body: DetokenizeRequest, model: Model, exchange: Exchange) -> Response:
     return json_response({"prompt": model.plain_text.decode(body.tokens, "tokens")})
-
-
-def count(
-    settings: Settings, body: CountTokensRequest, model: Model, exchange: Exchange
-) -> Response:
-    if settings.web_search_url:
-        serve_web_search(body)
-    ids = model.prompt_ids(body.request(exchange.key), exchange.trace)
-    reply = json_response({"input_tokens": len(ids)})
-    reply.headers.update(departure_headers(exchange.trace.departures))
-    return reply
 
 
 def _json_list(ids: Ids, convert: Callable[[list[int]], object]) -> Iterator[bytes]:

@@ -13,12 +13,14 @@ from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.messages import reading as messages
 from toolwire.server.dialects.messages.request import CountTokensRequest, MessagesRequest
 from toolwire.server.dialects.responses import reading as responses
+from toolwire.server.dialects.responses.compaction import CompactRequest
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.shared.body import documented
 from toolwire.server.errors import Refusal
 from toolwire.server.exchange import exchange_of
 from toolwire.server.runtime.service import service_of
 from toolwire.server.turns import pipeline
+from toolwire.server.turns.fitting import counting
 from toolwire.server.wire import json_response
 
 router = APIRouter()
@@ -53,9 +55,16 @@ async def delete_response(response_id: str, http: Request) -> Response:
     return json_response({"id": response_id, "object": "response", "deleted": True})
 
 
+@router.post("/responses/compact", openapi_extra=documented(CompactRequest))
+async def compact(http: Request) -> Response:
+    service = service_of(http)
+    read = partial(responses.read, service.responses, service.settings)
+    return await pipeline.generate(http, CompactRequest, read)
+
+
 @router.post("/responses/{operation}", include_in_schema=False)
 async def other_operation(operation: str) -> Response:
-    """Clients take a 404 here, and not a 405, to mean that they must compact by themselves."""
+    """Clients take a 404 here, and not a 405, to mean that they must do it by themselves."""
     raise Refusal(404, f"/responses/{operation:.60} is not served")
 
 
@@ -67,7 +76,7 @@ async def create_message(http: Request) -> Response:
 
 @router.post("/messages/count_tokens", openapi_extra=documented(CountTokensRequest))
 async def count_tokens(http: Request) -> Response:
-    count = partial(tokens.count, service_of(http).settings)
+    count = partial(counting.count, service_of(http).settings)
     return await pipeline.answer(http, CountTokensRequest, count)
 
 

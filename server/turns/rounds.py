@@ -10,6 +10,7 @@ from toolwire.models.request.trace import Details, Notice
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.hosted.tool_search import ToolSearch
 from toolwire.server.hosted.web_search import WebSearch
+from toolwire.server.turns.fitting.fitter import Fitter
 from toolwire.server.turns.loop import ToolLoop, ToolSource
 from toolwire.server.turns.tool_search import ToolSearcher
 from toolwire.server.turns.turn import Runner, Turn
@@ -23,12 +24,12 @@ _SOURCES: dict[type, Callable[[Any, Turn], ToolSource]] = {
 
 
 def has_rounds(reading: Reading) -> bool:
-    return bool(reading.hosted)
+    return bool(reading.hosted or reading.fitting)
 
 
 async def run_rounds(turn: Turn, reading: Reading) -> Run:
     (request,) = reading.requests
-    generate: Runner = turn.run
+    generate: Runner = Fitter(turn, reading.fitting).run if reading.fitting else turn.run
     if sources := [_SOURCES[type(wanted)](wanted, turn) for wanted in reading.hosted]:
         run = await ToolLoop(turn, generate, reading.max_tool_calls).start(request, sources)
     else:

@@ -22,7 +22,7 @@ BODIES = {
 
 def test_routes(released, hermes):
     def status(method, route):
-        path = route.replace("{name:path}", "any").replace("{operation}", "compact")
+        path = route.replace("{name:path}", "any").replace("{operation}", "any")
         if "{response_id}" in path:
             stored = json.load(hermes.send("POST", "/v1/responses", BODIES["/responses"]))
             path = path.replace("{response_id}", stored["id"])

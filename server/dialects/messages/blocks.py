@@ -20,9 +20,11 @@ from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, unsupported
 from toolwire.server.dialects.shared.history import Piece, unpack
 from toolwire.server.dialects.shared.stand_ins import note
+from toolwire.server.dialects.shared.summaries import is_ours, summary_mark, unpack_summary
 
 _ERROR_MARK = "Error: "
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
+_COMPACTION = "compaction"
 _OF_ONE_ROLE = ("tool_result", "thinking", REDACTED, "tool_use")
 _RUN_HERE = ("server_tool_use", "web_search_tool_result")
 _OF_ANOTHER_SERVER = ("container_upload", "fallback", "mcp_tool_listing")
@@ -76,8 +78,6 @@ class Readable(SourcedPart):
                 return _lines(self.title, source and f"Source: {source}", *_inner(self.content))
             case "document" if not isinstance(source, str) and source.type in ("text", "content"):
                 return _lines(self.title, self.context, *_inner(source.data or source.content))
-            case "compaction":
-                return _inner(self.content)
             case "tool_reference":
                 return [f"Tool: {self.tool_name}"]
             case "browser_state":
@@ -111,7 +111,21 @@ class ContentBlock(Readable, ChangeBlock):
         return self.is_hosted or super().is_opaque
 
     def changes(self) -> Sequence[ChangeBlock]:
-        return [self] if self.type in _TOOL_CHANGES else self.tool_changes
+        if self.type in _TOOL_CHANGES:
+            return [self]
+        return () if is_ours(self.encrypted_content) else self.tool_changes
+
+    def without_effect(self) -> list[str]:
+        is_foreign = self.encrypted_content and not is_ours(self.encrypted_content)
+        if self.type == _COMPACTION and is_foreign:
+            return ["encrypted_content"]
+        return super().without_effect()
+
+    @property
+    def is_silent(self) -> bool:
+        """A compaction without content has failed."""
+        is_void = self.type == _COMPACTION and not self.content
+        return is_void or self.is_hosted or self.type in _TOOL_CHANGES
 
     def piece(self, role: str, place: str) -> Piece:
         if self.type == "tool_result" and role == "user":
@@ -129,6 +143,11 @@ class ContentBlock(Readable, ChangeBlock):
             return PastCall.read(self.name, self.input, call_id_of(self.id))
         if self.type == "web_search_tool_result" and role == "assistant":
             return past_result(self.tool_use_id, self.content)
+        if self.type == _COMPACTION:
+            unpack_summary(self.encrypted_content, place)
+            text = Message.of("user", _inner(self.content)).content
+            changes = [made for one in self.changes() if (made := one.change())]
+            return summary_mark(self.encrypted_content, text, changes)
         if self.type == RESULT:
             return past_tool_search(self.tool_use_id, self.content)
         if self.type in _OF_ONE_ROLE:
@@ -169,7 +188,7 @@ class InputMessage(Body):
     @once
     def tool_note(self, _: int) -> list[Piece]:
         blocks = self.content if isinstance(self.content, list) else ()
-        changes = [made for block in blocks for one in block.changes() if (made := one.change())]
+        changes = [made for one in blocks if one.type in _TOOL_CHANGES and (made := one.change())]
         return [Message("system", tool_changes=changes)] if changes else []
 
     def _read(self, place: str, is_tools: bool) -> Iterator[Piece]:
@@ -184,10 +203,10 @@ class InputMessage(Body):
         read = [
             (at, block, self._readable(block, is_tools))
             for at, block in enumerate(content)
-            if not (block.is_hosted or block.type in _TOOL_CHANGES)
+            if not block.is_silent
         ]
         # Results belong right after their calls, wherever the client put its own text.
-        read.sort(key=lambda each: each[1].type != "tool_result")
+        read.sort(key=lambda each: each[1].type not in ("tool_result", _COMPACTION))
         for is_text, run in itertools.groupby(read, lambda each: each[2] is not None):
             if is_text:
                 parts = [part for _, _, parts in run for part in parts or [""]]
@@ -199,7 +218,7 @@ class InputMessage(Body):
     def _readable(self, block: ContentBlock, is_tools: bool) -> list[str | Image] | None:
         parts = block.parts(is_tools)
         if self.role == "user":
-            is_noted = parts is None and is_tools and block.type not in _OF_ONE_ROLE
+            is_noted = parts is None and is_tools and block.type not in (*_OF_ONE_ROLE, _COMPACTION)
             return _inner([block]) if is_noted else parts
         if parts is None or block.is_image:
             return None

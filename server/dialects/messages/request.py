@@ -17,6 +17,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.messages.blocks import ContentBlock, InputMessage
+from toolwire.server.dialects.messages.fitting import FittingFields
 from toolwire.server.dialects.messages.tools import MessagesTool, changed_tools
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.content import Part, text_of
@@ -24,6 +25,7 @@ from toolwire.server.dialects.shared.history import Piece, is_in_tool_turn, join
 from toolwire.server.dialects.shared.hosted import check_hosted, forced_hosted, left_out
 from toolwire.server.dialects.shared.options import NamedSchema, SamplingFields, TemplateFields
 from toolwire.server.dialects.shared.stand_ins import departures_in
+from toolwire.server.dialects.shared.summaries import since_summary
 from toolwire.server.errors import Refusal
 from toolwire.server.hosted.tool_search import ToolSearch
 
@@ -55,7 +57,7 @@ class Thread(Body):
     type: Literal["create", "continue"]
 
 
-class CountTokensRequest(SamplingFields, TemplateFields):
+class CountTokensRequest(SamplingFields, TemplateFields, FittingFields):
     HISTORY: ClassVar[str] = "messages"
     FIELD_NAMES: ClassVar[dict[str, str]] = {"response_format": "output_config.format"}
 
@@ -109,7 +111,8 @@ class CountTokensRequest(SamplingFields, TemplateFields):
         last_question = max(
             (at for at, t in enumerate(self.messages) if t.role == "user"), default=0
         )
-        messages = [*system_messages(self.system), *join_turns(self._pieces(last_question))]
+        history = since_summary(list(join_turns(self._pieces(last_question))))
+        messages = [*system_messages(self.system), *history]
         efforts = [
             turn.output_config.effort
             for turn in self.messages[last_question:]
@@ -162,7 +165,5 @@ class CountTokensRequest(SamplingFields, TemplateFields):
 
 
 class MessagesRequest(CountTokensRequest):
-    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {"compaction": None}
-
     max_tokens: int = Field(ge=0)
     """0 only fills the prefix cache."""

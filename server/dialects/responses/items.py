@@ -9,6 +9,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.history_cache import once
+from toolwire.server.dialects.responses.fitting import COMPACTION, TRIGGER, own_summary
 from toolwire.server.dialects.responses.tool_search import past_tool_search
 from toolwire.server.dialects.responses.tools import (
     ResponsesTool,
@@ -19,11 +20,12 @@ from toolwire.server.dialects.responses.tools import (
 )
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_CALLS, as_written
 from toolwire.server.dialects.responses.web_search import FoundPage, past_search
-from toolwire.server.dialects.shared.body import Body
+from toolwire.server.dialects.shared.body import Body, validated
 from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, text_of
 from toolwire.server.dialects.shared.free_text import INPUT
 from toolwire.server.dialects.shared.history import AnyPiece, Piece, unpack
 from toolwire.server.dialects.shared.options import NamedSchema, ReasoningOptions
+from toolwire.server.dialects.shared.summaries import summary_mark
 from toolwire.server.hosted.tool_search import TOOL_SEARCH
 
 _CALLS = ("function_call", "custom_tool_call", *VENDOR_CALLS)
@@ -111,11 +113,18 @@ class Item(Body):
 
     @property
     def is_shown(self) -> bool:
-        return not self.is_opaque and (self.type not in _SETTINGS or bool(self.tools))
+        is_silent = self.type == TRIGGER or (self.type in _SETTINGS and not self.tools)
+        return not (self.is_opaque or is_silent)
 
     @property
     def changes_settings(self) -> bool:
         return self.type in _SETTINGS or self.type == "tool_search_output"
+
+    @once
+    def settings(self, place: str) -> list["Item"]:
+        """For a compaction: the items that had changed settings before it."""
+        given = own_summary(self.encrypted_content, place).settings
+        return [item for fields in given if (item := validated(fields, Item)).changes_settings]
 
     def change(self, toolbox: Toolbox) -> None:
         if isinstance(self.tools, ToolUpdate):
@@ -149,6 +158,9 @@ class Item(Body):
             return Text(text) if self.role == "assistant" else Message(self.role, text)
         if self.type == "reasoning":
             return Reasoning(self._reasoning())
+        if self.type == COMPACTION:
+            own_summary(self.encrypted_content, place)
+            return summary_mark(self.encrypted_content)
         if self.type == "agent_message":
             author = f"Message from {self.author or 'another agent'}:"
             return Message.of("user", [author, *parts_of(self.content, place, is_result=True)])

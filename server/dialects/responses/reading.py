@@ -9,6 +9,7 @@ from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Trace
 from toolwire.server.dialects.reading import Reading
+from toolwire.server.dialects.responses.compaction import write_fitted
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
@@ -16,6 +17,7 @@ from toolwire.server.dialects.responses.tool_search import write_tool_search
 from toolwire.server.dialects.responses.web_search import serve_web_search, write_search
 from toolwire.server.dialects.shared.blocks import NoticeWriters
 from toolwire.server.dialects.shared.history import RanCall, join_turns
+from toolwire.server.hosted.fitting import FITTING
 from toolwire.server.hosted.tool_search import TOOL_SEARCH
 from toolwire.server.hosted.web_search import WEB_SEARCH
 from toolwire.server.settings import Settings
@@ -46,7 +48,11 @@ def read(
 
     def writer(starts: Sequence[Start]) -> ResponsesWriter:
         keeping = keep if body.store else None
-        notices = {**_NOTICES, TOOL_SEARCH: partial(write_tool_search, toolbox)}
+        notices: NoticeWriters = {
+            **_NOTICES,
+            TOOL_SEARCH: partial(write_tool_search, toolbox),
+            FITTING: partial(write_fitted, body, past.changes),
+        }
         return ResponsesWriter(
             body, model.name, starts[0].sampling, toolbox.callees, keeping, notices
         )
@@ -57,4 +63,5 @@ def read(
         failing = ResponsesWriter(body, model.name, request.sampling, {}, None, {})
         return failing.begin() + failing.fail(error)
 
-    return Reading([request], writer, overflow, [*hosted, *toolbox.searches], body.max_tool_calls)
+    sources, fitting = [*hosted, *toolbox.searches], body.fitting(body.kinds)
+    return Reading([request], writer, overflow, sources, body.max_tool_calls, fitting)

@@ -1,6 +1,6 @@
 """Read a Responses request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -9,6 +9,7 @@ from toolwire.models.request.conversation import Conversation, Json, Message
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope
 from toolwire.parsers.grammar import Answer
+from toolwire.server.dialects.responses.fitting import COMPACTION, FittingFields
 from toolwire.server.dialects.responses.items import Item, TextOptions
 from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
 from toolwire.server.dialects.shared.chunks import MAX_TOP_LOGPROBS
@@ -20,6 +21,7 @@ from toolwire.server.dialects.shared.options import (
     TemplateFields,
 )
 from toolwire.server.dialects.shared.stand_ins import departures_in
+from toolwire.server.dialects.shared.summaries import since_summary
 from toolwire.server.store.responses import Past, ResponseStore
 
 _LOGPROBS = "message.output_text.logprobs"
@@ -31,7 +33,7 @@ _INCLUDED = {
 }
 
 
-class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
+class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFields):
     HISTORY: ClassVar[str] = "input"
     FIELD_NAMES: ClassVar[dict[str, str]] = {"messages": "input", "response_format": "text.format"}
     NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
@@ -62,8 +64,8 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
         if earlier:
             past = store.past(key, earlier, "previous_response_id")
         new = list(join_turns(self._pieces(key, store)))
-        changes = [item for item in self._items if item.changes_settings]
-        past = past.then(new, changes)
+        past = past.then(new, list(self._changes()))
+        messages = since_summary(past.messages)
         instructions = [Message("system", self.instructions)] if self.instructions else []
         toolbox, effort, text = Toolbox(self.tools), self.effort(), self.text
         for item in past.changes:
@@ -76,11 +78,11 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
         wants_logprobs = self.top_logprobs or _LOGPROBS in self.include
         request = Request(
             Conversation(
-                [*instructions, *_unplaced(past), *past.messages],
+                [*instructions, *_unplaced(past.changes, messages), *messages],
                 toolbox.declared,
                 self.template_options(),
                 effort=effort,
-                departures=[*left_out(hosted), *departures_in(past.messages)],
+                departures=[*left_out(hosted), *departures_in(messages)],
             ),
             self.sampling(
                 max_tokens=self.max_output_tokens,
@@ -109,14 +111,25 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
             "tool_choice": choice if isinstance(choice, str) else choice.echo(),
             "text": {"format": self.text.format.echo()},
             "reasoning": {"effort": self.reasoning.effort, "summary": None},
-            "truncation": "disabled",
+            "truncation": self.truncation,
             "background": False,
             "service_tier": "default",
         }
 
     @property
+    def kinds(self) -> list[str]:
+        return [item.type for item in self._items]
+
+    @property
     def _items(self) -> list[Item]:
         return [] if isinstance(self.input, str) else self.input
+
+    def _changes(self) -> Iterator[Item]:
+        for index, item in enumerate(self._items):
+            if item.changes_settings:
+                yield item
+            elif item.type == COMPACTION:
+                yield from item.settings(f"input[{index}]")
 
     def _pieces(self, key: str, store: ResponseStore) -> Iterator[AnyPiece]:
         if isinstance(self.input, str):
@@ -144,11 +157,11 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields):
         return own or other
 
 
-def _unplaced(past: Past) -> list[Message]:
+def _unplaced(items: Sequence[Item], messages: Sequence[Message]) -> list[Message]:
     """Stored responses before version 3 do not say where tools changed, so that is at the top."""
-    if not past.changes:
+    if not items:
         return []
-    placed = {(c.name, c.group, c.removes) for one in past.messages for c in one.tool_changes}
-    made = (change for item in past.changes for change in item.tool_note("input").tool_changes)
+    placed = {(c.name, c.group, c.removes) for one in messages for c in one.tool_changes}
+    made = (change for item in items for change in item.tool_note("input").tool_changes)
     changes = [c for c in made if (c.name, c.group, c.removes) not in placed]
     return [Message("system", tool_changes=changes)] if changes else []

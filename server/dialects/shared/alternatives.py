@@ -18,7 +18,6 @@ INSTEAD = {
     "bad_words": "give their tokens a `logit_bias` of -100, or end the reply at them with `stop`",
     "best_of": _SAMPLE_SEVERAL,
     "chat_template": "the operator sets it with --chat-template; see also `chat_template_kwargs`",
-    "compaction": "summarise the conversation yourself, and send that in `messages`",
     "conversation": "chain the responses with `previous_response_id`",
     "echo": "put the message before the reply yourself, or use `echo` on /v1/completions",
     "guided_choice": "use `structured_outputs.choice`, which /v1/messages lacks",
