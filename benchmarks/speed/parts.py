@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks.fleet import modelled as fleet
 from benchmarks.interfaces import compare as interfaces
-from benchmarks.speed import bystander, fitting
+from benchmarks.speed import bystander, embeddings, fitting
 from benchmarks.speed.compare import GROUPS
 from benchmarks.speed.report import draw_chart, table
 from benchmarks.speed.servers import VLLM_PARSERS
@@ -32,5 +32,6 @@ PARTS: dict[str, Callable[[Namespace], str]] = {
     "loads": modelled.loads,
     "stalls": modelled.stalls,
     "fitting": fitting.measure,
+    "embeddings": embeddings.measure,
     "hostile": bystander.measure,
 }

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 from toolwire.models.embedder import Embedder
 from toolwire.models.request.trace import Trace
 from toolwire.models.served import Ability
+from toolwire.server.departures import departure_headers
 from toolwire.server.dialects import pooling
 from toolwire.server.dialects.shared.body import B, documented
 from toolwire.server.exchange import Exchange
@@ -43,9 +44,11 @@ async def _answer(
         async def reply() -> Response:
             writing = partial(write, await model.run(inputs, exchange.key, exchange.trace))
             if len(inputs) <= _WRITTEN_AT_ONCE:
-                return Response(writing(), media_type="application/json")
-            written = await service_of(http).preparing.run(exchange.key, writing)
-            return Response(written, media_type="application/json")
+                written = writing()
+            else:
+                written = await service_of(http).preparing.run(exchange.key, writing)
+            headers = departure_headers(exchange.trace.departures)
+            return Response(written, headers=headers, media_type="application/json")
 
         return reply
 
