@@ -1,7 +1,7 @@
 """From a request to its prompt: look at the images, render, and encode what is new."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from toolwire.models.detection.choice import Detection
@@ -11,12 +11,14 @@ from toolwire.models.encoding.encoder import PromptEncoder
 from toolwire.models.encoding.index import Beginning, Prefix, PrefixIndex, id_hashes, message_hashes
 from toolwire.models.encoding.raw_prompts import PlainText
 from toolwire.models.encoding.turns import TurnStart
+from toolwire.models.files.reader import FileReader
 from toolwire.models.ids import Ids, packed
 from toolwire.models.options import ModelOptions
 from toolwire.models.prompt.escaping import reveal
-from toolwire.models.prompt.images.expansion import Placed, Processor
+from toolwire.models.prompt.images.expansion import Placed, Processor, Seen
 from toolwire.models.prompt.images.viewer import Viewer
 from toolwire.models.prompt.notes import with_notes
+from toolwire.models.request.conversation import Conversation
 from toolwire.models.request.request import Request
 from toolwire.models.request.trace import Trace
 from toolwire.parsers import OutputParser
@@ -53,6 +55,7 @@ class Prompts:
         self.builder = prompt_builder(checkpoint, detection, self._template_options)
         self._for_images = self.builder
         self.plain_text, self.viewer = PlainText(vocabulary), Viewer(processor, vocabulary, options)
+        self._files = FileReader(options)
         self._encoder = PromptEncoder(vocabulary, self.builder, options.history_cache_bytes)
 
     def end_turns_at(self, stop_ids: Collection[int]) -> None:
@@ -80,9 +83,7 @@ class Prompts:
 
     def text(self, request: Request, max_length: int) -> str:
         """Where an image stands, this has its digest."""
-        conversation, seen = self.viewer.look(
-            request.conversation, request.scope, max_length, Trace()
-        )
+        conversation, seen = self._look(request, max_length, Trace())
         builder = self._for_images if seen else self.builder
         return reveal(builder.render(with_notes(conversation, request), Trace()).text)
 
@@ -100,7 +101,7 @@ class Prompts:
     ) -> Prompt:
         """`new_parser` reads the turns of the history."""
         scope = request.scope
-        conversation, seen = self.viewer.look(request.conversation, scope, max_length, trace)
+        conversation, seen = self._look(request, max_length, trace)
         builder = self._for_images if seen else self.builder
         rendered = builder.render(with_notes(conversation, request), trace)
         trace.check_wanted()
@@ -108,3 +109,10 @@ class Prompts:
         prefix = self._index.find(scope, message_hashes(conversation.messages))
         encoded = self._encoder.encode(rendered, prefix, new_parser, trace, seen)
         return Prompt(prefix, *encoded, rendered.reasoning)
+
+    def _look(
+        self, request: Request, max_length: int, trace: Trace
+    ) -> tuple[Conversation, Mapping[str, Seen]]:
+        sees = not self.viewer.blindness
+        conversation = self._files.read(request.conversation, request.scope, sees, trace)
+        return self.viewer.look(conversation, request.scope, max_length, trace)

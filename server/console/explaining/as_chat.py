@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from toolwire.models.request.conversation import Image, Json, Message
 from toolwire.models.request.errors import RequestError
+from toolwire.models.request.files import file_name
 from toolwire.models.request.request import Request, Sampling
 from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.messages.request import CountTokensRequest
@@ -142,6 +143,8 @@ def _message(message: Message) -> Json:
 def _part(part: str | Image) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
+    if (name := file_name(part)) is not None:
+        return {"type": "file", "file": {"filename": name, "file_data": part.source}}
     url = part.source
     if isinstance(url, bytes):
         url = f"data:;base64,{base64.b64encode(url).decode()}"

@@ -34,6 +34,7 @@ class ImageSource(Body):
     type: str = ""
     data: str = ""
     url: str = ""
+    file_id: str = ""
 
 
 class SourcedPart(Part):
@@ -66,17 +67,27 @@ class Readable(SourcedPart):
     def is_opaque(self) -> bool:
         return self.type in (REDACTED, "web_search_result")
 
+    @property
+    def is_file(self) -> bool:
+        is_text = not isinstance(self.source, str) and self.source.type in ("text", "content")
+        return self.type == "document" and not is_text
+
+    def attachment(self) -> tuple[str, str]:
+        return self.url(), self.title
+
     def parts(self, is_result: bool = False) -> list[str | Image] | None:
         """None if it is neither text nor an image."""
         if self.is_image:
             return [self.image(is_result)]
+        if self.is_file:
+            return _lines(self.context, self.image(is_result))
         source = self.source
         match self.type:
             case "text":
                 return [self.text]
             case "search_result" if isinstance(source, str):
                 return _lines(self.title, source and f"Source: {source}", *_inner(self.content))
-            case "document" if not isinstance(source, str) and source.type in ("text", "content"):
+            case "document" if not isinstance(source, str):
                 return _lines(self.title, self.context, *_inner(source.data or source.content))
             case "tool_reference":
                 return [f"Tool: {self.tool_name}"]
@@ -220,7 +231,7 @@ class InputMessage(Body):
         if self.role == "user":
             is_noted = parts is None and is_tools and block.type not in (*_OF_ONE_ROLE, _COMPACTION)
             return _inner([block]) if is_noted else parts
-        if parts is None or block.is_image:
+        if parts is None or block.is_image or block.is_file:
             return None
         return [part if isinstance(part, str) else note("image") for part in parts]
 

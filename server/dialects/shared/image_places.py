@@ -12,7 +12,8 @@ from toolwire.server.dialects.shared.content import Part
 def name_part(error: ImageError, body: Body) -> None:
     """A message that came before is not read again, and may stand elsewhere now."""
     places = _places(getattr(body, body.HISTORY), body.HISTORY, error.image)
-    error.param = next(places, "previous_response_id")
+    is_continued = getattr(body, "previous_response_id", None)
+    error.param = next(places, "previous_response_id" if is_continued else body.HISTORY)
     error.message = f"{error.param}: {error.message}"
 
 

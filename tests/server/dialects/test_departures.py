@@ -97,11 +97,7 @@ def test_a_reply_that_is_sent_back_as_it_came_is_no_departure(hermes):
     assert reported(hermes, MESSAGES, body) == {}
 
 
-FILES = {
-    "chat": {"type": "file", "file": {"file_data": "JVBERi0x"}},
-    "responses": {"type": "input_file", "file_data": "JVBERi0x"},
-    "messages": {"type": "document", "source": {"type": "base64", "data": "JVBERi0x"}},
-}
+SOUND = {"type": "input_audio", "input_audio": {"data": "UklGRg==", "format": "wav"}}
 
 
 def loop(dialect, arguments, output, *later):
@@ -132,9 +128,9 @@ def with_cue(server, body):
 
 
 @pytest.mark.parametrize("dialect", GREPS)
-def test_a_tools_file_becomes_a_note_and_a_users_is_refused(hermes, dialect):
-    parts = [FILES[dialect], {"type": "text", "text": "CUE"}]
-    shown, kind = {"role": "user", "content": parts}, FILES[dialect]["type"]
+def test_a_tools_audio_becomes_a_note_and_a_users_is_refused(hermes, dialect):
+    parts = [SOUND, {"type": "text", "text": "CUE"}]
+    shown, kind = {"role": "user", "content": parts}, SOUND["type"]
     for path, body in loop(dialect, {}, parts), loop(dialect, {}, "See.", shown):
         assert f"[{kind} left out: " in prompt_of(hermes, path, body)
         assert reported(hermes, path, with_cue(hermes, body)) == {"left-out": kind}
@@ -165,10 +161,10 @@ def test_a_field_inside_a_known_message_is_named_again(hermes, dialect):
 
 
 def test_what_a_stored_history_lacks_is_named_again(hermes):
-    parts = [FILES["responses"], {"type": "text", "text": hermes.cue("Yes.")}]
+    parts = [SOUND, {"type": "text", "text": hermes.cue("Yes.")}]
     earlier = post(hermes, *loop("responses", "{oh", parts))["id"]
     body = {"previous_response_id": earlier, "input": hermes.cue("No.")}
-    assert reported(hermes, RESPONSES, body) == {"left-out": "input_file", "changed": "arguments"}
+    assert reported(hermes, RESPONSES, body) == {"left-out": "input_audio", "changed": "arguments"}
 
 
 def test_a_response_that_is_too_large_to_store_says_so(stand_in):

@@ -207,7 +207,7 @@ def test_claude_codes_requests_share_their_prefix(hermes):
     [
         ({"max_tokens": None}, "max_tokens"),
         ({"messages": [user([IMAGE])]}, "messages[0].content[0]: 'image' is not supported"),
-        ({"messages": [user([{"type": "document"}])]}, "no audio, video or files"),
+        ({"messages": [user([{"type": "audio"}])]}, "no audio or video"),
         ({"messages": [user([USE])]}, "the role user cannot have a tool_use block"),
         ({"messages": [{"role": "robot", "content": "Hi"}]}, "messages[0].role"),
         ({"tool_choice": {"type": "tool"}}, "tool_choice.name"),
