@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks.fleet import modelled as fleet
 from benchmarks.interfaces import compare as interfaces
-from benchmarks.speed import bystander, embeddings, fitting
+from benchmarks.speed import bystander, embeddings, fitting, rounds
 from benchmarks.speed.compare import GROUPS
 from benchmarks.speed.report import draw_chart, table
 from benchmarks.speed.servers import VLLM_PARSERS
@@ -32,6 +32,7 @@ PARTS: dict[str, Callable[[Namespace], str]] = {
     "loads": modelled.loads,
     "stalls": modelled.stalls,
     "fitting": fitting.measure,
+    "rounds": rounds.measure,
     "embeddings": embeddings.measure,
     "hostile": bystander.measure,
 }

@@ -11,6 +11,9 @@ import pytest
 
 from tests.compat.installs import node_packages
 from tests.compat.programs import run
+from tests.kit.documents import pdf
+from tests.kit.in_process import serving
+from tests.kit.searxng import running_searxng
 from tests.kit.server import running
 from tests.server.dialects.kit import call, post, too_long
 
@@ -146,6 +149,40 @@ def test_claude_codes_web_search_is_refused(server, home, pets):
     [[result]] = [event["message"]["content"] for event in events if event["type"] == "user"]
     assert "400" in result["content"] and "web_search" in result["content"]
     assert "No script." not in last_prompt(server, cue)  # What the model says to a search.
+
+
+@pytest.fixture
+def searching():
+    with (
+        running_searxng() as web,
+        serving(os.environ["STAND_IN"], "--web-search-url", web.url) as started,
+    ):
+        yield started
+
+
+def test_claude_code_searches_the_web(searching, home, pets):
+    inner = searching.cue(call("web_search", query="tides"), "It is high at five past two.")
+    cue = searching.cue(call("WebSearch", query=inner), "All done.")
+    setup = documented_setup("Claude Code", "sh", searching).replace("Grep", "Grep,WebSearch")
+    events = claude(setup, home, pets, f"Search. {cue}")
+    [[result]] = [event["message"]["content"] for event in events if event["type"] == "user"]
+    assert "https://www.harbour.example/tides" in result["content"]
+    assert "five past two" in result["content"]
+
+
+def test_codex_searches_the_web(searching, home, pets):
+    turns = call("web_search", query="tides"), call("exec_command", cmd="true"), "All done."
+    cue = searching.cue(*turns, record=True)
+    output = codex(searching, home, pets, "-c", 'web_search="live"', f"Search. {cue}")
+    assert '"query":"tides"' in output and "All done." in output
+    assert "High at 14:05." in last_prompt(searching, cue)
+
+
+def test_claude_code_reads_a_pdf(server, home, pets):
+    (report := pets.with_name("q3.pdf")).write_bytes(pdf("Sales rose by 7%."))
+    cue = server.cue(call("Read", file_path=str(report)), "All done.", record=True)
+    claude(documented_setup("Claude Code", "sh", server), home, pets, f"Read it. {cue}")
+    assert "Sales rose by 7%." in last_prompt(server, cue)
 
 
 def test_qwen_code_edits_a_file(server, home, pets):
