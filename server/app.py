@@ -24,7 +24,16 @@ from toolwire.server.departures import HEADERS
 from toolwire.server.errors import error_response
 from toolwire.server.exchange import Exchange
 from toolwire.server.guards.gate import Gate
-from toolwire.server.routes import adapters, dialects, listing, pooling, status, vllm_extras
+from toolwire.server.routes import (
+    adapters,
+    conversations,
+    dialects,
+    listing,
+    pooling,
+    status,
+    stored_responses,
+    vllm_extras,
+)
 from toolwire.server.routes.wrong_paths import refuse_wrong_path
 from toolwire.server.runtime.inheritance import Inheritance
 from toolwire.server.runtime.reports import report
@@ -87,7 +96,14 @@ def app_of(catalog: Catalog, settings: Settings, peers: Peers = ALONE) -> FastAP
         redoc_url=None,
     )
     app.state.service, app.state.mcp_sessions = service, Sessions(settings)
-    for router in dialects.router, pooling.router, listing.router, adapters.router:
+    for router in (
+        dialects.router,
+        stored_responses.router,
+        conversations.router,
+        pooling.router,
+        listing.router,
+        adapters.router,
+    ):
         app.include_router(router, prefix="/v1")
         app.include_router(router, include_in_schema=False)
     app.add_api_route("/v2/rerank", pooling.rerank, methods=["POST"], include_in_schema=False)

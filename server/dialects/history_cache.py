@@ -66,6 +66,8 @@ class HistoryCache:
         self, raw: bytes | bytearray, shape: type[Body], api_key: str, trace: Trace
     ) -> Parsed:
         fields: dict[str, Any] = _FIELDS.decode(raw)
+        if bytes(fields.get("conversation", b"null")) != b"null":
+            raise ValueError("its items are new, and are to be stored as they came")
         items = _ITEMS.decode(fields.get(shape.HISTORY, b""))
         if len(items) > self._limits.max_messages:
             raise ValueError("too many to look up")

@@ -45,3 +45,4 @@ class Reading(NamedTuple):
     """The values in `hosted` that name tools for the server to run."""
     max_tool_calls: int | None = None
     fitting: Fitting = Fitting()
+    in_background: bool = False

@@ -11,6 +11,7 @@ from toolwire.server.dialects.chat.request import ChatRequest
 from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.messages.request import CountTokensRequest, MessagesRequest
 from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.stored_input import StoredInput
 from toolwire.server.dialects.shared.body import B, validated
 from toolwire.server.dialects.shared.unread import report_unread
 from toolwire.server.store.responses import ResponseStore
@@ -52,7 +53,7 @@ def requests_of(
     if dialect == "completions":
         return body(CompletionRequest).requests(key)
     if dialect == "responses":
-        return [body(ResponsesRequest).read(key, store)[0]]
+        return [StoredInput(store, body(ResponsesRequest), key).body.read(key, store)[0]]
     if dialect == "messages":
         shape = MessagesRequest if "max_tokens" in given else CountTokensRequest
         return [body(shape).request(key, given.get("max_tokens") or None)]

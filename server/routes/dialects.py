@@ -4,7 +4,6 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from toolwire.models.request.errors import RequestError
 from toolwire.server.dialects import tokens
 from toolwire.server.dialects.chat import reply as chat
 from toolwire.server.dialects.chat.request import ChatRequest
@@ -17,11 +16,9 @@ from toolwire.server.dialects.responses.compaction import CompactRequest
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.shared.body import documented
 from toolwire.server.errors import Refusal
-from toolwire.server.exchange import exchange_of
 from toolwire.server.runtime.service import service_of
 from toolwire.server.turns import pipeline
 from toolwire.server.turns.fitting import counting
-from toolwire.server.wire import json_response
 
 router = APIRouter()
 
@@ -36,23 +33,6 @@ async def create_response(http: Request) -> Response:
     service = service_of(http)
     read = partial(responses.read, service.responses, service.settings)
     return await pipeline.generate(http, ResponsesRequest, read)
-
-
-@router.get("/responses/{response_id}")
-async def get_response(response_id: str, http: Request) -> Response:
-    if http.query_params.get("stream") == "true":
-        message = "a stored response cannot be streamed"
-        raise RequestError(message, "stream", "unsupported_parameter")
-    store, key = service_of(http).responses, exchange_of(http.scope).key
-    response = await store.run(partial(store.get, key, response_id))
-    return Response(response, media_type="application/json")
-
-
-@router.delete("/responses/{response_id}")
-async def delete_response(response_id: str, http: Request) -> Response:
-    store, key = service_of(http).responses, exchange_of(http.scope).key
-    await store.run(partial(store.delete, key, response_id))
-    return json_response({"id": response_id, "object": "response", "deleted": True})
 
 
 @router.post("/responses/compact", openapi_extra=documented(CompactRequest))

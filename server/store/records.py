@@ -3,28 +3,29 @@
 A conversation is a chain of *segments*, each a JSON object with `version`, `messages` and `changes`
 (the items that changed tools or settings). A segment is named by a hash of the API key and of the
 conversation up to its end. A response's *record* is a line of JSON with `version` and `items`, and
-then the response as it was sent. Nothing is encrypted, and API keys appear only as SHA-256 digests.
+then the response as it was sent; `items` is empty, or repeats the output and is not read.
+Nothing is encrypted, and API keys appear only as SHA-256 digests.
 
 Only a segment with images is of version 2: a message in it may have `parts`, a list of texts and of
-objects with `source` (the URL as it was sent), `kind` and `is_optional`.
+objects with `source` (the URL as it was sent), `kind` and `is_optional`. Only one in which a
+message has `tool_changes` is of version 3.
 """
 
 import hashlib
 import json
 import marshal
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
 from toolwire.models.request.conversation import Image, Json, Message, PastCall
-from toolwire.parsers import Reasoning, Text
+from toolwire.models.request.tool_changes import change_fields, read_change
 from toolwire.server.dialects.responses.items import Item
-from toolwire.server.dialects.shared.history import Piece
 
 VERSION = 1
-_WITH_IMAGES = 2
-"""Only a segment with images has this version, so an earlier release still reads the others."""
+_WITH_IMAGES, _WITH_TOOL_CHANGES = 2, 3
+"""Only a segment that needs such a version has it, so an earlier release still reads the others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,6 @@ class Stored:
     response: bytes
     past: Past
     """The whole conversation, so that it outlives the responses before it."""
-    items: Mapping[str, Piece]
 
 
 class StoreVersionError(Exception):
@@ -69,15 +69,14 @@ def check_version(found: object, newest: int = VERSION) -> None:
         raise StoreVersionError(found, newest)
 
 
-def write_record(stored: Stored) -> bytes:
-    """A line of JSON, and then the response as it was sent."""
-    items = {name: _piece_fields(piece) for name, piece in stored.items.items()}
-    return dump({"items": items}) + b"\n" + stored.response
+def write_record(response: bytes) -> bytes:
+    return dump({"items": {}}) + b"\n" + response
 
 
-def read_record(record: bytes) -> tuple[bytes, Mapping[str, Piece]]:
+def read_record(record: bytes) -> bytes:
     head, _, response = record.partition(b"\n")
-    return response, {name: _piece(fields) for name, fields in load(head)["items"].items()}
+    load(head)
+    return response
 
 
 def new_segments(key: str, past: Past) -> Iterator[Segment]:
@@ -102,11 +101,13 @@ def new_segments(key: str, past: Past) -> Iterator[Segment]:
 
 def write_segment(messages: Sequence[Message], changes: Sequence[Item]) -> bytes:
     fields = {"messages": list(map(_message_fields, messages)), "changes": changes}
+    if any(message.tool_changes for message in messages):
+        return dump(fields, _WITH_TOOL_CHANGES)
     return dump(fields, _WITH_IMAGES if any(message.parts for message in messages) else VERSION)
 
 
 def read_segment(segment_id: str, data: bytes) -> Segment:
-    fields = load(data, _WITH_IMAGES)
+    fields = load(data, _WITH_TOOL_CHANGES)
     changes = list(map(Item.model_validate, fields["changes"]))
     return Segment(segment_id, list(map(_message, fields["messages"])), changes)
 
@@ -134,14 +135,19 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_
 
 
 def _message_fields(message: Message) -> Json:
-    return {
+    fields: Json = {
         "role": message.role,
         "content": message.content,
         "reasoning": message.reasoning,
         "calls": list(map(_call_fields, message.calls)),
         "call_id": message.call_id,
         "name": message.name,
-    } | ({"parts": list(map(_part_fields, message.parts))} if message.parts else {})
+    }
+    if message.parts:
+        fields["parts"] = list(map(_part_fields, message.parts))
+    if message.tool_changes:
+        fields["tool_changes"] = list(map(change_fields, message.tool_changes))
+    return fields
 
 
 def _part_fields(part: str | Image) -> str | Json:
@@ -153,24 +159,9 @@ def _part_fields(part: str | Image) -> str | Json:
 def _message(fields: Json) -> Message:
     calls = [PastCall(**call) for call in fields.pop("calls")]
     parts = [part if isinstance(part, str) else Image(**part) for part in fields.pop("parts", ())]
-    return Message(**fields, calls=calls or (), parts=parts or ())
+    changes = list(map(read_change, fields.pop("tool_changes", ())))
+    return Message(**fields, calls=calls or (), parts=parts or (), tool_changes=changes or ())
 
 
 def _call_fields(call: PastCall) -> Json:
     return {"name": call.name, "arguments": call.arguments, "id": call.id}
-
-
-def _piece_fields(piece: Piece) -> Json:
-    if isinstance(piece, Message):
-        return {"message": _message_fields(piece)}
-    if isinstance(piece, PastCall):
-        return {"call": _call_fields(piece)}
-    return {"text" if isinstance(piece, Text) else "reasoning": piece.text}
-
-
-def _piece(fields: Json) -> Piece:
-    if "message" in fields:
-        return _message(fields["message"])
-    if "call" in fields:
-        return PastCall(**fields["call"])
-    return Text(fields["text"]) if "text" in fields else Reasoning(fields["reasoning"])

@@ -5,18 +5,21 @@ writes only its own, and a process reads each once. Records are always read from
 since another process may have deleted them.
 """
 
+import json
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from toolwire.models.bounded_cache import BoundedCache
-from toolwire.models.request.conversation import Message
-from toolwire.server.dialects.shared.history import Piece
+from toolwire.models.request.conversation import Json, Message
+from toolwire.models.request.errors import RequestError
+from toolwire.server.settings import Limits
 from toolwire.server.store import records
 from toolwire.server.store.access import StoreAccess, not_found
 from toolwire.server.store.backend import BeyondShareError
+from toolwire.server.store.conversations import Conversations
 from toolwire.server.store.records import Past, Segment, Stored
 from toolwire.server.store.tickets import Tickets
 
@@ -33,9 +36,9 @@ is_response_id = re.compile(r"resp_[0-9a-f]{32}").fullmatch
 class ResponseStore:
     """`key` stands for the API key. These methods block: from the event loop, use `run`."""
 
-    def __init__(self, access: StoreAccess) -> None:
+    def __init__(self, access: StoreAccess, limits: Limits) -> None:
         self.access, self.run, self._backend = access, access.run, access.backend
-        self.tickets = Tickets(access)
+        self.tickets, self.conversations = Tickets(access), Conversations(access, limits)
         self._known: BoundedCache[str, Segment] = BoundedCache(_CACHE_BYTES, _segment_size)
 
     @property
@@ -45,7 +48,7 @@ class ResponseStore:
     def put(self, key: str, response_id: str, stored: Stored) -> bool:
         """False if it is, with its history, larger than all that its key may hold."""
         segments = [*stored.past.segments, *records.new_segments(key, stored.past)]
-        chain, record = [segment.id for segment in segments], records.write_record(stored)
+        chain, record = [segment.id for segment in segments], records.write_record(stored.response)
         # More is missing if the history is new here, or was deleted while the model wrote.
         missing: int | None = max(len(stored.past.segments), len(segments) - _USUALLY_NEW)
         while missing is not None:
@@ -61,26 +64,39 @@ class ResponseStore:
         self._remember(key, new)
         return True
 
+    def find(self, key: str, response_id: str) -> bytes | None:
+        def read(name: str) -> bytes | None:
+            return (record := self._backend.record(name)) and records.read_record(record)
+
+        return self._first(key, response_id, read)
+
     def get(self, key: str, response_id: str) -> bytes:
-        if (response := self._record(key, response_id)[0]) is None:
+        if (response := self.find(key, response_id)) is None:
             raise not_found("response", response_id, None, "response_not_found")
         return response
 
     def past(self, key: str, response_id: str, param: str) -> Past:
-        if (past := self._past(key, response_id)) is None:
-            raise not_found("response", response_id, param, "previous_response_not_found")
-        return past
+        if (past := self._past(key, response_id)) is not None:
+            return past
+        if is_response_id(response_id) and self.access.find(key, response_id, most=0):
+            message = f"the response {response_id} still runs, was cancelled or has failed"
+            raise RequestError(message, param, "previous_response_not_completed")
+        raise not_found("response", response_id, param, "previous_response_not_found")
 
-    def item(self, key: str, item_id: str, param: str) -> Piece:
-        """An item's id holds that of its response: see `item_id`."""
-        items = self._record(key, "resp_" + item_id.partition("_")[2].partition("_")[0])[1]
-        if item_id not in items:
-            raise not_found("item", item_id, param, "item_not_found")
-        return items[item_id]
+    def output(self, key: str, response_id: str) -> dict[str, Json]:
+        """A response's items by their ids, or nothing if it is not there."""
+        response = self.find(key, response_id)
+        return {item["id"]: item for item in json.loads(response)["output"]} if response else {}
 
     def delete(self, key: str, response_id: str) -> None:
-        if not self._first(key, response_id, self._backend.remove, "deleted"):
+        """Its log goes first, which tells a server that is storing it to take that back."""
+        had_log = self._first(key, response_id, self._backend.ledgers.remove, "deleted")
+        if not (self.take_back(key, response_id) or had_log):
             raise not_found("response", response_id, None, "response_not_found")
+
+    def take_back(self, key: str, response_id: str) -> bool:
+        """Undo `put`, and say whether there was anything to undo."""
+        return bool(self._first(key, response_id, self._backend.remove, "deleted"))
 
     def _first(
         self, key: str, response_id: str, attempt: Callable[[str], T], verb: str = "read"
@@ -108,13 +124,6 @@ class ResponseStore:
         changes = [change for segment in segments for change in segment.changes]
         return Past(messages, changes, segments=segments)
 
-    def _record(self, key: str, response_id: str) -> tuple[bytes | None, Mapping[str, Piece]]:
-        def read(name: str) -> tuple[bytes, Mapping[str, Piece]] | None:
-            record = self._backend.record(name)
-            return records.read_record(record) if record else None
-
-        return self._first(key, response_id, read) or (None, {})
-
     def _remember(self, key: str, segments: Iterable[Segment]) -> None:
         for segment in segments:
             self._known.put(segment.id, segment, key)
@@ -122,6 +131,10 @@ class ResponseStore:
 
 def item_id(prefix: str, response_id: str, index: int) -> str:
     return f"{prefix}_{response_id.removeprefix('resp_')}_{index}"
+
+
+def response_of(item_id: str) -> str:
+    return "resp_" + item_id.partition("_")[2].partition("_")[0]
 
 
 def _segment_size(segment: Segment) -> int:

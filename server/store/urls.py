@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.request.errors import LoadError
-from toolwire.server.settings import Settings
+from toolwire.server.settings import Limits, Settings
 from toolwire.server.store.access import StoreAccess
 from toolwire.server.store.backend import FOREVER, BackendError, StoreBackend
 from toolwire.server.store.bounded_backend import BoundedBackend
@@ -33,11 +33,11 @@ def open_store(settings: Settings, peers: Peers = ALONE) -> ResponseStore:
     except (BackendError, StoreVersionError) as error:
         name = "the temporary store" if url is None else "--store"
         raise LoadError(f"{name} cannot be opened: {error}") from None
-    return ResponseStore(StoreAccess(backend, expiry))
+    return ResponseStore(StoreAccess(backend, expiry), settings)
 
 
 def empty_store() -> ResponseStore:
-    return ResponseStore(StoreAccess(_bounded(None, FOREVER, 0), FOREVER))
+    return ResponseStore(StoreAccess(_bounded(None, FOREVER, 0), FOREVER), Limits())
 
 
 def _bounded(folder: Path | None, expiry: int, max_bytes: int) -> StoreBackend:

@@ -22,7 +22,7 @@ from toolwire.server.wire import json_response
 logger = logging.getLogger(__name__)
 
 _BODY = "http.response.body"
-_STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
 class WholeReply(Response):
@@ -41,7 +41,7 @@ class WholeReply(Response):
                         note_first_output(exchange)
                     choices[choice] += events
 
-        if await _unless_client_leaves(receive, collect()):
+        if await unless_client_leaves(receive, collect()):
             whole = self._writer.whole([choices[at] for at in sorted(choices)])
             if isinstance(self._writer, Keeper):
                 await self._writer.keep(exchange.trace)  # The reply may say that this failed.
@@ -60,12 +60,12 @@ class StreamedReply(Response):
         self._begun = self._active = False
         self._reported: dict[str, str] = {}
         self.status_code, self.background = 200, None
-        self.init_headers(_STREAM_HEADERS)
+        self.init_headers(STREAM_HEADERS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = exchange_of(scope)
         exchange.last_words = self._writer.fail
-        await _unless_client_leaves(receive, self._stream(send, exchange))
+        await unless_client_leaves(receive, self._stream(send, exchange))
 
     async def _stream(self, send: Send, exchange: Exchange) -> None:
         writer, send_chunk, is_first = self._writer, exchange.send_chunk, True
@@ -87,10 +87,7 @@ class StreamedReply(Response):
         except Exception as error:
             if not self._begun:
                 raise
-            if not isinstance(error, RequestError):
-                logger.exception("Request %s failed", exchange.id)
-            exchange.error = as_request_error(error)
-            ending = writer.fail(exchange.error)
+            ending = writer.fail(noted(error, exchange))
         finally:
             pinging.cancel()
         await send({"type": _BODY, "body": self._late_departures(exchange) + ending})
@@ -116,7 +113,15 @@ class StreamedReply(Response):
                 await send({"type": _BODY, "body": self._writer.keep_alive(), "more_body": True})
 
 
-async def _unless_client_leaves(receive: Receive, work: Coroutine[Any, Any, None]) -> bool:
+def noted(error: Exception, exchange: Exchange) -> RequestError:
+    """For an error that comes after the reply has begun."""
+    if not isinstance(error, RequestError):
+        logger.error("Request %s failed", exchange.id, exc_info=error)
+    exchange.error = as_request_error(error)
+    return exchange.error
+
+
+async def unless_client_leaves(receive: Receive, work: Coroutine[Any, Any, None]) -> bool:
     """Say whether the work was done."""
 
     async def watch() -> None:

@@ -24,6 +24,7 @@ from toolwire.server.exchange import Exchange, exchange_of
 from toolwire.server.guards.limits import check_body_size, check_choices, check_counts
 from toolwire.server.hosted.credentials import without_secrets
 from toolwire.server.runtime.service import Service, service_of
+from toolwire.server.turns.background import BackgroundReply
 from toolwire.server.turns.delivery import StreamedReply, WholeReply
 from toolwire.server.turns.rounds import has_rounds, run_rounds
 from toolwire.server.turns.turn import Turn
@@ -49,6 +50,8 @@ async def generate(
 
         def reply(run: Run) -> Response:
             parts = run.batches, reading.writer(run.starts)
+            if reading.in_background:
+                return BackgroundReply(*parts, service, body.stream)
             interval = service.settings.sse_keep_alive_interval
             return StreamedReply(*parts, interval) if body.stream else WholeReply(*parts)
 

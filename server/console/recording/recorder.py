@@ -61,7 +61,8 @@ class Recorder:
         async def save_and_send(message: Message) -> None:
             draft.note_sent(message.get("body", b""))
             # A client that has its reply finds the record.
-            if message["type"] == "http.response.body" and not message.get("more_body"):
+            is_last = message["type"] == "http.response.body" and not message.get("more_body")
+            if is_last and not exchange_of(scope).outlives_reply:
                 await save_ended()
             await send(message)
 

@@ -13,10 +13,11 @@ from toolwire.server.dialects.responses.compaction import write_fitted
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.stored_input import StoredInput
 from toolwire.server.dialects.responses.tool_search import write_tool_search
 from toolwire.server.dialects.responses.web_search import serve_web_search, write_search
 from toolwire.server.dialects.shared.blocks import NoticeWriters
-from toolwire.server.dialects.shared.history import RanCall, join_turns
+from toolwire.server.dialects.shared.history import join_turns
 from toolwire.server.hosted.fitting import FITTING
 from toolwire.server.hosted.tool_search import TOOL_SEARCH
 from toolwire.server.hosted.web_search import WEB_SEARCH
@@ -30,32 +31,37 @@ _NOTICES: NoticeWriters = {WEB_SEARCH: write_search}
 def read(
     store: ResponseStore, settings: Settings, body: ResponsesRequest, model: Model, key: str
 ) -> Reading:
+    stored = StoredInput(store, body, key)
+    with stored.own_places():
+        return _read(store, settings, stored, model, key)._replace(in_background=body.background)
+
+
+def _read(
+    store: ResponseStore, settings: Settings, stored: StoredInput, model: Model, key: str
+) -> Reading:
+    body = stored.body
     hosted = serve_web_search(body) if settings.web_search_url else []
     request, toolbox, past = body.read(key, store)
 
     def put(response: Json) -> bool:
         items = list(map(Item.model_validate, response["output"]))
-        pieces = {item.id: item.piece("output") for item in items}
-        changes = [item for item in items if item.changes_settings]
-        whole = past.then(list(join_turns(pieces.values())), changes)
-        own = {name: piece for name, piece in pieces.items() if not isinstance(piece, RanCall)}
-        return store.put(key, response["id"], Stored(to_json(response), whole, own))
+        said = list(join_turns(item.piece("output") for item in items))
+        whole = past.then(said, [item for item in items if item.changes_settings])
+        return store.put(key, response["id"], Stored(to_json(response), whole))
 
     async def keep(trace: Trace, response: Json) -> None:
-        if not await store.run(lambda: put(response)):
+        if body.store and not await store.run(lambda: put(response)):
             response["store"] = False
             trace.depart("ignored", "store", "it passes the key's share of --store-max-mb")
+        await stored.join(response, trace)
 
     def writer(starts: Sequence[Start]) -> ResponsesWriter:
-        keeping = keep if body.store else None
         notices: NoticeWriters = {
             **_NOTICES,
             TOOL_SEARCH: partial(write_tool_search, toolbox),
             FITTING: partial(write_fitted, body, past.changes),
         }
-        return ResponsesWriter(
-            body, model.name, starts[0].sampling, toolbox.callees, keeping, notices
-        )
+        return ResponsesWriter(body, model.name, starts[0].sampling, toolbox.callees, keep, notices)
 
     def overflow(error: RequestError) -> bytes:
         """Codex compacts only after a stream that fails. There, LangChain looks for other words."""

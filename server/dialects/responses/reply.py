@@ -15,6 +15,7 @@ from toolwire.models.request.sampling import NEUTRAL
 from toolwire.models.request.trace import Trace, Usage
 from toolwire.parsers import CallStart, Reasoning
 from toolwire.server.dialects.reading import Keeper
+from toolwire.server.dialects.responses.endings import error_fields, failure_of, is_finished
 from toolwire.server.dialects.responses.hosted_ids import id_suffix
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.tools import SEARCH, Callee
@@ -23,7 +24,6 @@ from toolwire.server.dialects.shared.blocks import BlockWriter, NoticeWriters, O
 from toolwire.server.dialects.shared.chunks import logprobs
 from toolwire.server.dialects.shared.free_text import FreeText
 from toolwire.server.dialects.shared.history import pack
-from toolwire.server.errors import error_body, status_of
 from toolwire.server.hosted.tools import HostedCall
 from toolwire.server.store.responses import item_id
 from toolwire.server.wire import to_json
@@ -167,18 +167,9 @@ class ResponsesWriter(BlockWriter, Keeper):
         return self.event(f"response.{response['status']}", response=response)
 
     def fail(self, error: RequestError) -> bytes:
-        """The SDKs raise on `error`, where they look for the nested form. Codex reads `failed`."""
-        if error.code != "context_length_exceeded":
-            code = (
-                "server_error" if status_of(error) >= 500 else "invalid_prompt"
-            )  # Final for Codex.
-        else:
-            code = error.code
-        nested = error_body(error)["error"] | {"code": error.code or code}
-        flat = {name: nested[name] for name in ("code", "message", "param")}
-        failure = {"code": code, "message": error.message}
-        response = self._response("failed", self._finished_items(), error=failure)
-        notice = self.event("error", **flat, error=nested)
+        """The SDKs raise on `error`, and Codex reads `failed`."""
+        response = self._response("failed", self._finished_items(), error=failure_of(error))
+        notice = self.event("error", **error_fields(error))
         return notice + self.event("response.failed", response=response)
 
     async def keep(self, trace: Trace) -> None:
@@ -231,12 +222,7 @@ class ResponsesWriter(BlockWriter, Keeper):
         return {"type": self._kind.subject, "text": text, **more}
 
     def _finished_items(self) -> list[Json]:
-        """Clients run the calls in a response's output, so it has only the whole ones."""
-        return [
-            item
-            for item in self._output
-            if item["status"] in ("completed", "failed") or item.get("content")
-        ]
+        return list(filter(is_finished, self._output))
 
     def _progress(self, kind: str) -> bytes:
         return self.event(kind, response=self._response("in_progress", self._output))

@@ -9,6 +9,7 @@ from toolwire.models.request.conversation import Conversation, Json, Message
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope
 from toolwire.parsers.grammar import Answer
+from toolwire.server.dialects.responses.conversations import StateFields
 from toolwire.server.dialects.responses.fitting import COMPACTION, FittingFields
 from toolwire.server.dialects.responses.items import Item, TextOptions
 from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
@@ -33,19 +34,13 @@ _INCLUDED = {
 }
 
 
-class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFields):
+class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFields, StateFields):
     HISTORY: ClassVar[str] = "input"
     FIELD_NAMES: ClassVar[dict[str, str]] = {"messages": "input", "response_format": "text.format"}
-    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {
-        "background": False,
-        "conversation": None,
-        "prompt": None,
-    }
+    NOT_BUILT: ClassVar[dict[str, object]] = SamplingFields.NOT_BUILT | {"prompt": None}
 
     input: str | list[Item] = Field(default_factory=list)
     instructions: str | None = None
-    previous_response_id: str | None = None
-    store: bool = True
     tools: list[ResponsesTool] = Field(default_factory=list)
     tool_choice: Literal["auto", "none", "required"] | ResponsesToolChoice = "auto"
     parallel_tool_calls: bool = True
@@ -63,7 +58,7 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFiel
         past, earlier = Past(), self.previous_response_id
         if earlier:
             past = store.past(key, earlier, "previous_response_id")
-        new = list(join_turns(self._pieces(key, store)))
+        new = list(join_turns(self._pieces()))
         past = past.then(new, list(self._changes()))
         messages = since_summary(past.messages)
         instructions = [Message("system", self.instructions)] if self.instructions else []
@@ -112,7 +107,7 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFiel
             "text": {"format": self.text.format.echo()},
             "reasoning": {"effort": self.reasoning.effort, "summary": None},
             "truncation": self.truncation,
-            "background": False,
+            **self.state_echo(),
             "service_tier": "default",
         }
 
@@ -131,18 +126,16 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFiel
             elif item.type == COMPACTION:
                 yield from item.settings(f"input[{index}]")
 
-    def _pieces(self, key: str, store: ResponseStore) -> Iterator[AnyPiece]:
+    def _pieces(self) -> Iterator[AnyPiece]:
         if isinstance(self.input, str):
             yield Message("user", self.input)
         follows_result = False
         piece: AnyPiece
         for index, item in enumerate(self._items):
             place = f"input[{index}]"
-            if item.kind == "item_reference":
-                piece = store.item(key, item.id, place)
-            elif not item.is_shown:
+            if not item.is_shown:
                 continue
-            elif follows_result and item.kind == "message" and item.role == "user":
+            if follows_result and item.kind == "message" and item.role == "user":
                 piece = item.after_result(place)
             else:
                 piece = item.piece(place)

@@ -7,7 +7,6 @@ import pytest
 import redis
 
 from toolwire.models.request.conversation import Message, PastCall
-from toolwire.parsers import Reasoning, Text
 from toolwire.server.dialects.responses.items import Item
 from toolwire.server.settings import Settings
 from toolwire.server.store.responses import Past, Stored
@@ -39,11 +38,9 @@ def name(number):
     return f"resp_{number:032x}"
 
 
-PIECES = [Reasoning(ODD), Text(ODD), CALL, MESSAGES[0]]
 SAMPLE = Stored(
     b'{"id": "\\ud83d",\n"text": "\xc3\xa4"}',
     Past().then(MESSAGES, list(map(Item.model_validate, CHANGES))),
-    {f"msg_{1:032x}_{at}": piece for at, piece in enumerate(PIECES)},
 )
 
 
@@ -53,7 +50,6 @@ def assert_has_sample(store):
     assert store.get("key", name(1)) == SAMPLE.response
     assert repr(list(past.messages)) == repr(MESSAGES)
     assert repr(list(past.changes)) == repr(list(SAMPLE.past.changes))
-    assert repr([store.item("key", each, "input") for each in SAMPLE.items]) == repr(PIECES)
 
 
 def opened(url, **settings):
@@ -66,7 +62,7 @@ def turn(text):
 
 def put(store, number, text, after=None):
     past = store.past("key", name(after), "previous_response_id") if after else Past()
-    store.put("key", name(number), Stored(b"{}", past.then(turn(text)), {}))
+    store.put("key", name(number), Stored(b"{}", past.then(turn(text))))
 
 
 def asked(store, number):

@@ -31,7 +31,7 @@ def store(request, tmp_path):
 
 
 def put_as(store, key, number, size):
-    return store.put(key, name(number), Stored(b"{}", Past().then(turn(f"{number:{size}}")), {}))
+    return store.put(key, name(number), Stored(b"{}", Past().then(turn(f"{number:{size}}"))))
 
 
 def kept(store, key, numbers):

@@ -47,7 +47,7 @@ def test_an_adopted_scope_stays_open_to_its_heir_alone(url):
     store.access.adopt("heir", ["rotated"])
     store = opened(url)
     past = store.past("heir", name(1), "").then(turn("New."))
-    store.put("heir", name(2), Stored(b"{}", past, {}))
+    store.put("heir", name(2), Stored(b"{}", past))
     assert store.tickets.claim("heir", "a") == b"value"
     with pytest.raises(Refusal):
         asked(store, 2)
@@ -70,7 +70,7 @@ def test_pinned_ledgers_are_not_evicted_and_leave_room_for_other_keys():
     store.tickets.put("key", "loose", block)
     assert [fill("key"), fill("other")] == [10, 5]
     for number in range(30):
-        assert store.put("key", name(number), Stored(block, Past().then(turn("Hi.")), {}))
+        assert store.put("key", name(number), Stored(block, Past().then(turn("Hi."))))
     assert store.tickets.peek("key", "loose") is None
     assert all(store.access.remove(f"key:{number}") for number in range(10))
     assert fill("key") == 7

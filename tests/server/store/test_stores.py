@@ -34,11 +34,10 @@ VERSION_1 = Path(__file__).with_name("version_1")
 
 
 def assert_not_found(store, key, response_id):
-    item_id = f"msg_{response_id.removeprefix('resp_')}_0"
+    assert store.output(key, response_id) == {}
     for use, code in [
         (lambda: store.get(key, response_id), "response_not_found"),
         (lambda: store.past(key, response_id, "field"), "previous_response_not_found"),
-        (lambda: store.item(key, item_id, "field"), "item_not_found"),
         (lambda: store.delete(key, response_id), "response_not_found"),
     ]:
         with pytest.raises(Refusal) as caught:
@@ -79,7 +78,7 @@ def test_a_response_may_be_deleted_while_the_next_is_written(url):
     store.put("key", name(1), SAMPLE)
     past = store.past("key", name(1), "previous_response_id")
     store.delete("key", name(1))
-    store.put("key", name(2), Stored(b"{}", past.then(turn("b")), {}))
+    store.put("key", name(2), Stored(b"{}", past.then(turn("b"))))
     found = (opened(url) if url else store).past("key", name(2), "previous_response_id")
     assert list(found.messages) == [*past.messages, *turn("b")]
     assert list(found.changes) == list(past.changes)
@@ -107,7 +106,7 @@ def test_a_history_is_written_once_however_it_is_sent(url, by_id):
         if by_id:
             put(store, number, text, after=number - 1)
         else:
-            store.put("key", name(number), Stored(b"{}", Past().then(history), {}))
+            store.put("key", name(number), Stored(b"{}", Past().then(history)))
     assert b"".join(contents(url)).count(b"question") == 6
     assert asked(opened(url), 6) == [f"question {number}" for number in range(1, 7)]
 
