@@ -111,9 +111,9 @@ class BoundedBackend(SqliteBackend):
         database.execute(_CHARGE, [owner, size])
         _evict(database, name, self._max_bytes)
 
-    def _ledger_changed(self, database: sqlite3.Connection, name: str, growth: int) -> None:
-        super()._ledger_changed(database, name, growth)
-        if growth > 0:
+    def _ledger_changed(self, database: sqlite3.Connection, name: str, needs_room: bool) -> None:
+        super()._ledger_changed(database, name, needs_room)
+        if needs_room:
             pinned = database.execute(_PINNED_WITH_SHARE, [_owner(name), name]).fetchone()
             if pinned and pinned[0] > self._max_bytes:
                 raise BeyondShareError

@@ -107,8 +107,8 @@ class Conversations:
             self._known.pop((key, conversation_id))
             raise not_found("conversation", conversation_id, param, "conversation_not_found")
         name, page = found
-        if kept.length and page.entries[:1] != [kept.last_entry]:
-            # Its last item was deleted, or the database has lost writes in a crash.
+        if kept.length and page.entries[:1] not in ([kept.last_entry], [b""]):
+            # The database has lost writes in a crash.
             self._known.pop((key, conversation_id))
             return self.get(key, conversation_id, param)
         with self._access.failing_as("the conversation could not be read"):

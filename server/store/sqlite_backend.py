@@ -112,7 +112,7 @@ class SqliteBackend:
     def _added(self, database: sqlite3.Connection, name: str, size: int, rows: int) -> None:
         """Within the transaction that has written a response, with that many bytes and rows."""
 
-    def _ledger_changed(self, database: sqlite3.Connection, name: str, growth: int) -> None:
+    def _ledger_changed(self, database: sqlite3.Connection, name: str, needs_room: bool) -> None:
         _sweep(database)
 
     def _find(self, query: str, name: str) -> Any:

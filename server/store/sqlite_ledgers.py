@@ -18,7 +18,7 @@ LEDGER_TABLES = (
     "CREATE TRIGGER IF NOT EXISTS ledger_deleted AFTER DELETE ON ledgers"
     " BEGIN DELETE FROM entries WHERE ledger = old.name; END",
 )
-_STATE = "SELECT stamp, length, size, length(head) FROM ledgers WHERE name = ?"
+_STATE = "SELECT stamp, length, size, length(head), is_pinned FROM ledgers WHERE name = ?"
 _READ = """
     SELECT stamp, head, length, :now - changed FROM ledgers WHERE name = :name AND expires > :now
 """
@@ -37,9 +37,9 @@ _SET = """
 
 class SqliteLedgers:
     def __init__(
-        self, database: Database, changed: Callable[[sqlite3.Connection, str, int], None]
+        self, database: Database, changed: Callable[[sqlite3.Connection, str, bool], None]
     ) -> None:
-        """`changed` is called within each transaction, with the name and the bytes it grew by."""
+        """`changed` is called within each transaction, with the name and whether it needs room."""
         self._database, self._changed = database, changed
 
     def read(self, name: str, start: int, most: int | None) -> Page | None:
@@ -60,7 +60,8 @@ class SqliteLedgers:
         def write(database: sqlite3.Connection) -> bool:
             now = time.time()
             database.execute("DELETE FROM ledgers WHERE name = ? AND expires <= ?", [name, now])
-            found, length, size, head = database.execute(_STATE, [name]).fetchone() or ("", 0, 0, 0)
+            state = database.execute(_STATE, [name]).fetchone()
+            found, length, size, head, was_pinned = state or ("", 0, 0, 0, False)
             if found != seen:
                 return False
             growth = sum(sizes) + ROW_BYTES * (len(sizes) + (not seen))
@@ -73,7 +74,8 @@ class SqliteLedgers:
             database.execute(_ADD, added | {"length": length})
             state = stamp, length + len(sizes), size + growth, change.is_pinned
             database.execute(_SET, [name, *state, now, now + change.seconds, change.head])
-            self._changed(database, name, growth if change.blanked is None else 0)
+            is_freeing = change.blanked is not None or (was_pinned and not change.is_pinned)
+            self._changed(database, name, growth > 0 and not is_freeing)
             return True
 
         return (self._database.change if change.blanked is None else self._database.delete)(write)

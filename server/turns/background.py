@@ -7,7 +7,7 @@ treat it as any open request. Every client, the first one too, reads its events 
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 
 from fastapi import Response
@@ -84,7 +84,8 @@ class BackgroundReply(Response):
             await self._write("ended", is_stored=exchange.complete)
         except _EndedElsewhereError:
             if exchange.complete:
-                await self._store.run(self._log.take_back)
+                with suppress(RequestError):
+                    await self._store.run(self._log.take_back)
         except RequestError as error:  # Its readers will find the log abandoned, and end it.
             exchange.error = exchange.error or error
 

@@ -21,7 +21,7 @@ class Gated(ScriptedEngine):
             async for step in steps:
                 yield step
                 count += 1
-                while count == 5 and not self.gate.is_set():  # noqa: ASYNC110
+                while count == 5 and not self.gate.is_set():
                     await asyncio.sleep(0.01)
 
 

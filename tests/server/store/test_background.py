@@ -200,11 +200,11 @@ def test_it_is_an_open_request_which_a_shutdown_drains_or_fails(two, start, gate
             wait_until(lambda: server.send("GET", "/health").status == 503)
             gate.set()
 
-    with ThreadPoolExecutor() as threads:
-        with start("--shutdown-timeout", seconds, "--max-open-requests", 1) as server:
-            response_id = held(server, gate)
-            assert post(server, PATH, {"input": "Hi."}, 503)["error"]["code"] == "overloaded"
-            threads.submit(finish_once_stopping)
+    flags = "--shutdown-timeout", seconds, "--max-open-requests", 1
+    with ThreadPoolExecutor() as threads, start(*flags) as server:
+        response_id = held(server, gate)
+        assert post(server, PATH, {"input": "Hi."}, 503)["error"]["code"] == "overloaded"
+        threads.submit(finish_once_stopping)
     assert polled(two[0], response_id)["status"] == status
     assert resumed(two[1], response_id)[-1]["type"] == f"response.{status}"
 

@@ -78,11 +78,11 @@ def test_a_conversation_is_made_changed_paged_and_deleted(two):
     assert one.items.retrieve(item.id, conversation_id=made.id) == item
     assert other.items.delete(item.id, conversation_id=made.id).id == made.id
     assert texts(one.items.list(made.id, order="asc")) == ["0", *numbers[2:]]
-    with pytest.raises(openai.NotFoundError, match="the item .* was not found"):
+    with pytest.raises(openai.NotFoundError, match=r"the item .* was not found"):
         one.items.retrieve(item.id, conversation_id=made.id)
     assert other.delete(made.id).deleted
     for gone in one.retrieve, one.delete, one.items.list:
-        with pytest.raises(openai.NotFoundError, match="the conversation .* was not found"):
+        with pytest.raises(openai.NotFoundError, match=r"the conversation .* was not found"):
             gone(made.id)
 
 
