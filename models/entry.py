@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 State = Literal["loading", "ready", "restarting", "failed", "unreachable", "frozen"]
 """A model is `restarting` after its engine has died, and `failed` while its last load has."""
 
-_LOOK_SECONDS = 0.1
+_LOOK_SECONDS, _FIRST_ANSWER_SECONDS = 0.1, 5
 _DIED = "the engine has died"
 _TROUBLES = {
     "loading": "the model is still loading",
@@ -50,6 +50,7 @@ class Entry:
         """Whether it ever has."""
         self._load_failure: str | None = None
         self._down_since: float | None = None
+        self._opened_at = 0.0
         self._stopping = threading.Event()
 
     @property
@@ -69,7 +70,11 @@ class Entry:
             return "failed"
         if health == "dead":
             return ("restarting" if self.is_loaded else "loading") if self.runs else "failed"
-        if health == "frozen":
+        if health == "unreachable" and self.runs and self.options.engine_socket:
+            return "restarting" if self.is_loaded else "loading"  # Our own child.
+        # Servers that are down at the start are waited for, but must not keep the rest unready.
+        is_overdue = self.runs and time.monotonic() - self._opened_at > _FIRST_ANSWER_SECONDS
+        if health == "frozen" or (health == "unreachable" and is_overdue):
             return health
         return health if health and self.is_loaded else "loading"
 
@@ -95,10 +100,10 @@ class Entry:
 
     def served(self) -> Served:
         """Raises UnavailableError, unless it is ready or its requests may wait for it."""
-        is_awaited = self.state == "restarting" and self._may_wait()
-        if not (is_awaited or self.state in ("ready", "unreachable")):
+        state = self.state
+        may_try = state in ("ready", "unreachable") or (state == "restarting" and self._may_wait())
+        if not (may_try and self.is_loaded and self.opened):
             raise self.refusal()
-        assert self.opened
         return self.opened
 
     def catch_up(self) -> None:
@@ -114,10 +119,11 @@ class Entry:
         return bool(is_first_load and self.runs and self.runs.has_ever_served)
 
     def refusal(self) -> UnavailableError:
-        code, trouble = "not_ready" if self.state == "loading" else "engine_error", self.trouble
+        code = "not_ready" if self.state == "loading" else "engine_error"
+        trouble = self.trouble or _DIED
         if self.runs:
             trouble = f"{self.name!r} is not ready: {trouble}"
-        return UnavailableError(str(trouble), code=code)
+        return UnavailableError(trouble, code=code)
 
     def start(self, when_loaded: Callable[[], None]) -> None:
         """Load in the background. `when_loaded` is called on this event loop."""
@@ -134,6 +140,11 @@ class Entry:
         """Follow the engine from one run to the next."""
         current_model.set(self.name)
         run = -1
+
+        def is_over() -> bool:
+            is_dead = self.opened and self.opened.engine.health() == "dead"
+            return bool(is_dead or runs.is_over(run))
+
         while self._until(lambda: runs.current > run and runs.is_on):  # noqa: B023
             run = runs.current
             if failure := self._try_loading():
@@ -141,7 +152,7 @@ class Entry:
                 continue
             self._load_failure = self._down_since = None
             runs.note_serving(run)
-            if self._until(lambda: self.state == "restarting"):
+            if self._until(is_over):
                 self._down_since = time.monotonic()
                 runs.end(run, _DIED)
 
@@ -167,7 +178,8 @@ class Entry:
     def _load_first(self) -> None:
         if self.opened:
             self.opened.engine.close()
-        self.opened = served = self._opening()
+        served = self._opening()
+        self._opened_at, self.opened = time.monotonic(), served
         served.load()
         keep_collections_short()
         return_freed_memory()
@@ -187,9 +199,9 @@ class Entry:
         runs, opened = self.runs, self.opened
         assert runs and opened
         run = runs.current
-        self._until(lambda: opened.engine.health() == "ready" or runs.why_ended(run))
-        if reason := runs.why_ended(run):
-            raise LoadError(reason)
+        self._until(lambda: opened.engine.health() == "ready" or runs.is_over(run))
+        if runs.is_over(run):
+            raise LoadError(_DIED)
 
     def _may_wait(self) -> bool:
         now = time.monotonic()

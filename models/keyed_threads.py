@@ -89,6 +89,13 @@ class KeyedThreads:
             self._change(key, running=-1)
 
 
+def in_background(work: Callable[..., object], *arguments: object) -> threading.Thread:
+    """On a thread of its own, which works for the same model as this one."""
+    thread = threading.Thread(target=copy_context().run, args=(work, *arguments), daemon=True)
+    thread.start()
+    return thread
+
+
 @contextmanager
 def waiting() -> Iterator[None]:
     """While a thread waits for another process or host, its key's next work may begin."""

@@ -37,6 +37,8 @@ class ModelOptions:
     """Seconds of silence after which an engine counts as frozen. 0 waits for ever."""
     max_hold: float = 120
     """The most seconds that a turn waits for room in the KV cache. 0 holds none."""
+    gpus: Sequence[int] | None = None
+    """The only ones that its engine sees. None for all."""
     drafts: Drafts = "auto"
     """Whether vLLM drafts with `suffix`, unless it is given another drafter."""
     served_model_names: Sequence[str] = ()

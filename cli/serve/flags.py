@@ -4,11 +4,12 @@ import argparse
 import json
 import re
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from toolwire.cli import UsageError, values
-from toolwire.cli.serve.config import read_config
+from toolwire.cli.serve.config.file import take_config, words_of
 from toolwire.cli.serve.front_ends import default_count
 from toolwire.cli.serve.listener import allowed_hosts
 from toolwire.cli.serve.mistakes import check_engine_flags
@@ -28,6 +29,8 @@ from toolwire.server.settings import Limits, Settings, flag_of
 _DESCRIPTION = "Serve a model. Every other flag goes to the engine; see `vllm serve --help=all`."
 _TEMPLATE_OPTIONS = "--default-chat-template-kwargs"
 _DEFAULT = "; default: %(default)s"
+_MODEL_FLAGS = {field.name for field in fields(ModelOptions)} | {"model", "served_model_name"}
+_MODEL_FLAGS |= {"lora_modules", "tool_call_parser", "default_chat_template_kwargs"}
 
 
 class _Strings(argparse.Action):
@@ -48,10 +51,30 @@ class _Strings(argparse.Action):
 
 def read_flags(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     """toolwire's own flags, and the engine's."""
+    config, argv = take_config(argv)
+    in_force = config.under(argv)
+    with config.blaming(in_force):
+        return _read([*words_of(in_force), *argv])
+
+
+def owner_of(flag: str) -> Literal["server", "model", "engine"]:
+    """Whom a flag concerns. Those of vLLM's server that change nothing may stand anywhere."""
+    if not (action := _actions().get(flag.partition(".")[0])):
+        return "engine"
+    is_models = action.dest in _MODEL_FLAGS or action.help == argparse.SUPPRESS
+    return "model" if is_models else "server"
+
+
+@cache
+def _actions() -> dict[str, argparse.Action]:
+    return _parser()._option_string_actions
+
+
+def _read(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     parser, end = _parser(), [*argv, "--"].index("--")
     argv, unchecked = argv[:end], argv[end + 1 :]
     unset = argparse.Namespace(store_expiry=None)  # Whether it was given matters.
-    flags, others = parser.parse_known_args(_with_config([_dashed(word) for word in argv]), unset)
+    flags, others = parser.parse_known_args(argv, unset)
     others = without_idle_negations(others, parser)
     refuse_vllm_flags(flags)
     try:
@@ -76,11 +99,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = values.FlagParser(usage=usage, description=_DESCRIPTION, allow_abbrev=False)
     add = parser.add_argument
     add("--model", help="a Hugging Face id or a folder; usually given first, without the flag")
-    add("--config", metavar="FILE", help="a YAML file of flags; the command line overrides it")
+    add("--config", metavar="FILE", help="YAML: flags, and `models`; the command line overrides it")
     add("--host", default="127.0.0.1", help="default: %(default)s")
     add("--port", type=int, default=8000, help="default: %(default)s")
     add("--uds", type=Path, metavar="PATH", help="listen on a Unix socket instead")
     add("--engine", choices=["auto", "vllm", "transformers"], default="auto")
+    add("--gpus", nargs="+", type=_numbers, metavar="N", help="the GPUs to use, counted from 0")
     add(
         "--drafts",
         choices=["auto", "on", "off"],
@@ -216,6 +240,7 @@ def _add_http(group: argparse._ArgumentGroup) -> None:
     for flag, default, meaning in [
         ("--shutdown-timeout", 30, "for open requests, after SIGTERM or Ctrl-C"),
         ("--engine-timeout", ModelOptions.engine_timeout, "until a silent engine counts as frozen"),
+        ("--restart-wait", ModelOptions.restart_wait, "that a turn waits for an engine's return"),
         ("--max-hold", ModelOptions.max_hold, "that a turn waits for room in the cache; 0: none"),
         ("--sse-keep-alive-interval", Settings.sse_keep_alive_interval, "0 sends none"),
     ]:
@@ -281,24 +306,6 @@ def _add_console(group: argparse._ArgumentGroup) -> None:
     add("--disable-console", action=Switch, help="do not serve /console")
 
 
-def _dashed(word: str) -> str:
-    """vLLM takes underscores for the dashes in a flag's name."""
-    return re.sub(r"^--[\w-]+", lambda name: name[0].replace("_", "-"), word)
-
-
-def _with_config(words: list[str]) -> list[str]:
-    finder = values.FlagParser(add_help=False, allow_abbrev=False)
-    finder.add_argument("--config", type=Path, action="append", default=[])
-    found, words = finder.parse_known_args(words)
-    if len(found.config) > 1:
-        raise UsageError("--config takes one file")
-    config = read_config(found.config[0]) if found.config else {}
-    if words and not words[0].startswith("-"):
-        words = [f"--model={words[0]}", *words[1:]]
-    given = {word.partition("=")[0] for word in words}
-    return [*(word for flag, its in config.items() if flag not in given for word in its), *words]
-
-
 def _take_model(words: list[str]) -> str:
     """The first word that is no flag's value. After a flag with several values, it is the last."""
     bare = [index for index, word in enumerate(words) if not word.startswith("-")]
@@ -310,6 +317,10 @@ def _take_model(words: list[str]) -> str:
     if not (free := free or bare[-1:]):
         raise UsageError("name a model, as in: toolwire serve ibm-granite/granite-4.0-350m")
     return words.pop(free[0])
+
+
+def _numbers(text: str) -> list[int]:
+    return [values.count(each.strip()) for each in text.split(",")]
 
 
 def _efforts(text: str) -> dict[str, Any]:

@@ -39,9 +39,12 @@ def listening(flags: argparse.Namespace) -> Iterator[socket.socket]:
 
 
 def check_guarded(flags: argparse.Namespace) -> None:
-    has_keys = bool(flags.api_keys or Settings().api_keys)
+    has_keys = bool(flags.api_keys or flags.api_keys_file or Settings().api_keys)
     if flags.no_api_key and has_keys:
-        raise UsageError("--no-api-key contradicts --api-key, $TOOLWIRE_API_KEY or $VLLM_API_KEY")
+        raise UsageError(
+            "--no-api-key contradicts --api-key, --api-keys-file, "
+            "$TOOLWIRE_API_KEY or $VLLM_API_KEY"
+        )
     is_guarded = has_keys or flags.ssl_cert_reqs == ssl.CERT_REQUIRED
     if not (is_guarded or flags.no_api_key or flags.uds or _is_local(flags.host)):
         raise UsageError(

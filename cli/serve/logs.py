@@ -7,6 +7,8 @@ import os
 import re
 from typing import Any
 
+from toolwire.models.keyed_threads import current_model
+
 _BARE = re.compile(r"[\w./:%+-]+", re.ASCII)
 
 
@@ -31,7 +33,7 @@ def start_logging(flags: argparse.Namespace) -> None:
 
 
 def formatter(flags: argparse.Namespace) -> logging.Formatter:
-    plain = _PlainLines("%(asctime)s %(levelname)s %(message)s")
+    plain = _PlainLines("%(asctime)s %(levelname)s %(about)s%(message)s")
     return _JsonLines() if flags.log_format == "json" else plain
 
 
@@ -44,6 +46,8 @@ def vllm_logging_flags(flags: argparse.Namespace, engine_flags: list[str]) -> li
 class _PlainLines(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         pairs = (f" {name}={_quoted(str(value))}" for name, value in _fields(record).items())
+        is_named = "model" in _fields(record)
+        record.about = f"[{model}] " if (model := current_model.get()) and not is_named else ""
         return super().formatMessage(record) + "".join(pairs)
 
 
@@ -56,6 +60,8 @@ class _JsonLines(logging.Formatter):
             "name": record.name,
             "message": record.getMessage(),
         }
+        if model := current_model.get():
+            line["model"] = model
         if record.exc_info:
             line["exc_info"] = self.formatException(record.exc_info)
         return json.dumps(line | _fields(record))

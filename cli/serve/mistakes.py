@@ -1,6 +1,5 @@
 """Name a mistake at once, where the engine would take half a minute to get to it."""
 
-import argparse
 import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
@@ -16,8 +15,9 @@ _OTHER_NAMES = {
     "-m": "--model",
     "--model-path": "--model",
     "--model-id": "--model",
-    "--tp": "-tp",
+    "--tp": "--tensor-parallel-size",
     "--tp-size": "--tensor-parallel-size",
+    "--name": "--served-model-name",
     "--ctx-size": "--max-model-len",
     "--context-length": "--max-model-len",
     "--guided-decoding-backend": "--structured-outputs-config",
@@ -41,12 +41,16 @@ def check_engine_flags(words: Sequence[str], own: Collection[str]) -> None:
             raise UsageError(f"there is no flag {flag[0]}; see --help. {_UNCHECKED}")
 
 
-def check_model(flags: argparse.Namespace, engine_flags: Sequence[str]) -> None:
+def check_name(model: str, engine_flags: Sequence[str]) -> None:
     """Raises LoadError. With a tokenizer from elsewhere, the model is the engine's business."""
+    names.check_name(hub_files.read_source_flags(engine_flags)[0].tokenizer or model)
+
+
+def check_exists(model: str, engine_flags: Sequence[str]) -> None:
+    """Raises LoadError. This may ask the hub."""
     source, _ = hub_files.read_source_flags(engine_flags)
-    names.check_name(source.tokenizer or flags.model)
     if not source.tokenizer:
-        hub_files.check_exists(flags.model, source)
+        hub_files.check_exists(model, source)
 
 
 def _is_engines(flag: str) -> bool:

@@ -8,15 +8,15 @@ import socket
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from threading import Thread
 from typing import TYPE_CHECKING
 
 from toolwire.cli.serve.listener import root_url
 from toolwire.models.checkpoint.hub_files import Weights, read_source_flags
-from toolwire.models.options import ModelOptions
+from toolwire.models.keyed_threads import current_model, in_background
 from toolwire.server.settings import Settings
 
 if TYPE_CHECKING:
+    from toolwire.models.entry import Entry
     from toolwire.server.runtime.service import Service
 
 logger = logging.getLogger(__name__)
@@ -25,19 +25,30 @@ _LOOK_SECONDS = 0.1
 _SECONDS_BETWEEN_LINES = {"downloading": 5, "starting": 15, "loading": 15}
 
 
-def follow(service: "Service", model: str, options: ModelOptions, lines: list[str]) -> None:
+def follow(service: "Service", lines: list[str]) -> None:
     """Runs on a thread of its own. Of several front ends, the first speaks for all."""
-    entry = service.catalog.main
-    loading = entry.loading
+    peers, entries = service.peers, service.catalog.entries
+    for thread in [in_background(_follow_load, entry, not peers.index) for entry in entries]:
+        thread.join()
+    while not (service.loaded and (not peers.folder or peers.is_ready())):
+        if service.failure:
+            return
+        time.sleep(_LOOK_SECONDS)
+    for line in () if peers.index else lines:
+        logger.info("%s", line)
+
+
+def _follow_load(entry: "Entry", speaks: bool) -> None:
+    """Until its first try is over."""
+    loading, options = entry.loading, entry.options
+    current_model.set(entry.name if entry.runs else "")
     loading.note("starting")
     weights: Future[Weights] = Future()
     if not options.engine_urls:  # The hub may be slow to answer.
         source, _ = read_source_flags(options.engine_flags)
-        Thread(target=lambda: weights.set_result(Weights(model, source)), daemon=True).start()
-    peers, said = service.peers, loading.now()
-    while not (service.loaded and (not peers.folder or peers.is_ready())):
-        if service.failure:
-            return
+        in_background(lambda: weights.set_result(Weights(entry.source, source)))
+    said = loading.now()
+    while entry.state == "loading":
         if entry.opened and weights.done():
             done, total = weights.result().arrived(), weights.result().total
             loading.note("downloading", done, total) if done < total else loading.note("loading")
@@ -45,12 +56,11 @@ def follow(service: "Service", model: str, options: ModelOptions, lines: list[st
             loading.note("loading")
         now = loading.now()
         is_due = now.seconds - said.seconds >= _SECONDS_BETWEEN_LINES[now.stage]
-        if not peers.index and (is_due or now.stage != said.stage):
+        if speaks and (is_due or now.stage != said.stage):
             logger.info("%s, %.0f s so far", said := now, now.seconds)
         time.sleep(_LOOK_SECONDS)
-    loading.note("ready")
-    for line in () if peers.index else lines:
-        logger.info("%s", line)
+    if entry.is_loaded:
+        loading.note("ready")
 
 
 def ways_in(
@@ -66,5 +76,5 @@ def ways_in(
             yield f"Console:  {root}{settings.root_path.rstrip('/')}/console"
     body = json.dumps({"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 100})
     curl += [f"{root}/v1/chat/completions", "-H", "Content-Type: application/json", "-d", body]
-    key = ' -H "Authorization: Bearer $KEY"' if settings.api_keys else ""
+    key = ' -H "Authorization: Bearer $KEY"' if settings.has_keys else ""
     yield f"Try it:   {shlex.join(curl)}{key}"

@@ -10,8 +10,11 @@ from prometheus_client import (
 )
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from toolwire.models.engines.base import Measured
+from toolwire.models.request.errors import NotFoundError, UnavailableError
+from toolwire.server.errors import RETRY_SECONDS, error_body
+from toolwire.server.runtime.model_series import States, engine_series
 from toolwire.server.runtime.service import service_of
+from toolwire.server.runtime.usage import Shown
 from toolwire.server.wire import json_response
 
 router = APIRouter()
@@ -19,13 +22,34 @@ router = APIRouter()
 
 @router.get("/health")
 @router.head("/health", include_in_schema=False)
-async def health(http: Request) -> Response:
-    """Readiness: the server can generate, and takes new requests."""
+async def health(http: Request, model: str | None = None) -> Response:
+    """Readiness: the server can generate, and takes new requests. With `model`, that one can."""
     service = service_of(http)
-    service.check_ready()
-    silent = sorted(main.facts.silent_replicas()) if (main := service.catalog.main.chat) else []
-    found = {"faults": service.faults, "silent_replicas": silent}
-    status = {"status": "degraded" if found["faults"] else "ready"}
+    catalog = service.catalog
+    if not catalog.is_list:
+        service.check_ready()
+    elif model and not (catalog := catalog.only([model])).entries:
+        raise NotFoundError("no model has that name", "model", "model_not_found")
+    states = {entry.name: entry.state for entry in catalog.entries if catalog.is_list}
+    try:
+        service.requests.check_open()
+        catalog.check_ready()
+    except UnavailableError as error:
+        # This route takes no key, so the causes are left to the log.
+        unready = ", ".join(f"{name} is {state}" for name, state in states.items())
+        shown = error if service.requests.closed else UnavailableError(unready, code=error.code)
+        response = json_response(error_body(shown) | {"models": states}, 503)
+        response.headers["Retry-After"] = str(RETRY_SECONDS)
+        return response
+    silent = {e.name: sorted(e.chat.facts.silent_replicas()) for e in catalog.entries if e.chat}
+    silent = {name: replicas for name, replicas in silent.items() if replicas}
+    found = {
+        "faults": service.faults,
+        "silent_replicas": silent if catalog.is_list else next(iter(silent.values()), None),
+        "models": states,
+    }
+    is_whole = not found["faults"] and all(state == "ready" for state in states.values())
+    status = {"status": "ready" if is_whole else "degraded"}
     return json_response(status | {name: each for name, each in found.items() if each})
 
 
@@ -44,6 +68,6 @@ def metrics(http: Request) -> Response:
     if service.peers.folder:
         ProcessCollector(registry=(registry := CollectorRegistry()))
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    engines = (e.opened.engine for e in service.catalog.entries if e.opened and e.is_loaded)
-    series = b"".join(engine.metrics() for engine in engines if isinstance(engine, Measured))
-    return Response(generate_latest(registry) + series, media_type=CONTENT_TYPE_LATEST)
+    own = generate_latest(Shown(registry, service, http.headers))
+    states = generate_latest(States(service.catalog.entries))
+    return Response(own + states + engine_series(service.catalog), media_type=CONTENT_TYPE_LATEST)

@@ -1,10 +1,10 @@
 """The LoRA adapters of a launched engine. The launcher keeps them, so all front ends agree."""
 
-import itertools
+import pickle
 import shutil
-import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from toolwire.models.request.request import Adapter
 
 GRACE_SECONDS = 3600
 """For so long, requests that began with an adapter can go on after it was unloaded."""
+_FILE, _COPIES = "adapters", "adapter-copies"
 
 
 class AdapterHost(Protocol):
@@ -26,33 +27,38 @@ class AdapterHost(Protocol):
     def remove_adapter(self, adapter: Adapter) -> None: ...
 
 
+def listed_in(folder: Path) -> Mapping[str, Adapter] | None:
+    """None until there has been one. A file answers even while its launcher does not."""
+    return _saved(folder)[0]
+
+
+def _saved(folder: Path) -> tuple[Mapping[str, Adapter] | None, int]:
+    """With the last id that was given. An id must never stand for other weights."""
+    with suppress(FileNotFoundError):
+        listed, last_id = pickle.loads((folder / _FILE).read_bytes())
+        return listed, last_id
+    return None, 0
+
+
 class AdapterShelf:
-    def __init__(self, host: AdapterHost) -> None:
-        self._host, self._ids, self._lock = host, itertools.count(1), threading.Lock()
-        self._copies: dict[int, tempfile.TemporaryDirectory[str]] = {}
-        self.listed: Mapping[str, Adapter] | None = None
+    def __init__(self, host: AdapterHost, folder: Path) -> None:
+        self._host, self._folder, self._lock = host, folder, threading.Lock()
+        self.listed, self._last_id = _saved(folder)
+
+    def fill(self, given: Sequence[tuple[str, str]]) -> None:
+        """With those that an earlier launcher had, or else with the operator's."""
+        if self.listed is not None:
+            for adapter in self.listed.values():
+                self._host.add_adapter(adapter)
+        elif given:
+            for name, path in given:
+                self._add(name, path, False, False)
+            self._save()
 
     def load(self, name: str, path: str, replaces: bool = False, is_3d: bool = False) -> None:
-        if not self._host.takes_adapters:
-            raise RequestError("adapters need a server that was started with --enable-lora")
         with self._lock:
-            listed = self.listed or {}
-            if name in listed and not replaces:
-                message = f"the adapter {name!r:.200} is loaded; set load_inplace to replace it"
-                raise RequestError(message, "lora_name")
-            adapter = Adapter(name, next(self._ids), path, is_3d)
-            try:
-                adapter = self._with_own_files(adapter)
-                self._host.add_adapter(adapter)
-            except Exception as error:
-                self._drop(adapter)
-                kind = NotFoundError if isinstance(error, FileNotFoundError) else RequestError
-                cause = first_line(error).replace(adapter.path, path)[:500]
-                message = f"the adapter {name!r:.200} cannot be loaded: {cause}"
-                raise kind(message, "lora_path") from None
-            self.listed = {**listed, name: adapter}
-            if name in listed:
-                self._retire(listed[name])
+            self._add(name, path, replaces, is_3d)
+            self._save()
 
     def unload(self, name: str) -> None:
         with self._lock:
@@ -61,10 +67,40 @@ class AdapterShelf:
                 raise NotFoundError(f"there is no adapter {name!r:.200}", "lora_name")
             self._retire(listed.pop(name))
             self.listed = listed
+            self._save()
 
     def close(self) -> None:
-        for copy in [*self._copies.values()]:
-            copy.cleanup()
+        shutil.rmtree(self._folder / _COPIES, ignore_errors=True)
+
+    def _add(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
+        if not self._host.takes_adapters:
+            raise RequestError("adapters need a server that was started with --enable-lora")
+        listed = self.listed or {}
+        if name in listed and not replaces:
+            message = f"the adapter {name!r:.200} is loaded; set load_inplace to replace it"
+            raise RequestError(message, "lora_name")
+        self._last_id += 1
+        adapter = Adapter(name, self._last_id, path, is_3d)
+        try:
+            adapter = self._with_own_files(adapter)
+            self._host.add_adapter(adapter)
+        except Exception as error:
+            self._drop(adapter)
+            kind = NotFoundError if isinstance(error, FileNotFoundError) else RequestError
+            cause = first_line(error).replace(adapter.path, path)[:500]
+            message = f"the adapter {name!r:.200} cannot be loaded: {cause}"
+            raise kind(message, "lora_path") from None
+        self.listed = {**listed, name: adapter}
+        if name in listed:
+            self._retire(listed[name])
+
+    def _save(self) -> None:
+        draft = self._folder / f"{_FILE}.draft"
+        draft.write_bytes(pickle.dumps((self.listed, self._last_id)))
+        draft.replace(self._folder / _FILE)
+
+    def _copy_of(self, adapter: Adapter) -> Path:
+        return self._folder / _COPIES / str(adapter.id)
 
     def _with_own_files(self, adapter: Adapter) -> Adapter:
         """vLLM reads an evicted adapter again inside a step, and ends if the files have changed."""
@@ -74,10 +110,10 @@ class AdapterShelf:
             return adapter
         if not folder.is_dir():
             raise FileNotFoundError(f"there is no folder {adapter.path}")
-        copy = self._copies[adapter.id] = tempfile.TemporaryDirectory(prefix="toolwire-adapter-")
+        (copy := self._copy_of(adapter)).mkdir(parents=True, exist_ok=True)
         for file in folder.glob("adapter_*.*"):
-            shutil.copy(file, copy.name)
-        return adapter._replace(path=copy.name)
+            shutil.copy(file, copy)
+        return adapter._replace(path=str(copy))
 
     def _retire(self, adapter: Adapter) -> None:
         timer = threading.Timer(GRACE_SECONDS, self._drop, [adapter])
@@ -86,5 +122,4 @@ class AdapterShelf:
 
     def _drop(self, adapter: Adapter) -> None:
         self._host.remove_adapter(adapter)
-        if copy := self._copies.pop(adapter.id, None):
-            copy.cleanup()
+        shutil.rmtree(self._copy_of(adapter), ignore_errors=True)

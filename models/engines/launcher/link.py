@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -19,7 +19,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from toolwire.models.engines.base import Health
-from toolwire.models.keyed_threads import KeyedThreads, current_key, waiting
+from toolwire.models.engines.launcher.adapters import listed_in
+from toolwire.models.engines.spawning import spawn
+from toolwire.models.keyed_threads import KeyedThreads, current_key, in_background, waiting
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
 from toolwire.models.processes import kill_group
@@ -32,12 +34,13 @@ logger = logging.getLogger(__name__)
 
 SOCKET_NAME = "launcher"
 _STOP_SECONDS, _METRICS_SECONDS = 8, 5
-_BEAT_SECONDS, _SILENT_SECONDS = 1.0, 10
+_BEAT_SECONDS, _SILENT_SECONDS, _LOOK_SECONDS = 1.0, 10, 0.25
 
 
 class Link:
-    def __init__(self, folder: Path) -> None:
-        self._path = str(folder / SOCKET_NAME)
+    def __init__(self, folder: Path, patience: float = 0) -> None:
+        """`patience` is how many seconds a call may wait for a launcher that is started again."""
+        self.folder, self.patience, self._path = folder, patience, str(folder / SOCKET_NAME)
 
     def open(self, method: str, *arguments: object) -> Connection:
         with socket.socket(socket.AF_UNIX) as line:
@@ -65,13 +68,16 @@ class Launcher(Link):
     def __init__(self, model: str, options: ModelOptions, peers: Peers = ALONE) -> None:
         self._own_folder = None if peers.folder else tempfile.TemporaryDirectory(prefix="toolwire-")
         super().__init__(peers.folder or Path(self._own_folder.name))  # type: ignore[union-attr]
+        Path(self._path).unlink(missing_ok=True)  # Its forerunner's.
         with socket.create_server(self._path, family=socket.AF_UNIX, backlog=4096) as listener:
-            self.process = subprocess.Popen(
+            self.process = spawn(
                 [sys.executable, "-P", "-m", "toolwire.models.engines.launcher.process"],
+                model,
+                options,
+                {k: v for k, v in os.environ.items() if k != "PROMETHEUS_MULTIPROC_DIR"},
                 stdin=subprocess.PIPE,
                 pass_fds=[listener.fileno()],
                 start_new_session=True,  # Ctrl-C must not end the engine under open requests.
-                env={k: v for k, v in os.environ.items() if k != "PROMETHEUS_MULTIPROC_DIR"},
             )
             order = {
                 "model": model,
@@ -81,6 +87,8 @@ class Launcher(Link):
                 "vllm_flags": [*map(str, options.vllm_flags)],
                 "names": list(options.served_model_names),
                 "adapters": [(name, str(path)) for name, path in options.adapters],
+                "engine_timeout": options.engine_timeout,
+                "folder": str(self.folder),
                 "front_ends": peers.count,
                 "listener": listener.fileno(),
                 "path": sys.path,
@@ -93,7 +101,8 @@ class Launcher(Link):
         assert self.process.stdin
         if self.process.stdin.closed:
             return
-        self.process.stdin.close()
+        with suppress(BrokenPipeError):
+            self.process.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(_STOP_SECONDS)
         if self.process.returncode != 0:  # It was killed or hangs, and has not ended its engine.
@@ -124,13 +133,28 @@ class LaunchedEngine:
 
     def __init__(self, link: Link, timeout: float) -> None:
         self._link, self._timeout = link, timeout or None
-        self.dead = self._closed = False
+        self.dead = self._closed = self._is_away = False
         self._threads = KeyedThreads(per_key=4, name="link")
         self._silences = [0.0]  # For each replica, the seconds for which it has not answered.
 
+    def load(self) -> object:
+        raise NotImplementedError
+
+    def reconnect(self) -> None:
+        if not (self.dead or self._is_away):  # It has found the new launcher already.
+            return
+        self._is_away = True
+        self._watcher.join()
+        self.dead = False
+        self._load_again()
+        self._is_away = False
+
+    def _load_again(self) -> None:
+        self.load()
+
     def health(self) -> Health:
         is_frozen = self._is_frozen(min(self._silences))
-        return "dead" if self.dead else "frozen" if is_frozen else "ready"
+        return "dead" if self.dead or self._is_away else "frozen" if is_frozen else "ready"
 
     def silent_replicas(self) -> list[int]:
         limit = min(self._timeout or _SILENT_SECONDS, _SILENT_SECONDS)
@@ -138,27 +162,29 @@ class LaunchedEngine:
 
     def check_grammar(self, grammar: str) -> None:
         if not isinstance(grammar, OwnTag):
-            self._link.call("check_grammar", grammar, timeout=self._timeout)
+            self._call("check_grammar", grammar)
 
     def to_ebnf(self, syntax: Literal["lark", "regex"], source: str) -> str:
-        return str(self._link.call("to_ebnf", syntax, source, timeout=self._timeout))
+        return str(self._call("to_ebnf", syntax, source))
 
     def expand(self, picture: Picture) -> Expansion:
-        expansion: Expansion = self._link.call("expand", picture, timeout=self._timeout)
+        expansion: Expansion = self._call("expand", picture)
         return expansion
 
     def adapters(self) -> Mapping[str, Adapter] | None:
-        listed: Mapping[str, Adapter] | None = self._link.call("adapters", timeout=self._timeout)
-        return listed
+        return listed_in(self._link.folder)
 
     def load_adapter(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
+        self.check_running()
         self._link.call("load_adapter", name, path, replaces, is_3d)
 
     def unload_adapter(self, name: str) -> None:
+        self.check_running()
         self._link.call("unload_adapter", name)
 
     def metrics(self) -> bytes:
         with suppress(EngineUnavailableError):
+            self._check_there()
             return bytes(self._link.call("metrics", timeout=_METRICS_SECONDS))
         return b""
 
@@ -167,7 +193,7 @@ class LaunchedEngine:
         self._link.close()
 
     def trouble(self, replica: int | None = None) -> EngineUnavailableError | None:
-        if self.dead or self._closed:
+        if self.dead or self._closed or self._is_away:
             return EngineUnavailableError("it has stopped")
         if self._is_frozen(self._silences[replica or 0]):
             silence = f"it has not answered for {self._timeout:g} s (--engine-timeout)"
@@ -181,7 +207,33 @@ class LaunchedEngine:
     def watch(self, replicas: int, fail_tasks: Callable[[], None]) -> None:
         """`fail_tasks` is called, on another thread, while any replica is in trouble."""
         self._silences = [0.0] * replicas
-        threading.Thread(target=self._listen, args=(fail_tasks,), name="watch", daemon=True).start()
+        self._watcher = in_background(self._listen, fail_tasks)
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        """For work that can be done twice. It outlives one death of a launcher that is kept."""
+        try:
+            return self._call_once(method, *arguments)
+        except EngineUnavailableError:
+            if not self._link.patience:
+                raise
+            with waiting():
+                self._watcher.join(_BEAT_SECONDS)  # It may not have heard yet.
+            if self.health() != "dead":
+                raise
+        return self._call_once(method, *arguments)
+
+    def _call_once(self, method: str, *arguments: object) -> Any:
+        deadline = time.monotonic() + self._link.patience
+        with waiting():
+            while self.health() == "dead" and not self._closed and time.monotonic() < deadline:
+                time.sleep(_LOOK_SECONDS)
+        self._check_there()
+        return self._link.call(method, *arguments, timeout=self._timeout)
+
+    def _check_there(self) -> None:
+        """A launcher that loads takes calls, but cannot answer them."""
+        if self.health() == "dead":
+            raise EngineUnavailableError("it has stopped")
 
     def _listen(self, fail_tasks: Callable[[], None]) -> None:
         """Beats are counted, and no clock is read, so a container that was paused is not frozen."""

@@ -10,7 +10,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -25,7 +25,6 @@ from toolwire.models.engines.launcher.adapters import AdapterShelf
 from toolwire.models.keyed_threads import KeyedThreads, current_key
 from toolwire.models.processes import kill_children
 from toolwire.models.request.errors import LoadError, RequestError, first_line
-from toolwire.models.request.request import Adapter
 
 logger = logging.getLogger(__name__)
 
@@ -67,9 +66,6 @@ class Switchboard:
         check = partial(self.chosen.result()[0].check_grammar, grammar)
         self._readers.submit(current_key.get(), check).result()
 
-    def adapters(self) -> Mapping[str, Adapter] | None:
-        return self.shelf.result().listed
-
     def load_adapter(self, name: str, path: str, replaces: bool, is_3d: bool) -> None:
         self.shelf.result().load(name, path, replaces, is_3d)
 
@@ -109,10 +105,9 @@ def main() -> None:
         gc.enable()
         board.may_load.wait()
         backend = board.chosen.result()[0]
-        shelf, report = AdapterShelf(backend), backend.load()
+        shelf, report = AdapterShelf(backend, Path(order["folder"])), backend.load()
         board.shelf.set_result(shelf)
-        for name, path in order["adapters"]:
-            shelf.load(name, path)
+        shelf.fill(order["adapters"])
         board.loaded.set_result(report)
     except Exception as error:
         if not isinstance(error, LoadError | RequestError):
@@ -121,7 +116,7 @@ def main() -> None:
         (board.loaded if board.chosen.done() else board.chosen).set_exception(failure)
         threading.Event().wait()
     backend.run_until_dead()
-    _end(board)
+    _end()
 
 
 def _choose(order: dict[str, Any], folder: Path) -> tuple[Any, str]:
@@ -184,13 +179,13 @@ def _end_with_the_server(board: Switchboard) -> None:
         if board.loaded.done() and not board.loaded.exception():
             board.chosen.result()[0].close()
     finally:
-        _end(board)
+        if board.shelf.done():
+            board.shelf.result().close()
+        _end()
 
 
-def _end(board: Switchboard) -> None:
+def _end() -> None:
     kill_children()
-    if board.shelf.done():
-        board.shelf.result().close()
     os._exit(0)  # Python would wait for the threads that still download or load.
 
 

@@ -28,6 +28,9 @@ class Runs:
     def has_served(self, run: int) -> bool:
         return self._read("served") == str(run)
 
+    def is_over(self, run: int) -> bool:
+        return self.current > run or bool(self.why_ended(run))
+
     def why_ended(self, run: int) -> str:
         return self._read(f"ended-{run}")
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from toolwire.models.checkpoint.dotted_flags import take_json_flag
 from toolwire.models.engines.remote.flags import given_flags
+from toolwire.models.engines.spawning import spawn
 from toolwire.models.options import ModelOptions
 from toolwire.models.processes import kill_group
 
@@ -48,7 +49,7 @@ def start_vllm(
 ) -> subprocess.Popen[bytes]:
     environment = {name: text for name, text in os.environ.items() if name not in _OWN_VARIABLES}
     (folder / _SOCKET).unlink(missing_ok=True)  # One that was killed has left it.
-    return subprocess.Popen(
+    return spawn(
         [
             sys.executable,
             "-P",
@@ -60,7 +61,9 @@ def start_vllm(
             *_flags(options),
             f"--uds={folder / _SOCKET}",
         ],
-        env=environment | {"VLLM_NO_USAGE_STATS": "1"},
+        model,
+        options,
+        environment | {"VLLM_NO_USAGE_STATS": "1"},
         stdin=subprocess.DEVNULL,
         stdout=sys.stderr.fileno(),
         start_new_session=own_session,
@@ -68,7 +71,10 @@ def start_vllm(
 
 
 @contextmanager
-def running_child(model: str, options: ModelOptions, folder: Path) -> Iterator[None]:
+def running_child(
+    model: str, options: ModelOptions, folder: Path
+) -> Iterator[subprocess.Popen[bytes]]:
+    (folder / _ENDED).unlink(missing_ok=True)
     # In a session of its own, since Ctrl-C must not end the engine under open requests.
     flags = ["--enable-scale-out", "--enable-prompt-tokens-details"]
     process = start_vllm(model, options, flags, folder, own_session=True)
@@ -79,7 +85,7 @@ def running_child(model: str, options: ModelOptions, folder: Path) -> Iterator[N
 
     (waiting := threading.Thread(target=note_end, name="child", daemon=True)).start()
     try:
-        yield
+        yield process
     finally:
         process.terminate()
         waiting.join(_STOP_SECONDS)

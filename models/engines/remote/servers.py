@@ -15,6 +15,7 @@ from toolwire.models.engines.remote.child import has_ended
 from toolwire.models.engines.remote.identity import Card, Identity
 from toolwire.models.engines.remote.probes import ServerProbe
 from toolwire.models.engines.remote.protocol import Endpoint
+from toolwire.models.keyed_threads import in_background
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError, first_line
 from toolwire.models.request.request import Adapter
@@ -106,7 +107,7 @@ class ServerPool:
     def start(self) -> int:
         """Wait until all were asked and one is up. Returns the shortest context among those up."""
         for server in self.servers:
-            threading.Thread(target=self._watch, args=(server,), name="watch", daemon=True).start()
+            in_background(self._watch, server)
         is_waiting = False
         with self._changed:
             while not self._closed.is_set():
@@ -153,8 +154,9 @@ class ServerPool:
                 unfit = error
             except Exception as error:  # Without this thread, the server would never return.
                 unfit = LoadError(f"{server.url} cannot be checked: {first_line(error)}")
-            if child and has_ended(child):
-                self.has_lost_child = bool(self._max_length)  # Until then, the start fails.
+            is_lost = bool(child and has_ended(child))
+            self.has_lost_child = is_lost and bool(self._max_length)  # Until then, the start fails.
+            if is_lost:
                 unfit = LoadError("`vllm serve` has ended; the log has the cause")
             with self._changed:
                 if unfit and self._max_length and not self._closed.is_set():

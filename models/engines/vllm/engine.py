@@ -18,6 +18,7 @@ from toolwire.models.engines.launcher.sent_images import SentImages
 from toolwire.models.engines.vllm.protocol import Codec, hash_function
 from toolwire.models.engines.vllm.report import Report
 from toolwire.models.engines.vllm.sockets import CoreSockets
+from toolwire.models.keyed_threads import in_background
 from toolwire.models.peers import Peers, Tally
 from toolwire.models.request import errors
 from toolwire.models.request.errors import RequestError
@@ -65,6 +66,7 @@ class VllmEngine(LaunchedEngine):
         self._recording, self._sent = threading.Lock(), SentImages()
         self._fetches: dict[tuple[str, ...], asyncio.Future[dict[str, bytes]]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._attached: CoreSockets | None = None
         self._down: frozenset[int] = frozenset()
         """The replicas that the launcher is starting again."""
 
@@ -76,7 +78,7 @@ class VllmEngine(LaunchedEngine):
         self.watch(len(report.identities), self._fail_soon)
         if report.wants_records:
             self._records = deque()
-            threading.Thread(target=self._keep_recording, name="records", daemon=True).start()
+            in_background(self._keep_recording, self._records)
         hashing = None
         if report.hashing and (function := hash_function(report.hashing[0])):
             hashing = BlockHashing(function, *report.hashing[1:])
@@ -84,9 +86,22 @@ class VllmEngine(LaunchedEngine):
 
     def attach(self) -> None:
         self._loop = asyncio.get_running_loop()
+        if self._attached:
+            self._attached.close(self._loop)
+        self._attached = self._sockets
         self._sockets.listen(self._loop, self._take, self._give_up)
         if self._report.facts.restarts_replicas:
-            threading.Thread(target=self._hear_of_deaths, args=(self._loop,), daemon=True).start()
+            in_background(self._hear_of_deaths, self._loop)
+
+    def _load_again(self) -> None:
+        async def attach() -> None:
+            self._fail_tasks()  # Those of the dead engine, if any is left.
+            self._down, self._sent = frozenset(), SentImages()
+            self.attach()
+
+        assert self._loop
+        self.load()
+        asyncio.run_coroutine_threadsafe(attach(), self._loop).result()
 
     def health(self) -> Health:
         health = super().health()
@@ -127,7 +142,8 @@ class VllmEngine(LaunchedEngine):
         raise errors.EngineError("it asks for images that it has just been sent")
 
     def metrics(self) -> bytes:
-        self._send_records()
+        if self.health() != "dead":
+            self._send_records()
         return super().metrics()
 
     def close(self) -> None:
@@ -270,8 +286,8 @@ class VllmEngine(LaunchedEngine):
                 running.failure = errors.TaskLostError(trouble.args[0], running.task.replica or 0)
                 running.wake()
 
-    def _keep_recording(self) -> None:
-        while not (self._closed or self.dead):
+    def _keep_recording(self, records: object) -> None:
+        while records is self._records and not (self._closed or self.dead):
             time.sleep(_RECORD_SECONDS)
             self._send_records()
 

@@ -94,6 +94,10 @@ class CoreSockets:
         if not loop.is_closed():
             loop.remove_reader(self._outputs.fileno())
 
+    def close(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.stop_listening(loop)
+        self._context.destroy(linger=0)
+
     def _bound(self, kind: int, address: str, descriptor: int) -> Any:
         socket = self._context.socket(kind)
         os.set_inheritable(descriptor, False)
