@@ -1,10 +1,13 @@
 """Put the routes together."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import fields
 from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
@@ -13,6 +16,8 @@ from starlette.exceptions import HTTPException
 
 from toolwire.models.catalog import Catalog
 from toolwire.models.entry import Entry
+from toolwire.models.lists.checks import Listed
+from toolwire.models.lists.running import catalog_of, checked, keeping
 from toolwire.models.opening import open_model
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
@@ -42,19 +47,43 @@ from toolwire.server.settings import Settings
 from toolwire.server.turns.mcp.sessions import Sessions
 
 
-def create_app(model: str, **options: Any) -> FastAPI:
+def create_app(model: str | Sequence[Mapping[str, Any]], **options: Any) -> FastAPI:
     """An ASGI app that serves a hub id or a folder. The weights load when the app starts.
 
-    The options are the fields of `Settings` and of `ModelOptions`.
+    The options are the fields of `Settings` and of `ModelOptions`. For several models, give a list
+    of mappings, each with its `model` and the options in which it differs.
     """
     own = {field.name for field in fields(Settings)} & options.keys()
     settings = Settings(**{name: options.pop(name) for name in own})
+    if not isinstance(model, str | PathLike):
+        return _app_of_list(model, options, settings)
     opened = open_model(model, ModelOptions(**options))
     try:
         return app_for(lambda: opened, opened.options, settings)
     except BaseException:
         opened.engine.close()
         raise
+
+
+def _app_of_list(
+    entries: Sequence[Mapping[str, Any]], shared: Mapping[str, Any], settings: Settings
+) -> FastAPI:
+    if not (entries and all(isinstance(entry, Mapping) and "model" in entry for entry in entries)):
+        raise ValueError("a list of models takes mappings, each with its `model`")
+    merged = [{**shared, **entry} for entry in entries]
+    models = checked([Listed(str(each.pop("model")), ModelOptions(**each)) for each in merged])
+    folder = tempfile.TemporaryDirectory(prefix="toolwire-")
+    app = app_of(catalog_of(models, Path(folder.name)), settings)
+    serving = app.router.lifespan_context
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with folder, keeping(models, Path(folder.name)):
+            async with serving(app):
+                yield
+
+    app.router.lifespan_context = lifespan
+    return app
 
 
 def app_for(
