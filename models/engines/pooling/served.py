@@ -125,7 +125,9 @@ class ServedPooler:
         body["cache_salt"] = secrets.token_urlsafe()
         if inputs[0].types:
             path, field = "/score", "score"
-            body["text_1"], body["text_2"] = zip(*(each.texts for each in inputs), strict=True)
+            # With an empty document, vLLM's tokenizer would make no pair.
+            pairs = ([text or " " for text in each.texts] for each in inputs)
+            body["text_1"], body["text_2"] = zip(*pairs, strict=True)
             body["truncate_prompt_tokens"] = -1  # A text that was cut may split otherwise.
         elif self._recipe.ability == "rerank":
             path, field = "/classify", "probs"
