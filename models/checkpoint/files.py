@@ -123,6 +123,11 @@ def _small_files(source: str, options: dict[str, Any]) -> Path:
         "tokenizer_config.json",
         "chat_template.json",
     ]
+    return fetched(source, wanted, options)
+
+
+def fetched(source: str, wanted: list[str], options: dict[str, Any]) -> Path:
+    """The folder of a hub's model, with the files that match."""
     return Path(snapshot_download(source, allow_patterns=wanted, tqdm_class=_NoProgress, **options))
 
 

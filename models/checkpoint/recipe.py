@@ -164,11 +164,9 @@ def _small_files(name: str, source: argparse.Namespace) -> Path:
         return Path(name)
     if names.is_in_object_store(name) or names.uses_modelscope():
         raise LoadError("give its folder or its Hugging Face id")
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+    from toolwire.models.checkpoint.files import fetched  # This takes seconds.
 
-    with disable_progress_bars("huggingface_hub.snapshot_download"):
-        return Path(snapshot_download(name, allow_patterns=_FILES, **hub_options(source)))
+    return fetched(name, _FILES, hub_options(source))
 
 
 def _module(folder: Path) -> Json:

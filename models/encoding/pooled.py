@@ -13,7 +13,6 @@ from tokenizers import normalizers
 from toolwire.models.checkpoint.auto_tokenizer import load_tokenizer
 from toolwire.models.checkpoint.hub_files import hub_options, read_source_flags
 from toolwire.models.checkpoint.recipe import Recipe
-from toolwire.models.checkpoint.renderers import given_template
 from toolwire.models.ids import Ids, packed
 from toolwire.models.request.errors import LoadError, RequestError, first_line
 from toolwire.models.request.pooling import Input, Wishes
@@ -82,6 +81,8 @@ class PooledEncoder:
         self._takes_parts = bool(message) and message.get("format") == "structured"
         self._options = recipe.encoder.get("processing_kwargs", {}).get("chat_template", {})
         if template:
+            from toolwire.models.checkpoint.renderers import given_template  # This takes a second.
+
             self._options = self._options | {"chat_template": given_template(template) or template}
 
     def inputs(

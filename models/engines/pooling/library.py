@@ -23,6 +23,13 @@ _PASS_TOKENS = 48
 _DTYPES = {"half": "float16", "float": "float32"}
 
 
+class _OneDnnLinear(torch.nn.Linear):
+    """torch multiplies float32 with MKL, which on AMD's processors takes twice as long."""
+
+    def forward(self, input: torch.Tensor) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
+
+
 class LibraryPooler:
     name = "transformers"
 
@@ -48,6 +55,10 @@ class LibraryPooler:
             raise LoadError(f"cannot load {recipe.name}: {first_line(error)}") from error
         if recipe.normalizes:
             del self._model[-1]
+        if is_cpu and self._model.dtype == torch.float32 and torch.backends.mkl.is_available():
+            for module in self._model.modules():
+                if type(module) is torch.nn.Linear:
+                    module.__class__ = _OneDnnLinear
         tokens = _CPU_TOKENS if is_cpu else _GPU_TOKENS
         self._pass_tokens = _PASS_TOKENS * tokens // _CPU_TOKENS
         encoder = PooledEncoder(recipe, self._words, None)
