@@ -54,6 +54,7 @@ class Catalog:
         self.entries = self._all = entries
         self.is_list = any(entry.runs for entry in entries)
         """Whether the models were listed, so that each fails and is restarted alone."""
+        self._granted: Collection[str] = ()
 
     @property
     def main(self) -> Entry:
@@ -61,10 +62,24 @@ class Catalog:
         return self._first("generate")
 
     def only(self, names: Collection[str]) -> Self:
-        """The same catalog for a client that sees only the models with one of these names."""
+        """The same catalog for a client that sees only the models with one of these names.
+
+        A model brings its patterns and adapters. An adapter does not bring its model.
+        """
         narrowed = copy.copy(self)
-        narrowed.entries = tuple(e for e in self.entries if not {*e.names}.isdisjoint(names))
+        narrowed._granted = names
+        narrowed.entries = tuple(
+            e for e in self.entries if not {*e.names, *e.options.name_patterns}.isdisjoint(names)
+        )
         return narrowed
+
+    def adapters(self) -> dict[str, Entry]:
+        return {
+            name: entry
+            for entry in self._all
+            for name in entry.adapters() or ()
+            if entry in self.entries or name in self._granted
+        }
 
     def called(self, name: str | None) -> Model:
         """The model that generates under this name."""
@@ -74,13 +89,12 @@ class Catalog:
         """Whatever its state. Without a name, it is the first model that has the ability."""
         if not name:
             return Found(self._first(ability))
-        if (found := self._named(name)) and found.entry in self.entries:
+        found = self._named(name)
+        if found and (found.entry in self.entries or (found.adapter and name in self._granted)):
             return found
-        served = [
-            each
-            for entry in self.entries
-            for each in (*entry.names, *(entry.adapters() or ()), *entry.options.name_patterns)
-        ]
+        served = [each for entry in self.entries for each in entry.names]
+        served += self.adapters()
+        served += (each for entry in self.entries for each in entry.options.name_patterns)
         message = f"the model {name!r:.200} does not exist; served: {', '.join(served):.1000}"
         raise NotFoundError(message, "model", "model_not_found")
 

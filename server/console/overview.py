@@ -52,7 +52,7 @@ def model_facts(service: Service, key: str) -> Json:
     facts: Json = {
         "version": version("toolwire"),
         "names": [name for entry in (main, *chats) for name in entry.names],
-        "adapters": [name for entry in entries for name in entry.adapters() or ()],
+        "adapters": list(catalog.adapters()),
         "engine": served.engine.name,
         "max_model_len": served.max_length,
         "front_ends": service.peers.count,

@@ -84,8 +84,8 @@ class ConsoleRoutes:
         key = self._privacy.admit(http.headers)
 
         def is_over() -> bool:
-            is_withdrawn = bool(key) and not self._service.access.holder_of(http.headers)
-            return requests.closed or is_withdrawn
+            holder = self._service.access.holder_of(http.headers)  # Its key may be withdrawn.
+            return requests.closed or key != (holder.scope if holder else "")
 
         events = self._feed(http).events(is_over, partial(self._threads.run, key))
         return _LiveList(events, self._feeds.taken(key))

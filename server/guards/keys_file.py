@@ -116,6 +116,8 @@ def _key(text: str) -> str:
 def _digest(text: str) -> str:
     if not _DIGEST.fullmatch(text):
         raise ValueError("64 hexadecimal digits")
+    if text.lower() == digest_of(b""):  # As from a variable that was not set.
+        raise ValueError("the digest of a key, and this is that of an empty one")
     return text.lower()
 
 

@@ -33,6 +33,11 @@ class Quotas:
                 self._shared.zeros(name, float, keys.place_count)
                 for name in ("owed", "counted_at", "usual_seconds")
             )
+            aside = self._shared.zeros("aside", float, peers.count * keys.place_count)
+            self._aside = aside.reshape(peers.count, -1)[peers.index]
+            """Of what is owed: for replies that this front end's requests have yet to write."""
+            self._owed[:] = (self._owed - self._aside).clip(0)  # Its forerunner's never will.
+            self._aside[:] = 0
 
     def admit(self, exchange: Exchange, place: int) -> None:
         """It counts until it ends. Raises RateLimitError."""
@@ -51,11 +56,12 @@ class Quotas:
         if limit:
             _Bill(self, exchange, place, limit)
 
-    def charge(self, place: int, limit: int, tokens: int, may_refuse: bool = False) -> None:
+    def charge(self, place: int, limit: int, tokens: int, aside: int, may_refuse: bool) -> None:
         with self._locked():
             if may_refuse:
                 self._check_tokens(place, limit)
-            self._owed[place] = max(self._owed_now(place, limit) + tokens, 0)
+            self._owed[place] = max(self._owed_now(place, limit) + tokens + aside, 0)
+            self._aside[place] += aside
 
     def _leave(self, exchange: Exchange, place: int) -> None:
         self._open.add(place, -1)
@@ -88,7 +94,7 @@ class _Bill:
     def __init__(self, quotas: Quotas, exchange: Exchange, place: int, limit: int) -> None:
         self._charge, self._exchange = partial(quotas.charge, place, limit), exchange
         self._long_reply = min(_LONG_REPLY, limit // _LEAST_AT_ONCE)
-        self._prompts = self._expected = self._charged = 0
+        self._prompts = self._expected = self._used = self._aside = 0
         self._lock, self._is_closed = threading.Lock(), False
         self._next = asyncio.get_running_loop().call_later(_BILL_SECONDS, self._follow)
         exchange.trace.reserve = self._reserve
@@ -116,8 +122,7 @@ class _Bill:
 
     def _settle(self, prompts: int, expected: int, may_refuse: bool = False) -> None:
         spent = self._exchange.trace.spent
-        due = max(prompts, spent.prompt_tokens) - spent.cached_tokens
-        due += max(expected, spent.completion_tokens)
-        if due != self._charged:
-            self._charge(due - self._charged, may_refuse)
-        self._prompts, self._expected, self._charged = prompts, expected, due
+        used = max(prompts, spent.prompt_tokens) - spent.cached_tokens + spent.completion_tokens
+        aside = max(expected - spent.completion_tokens, 0)
+        self._charge(used - self._used, aside - self._aside, may_refuse)
+        self._prompts, self._expected, self._used, self._aside = prompts, expected, used, aside

@@ -15,10 +15,9 @@ router = APIRouter()
 
 @router.get("/models")
 def list_models(http: Request) -> Response:
-    entries = []
-    for entry in catalog_of(http).entries:
-        entries += [_described(name, entry, http) for name in entry.names]
-        entries += [_described(name, entry, http, True) for name in entry.adapters() or ()]
+    catalog = catalog_of(http)
+    entries = [_described(name, entry, http) for entry in catalog.entries for name in entry.names]
+    entries += [_described(name, entry, http, True) for name, entry in catalog.adapters().items()]
     listing: Json = {"object": "list", "data": entries}
     if speaks_messages(http):
         ids = [each["id"] for each in entries] or [None]

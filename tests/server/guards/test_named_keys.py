@@ -1,0 +1,250 @@
+"""A server with --api-keys-file, whose every test brings its own names."""
+
+import hashlib
+import json
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import anthropic
+import openai
+import pytest
+
+from tests.kit.in_process import serving
+from tests.server.helpers import GENERATING, USER, error_of, logging_of, started, wait_until
+
+CHAT, BODY = GENERATING["chat"]
+ENDLESS = BODY | {"ignore_eos": True, "stream": True}
+BARE, ADMIN = "dummy-bare", "platform"
+LIMITS = {
+    "one-at-once": "max-open-requests: 1",
+    **dict.fromkeys(["paced", "messages"], "tokens-per-minute: 6000"),
+    **dict.fromkeys(["large", "crowd", "leaver", "cached", "choices"], "tokens-per-minute: 600"),
+}
+NAMES = f"""\
+platform: {{key: dummy-platform, admin: true}}
+search: {{key: dummy-search, models: [local]}}
+outsider: {{key: dummy-outsider, models: [another]}}
+{hashlib.sha256(BARE.encode()).hexdigest()}: {{key: dummy-impostor}}
+""" + "".join(f"{name}: {{key: dummy-{name}, {limit}}}\n" for name, limit in LIMITS.items())
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    """A link, as in a mounted secret."""
+    folder = tmp_path_factory.mktemp("keys")
+    (folder / "first").write_text(NAMES)
+    (folder / "keys.yaml").symlink_to("first")
+    return folder / "keys.yaml"
+
+
+@pytest.fixture(scope="module")
+def server(stand_in, file):
+    flags = "--api-keys-file", file, "--api-key", BARE, "dummy-moving", "--record-requests", "20"
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "1")
+            names = "--served-model-name", "local", "alias", "--enable-tokenizer-info-endpoint"
+            server = stack.enter_context(serving(stand_in("hermes"), *flags, *names))
+        yield server
+
+
+def key(name):
+    return {"Authorization": f"Bearer dummy-{name}"}
+
+
+def sdk(server, name, retries=0):
+    return openai.OpenAI(base_url=server.base_url, api_key=f"dummy-{name}", max_retries=retries)
+
+
+def status(server, name):
+    return server.send("GET", "/v1/models", None, key(name)).status
+
+
+def swap(server, file, text):
+    with logging_of(server, "again; names"):
+        (target := file.with_name(uuid.uuid4().hex)).write_text(text)
+        (link := file.with_name("link")).symlink_to(target.name)
+        link.replace(file)
+
+
+def saying(server, tokens=1, prompt=""):
+    return [{"role": "user", "content": prompt + server.cue("1 " * tokens, per_step=50)}]
+
+
+def words(server, count):
+    """A prompt of at least so many tokens, that no cache has."""
+    text = uuid.uuid4().hex + " é1" * count
+    ids = json.load(server.send("POST", "/tokenize", {"prompt": text}, key(ADMIN)))["tokens"]
+    body = {"tokens": ids[:count]}
+    return json.load(server.send("POST", "/detokenize", body, key(ADMIN)))["prompt"]
+
+
+def counted(server, series, name):
+    return server.metric(f"toolwire_{series}_total", headers=key(ADMIN), key=name, model="local")
+
+
+def test_what_a_key_stored_and_cached_outlives_its_naming_and_rotation(server, file):
+    ask = {"model": "local", "input": "Remember this. " * 50 + server.cue("Yes.")}
+    bare = sdk(server, "moving").responses.create(**ask)
+    new = hashlib.sha256(b"dummy-new").hexdigest()
+    swap(server, file, NAMES + f"mover: {{key: dummy-moving, sha256: {new}}}\n")
+    named = sdk(server, "moving").responses.create(**ask)
+    swap(server, file, NAMES + "mover: {key: dummy-newest}\n")
+    client = sdk(server, "newest")
+    for earlier in bare, named:
+        assert client.responses.retrieve(earlier.id).output_text == "Yes."
+        with pytest.raises(openai.NotFoundError):
+            sdk(server, ADMIN).responses.retrieve(earlier.id)
+    assert client.responses.create(**ask).usage.input_tokens_details.cached_tokens > 50
+    assert client.responses.create(model="local", input="Go.", previous_response_id=bare.id).id
+    records = json.load(server.send("GET", "/console/requests", None, key("newest")))["requests"]
+    assert len(records) == 3
+    assert status(server, "new") == 401
+
+
+def test_no_name_is_a_bare_keys_scope(server):
+    stored = sdk(server, "bare").responses.create(model="local", input=server.cue("Mine."))
+    with pytest.raises(openai.NotFoundError):
+        sdk(server, "impostor").responses.retrieve(stored.id)
+
+
+def test_a_broken_empty_cut_or_missing_file_leaves_the_old_keys(server, file):
+    for text, named in [
+        ("a: {key: dummy-a}\nb: {key: *dummy-b}\n", "keys.yaml, line 2"),
+        ("", "names no key"),
+        ("a:\n  key: dummy-a", "line 2: it looks cut off"),
+        (None, "cannot be read"),
+    ]:
+        with logging_of(server, "The old keys stay in force", named):
+            file.unlink() if text is None else file.write_text(text)
+        assert (status(server, ADMIN), status(server, "a")) == (200, 401)
+        assert server.send("GET", "/v1/models").status == 401
+    assert "dummy-" not in server.log()
+    swap(server, file, NAMES)
+
+
+def test_a_withdrawn_key_loses_its_live_list(server, file):
+    swap(server, file, NAMES + "watcher: {key: dummy-watcher}\n")
+    with closing(server.send("GET", "/console/feed", None, key("watcher"))) as feed:
+        swap(server, file, NAMES)
+        assert feed.status == 200 and feed.read() is not None
+
+
+def test_a_name_sees_only_its_models(server):
+    assert [model.id for model in sdk(server, "search").models.list()] == ["local", "alias"]
+    assert server.chat(key("search"), model="alias", messages=saying(server)).status == 200
+    assert not list(sdk(server, "outsider").models.list())
+    posts = [*GENERATING.values(), ("/tokenize", {"prompt": "Hi"})]
+    posts += [("/v1/messages/count_tokens", {"messages": USER})]
+    asked = [
+        ("POST", path, body | named) for path, body in posts for named in ({}, {"model": "alias"})
+    ]
+    asked += [
+        ("GET", path, None) for path in ("/v1/models/alias", "/tokenizer_info", "/console/model")
+    ]
+    for request in asked:
+        response = server.send(*request, key("outsider"))
+        assert response.status == 404 and b"local" not in response.read(), request
+    assert server.send("GET", "/console/status", None, key("outsider")).status == 200
+
+
+@pytest.mark.parametrize("route", ["load_lora_adapter", "unload_lora_adapter"])
+def test_only_an_admin_changes_adapters(server, route):
+    body = {"lora_name": "new", "lora_path": "folder"}
+    found = [server.send("POST", f"/v1/{route}", body, key(n)) for n in ("search", "bare", ADMIN)]
+    assert [error_of(response)[1] for response in found[:2]] == ["admin_required"] * 2
+    assert b"takes no adapters" in found[2].read()
+
+
+def test_the_log_and_an_admins_metrics_name_the_key(server):
+    kinds = "prompt_tokens", "cached_tokens", "generated_tokens", "model_requests"
+    before, messages = (
+        [counted(server, kind, "search") for kind in kinds],
+        saying(server, 9, "Hi. " * 50),
+    )
+    with logging_of(server, "outcome=ok key=search model=local"):
+        first, second = [server.chat(key("search"), messages=messages, n=n).usage for n in (1, 2)]
+    added = [counted(server, kind, "search") - was for kind, was in zip(kinds, before, strict=True)]
+    cached = second["prompt_tokens_details"]["cached_tokens"]
+    assert cached and added == [
+        2 * first["prompt_tokens"],
+        cached,
+        3 * first["completion_tokens"],
+        2,
+    ]
+    total = server.metric("toolwire_prompt_tokens_total", headers=key(ADMIN))
+    for headers in {}, key("search"), key("bare"), key("wrong"):
+        assert b'key="' not in server.send("GET", "/metrics", None, headers).read()
+        assert server.metric("toolwire_prompt_tokens_total", headers=headers) == total
+
+
+def test_open_requests_are_limited_for_the_name_alone(server):
+    own = key("one-at-once")
+    with closing(started(server, CHAT, ENDLESS, own)):
+        wait_until(server.running_requests)
+        for dialect, (path, body) in GENERATING.items():
+            refused = server.send("POST", path, body, own)
+            assert refused.status == 429 and int(refused.headers["Retry-After"]) >= 1
+            kind = "rate_limit_error" if dialect == "messages" else "rate_limit_exceeded"
+            assert error_of(refused)[1] == kind
+        assert status(server, "one-at-once") == 200
+        assert server.chat(key("search"), messages=saying(server)).status == 200
+        codex = server.send("POST", *GENERATING["responses"], own | {"originator": "codex_exec"})
+        error = json.loads(codex.read().partition(b"data: ")[2])["response"]["error"]
+        assert (codex.status, error["code"]) == (200, "rate_limit_exceeded")
+        assert f"try again in {codex.headers['Retry-After']}s" in error["message"]
+    wait_until(lambda: server.chat(own, messages=saying(server)).status == 200)
+    assert all(server.chat(own, messages=saying(server)).status == 200 for _ in range(20))
+
+
+def test_the_sdks_wait_as_told_and_are_then_served(server):
+    messages = anthropic.Anthropic(base_url=server.url, api_key="dummy-messages", max_retries=1)
+    chat = sdk(server, "paced", retries=1).chat.completions
+    large = words(server, 6150)
+    for name, create in ("paced", chat.create), ("messages", messages.messages.create):
+        for prompt in large, "":
+            create(model="local", messages=saying(server, prompt=prompt), max_tokens=5)
+        labels = {"key": name, "outcome": "limited", "headers": key(ADMIN)}
+        assert server.metric("toolwire_model_requests_total", **labels) == 1
+
+
+def wait_of(server, name):
+    """The seconds that it is told to wait, which at 600 a minute are ten tokens each."""
+    response = server.send("POST", CHAT, {"messages": saying(server)}, key(name))
+    return int(response.headers["Retry-After"] or 0)
+
+
+def test_a_request_larger_than_the_limit_is_served_and_paid_off(server):
+    messages, start = saying(server, 500, words(server, 2000)), time.monotonic()
+    owed = server.chat(key("large"), messages=messages).usage["total_tokens"] - 600
+    assert owed / 10 + 2 > wait_of(server, "large") >= owed / 10 - (time.monotonic() - start)
+
+
+def test_cached_tokens_are_free(server):
+    messages = saying(server, prompt=words(server, 300))
+    assert all(server.chat(key("cached"), messages=messages).status == 200 for _ in range(5))
+
+
+def test_every_choice_is_paid_for(server):
+    assert server.chat(key("choices"), messages=saying(server, 400), n=4).status == 200
+    assert wait_of(server, "choices")
+
+
+def test_many_requests_at_once_do_not_slip_past(server):
+    def begun(_):
+        connection = stack.enter_context(closing(started(server, CHAT, ENDLESS, key("crowd"))))
+        return stack.enter_context(connection.getresponse()).status
+
+    with ExitStack() as stack, ThreadPoolExecutor(30) as pool:
+        assert 2 <= list(pool.map(begun, range(30))).count(200) <= 5
+
+
+def test_a_client_that_leaves_pays_for_what_was_written(server):
+    body = ENDLESS | {"messages": saying(server, 3000)}
+    with closing(server.send("POST", CHAT, body, key("leaver"))) as response:
+        response.readline()
+        wait_until(lambda: wait_of(server, "leaver") > 200)
+    wait_until(lambda: counted(server, "generated_tokens", "leaver") >= 3000)
+    assert wait_of(server, "leaver") > 100
