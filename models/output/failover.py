@@ -60,7 +60,7 @@ class Failover:
         yield Step([], "length", cached)
 
     async def _move(self, error: EngineUnavailableError, deadline: float) -> bool:
-        site, left = self._job.site, self.place.replica or 0
+        site, left, wanted = self._job.site, self.place.replica or 0, 1
 
         def may_wait() -> bool:
             return site.expects_engine(self._is_moving) and time.monotonic() < deadline
@@ -70,15 +70,17 @@ class Failover:
             was_moving, self._is_moving = self._is_moving, True
             if was_moving or self._losses > MOST_MOVES:
                 return False
+            if error.is_suspect and site.facts.replicas > 1:
+                wanted = 2  # It is not tried on the last one while another is on its way.
         elif left in site.working_replicas():  # Or its end has not been noticed yet.
             if not may_wait():
                 return False
             await asyncio.sleep(_LOOK_SECONDS)
         await self._held.__aexit__(type(error), error, None)
-        while not site.working_replicas():
-            if not may_wait():
-                return False
+        while len(site.working_replicas()) < wanted and may_wait():
             await asyncio.sleep(_LOOK_SECONDS)
+        if not site.working_replicas():
+            return False
         self.place = await self._held.enter_async_context(self._job.place(left))
         return True
 

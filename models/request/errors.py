@@ -38,9 +38,10 @@ class EngineUnavailableError(EngineError, UnavailableError):
 class TaskLostError(EngineUnavailableError):
     """A replica has died or frozen while it had the task."""
 
-    def __init__(self, cause: str, replica: int = 0) -> None:
+    def __init__(self, cause: str, replica: int = 0, is_suspect: bool = False) -> None:
+        """`is_suspect`: the replica crashed, and the task had not yet come through a step."""
         super().__init__(cause)
-        self.replica = replica
+        self.replica, self.is_suspect = replica, is_suspect
 
 
 def prompt_too_long(tokens: int, maximum: int) -> RequestError:

@@ -69,6 +69,7 @@ class VllmEngine(LaunchedEngine):
         self._attached: CoreSockets | None = None
         self._down: frozenset[int] = frozenset()
         """The replicas that the launcher is starting again."""
+        self._has_crashed = False
 
     def load(self) -> EngineFacts:
         report: Report = while_loading(self._link, "load")
@@ -213,6 +214,7 @@ class VllmEngine(LaunchedEngine):
     def _take(self, frames: list[bytes]) -> None:
         """One step's outputs. The loop in it runs for every token."""
         if frames[0] == self._report.layout.dead:
+            self._has_crashed = True
             if not self._report.facts.restarts_replicas:  # It does not say which has died.
                 self._give_up()
             return
@@ -271,6 +273,7 @@ class VllmEngine(LaunchedEngine):
     def _note_down(self, down: frozenset[int]) -> None:
         self._down = down
         self._fail_tasks()
+        self._has_crashed = False
 
     def _fail_soon(self) -> None:
         if self._loop and not self._loop.is_closed():
@@ -283,7 +286,11 @@ class VllmEngine(LaunchedEngine):
     def _fail_tasks(self) -> None:
         for running in self._running.values():
             if trouble := self.trouble(running.task.replica):
-                running.failure = errors.TaskLostError(trouble.args[0], running.task.replica or 0)
+                rank, is_suspect = (
+                    running.task.replica or 0,
+                    self._has_crashed and running.cached is None,
+                )
+                running.failure = errors.TaskLostError(trouble.args[0], rank, is_suspect)
                 running.wake()
 
     def _keep_recording(self, records: object) -> None:

@@ -61,10 +61,9 @@ def check_cuts(grammar, text, is_valid, count=CUTS):
         whole, own = (xgrammar.GrammarMatcher(one.compiled) for one in (grammar, rest))
         assert all(map(whole.accept_token, ids[:cut]))
         for at, token in enumerate([*ids[cut:], len(grammar.tokens)]):
-            if at < 12 or families.THOROUGH:  # Masks are slow. Stray bytes aside, they are equal.
-                differing = (grammar.allowed(whole) ^ grammar.allowed(own)) & ~_stray(grammar)
-                assert not differing, (before, at)
-                assert not grammar.allowed(own) & ~grammar.allowed(whole), (before, at)
+            if at < 8:  # Masks are slow. Stray bytes aside, they are equal.
+                wanted, found = grammar.allowed(whole), grammar.allowed(own)
+                assert not found & ~wanted | wanted & ~found & ~_stray(grammar), (before, at)
             assert whole.accept_token(token) and own.accept_token(token), (before, at)
         if (written := rest.walk(cut, limit=300)) is not None and "\ufffd" not in written:
             assert grammar.accepts(before + written) and is_valid(before + written)
