@@ -86,6 +86,17 @@ def test_codex_recognises_an_overflow(server, home, pets):
     assert "ran out of room in the model's context window" in output
 
 
+def test_codex_waits_at_its_keys_limit_and_goes_on(home, pets):
+    (file := home / "keys.yaml").write_text("team: {key: dummy, tokens-per-minute: 60000}\n")
+    with serving(os.environ["STAND_IN"], "--api-keys-file", file) as server:
+        cue, own = server.cue("All done."), {"x-api-key": "dummy"}
+        large = {"prompt": [[n] * 17_000 for n in range(4)], "max_tokens": 1}
+        assert server.send("POST", "/v1/completions", large, own).status == 200
+        output = codex(server, home, pets, f"Go. {cue}")
+        assert "tokens-per-minute" in output and "All done." in output
+        assert server.log().count("outcome=limited") == 1
+
+
 def test_opencode_edits_a_file(server, home, pets):
     (pets.parent / "opencode.json").write_text(documented_setup("opencode", "json", server))
     read = call("read", filePath=str(pets))
