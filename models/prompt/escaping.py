@@ -69,9 +69,10 @@ class Escaper:
         )
 
     def _message(self, message: Message) -> Message:
-        if message.escaped is None or message.escaped[0] is not self:
-            message.escaped = self, self._escaped(message)
-        return message.escaped[1]
+        # Read once: another model's thread may replace it.
+        if (kept := message.escaped) is None or kept[0] is not self:
+            kept = message.escaped = self, self._escaped(message)
+        return kept[1]
 
     def _escaped(self, message: Message) -> Message:
         hide = self._hide_all
