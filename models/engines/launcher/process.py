@@ -100,7 +100,7 @@ def main() -> None:
     threading.Thread(target=_end_with_the_server, args=(board,), daemon=True).start()
     try:
         gc.disable()  # Importing torch and vLLM makes millions of objects that are no garbage.
-        board.chosen.set_result(_choose(order, Path(listener.getsockname()).parent))
+        board.chosen.set_result(_choose(order))
         gc.freeze()
         gc.enable()
         board.may_load.wait()
@@ -119,7 +119,7 @@ def main() -> None:
     _end()
 
 
-def _choose(order: dict[str, Any], folder: Path) -> tuple[Any, str]:
+def _choose(order: dict[str, Any]) -> tuple[Any, str]:
     asked = order["engine"]
     # On a busy machine, threads that spin are several times slower. torch reads this on import.
     added = {} if "OMP_WAIT_POLICY" in os.environ else {"OMP_WAIT_POLICY": "passive"}
@@ -137,7 +137,7 @@ def _choose(order: dict[str, Any], folder: Path) -> tuple[Any, str]:
     if recipe:
         from toolwire.models.engines.pooling.backend import PoolingBackend
 
-        backend = PoolingBackend(recipe, order, folder, found, reason)
+        backend = PoolingBackend(recipe, order, found, reason)
         return backend, backend.reason
     if found:
         from toolwire.models.engines.vllm.cores import Cores

@@ -15,7 +15,7 @@ from toolwire.models.engines.pooling.served import ServedPooler
 from toolwire.models.engines.remote.child import start_vllm, through_child
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.conversation import Json
-from toolwire.models.request.errors import LoadError
+from toolwire.models.request.errors import LoadError, UnavailableError
 from toolwire.models.request.pooling import Input
 
 _STOP_SECONDS = 5
@@ -24,11 +24,11 @@ _STOP_SECONDS = 5
 class PoolingBackend:
     is_local, replicas, takes_adapters = True, 1, False
 
-    def __init__(
-        self, recipe: Recipe, order: Json, folder: Path, has_vllm: bool, reason: str
-    ) -> None:
-        """`order` is the launcher's. `folder` is private, and takes the child's socket."""
-        same = order.keys() & {"engine", "engine_flags", "vllm_flags", "engine_timeout"}
+    def __init__(self, recipe: Recipe, order: Json, has_vllm: bool, reason: str) -> None:
+        same, folder = (
+            ("engine", "engine_flags", "vllm_flags", "engine_timeout"),
+            Path(order["folder"]),
+        )
         options = ModelOptions(served_model_names=order["names"], **{k: order[k] for k in same})
         self._recipe, self._options, self._folder, self.reason = recipe, options, folder, reason
         self._asking = ThreadPoolExecutor(1, "beat")
@@ -44,7 +44,11 @@ class PoolingBackend:
         return self._pooler.load()
 
     def pool(self, inputs: Sequence[Input]) -> Rows:
-        return self._pooler.pool(inputs)
+        try:
+            return self._pooler.pool(inputs)
+        except UnavailableError:
+            self._wait_for_child()  # If it is ending, so is the launcher, and another takes over.
+            raise
 
     def ask_for_answer(self, replica: int) -> Future[None]:
         return self._asking.submit(self._wait_until_ready)
@@ -59,6 +63,10 @@ class PoolingBackend:
         self._pooler.close()
         if self._child:
             self._child.terminate()
+        self._wait_for_child()
+
+    def _wait_for_child(self) -> None:
+        if self._child:
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(_STOP_SECONDS)
 

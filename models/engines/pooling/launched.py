@@ -18,6 +18,5 @@ class LaunchedPooler(LaunchedEngine):
         return facts
 
     def pool(self, inputs: Sequence[Input]) -> Rows:
-        self.check_running()
-        rows: Rows = self._link.call("pool", inputs, timeout=self._timeout)
+        rows: Rows = self._call("pool", inputs)
         return rows

@@ -22,6 +22,7 @@ from toolwire.models.engines.remote.flags import given_flags, server_key, server
 from toolwire.models.engines.remote.identity import Card, Identity
 from toolwire.models.engines.remote.probes import ServerProbe
 from toolwire.models.engines.remote.protocol import refusal
+from toolwire.models.keyed_threads import in_background
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import (
@@ -83,7 +84,7 @@ class ServedPooler:
             lengths.append(self._encoder.max_length)
         self._max_length = min(lengths)
         for url in self._urls:
-            threading.Thread(target=self._watch, args=(url,), name="watch", daemon=True).start()
+            in_background(self._watch, url)
         at_once = _BATCHES_A_SERVER * len(self._urls)
         return PoolerFacts(self._max_length, self._width, _BATCH_TOKENS, at_once)
 
@@ -99,7 +100,8 @@ class ServedPooler:
                 self._pass_over(url, f"{url} is down ({first_line(error)})")
                 failure = EngineUnavailableError("the connection to vLLM failed")
             except (EngineError, UnavailableError) as error:
-                failure = error
+                self._look_at(url)  # A dead engine answers 500, but so may one odd input.
+                failure = error if url in self._up else EngineUnavailableError("vLLM is down")
             finally:
                 with self._lock:
                     self._busy[url] -= 1
@@ -154,10 +156,13 @@ class ServedPooler:
 
     def _watch(self, url: str) -> None:
         while not self._closed.wait(_LOOK_SECONDS):
-            try:
-                self._check(url)
-            except Exception as error:  # Without this thread, the server would never return.
-                self._pass_over(url, first_line(error))
+            self._look_at(url)
+
+    def _look_at(self, url: str) -> None:
+        try:
+            self._check(url)
+        except Exception as error:  # Without its watcher, the server would never return.
+            self._pass_over(url, first_line(error))
 
     def _check(self, url: str) -> None:
         """Raises LoadError for a server that is up but unfit."""
