@@ -10,11 +10,14 @@ from typing import Literal, NamedTuple
 import httpx2
 
 from toolwire.models.request.conversation import Image, Json, PastCall
+from toolwire.models.request.departures import Departure
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Notice
 from toolwire.server.hosted.tools import Outcome
 
 MCP = "mcp"
+UNLISTED = Departure("left_out", MCP, "only a server's reply lists the tools of MCP servers")
+"""A conversation has this until their tools have been added."""
 MOST_SERVERS = 64
 _MOST_NAME, _TIMED_OUT = 256, -32001
 _ODD = re.compile(r"[^\w./-]")
@@ -141,6 +144,10 @@ def result_of(outcome: Outcome) -> Result:
     """Only the loop's own timeout comes without one."""
     result: Result = outcome.value or Result(str(outcome.parts[0]), (), "protocol", _TIMED_OUT)
     return result
+
+
+def not_approved(cause: str) -> RequestError:
+    return RequestError(f"an approval cannot be used: {cause}", "input", "invalid_approval")
 
 
 def as_error(text: str) -> str:

@@ -50,13 +50,14 @@ async def other_operation(operation: str) -> Response:
 
 @router.post("/messages", openapi_extra=documented(MessagesRequest))
 async def create_message(http: Request) -> Response:
-    read = partial(messages.read, service_of(http).settings)
+    betas = ",".join(http.headers.getlist("anthropic-beta"))
+    read = partial(messages.read, service_of(http).settings, betas)
     return await pipeline.generate(http, MessagesRequest, read)
 
 
 @router.post("/messages/count_tokens", openapi_extra=documented(CountTokensRequest))
 async def count_tokens(http: Request) -> Response:
-    count = partial(counting.count, service_of(http).settings)
+    count = partial(counting.count, http)
     return await pipeline.answer(http, CountTokensRequest, count)
 
 

@@ -8,15 +8,18 @@ from toolwire.models.chat import Run
 from toolwire.models.output.events import Batch
 from toolwire.models.request.trace import Details, Notice
 from toolwire.server.dialects.reading import Reading
+from toolwire.server.hosted.mcp import McpServers
 from toolwire.server.hosted.tool_search import ToolSearch
 from toolwire.server.hosted.web_search import WebSearch
 from toolwire.server.turns.fitting.fitter import Fitter
 from toolwire.server.turns.loop import ToolLoop, ToolSource
+from toolwire.server.turns.mcp.source import McpSource
 from toolwire.server.turns.tool_search import ToolSearcher
 from toolwire.server.turns.turn import Runner, Turn
 from toolwire.server.turns.web_search import WebSearcher
 
 _SOURCES: dict[type, Callable[[Any, Turn], ToolSource]] = {
+    McpServers: McpSource,
     WebSearch: WebSearcher,
     ToolSearch: ToolSearcher,
 }

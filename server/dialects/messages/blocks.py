@@ -13,6 +13,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.parsers import Reasoning, Text
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.messages.hosted_ids import call_id_of, is_own
+from toolwire.server.dialects.messages.mcp import LISTING, ListingFields
 from toolwire.server.dialects.messages.tool_search import RESULT, past_tool_search
 from toolwire.server.dialects.messages.tools import TOOL_SEARCHES, ChangeBlock
 from toolwire.server.dialects.messages.web_search import past_result
@@ -21,13 +22,14 @@ from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, un
 from toolwire.server.dialects.shared.history import Piece, unpack
 from toolwire.server.dialects.shared.stand_ins import note
 from toolwire.server.dialects.shared.summaries import is_ours, summary_mark, unpack_summary
+from toolwire.server.hosted.mcp import as_error, model_name
 
-_ERROR_MARK = "Error: "
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
 _COMPACTION = "compaction"
 _OF_ONE_ROLE = ("tool_result", "thinking", REDACTED, "tool_use")
 _RUN_HERE = ("server_tool_use", "web_search_tool_result")
-_OF_ANOTHER_SERVER = ("container_upload", "fallback", "mcp_tool_listing")
+_MCP_BLOCKS = ("mcp_tool_use", "mcp_tool_result")
+_OF_ANOTHER_SERVER = ("container_upload", "fallback")
 
 
 class ImageSource(Body):
@@ -97,11 +99,12 @@ class Readable(SourcedPart):
         return None
 
 
-class ContentBlock(Readable, ChangeBlock):
+class ContentBlock(Readable, ChangeBlock, ListingFields):
     thinking: str = ""
     signature: str = ""
     id: str | None = None
     name: str = ""
+    server_name: str = ""
     input: Any = Field(default_factory=dict)
     tool_use_id: str | None = None
     content: str | list[Readable] | Json = ""  # type: ignore[assignment]
@@ -111,7 +114,8 @@ class ContentBlock(Readable, ChangeBlock):
     @property
     def is_hosted(self) -> bool:
         """What another server's own tools did."""
-        if self.type in _RUN_HERE and is_own(self.id or self.tool_use_id):
+        is_ran_here = self.type in _RUN_HERE and is_own(self.id or self.tool_use_id)
+        if is_ran_here or self.type in _MCP_BLOCKS:
             return False
         if self.type == RESULT or (self.type == "server_tool_use" and self.name in TOOL_SEARCHES):
             return False
@@ -136,7 +140,7 @@ class ContentBlock(Readable, ChangeBlock):
     def is_silent(self) -> bool:
         """A compaction without content has failed."""
         is_void = self.type == _COMPACTION and not self.content
-        return is_void or self.is_hosted or self.type in _TOOL_CHANGES
+        return is_void or self.is_hosted or self.type in (*_TOOL_CHANGES, LISTING)
 
     def piece(self, role: str, place: str) -> Piece:
         if self.type == "tool_result" and role == "user":
@@ -152,6 +156,11 @@ class ContentBlock(Readable, ChangeBlock):
             return PastCall.read(self.name, self.input, self.id)
         if self.type == "server_tool_use" and role == "assistant":
             return PastCall.read(self.name, self.input, call_id_of(self.id))
+        if self.type == "mcp_tool_use" and role == "assistant":
+            name = model_name(self.server_name, self.name)
+            return PastCall.read(name, self.input, call_id_of(self.id))
+        if self.type == "mcp_tool_result":
+            return Message.of("tool", self._result(place), call_id_of(self.tool_use_id))
         if self.type == "web_search_tool_result" and role == "assistant":
             return past_result(self.tool_use_id, self.content)
         if self.type == _COMPACTION:
@@ -172,9 +181,9 @@ class ContentBlock(Readable, ChangeBlock):
         parts: list[str | Image] = [content] if isinstance(content, str) else []
         for block in () if isinstance(content, str) else content:
             parts += block.parts(is_result=True) or parts_of([block], place, is_result=True)
-        if self.is_error:  # No template has a flag for a failed call.
+        if self.is_error:
             text = str(parts.pop(0)) if parts and isinstance(parts[0], str) else ""
-            parts.insert(0, text if text[:5].lower() == "error" else _ERROR_MARK + text)
+            parts.insert(0, as_error(text))
         return parts
 
 

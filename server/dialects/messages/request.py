@@ -10,7 +10,6 @@ from pydantic import Field
 from toolwire.models.request.conversation import (
     Conversation,
     Effort,
-    Json,
     Message,
 )
 from toolwire.models.request.errors import RequestError
@@ -18,6 +17,7 @@ from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.messages.blocks import ContentBlock, InputMessage
 from toolwire.server.dialects.messages.fitting import FittingFields
+from toolwire.server.dialects.messages.mcp import LISTING, TOOLSET, ServerFields, read_servers
 from toolwire.server.dialects.messages.tools import MessagesTool, changed_tools
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.content import Part, text_of
@@ -27,6 +27,7 @@ from toolwire.server.dialects.shared.options import NamedSchema, SamplingFields,
 from toolwire.server.dialects.shared.stand_ins import departures_in
 from toolwire.server.dialects.shared.summaries import since_summary
 from toolwire.server.errors import Refusal
+from toolwire.server.hosted.mcp import UNLISTED, McpServers
 from toolwire.server.hosted.tool_search import ToolSearch
 
 # Claude Code puts a fingerprint here, at the very start. Each new one would miss the prefix cache.
@@ -65,7 +66,7 @@ class CountTokensRequest(SamplingFields, TemplateFields, FittingFields):
     system: str | list[Part] = ""
     tools: list[MessagesTool] = Field(default_factory=list)
     tool_choice: MessagesToolChoice = Field(default_factory=MessagesToolChoice)
-    mcp_servers: list[Json] = Field(default_factory=list)
+    mcp_servers: list[ServerFields] = Field(default_factory=list)
     stop_sequences: list[str] = Field(default_factory=list)
     output_config: OutputConfig = Field(default_factory=OutputConfig)
     output_format: OutputFormat | None = None
@@ -75,10 +76,10 @@ class CountTokensRequest(SamplingFields, TemplateFields, FittingFields):
         if self.thread and self.thread.type == "continue":  # The SDK then sends all again.
             message = "this server keeps no threads; send the whole conversation"
             raise Refusal(404, message, "thread", "thread_not_found")
-        hosted = ["mcp_servers"] if self.mcp_servers else []
-        hosted += (tool.type for tool in self._tools if not tool.offered)
+        hosted = [tool.type for tool in self._tools if tool.is_opaque]
         conversation, choice = self._conversation(hosted), self._choice()
-        check_hosted(hosted, [tool.offered for tool in self._tools if tool.offered], choice)
+        offered = [tool.offered for tool in self._tools if tool.offered]
+        check_hosted(hosted, [*offered, *self.mcp_servers], choice)
         return Request(
             conversation,
             self.sampling(self.stop_sequences, max_tokens=max_tokens),
@@ -86,6 +87,17 @@ class CountTokensRequest(SamplingFields, TemplateFields, FittingFields):
             self._answer(),
             Scope(key, self.cache_salt),
         )
+
+    def mcp(self) -> list[McpServers]:
+        changed = (change.tool for block in self._blocks for change in block.changes())
+        defined = (tool.definition for tool in changed if tool and tool.definition)
+        servers = read_servers(
+            self.mcp_servers,
+            [tool for tool in self.tools if tool.type == TOOLSET],
+            [tool for tool in defined if tool.type == TOOLSET],
+            {block.mcp_server_name: block for block in self._blocks if block.type == LISTING},
+        )
+        return [McpServers(servers)] if servers else []
 
     def searches(self) -> list[ToolSearch]:
         return [tool.search for tool in self._tools if tool.search]
@@ -122,13 +134,14 @@ class CountTokensRequest(SamplingFields, TemplateFields, FittingFields):
         if is_begun and not messages[-1].content:
             messages, is_begun = messages[:-1], False
         hosted = [*hosted, *(block.type for block in self._blocks if block.is_hosted)]
+        unlisted = [UNLISTED] if self.mcp_servers else []
         return Conversation(
             messages,
             [tool.offered for tool in self.tools if tool.offered],
             self.template_options(),
             "continue" if is_begun else "new turn",
             self.effort(next(filter(None, reversed(efforts)), self.output_config.effort)),
-            [*left_out(hosted), *departures_in(messages)],
+            [*left_out(hosted), *unlisted, *departures_in(messages)],
         )
 
     def _pieces(self, last_question: int) -> Iterator[Piece]:
@@ -153,7 +166,8 @@ class CountTokensRequest(SamplingFields, TemplateFields, FittingFields):
         if choice.type == "tool" and not choice.name:
             raise RequestError("tool_choice.name: Field required", "tool_choice.name")
         meant = [tool for tool in self._tools if choice.type == "any" or tool.name == choice.name]
-        if meant and not any(tool.offered for tool in meant):
+        has_more = choice.type == "any" and self.mcp_servers
+        if meant and not (has_more or any(tool.offered for tool in meant)):
             raise forced_hosted(meant[0].type)
         if choice.type == "tool" and choice.name:
             return ToolChoice("required", [choice.name], several=False, is_forced=True)

@@ -8,15 +8,17 @@ from pydantic import Field
 
 from toolwire.models.request.conversation import Json, OfferedTool, ToolChange
 from toolwire.models.request.errors import RequestError
+from toolwire.server.dialects.messages.mcp import TOOLSET, ToolsetFields
 from toolwire.server.dialects.messages.vendor_tools import vendor_tool
 from toolwire.server.dialects.shared.body import Body
+from toolwire.server.hosted.mcp import model_name
 from toolwire.server.hosted.tool_search import ToolSearch
 from toolwire.server.hosted.web_search import MOST_DOMAINS
 
 TOOL_SEARCHES = ("tool_search_tool_regex", "tool_search_tool_bm25")
 
 
-class MessagesTool(Body):
+class MessagesTool(ToolsetFields):
     type: str = "custom"
     name: str = ""
     description: str | None = None
@@ -58,7 +60,7 @@ class MessagesTool(Body):
 
     @property
     def is_opaque(self) -> bool:
-        return not self.offered
+        return not (self.offered or self.type == TOOLSET)
 
     def without_effect(self) -> list[str]:
         return ["user_location"] if self.user_location else []
@@ -78,13 +80,17 @@ class ChangeBlock(Body):
     def change(self) -> ToolChange | None:
         """None for a hosted tool."""
         meant, removes = self.tool or ChangedTool(), self.type == "tool_removal"
+        if meant.definition and meant.definition.type == TOOLSET:
+            return ToolChange(None, meant.definition.mcp_server_name, removes)
         if meant.definition and not removes:
             tool = meant.definition.offered
             return ToolChange.defining(replace(tool, is_deferred=False)) if tool else None
         if meant.type == "mcp_toolset_reference":
             return ToolChange(None, meant.server_name, removes)
+        if meant.server_name:
+            return ToolChange(model_name(meant.server_name, meant.name), removes=removes)
         name = meant.definition.name if meant.definition else meant.name
-        return ToolChange("__".join(filter(None, [meant.server_name, name])), removes=removes)
+        return ToolChange(name, removes=removes)
 
 
 def changed_tools(
@@ -98,7 +104,7 @@ def changed_tools(
             raise RequestError(f"a {change.type} block needs a tool", "messages")
         tool = meant.definition
         if meant.type.startswith("mcp_"):
-            tool = MessagesTool(type=meant.type)
+            continue
         name = (tool.name or tool.type) if tool else meant.name
         if change.type == "tool_removal":
             removed.add(name)

@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from toolwire.models.request.conversation import Json, Message, PastCall, ToolChange
 from toolwire.models.request.errors import RequestError
@@ -10,6 +11,7 @@ from toolwire.parsers import Reasoning, Text
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.responses.fitting import COMPACTION, TRIGGER, own_summary
+from toolwire.server.dialects.responses.mcp_items import LISTING, MCP_ITEMS, McpItem
 from toolwire.server.dialects.responses.tool_search import past_tool_search
 from toolwire.server.dialects.responses.tools import (
     ResponsesTool,
@@ -26,12 +28,13 @@ from toolwire.server.dialects.shared.free_text import INPUT
 from toolwire.server.dialects.shared.history import AnyPiece, Piece, unpack
 from toolwire.server.dialects.shared.options import NamedSchema, ReasoningOptions
 from toolwire.server.dialects.shared.summaries import summary_mark
+from toolwire.server.hosted.mcp import MCP
 from toolwire.server.hosted.tool_search import TOOL_SEARCH
 
 _CALLS = ("function_call", "custom_tool_call", *VENDOR_CALLS)
 _RESULTS = tuple(f"{call}_output" for call in _CALLS)
 _SEARCHES = ("tool_search_call", "tool_search_output")
-_SETTINGS = ("additional_tools", "configuration_update")
+_SETTINGS = ("additional_tools", "configuration_update", LISTING)
 
 
 class TextFormat(NamedSchema):
@@ -88,6 +91,23 @@ class Item(Body):
     current_time: str = ""
     reasoning: ReasoningOptions | None = None
     text: TextOptions | str | None = None
+    mcp: SkipJsonSchema[McpItem | None] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mcp_apart(cls, given: Any) -> Any:
+        """Those items use the same names for other things."""
+        if type(given) is dict and given.get("type") in MCP_ITEMS:
+            return {"type": given["type"], "mcp": given.get("mcp") or given}
+        return given
+
+    @field_validator("tools")
+    @classmethod
+    def _without_servers(cls, tools: list[ResponsesTool] | ToolUpdate) -> object:
+        defined = tools if isinstance(tools, list) else tools.definitions()
+        if any(tool.type == MCP for tool in defined):
+            raise ValueError("an item may be stored, so name an MCP server in the request's tools")
+        return tools
 
     @property
     def kind(self) -> str:
@@ -99,12 +119,13 @@ class Item(Body):
         if self.type == "web_search_call":  # Without its results, a search tells the model nothing.
             return self.results is None
         is_own = self.type in _CALLS or self.type in _RESULTS or self.type in _SEARCHES
+        is_own |= self.type in MCP_ITEMS
         is_action = self.type.endswith(("_call", "_output")) or self.type.startswith("mcp_")
         return (is_action and not is_own) or self.type in ("program", "reasoning_deadline")
 
     @property
     def is_opaque(self) -> bool:
-        return self.is_hosted or self.type == REDACTED
+        return self.is_hosted or self.type == REDACTED or self.type in MCP_ITEMS
 
     def without_effect(self) -> list[str]:
         if self.type == "reasoning" and self.encrypted_content and not self._reasoning():
@@ -114,7 +135,7 @@ class Item(Body):
     @property
     def is_shown(self) -> bool:
         is_silent = self.type == TRIGGER or (self.type in _SETTINGS and not self.tools)
-        return not (self.is_opaque or is_silent)
+        return not (self.is_hosted or self.type == REDACTED or is_silent)
 
     @property
     def changes_settings(self) -> bool:
@@ -168,6 +189,8 @@ class Item(Body):
             return Message("developer", f"The current time is {self.current_time}.")
         if self.type == "web_search_call":
             return past_search(self.id, self.status, self.action, self.results or ())
+        if self.mcp and self.type in MCP_ITEMS:
+            return self.mcp.piece(place)
         if self.type == "tool_search_call":
             return PastCall.read(TOOL_SEARCH, self.arguments, self.call_id)
         if self.changes_settings:

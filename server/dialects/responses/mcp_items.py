@@ -5,7 +5,7 @@ read as the call's result, in the place of the one before.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,11 +18,23 @@ from toolwire.server.dialects.responses.mcp_tool import McpFields
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.history import AnyPiece
 from toolwire.server.dialects.shared.mcp_listing import ListedFields
-from toolwire.server.hosted.mcp import McpListing, McpServer, Result, Verdict, model_name, result_of
+from toolwire.server.hosted.mcp import (
+    MCP,
+    McpListing,
+    McpServer,
+    McpServers,
+    Result,
+    Verdict,
+    model_name,
+    not_approved,
+    result_of,
+)
 from toolwire.server.hosted.tools import HostedCall, HostedResult
 
 if TYPE_CHECKING:
+    from toolwire.server.dialects.responses.items import Item
     from toolwire.server.dialects.responses.reply import ResponsesWriter
+    from toolwire.server.dialects.responses.tools import ResponsesTool
 
 LISTING = "mcp_list_tools"
 MCP_ITEMS = LISTING, "mcp_call", "mcp_approval_request", "mcp_approval_response"
@@ -87,7 +99,19 @@ class McpItem(Body):
         return Result(self.output, self.output_images)
 
 
-def with_listing(server: McpServer, tool: McpFields, items: Sequence[McpItem]) -> McpServer:
+def read_servers(
+    tools: Sequence["ResponsesTool"], changes: Sequence["Item"], verdicts: Sequence[Verdict]
+) -> list[McpServers]:
+    listings = [item.mcp for item in changes if item.mcp]
+    servers = [
+        _with_listing(tool.server(f"tools[{at}]", tool.defer_loading), tool, listings)
+        for at, tool in enumerate(tools)
+        if tool.type == MCP
+    ]
+    return [McpServers(servers, verdicts, reports_failures=True)] if servers or verdicts else []
+
+
+def _with_listing(server: McpServer, tool: McpFields, items: Sequence[McpItem]) -> McpServer:
     """The last item that lists its tools. One from elsewhere is taken on trust."""
     for item in reversed(items):
         if item.server_label == server.label and not item.error:
@@ -130,8 +154,7 @@ def settled(messages: Sequence[Message]) -> tuple[Sequence[Message], list[Verdic
             continue
         shown.append(message)
     if strays:
-        cause = f"the conversation has no mcp_approval_request {strays[0]!r:.200}"
-        raise RequestError(f"an approval cannot be used: {cause}", "input", "invalid_approval")
+        raise not_approved(f"the conversation has no mcp_approval_request {strays[0]!r:.200}")
     verdicts = [
         Verdict(calls[call_id], _mark(shown[at]) == _APPROVED, _request_id(shown[at]))
         for call_id, at in places.items()
@@ -149,13 +172,13 @@ def _request_id(note: Message) -> str:
 
 
 def write_mcp(
-    tools: Mapping[str, McpFields],
+    tools: Sequence[McpFields],
     writer: "ResponsesWriter",
     notice: McpListing | HostedCall | HostedResult,
 ) -> bytes:
-    """`tools` are the request's, by label."""
     if isinstance(notice, McpListing):
-        return _write_listing(writer, notice, tools[notice.server.label].listing_mark())
+        tool = next(tool for tool in tools if tool.server_label == notice.server.label)
+        return _write_listing(writer, notice, tool.listing_mark())
     if isinstance(notice, HostedResult):
         return _write_result(writer, notice)
     label, name, approval = notice.tool.about

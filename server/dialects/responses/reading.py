@@ -11,6 +11,7 @@ from toolwire.models.request.trace import Trace
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.responses.compaction import write_fitted
 from toolwire.server.dialects.responses.items import Item
+from toolwire.server.dialects.responses.mcp_items import write_mcp
 from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.stored_input import StoredInput
@@ -19,6 +20,7 @@ from toolwire.server.dialects.responses.web_search import serve_web_search, writ
 from toolwire.server.dialects.shared.blocks import NoticeWriters
 from toolwire.server.dialects.shared.history import join_turns
 from toolwire.server.hosted.fitting import FITTING
+from toolwire.server.hosted.mcp import MCP
 from toolwire.server.hosted.tool_search import TOOL_SEARCH
 from toolwire.server.hosted.web_search import WEB_SEARCH
 from toolwire.server.settings import Settings
@@ -45,7 +47,7 @@ def _read(
 
     def put(response: Json) -> bool:
         items = list(map(Item.model_validate, response["output"]))
-        said = list(join_turns(item.piece("output") for item in items))
+        said = list(join_turns(item.piece("output") for item in items if item.is_shown))
         whole = past.then(said, [item for item in items if item.changes_settings])
         return store.put(key, response["id"], Stored(to_json(response), whole))
 
@@ -59,6 +61,7 @@ def _read(
         notices: NoticeWriters = {
             **_NOTICES,
             TOOL_SEARCH: partial(write_tool_search, toolbox),
+            MCP: partial(write_mcp, body.tools),
             FITTING: partial(write_fitted, body, past.changes),
         }
         return ResponsesWriter(body, model.name, starts[0].sampling, toolbox.callees, keep, notices)
@@ -69,5 +72,5 @@ def _read(
         failing = ResponsesWriter(body, model.name, request.sampling, {}, None, {})
         return failing.begin() + failing.fail(error)
 
-    sources, fitting = [*hosted, *toolbox.searches], body.fitting(body.kinds)
+    sources, fitting = [*hosted, *toolbox.servers, *toolbox.searches], body.fitting(body.kinds)
     return Reading([request], writer, overflow, sources, body.max_tool_calls, fitting)

@@ -12,6 +12,7 @@ from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.responses.conversations import StateFields
 from toolwire.server.dialects.responses.fitting import COMPACTION, FittingFields
 from toolwire.server.dialects.responses.items import Item, TextOptions
+from toolwire.server.dialects.responses.mcp_items import read_servers, settled
 from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
 from toolwire.server.dialects.shared.chunks import MAX_TOP_LOGPROBS
 from toolwire.server.dialects.shared.history import AnyPiece, is_in_tool_turn, join_turns
@@ -23,6 +24,7 @@ from toolwire.server.dialects.shared.options import (
 )
 from toolwire.server.dialects.shared.stand_ins import departures_in
 from toolwire.server.dialects.shared.summaries import since_summary
+from toolwire.server.hosted.mcp import UNLISTED
 from toolwire.server.store.responses import Past, ResponseStore
 
 _LOGPROBS = "message.output_text.logprobs"
@@ -60,7 +62,7 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFiel
             past = store.past(key, earlier, "previous_response_id")
         new = list(join_turns(self._pieces()))
         past = past.then(new, list(self._changes()))
-        messages = since_summary(past.messages)
+        messages, verdicts = settled(since_summary(past.messages))
         instructions = [Message("system", self.instructions)] if self.instructions else []
         toolbox, effort, text = Toolbox(self.tools), self.effort(), self.text
         for item in past.changes:
@@ -68,7 +70,9 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFiel
             effort = (item.reasoning and item.reasoning.effort) or effort
             text = item.text if isinstance(item.text, TextOptions) else text
         choice = toolbox.choice(self.tool_choice, self.parallel_tool_calls)
-        check_hosted(toolbox.hosted, toolbox.tools, choice)
+        toolbox.servers = read_servers(self.tools, past.changes, verdicts)
+        unlisted = [UNLISTED] if toolbox.servers else []
+        check_hosted(toolbox.hosted, [*toolbox.tools, *toolbox.servers], choice)
         hosted = [*toolbox.hosted, *(item.type for item in self._items if item.is_hosted)]
         wants_logprobs = self.top_logprobs or _LOGPROBS in self.include
         request = Request(
@@ -77,7 +81,7 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFiel
                 toolbox.declared,
                 self.template_options(),
                 effort=effort,
-                departures=[*left_out(hosted), *departures_in(messages)],
+                departures=[*left_out(hosted), *unlisted, *departures_in(messages)],
             ),
             self.sampling(
                 max_tokens=self.max_output_tokens,

@@ -9,10 +9,12 @@ from pydantic import Field
 from toolwire.models.request.conversation import Json, OfferedTool, ToolChange, ToolGroup
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import ToolChoice
+from toolwire.server.dialects.responses.mcp_tool import McpFields
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS, VendorTool
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.free_text import TextGrammarFields, custom_tool
 from toolwire.server.dialects.shared.hosted import forced_hosted
+from toolwire.server.hosted.mcp import MCP, McpServers, any_tool_of, model_name
 from toolwire.server.hosted.tool_search import TOOL_SEARCH, ToolSearch
 from toolwire.server.hosted.web_search import MOST_DOMAINS
 
@@ -113,7 +115,7 @@ class Member(Body):
         return named | {"format": self.format.model_dump() if is_grammar else {"type": "text"}}
 
 
-class ResponsesTool(Member):
+class ResponsesTool(Member, McpFields):
     tools: list[Member] = Field(default_factory=list)
     filters: Domains = Field(default_factory=Domains)
     search_context_size: str = ""
@@ -121,12 +123,14 @@ class ResponsesTool(Member):
 
     @property
     def is_hosted(self) -> bool:
-        return self.type != "namespace" and super().is_hosted
+        return self.type not in ("namespace", MCP) and super().is_hosted
 
     def without_effect(self) -> list[str]:
         return ["user_location"] if self.user_location else []
 
     def echo(self) -> Json:
+        if self.type == MCP:
+            return self.mcp_echo() | ({"defer_loading": True} if self.defer_loading else {})
         if self.type != "namespace":
             return super().echo()
         members = [member.echo() for member in self.tools if member.type in _OWN_KINDS]
@@ -140,12 +144,19 @@ class Named(Body):
     namespace: str | None = None
     server_label: str | None = None
 
+    @property
+    def mcp_name(self) -> str:
+        label = self.server_label or ""
+        return model_name(label, self.name) if self.name else any_tool_of(label)
+
     def change(self, removes: bool) -> ToolChange:
         if self.type == "namespace" or (self.server_label and not self.name):
             return ToolChange(None, self.server_label or self.name, removes)
+        if self.server_label:
+            return ToolChange(self.mcp_name, removes=removes)
         vendor = VENDOR_TOOLS.get(self.type)
         name = vendor.name if vendor else self.name or self.type
-        return ToolChange(flat_name(name, self.server_label or self.namespace), removes=removes)
+        return ToolChange(flat_name(name, self.namespace), removes=removes)
 
 
 class ToolEntry(Body):
@@ -157,6 +168,9 @@ class ToolUpdate(Body):
     replace: list[ToolEntry] | None = None
     add: list[ToolEntry] = Field(default_factory=list)
     remove: list[Named] = Field(default_factory=list)
+
+    def definitions(self) -> list[ResponsesTool]:
+        return [each.definition for each in [*(self.replace or ()), *self.add] if each.definition]
 
     def changes(self) -> Iterator[ToolChange]:
         if self.replace is not None:
@@ -206,6 +220,7 @@ class Toolbox:
         self.callees: dict[str, Callee] = {}
         self.members: dict[str, Member] = {}
         self.hosted: list[str] = []
+        self.servers: list[McpServers] = []
         self._known: dict[str, OfferedTool] = {}
         for entry in given:
             self.define(entry, may_replace=False)
@@ -221,7 +236,7 @@ class Toolbox:
         return [ToolSearch()] if member and member.is_search and not member.is_clients else []
 
     def define(self, entry: ResponsesTool, may_replace: bool = True) -> None:
-        if entry.type != "namespace":
+        if entry.type not in ("namespace", MCP):
             self._add(entry, None, may_replace)
         for member in entry.tools if entry.type == "namespace" else ():
             self._add(member, ToolGroup(entry.name, entry.description or ""), may_replace)
@@ -245,7 +260,7 @@ class Toolbox:
         is_list = given.type == "allowed_tools"
         named = given.tools if is_list else [given]
         mode = given.mode if is_list else "required"
-        names = self._names(named)
+        names = self._names(named) + [one.mcp_name for one in named if one.type == MCP]
         if mode != "none" and named and not names:
             raise forced_hosted(named[0].type)
         return ToolChoice(mode, names, several and is_list, is_forced=not is_list)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from toolwire.models.request.conversation import OfferedTool
 from toolwire.models.request.departures import Departure
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import ToolChoice
@@ -15,12 +14,12 @@ def forced_hosted(kind: str) -> RequestError:
     return RequestError(message, "tool_choice", _CODE)
 
 
-def check_hosted(hosted: Sequence[str], offered: Sequence[OfferedTool], choice: ToolChoice) -> None:
+def check_hosted(hosted: Sequence[str], offered: Sequence[object], choice: ToolChoice) -> None:
     """With nothing to call, a model makes up the results, and clients show them as real."""
-    for kind in hosted:
-        if kind == "mcp" or kind.startswith("mcp_"):
-            message = "this server calls no MCP server; list its tools as functions, and run them"
-            raise RequestError(message, kind if kind == "mcp_servers" else "tools", _CODE)
+    if "mcp" in hosted:
+        raise RequestError(
+            "an mcp tool belongs in the tools of a Responses request", "tools", _CODE
+        )
     if hosted and not offered and choice.mode != "none":
         message = f"the request has no tool but hosted ones, such as {hosted[0]!r:.60}"
         raise RequestError(f"{message}, which this server cannot run", "tools", _CODE)

@@ -14,11 +14,11 @@ from toolwire.models.output.events import Batch
 from toolwire.models.request.conversation import Message, PastCall
 from toolwire.models.request.errors import RequestError, UnavailableError
 from toolwire.server.errors import Refusal, status_of
-from toolwire.server.hosted.mcp import MCP, McpServers
+from toolwire.server.hosted.mcp import MCP, McpServers, not_approved
 from toolwire.server.hosted.tools import HostedCall, ServerTool
 from toolwire.server.turns.turn import Turn
 
-_RETRY_SECONDS = 3600
+_KEPT, _RETRY_SECONDS = b"1", 3600
 
 
 class _FinalError(Refusal):
@@ -28,10 +28,6 @@ class _FinalError(Refusal):
         message = f"{error.message} (after an MCP tool had been called)"
         super().__init__(status_of(error), message, error.param, error.code)
         self.headers = {"x-should-retry": "false"}
-
-
-def not_approved(cause: str) -> RequestError:
-    return RequestError(f"an approval cannot be used: {cause}", "input", "invalid_approval")
 
 
 class Once:
@@ -64,7 +60,7 @@ class Once:
                 claimed.append(name)
             elif is_approved:
                 for name in claimed:
-                    tickets.put(key, name, b"")
+                    tickets.put(key, name, _KEPT)
                 raise not_approved(
                     f"this call of {call.name!r:.300} was never held here for this key and server, "
                     "has been answered before, or has expired"
@@ -94,9 +90,9 @@ class Once:
         def put() -> None:
             if call.tool.needs_approval:
                 held = PastCall.read(call.tool.name, call.arguments, call.id)
-                self._store.tickets.put(self._key, self._ticket(held), b"")
+                self._store.tickets.put(self._key, self._ticket(held), _KEPT)
             else:
-                self._store.tickets.put(self._key, self._unfinished, b"", _RETRY_SECONDS)
+                self._store.tickets.put(self._key, self._unfinished, _KEPT, _RETRY_SECONDS)
 
         await self._store.run(put)
 

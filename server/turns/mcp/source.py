@@ -17,6 +17,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.server.hosted.mcp import (
     MCP,
+    UNLISTED,
     Address,
     ListedTool,
     McpListing,
@@ -26,10 +27,11 @@ from toolwire.server.hosted.mcp import (
     Result,
     any_tool_of,
     model_name,
+    not_approved,
 )
 from toolwire.server.hosted.tools import HostedCall, Outcome, ServerTool
 from toolwire.server.turns.loop import Offer
-from toolwire.server.turns.mcp.once import Once, not_approved
+from toolwire.server.turns.mcp.once import Once
 from toolwire.server.turns.mcp.sessions import START_SECONDS, Failure, Sessions
 from toolwire.server.turns.mcp.transport import MOST_BYTES, TOO_LARGE, HostError
 from toolwire.server.turns.turn import Turn
@@ -66,11 +68,12 @@ class McpSource:
         if len(tools) > (most := self._turn.service.settings.max_tools):
             message = f"with those of its MCP servers, the request has more than {most} tools"
             raise RequestError(f"{message} (--max-tools)", "tools", "limit_exceeded")
-        request = replace(
-            request,
-            conversation=replace(conversation, messages=messages, tools=list(tools.values())),
-            tool_choice=self._choice(request.tool_choice, tools),
+        departures = [each for each in conversation.departures if each != UNLISTED]
+        whole = replace(
+            conversation, messages=messages, tools=list(tools.values()), departures=departures
         )
+        choice = self._choice(request.tool_choice, tools)
+        request = replace(request, conversation=whole, tool_choice=choice)
         fresh = [listing for listing in listings if listing.server.listing is None]
         once = Once(self._turn, self._wanted, self._tools, conversation.messages)
         return Offer(request, list(self._tools.values()), fresh, list(self._due()), once.guarded)
