@@ -11,7 +11,6 @@ from toolwire.models.chat import Model
 from toolwire.models.entry import Entry
 from toolwire.models.keyed_threads import current_model
 from toolwire.models.request.errors import NotFoundError, RequestError, UnavailableError
-from toolwire.models.request.request import Adapter
 from toolwire.models.served import Ability, Served
 
 _DOING = {"generate": "generate text", "embed": "embed text", "rerank": "rerank documents"}
@@ -20,26 +19,25 @@ _ROUTES = {"generate": "/v1/chat/completions", "embed": "/v1/embeddings", "reran
 
 class Found(NamedTuple):
     entry: Entry
-    adapter: Adapter | None = None
+    adapter: str | None = None
 
     def served(self, ability: Ability | None = None) -> Served:
         """Raises UnavailableError if it is not ready, and RequestError if it lacks the ability."""
         entry = self.entry
         if entry.runs:
             current_model.set(entry.name)
+        entry.catch_up()
         if ability and (opened := entry.opened) and ability not in opened.abilities:
             routes = " or ".join(_ROUTES[each] for each in opened.abilities)
             message = f"the model {entry.name!r} does not {_DOING[ability]}; it serves {routes}"
             raise RequestError(message, "model", "model_not_supported")
-        if entry.is_behind:
-            entry.catch_up()
-            return self.served(ability) if entry.is_loaded else entry.served()
         served = entry.served()
-        return (
-            served.with_adapter(self.adapter)
-            if self.adapter and isinstance(served, Model)
-            else served
-        )
+        if not (self.adapter and isinstance(served, Model)):
+            return served
+        if not (adapter := (served.adapters() or {}).get(self.adapter)):
+            message = f"the adapter {self.adapter!r} has been unloaded"
+            raise NotFoundError(message, "model", "model_not_found")
+        return served.with_adapter(adapter)
 
     def model(self) -> Model:
         served = self.served("generate")
@@ -48,7 +46,7 @@ class Found(NamedTuple):
 
 
 class Catalog:
-    """Its lookups may ask an engine for its adapters, and so run off the event loop."""
+    """Its lookups may read files or wait, and so run off the event loop."""
 
     def __init__(self, *entries: Entry) -> None:
         self.entries = self._all = entries
@@ -89,7 +87,10 @@ class Catalog:
         """Whatever its state. Without a name, it is the first model that has the ability."""
         if not name:
             return Found(self._first(ability))
-        found = self._named(name)
+        if not (found := self._named(name)):
+            for entry in self._all:  # It may be an adapter that the other front ends know.
+                entry.catch_up()
+            found = self._named(name)
         if found and (found.entry in self.entries or (found.adapter and name in self._granted)):
             return found
         served = [each for entry in self.entries for each in entry.names]
@@ -147,12 +148,8 @@ class Catalog:
         if entry := next((entry for entry in entries if name in entry.names), None):
             return Found(entry)
         for entry in entries:
-            if adapter := (entry.adapters() or {}).get(name):
-                return Found(entry, adapter)
-            if not entry.is_loaded and name in dict(entry.options.adapters):
-                entry.catch_up()
-                entry.served()
-                return self._named(name)
+            if name in (entry.adapters() or ()):
+                return Found(entry, name)
         matches = [
             (len(pattern.replace("*", "")), entry)
             for entry in entries

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Literal
@@ -17,7 +17,6 @@ from toolwire.models.engines.launcher.runs import Runs
 from toolwire.models.keyed_threads import current_model, waiting
 from toolwire.models.options import ModelOptions
 from toolwire.models.request.errors import LoadError, UnavailableError, first_line
-from toolwire.models.request.request import Adapter
 from toolwire.models.served import Ability, Served
 
 logger = logging.getLogger(__name__)
@@ -94,9 +93,11 @@ class Entry:
         """None until it has been opened."""
         return ability in opened.abilities if (opened := self.opened) else None
 
-    def adapters(self) -> Mapping[str, Adapter] | None:
-        """By name. None until there has been one."""
-        return self.opened.adapters() if self.opened and self.is_loaded else None
+    def adapters(self) -> Collection[str] | None:
+        """Their names. None until there has been one."""
+        if self.opened and self.is_loaded:
+            return self.opened.adapters()
+        return dict(self.options.adapters) or None
 
     def served(self) -> Served:
         """Raises UnavailableError, unless it is ready or its requests may wait for it."""
@@ -108,8 +109,8 @@ class Entry:
 
     def catch_up(self) -> None:
         """Wait, if only this front end has yet to load it."""
-        deadline = time.monotonic() + self.options.restart_wait
         if self.is_behind:
+            deadline = time.monotonic() + self.options.restart_wait
             with waiting():
                 self._until(lambda: not self.is_behind or time.monotonic() > deadline)
 

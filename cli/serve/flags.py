@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 from toolwire.cli import UsageError, values
 from toolwire.cli.serve.config.file import take_config, words_of
+from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS
 from toolwire.cli.serve.front_ends import default_count
 from toolwire.cli.serve.listener import allowed_hosts
 from toolwire.cli.serve.mistakes import check_engine_flags
@@ -63,6 +64,13 @@ def owner_of(flag: str) -> Literal["server", "model", "engine"]:
         return "engine"
     is_models = action.dest in _MODEL_FLAGS or action.help == argparse.SUPPRESS
     return "model" if is_models else "server"
+
+
+def takes_several(flag: str) -> bool:
+    """Whether it may be given a list. Nothing is known of a flag that does not exist."""
+    if action := _actions().get(flag):
+        return action.nargs in ("+", "*")
+    return takes_list(flag) or flag not in ENGINE_FLAGS
 
 
 @cache

@@ -11,10 +11,14 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from importlib.util import find_spec
 from typing import Any
 
 logger = logging.getLogger(__name__)
+
+_importing = threading.Lock()
+"""Several models open at once, and transformers' modules import each other in circles."""
 
 
 def load_tokenizer(source: str, **options: Any) -> Any:
@@ -30,7 +34,8 @@ def load_tokenizer(source: str, **options: Any) -> Any:
 
 
 def _load(source: str, options: dict[str, Any]) -> Any:
-    from transformers import AutoTokenizer
+    with _importing:
+        from transformers import AutoTokenizer
 
     return AutoTokenizer.from_pretrained(source, **options)
 
@@ -44,11 +49,12 @@ def _load_in_child(source: str, options: dict[str, Any]) -> Any:
         capture_output=True,
         check=True,
     )
-    if options.get("trust_remote_code"):
-        from transformers.dynamic_module_utils import init_hf_modules
+    with _importing:
+        if options.get("trust_remote_code"):
+            from transformers.dynamic_module_utils import init_hf_modules
 
-        init_hf_modules()  # Makes the checkpoint's own classes importable.
-    tokenizer = pickle.loads(child.stdout)
+            init_hf_modules()  # Makes the checkpoint's own classes importable.
+        tokenizer = pickle.loads(child.stdout)
     for line in child.stderr.decode(errors="replace").splitlines():
         logger.warning("%s", line)
     return tokenizer

@@ -15,6 +15,7 @@ from toolwire.models.entry import Entry, State
 
 _HEADING = re.compile(rb"# (HELP|TYPE) (\S+)")
 _SAMPLE = re.compile(rb"([\w:]+)(?:\{(.*)\})?( [^}]+)")
+_SUFFIXES = b"", b"_total", b"_created", b"_bucket", b"_sum", b"_count", b"_info"
 _LABEL = re.compile(rb'(\w+)=("(?:[^"\\]|\\.)*")')
 
 
@@ -62,7 +63,7 @@ def merged(expositions: Mapping[str, bytes]) -> bytes:
                 families.setdefault(family, ({}, []))[0].setdefault(heading[1], line)
             elif sample := _SAMPLE.fullmatch(line):
                 name, labels, value = sample.groups(b"")
-                family = family if family and name.startswith(family) else name
+                family = family if name.removeprefix(family) in _SUFFIXES else name
                 # As Prometheus renames a label that clashes with one of its own.
                 others = [
                     b"%b=%b" % (b"exported_model" if label == b"model" else label, text)

@@ -92,7 +92,9 @@ def test_an_engine_is_restarted_alone_and_no_reply_is_lost(several, fate):
         held = {"structured_outputs": {"regex": f"[a-z0-9 ]+({fate})?"}}  # The launcher reads it.
         replies.append(threads.submit(say, several, "coder", STORY, **held))
         assert say(several, "helper", "Still here.").content == "Still here."
-        assert [(each.result().error, each.result().content) for each in replies] == [(None, STORY)] * 6
+        assert [(each.result().error, each.result().content) for each in replies] == [
+            (None, STORY)
+        ] * 6
     assert launcher_on(several, "0") == other and all(map(is_gone, [launcher, *family]))
     assert several.metric("toolwire_model_restarts_total", model="coder") == restarts + 1
     assert [say(several, "late", "Back.").content for _ in range(6)] == ["Back."] * 6

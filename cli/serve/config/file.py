@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ class Block(NamedTuple):
     line: int
 
 
-class LineError(UsageError):
+class _LineError(UsageError):
     pass
 
 
@@ -60,14 +61,16 @@ class Config:
             raise UsageError(f"--config cannot be read: {' '.join(str(error).split())}") from None
 
     def mistake(self, line: int | None, message: str) -> UsageError:
-        return LineError(f"--config {self.path}, line {line}: {message}" if line else message)
+        if not line:
+            return UsageError(message)
+        return _LineError(f"--config {self.path}, line {line}: {message}")
 
     @contextmanager
     def blaming(self, settings: Iterable[Setting], line: int | None = None) -> Iterator[None]:
         """A mistake gets the line of the first flag that it names, or else `line`."""
         try:
             yield
-        except LineError:
+        except _LineError:
             raise
         except (UsageError, LoadError) as error:
             lines = {each.flag: each.line for each in settings}
@@ -99,6 +102,10 @@ class Config:
                 raise self.mistake(line, "models takes a list, as in `- model: Qwen/Qwen3-4B`")
             entries = [(self._entry(item), _line(item)) for item in node.value]
             self.models = [Block(self._settings(own), line) for own, line in entries]
+        for flag in () if listed else get_close_matches("--models", pairs, cutoff=0.75):
+            line, node = pairs[flag]
+            if isinstance(node, yaml.SequenceNode):
+                raise self.mistake(line, f"{flag} takes no such list; did you mean `models`?")
         self.settings = self._settings(pairs)
 
     def _entry(self, node: yaml.Node) -> _Pairs:

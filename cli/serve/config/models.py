@@ -13,7 +13,7 @@ from pathlib import Path
 
 from toolwire.cli import UsageError
 from toolwire.cli.serve.config.file import Block, Config, Setting, words_of
-from toolwire.cli.serve.flags import owner_of, read_flags
+from toolwire.cli.serve.flags import owner_of, read_flags, takes_several
 from toolwire.cli.serve.mistakes import check_exists, check_name
 from toolwire.models.checkpoint.hub_files import source_flags
 from toolwire.models.engines.remote import flags as remote
@@ -39,6 +39,10 @@ class ModelList:
         self._config, self._given = config, _on_command_line(words)
         self._defaults = config.under(words)
         self.shared = [*self._defaults, *self._given]
+        for own in config.settings, *(block.settings for block in config.models):
+            for flag, its, line in own.values():
+                if len(its) > 2 and not takes_several(flag):
+                    raise config.mistake(line, f"{flag} takes one value")
         self.flags = self._server_flags()
         self._settings = [self._settings_of(block) for block in config.models]
         for each in self.shared:

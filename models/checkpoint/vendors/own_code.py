@@ -4,14 +4,14 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from transformers import PreTrainedTokenizerBase
-
 from toolwire.models.prompt.template import TemplateError, failures_as_refusals
 from toolwire.models.request.conversation import Json
 from toolwire.models.vocabulary import Vocabulary
 
 
 def renders_itself(tokenizer: Any) -> bool:
+    from transformers import PreTrainedTokenizerBase  # A wrong --chat-template shows without it.
+
     return type(tokenizer).apply_chat_template is not PreTrainedTokenizerBase.apply_chat_template
 
 

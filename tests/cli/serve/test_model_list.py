@@ -49,7 +49,11 @@ def test_shared_flags_reach_the_entries_that_can_take_them(read):
     top = "max-model-len: 8k\nenforce-eager: true\nengine-api-key: dummy\nmax-hold: 5\nport: 9\n"
     listed = read(top + TEAM.replace("size: 2", "size: 2, max-hold: 6"), "--turn-cache-mb", "7")
     coder, helper, embedder = (model.options for model in listed.models)
-    assert coder.engine_flags == ["--max-model-len=8k", "--enforce-eager", "--tensor-parallel-size=2"]
+    assert coder.engine_flags == [
+        "--max-model-len=8k",
+        "--enforce-eager",
+        "--tensor-parallel-size=2",
+    ]
     assert (helper.engine_flags, embedder.engine_flags) == ([], ["--max-model-len=8k"])
     assert (coder.engine_api_key, helper.engine_api_key) == (None, "dummy")
     assert (coder.max_hold, helper.max_hold, listed.flags.port) == (6, 5, 9)

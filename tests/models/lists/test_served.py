@@ -94,7 +94,9 @@ def test_a_stored_conversation_goes_on_with_another_family(server):
     first = create(model="coder", input=hostile + cue, tools=[RESPONSES_GREP])
     cue = server.cue("Two cats.", record=True)
     result = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": cue}
-    second = create(model="helper", previous_response_id=first.id, input=[result], tools=[RESPONSES_GREP])
+    second = create(
+        model="helper", previous_response_id=first.id, input=[result], tools=[RESPONSES_GREP]
+    )
     assert (second.model, second.output_text) == ("helper", "Two cats.")
     assert second.usage.input_tokens_details.cached_tokens == 0
     prompt = decoded(server, "helper", cue)
@@ -147,7 +149,9 @@ def test_a_model_loads_fails_and_comes_back_alone(stand_in):
         assert "memory" not in str(get(server, "/health?model=helper", 503))
         assert "'helper' is not ready: out of memory" in say(server, "helper").error["message"]
         assert server.metric("toolwire_model_state", model="helper", state="failed") == 1
-        wait_until(lambda: "[helper] The model is down, and starts again in 1 s: out" in server.log())
+        wait_until(
+            lambda: "[helper] The model is down, and starts again in 1 s: out" in server.log()
+        )
 
         fate.failure = None
         wait_until(lambda: get(server, "/health")["status"] == "ready")
@@ -176,7 +180,9 @@ def test_the_server_gives_up_if_no_model_loads(stand_in):
     fates = {"coder": Fate(), "helper": Fate()}
     fates["coder"].failure, fates["helper"].failure = "too large", "too small"
     with serving_list(two(stand_in), fates) as server:
-        assert wait_until(lambda: server.http_server.failure) == "coder: too large; helper: too small"
+        assert (
+            wait_until(lambda: server.http_server.failure) == "coder: too large; helper: too small"
+        )
 
 
 def test_pauses_grow_until_a_run_has_been_steady():
