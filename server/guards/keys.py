@@ -97,7 +97,7 @@ class Keys:
         if isinstance(found, str):
             raise KeysFileError(found)
         ring = self._ring_of(read_holders(found))
-        if self._read.endswith(b"\n") and not found.rstrip(b" \0").endswith(_ENDS):
+        if self._read.endswith(b"\n") and not found.endswith(_ENDS):
             # Half of a key is valid YAML too, and easy to guess.
             problem = "it looks cut off; end it with a line break, as before"
             raise KeysFileError(problem, found.count(b"\n") + 1)

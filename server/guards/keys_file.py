@@ -49,7 +49,7 @@ def _composed(data: bytes) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         marks = [mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark]
         start = f" (it goes on from line {marks[0]})" if marks[0] != marks[-1] else ""
-        problem = f"this is not valid YAML{start}; check brackets, quotes and indentation"
+        problem = f"this is not valid YAML{start}; check brackets, quotes, tabs and odd spaces"
         raise KeysFileError(problem, marks[-1]) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1

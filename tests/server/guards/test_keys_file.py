@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolwire.server import LoadError
 from toolwire.models.peers import ALONE
+from toolwire.server import LoadError
 from toolwire.server.guards.keys import Keys
 from toolwire.server.guards.keys_file import KeysFileError, read_holders
 from toolwire.server.settings import Settings
@@ -27,8 +27,8 @@ def test_a_key_stays_as_written(key, form):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_every_field_is_read(encoding):
     text = (
-        f"équipe 1:\r\n  key: [old, 'null']\r\n  sha256: {sha256('new').upper()}\r\n  admin: Yes\r\n"
-        "  models: [a, 1.10]\r\n  weight: .5\r\n  max_open_requests: 2\r\n"
+        f"équipe 1:\r\n  key: [old, 'null']\r\n  sha256: {sha256('new').upper()}\r\n"
+        "  admin: Yes\r\n  models: [a, 1.10]\r\n  weight: .5\r\n  max_open_requests: 2\r\n"
         "  tokens-per-minute: 20_000\r\n"
     )
     [holder] = read_holders(text.encode(encoding))

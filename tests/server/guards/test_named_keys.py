@@ -6,28 +6,54 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import anthropic
 import openai
 import pytest
 
+from tests.kit.embedders import MINILM, serving_pooled
 from tests.kit.in_process import serving
+from tests.kit.scripted import ScriptedEngine
+from tests.kit.searxng import running_searxng
+from tests.server.dialects.kit import call
 from tests.server.helpers import GENERATING, USER, error_of, logging_of, started, wait_until
+from tests.server.pooling.test_batches import Stepped
+from toolwire.models.request.request import Adapter
 
 CHAT, BODY = GENERATING["chat"]
 ENDLESS = BODY | {"ignore_eos": True, "stream": True}
 BARE, ADMIN = "dummy-bare", "platform"
 LIMITS = {
-    "one-at-once": "max-open-requests: 1",
+    **dict.fromkeys(["one-at-once", "background"], "max-open-requests: 1"),
     **dict.fromkeys(["paced", "messages"], "tokens-per-minute: 6000"),
-    **dict.fromkeys(["large", "crowd", "leaver", "cached", "choices"], "tokens-per-minute: 600"),
+    **dict.fromkeys(
+        ["large", "crowd", "leaver", "cached", "choices", "loop"], "tokens-per-minute: 600"
+    ),
 }
 NAMES = f"""\
 platform: {{key: dummy-platform, admin: true}}
 search: {{key: dummy-search, models: [local]}}
+tuned: {{key: dummy-tuned, models: [sql]}}
+patterned: {{key: dummy-patterned, models: [small-*]}}
 outsider: {{key: dummy-outsider, models: [another]}}
 {hashlib.sha256(BARE.encode()).hexdigest()}: {{key: dummy-impostor}}
 """ + "".join(f"{name}: {{key: dummy-{name}, {limit}}}\n" for name, limit in LIMITS.items())
+
+
+class Adapted(ScriptedEngine):
+    def load(self):
+        self._adapters = {name: Adapter(name, 1 + at, "") for at, name in enumerate(["sql", "law"])}
+        return replace(super().load(), takes_adapters=True)
+
+    def adapters(self):
+        return self._adapters
+
+    def load_adapter(self, name, path, *_):
+        self._adapters[name] = Adapter(name, 9, path)
+
+    def unload_adapter(self, name):
+        del self._adapters[name]
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +71,10 @@ def server(stand_in, file):
     with ExitStack() as stack:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "1")
-            names = "--served-model-name", "local", "alias", "--enable-tokenizer-info-endpoint"
-            server = stack.enter_context(serving(stand_in("hermes"), *flags, *names))
+            flags += "--served-model-name", "local", "alias", "small-*"
+            flags += "--web-search-url", stack.enter_context(running_searxng()).url
+            flags += ("--enable-tokenizer-info-endpoint",)
+            server = stack.enter_context(serving(stand_in("hermes"), *flags, scripted=Adapted))
         yield server
 
 
@@ -132,10 +160,17 @@ def test_a_withdrawn_key_loses_its_live_list(server, file):
         assert feed.status == 200 and feed.read() is not None
 
 
-def test_a_name_sees_only_its_models(server):
-    assert [model.id for model in sdk(server, "search").models.list()] == ["local", "alias"]
-    assert server.chat(key("search"), model="alias", messages=saying(server)).status == 200
-    assert not list(sdk(server, "outsider").models.list())
+@pytest.mark.parametrize("name", ["search", "patterned", "tuned", "outsider"])
+def test_a_model_brings_its_patterns_and_adapters_and_an_adapter_only_itself(server, name):
+    own = {"tuned": ["sql"], "outsider": []}.get(name, ["local", "alias", "sql", "law"])
+    assert [model.id for model in sdk(server, name).models.list()] == own
+    for model in "alias", "sql", "law", "small-1", "another":
+        is_own = model in own or (model == "small-1" and "local" in own)
+        reply = server.chat(key(name), model=model, messages=saying(server))
+        assert reply.status == (200 if is_own else 404), model
+
+
+def test_no_route_serves_or_names_another_model(server):
     posts = [*GENERATING.values(), ("/tokenize", {"prompt": "Hi"})]
     posts += [("/v1/messages/count_tokens", {"messages": USER})]
     asked = [
@@ -150,12 +185,12 @@ def test_a_name_sees_only_its_models(server):
     assert server.send("GET", "/console/status", None, key("outsider")).status == 200
 
 
-@pytest.mark.parametrize("route", ["load_lora_adapter", "unload_lora_adapter"])
-def test_only_an_admin_changes_adapters(server, route):
+def test_only_an_admin_changes_adapters(server):
     body = {"lora_name": "new", "lora_path": "folder"}
-    found = [server.send("POST", f"/v1/{route}", body, key(n)) for n in ("search", "bare", ADMIN)]
-    assert [error_of(response)[1] for response in found[:2]] == ["admin_required"] * 2
-    assert b"takes no adapters" in found[2].read()
+    for path in "/v1/load_lora_adapter", "/v1/unload_lora_adapter":
+        for name in "search", "bare":
+            assert error_of(server.send("POST", path, body, key(name)))[1] == "admin_required"
+        assert server.send("POST", path, body, key(ADMIN)).status == 200
 
 
 def test_the_log_and_an_admins_metrics_name_the_key(server):
@@ -248,3 +283,40 @@ def test_a_client_that_leaves_pays_for_what_was_written(server):
         wait_until(lambda: wait_of(server, "leaver") > 200)
     wait_until(lambda: counted(server, "generated_tokens", "leaver") >= 3000)
     assert wait_of(server, "leaver") > 100
+
+
+def test_every_round_of_a_tool_loop_is_paid_for(server):
+    cue = server.cue("1 " * 500 + call("web_search", query="tides"), "Done.", per_step=50)
+    create = sdk(server, "loop").responses.create
+    usage = create(model="local", input=cue, tools=[{"type": "web_search"}]).usage
+    assert counted(server, "prompt_tokens", "loop") == usage.input_tokens
+    assert counted(server, "generated_tokens", "loop") == usage.output_tokens > 500
+    assert wait_of(server, "loop")
+
+
+def test_a_background_response_counts_until_it_is_cancelled(server):
+    responses = sdk(server, "background").responses
+    endless = {"model": "local", "input": "Go.", "extra_body": {"ignore_eos": True}}
+    begun = responses.create(**endless, background=True)
+    wait_until(server.running_requests)
+    assert wait_of(server, "background")
+    assert responses.cancel(begun.id).status == "cancelled"
+    wait_until(lambda: counted(server, "generated_tokens", "background"))
+    assert not wait_of(server, "background")
+
+
+def test_embeddings_are_counted_and_limited(tmp_path):
+    (file := tmp_path / "keys.yaml").write_text(NAMES)
+    with serving_pooled(MINILM, "--api-keys-file", str(file), engine=Stepped) as server:
+        for _ in range(10):
+            server.engine.allowed.put(None)
+        ask = {"model": MINILM, "input": ["cat " * 100] * 8}
+        assert sdk(server, "large").embeddings.create(**ask).usage.prompt_tokens == 816
+        assert (
+            server.metric("toolwire_prompt_tokens_total", key(ADMIN), model=MINILM, key="large")
+            == 816
+        )
+        with pytest.raises(openai.RateLimitError):
+            sdk(server, "large").embeddings.create(**ask)
+        with pytest.raises(openai.NotFoundError):
+            sdk(server, "search").embeddings.create(**ask)
