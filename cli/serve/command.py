@@ -229,7 +229,7 @@ def _serve(
     app = app_of(catalog, settings, peers)
     for layer in middleware:
         (app.add_middleware if inspect.isclass(layer) else app.middleware("http"))(layer)
-    in_background(follow, app.state.service, list(ways_in(flags, settings, listener)))
+    in_background(follow, app.state.service, partial(ways_in, flags, settings, listener))
     given = {field.name: getattr(flags, field.name) for field in fields(RunOptions)}
     return run(app, listener, tls, RunOptions(**given))
 

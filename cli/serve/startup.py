@@ -6,7 +6,7 @@ import logging
 import shlex
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
@@ -17,15 +17,22 @@ from toolwire.server.settings import Settings
 
 if TYPE_CHECKING:
     from toolwire.models.entry import Entry
+    from toolwire.models.served import Ability
     from toolwire.server.runtime.service import Service
 
 logger = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.1
 _SECONDS_BETWEEN_LINES = {"downloading": 5, "starting": 15, "loading": 15}
+_HELLO = {"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 100}
+_TRIALS: dict["Ability", tuple[str, object]] = {
+    "generate": ("chat/completions", _HELLO),
+    "embed": ("embeddings", {"input": "Hello."}),
+    "rerank": ("rerank", {"query": "A greeting", "documents": ["Goodbye.", "Hello."]}),
+}
 
 
-def follow(service: "Service", lines: list[str]) -> None:
+def follow(service: "Service", lines: Callable[["Ability"], Iterable[str]]) -> None:
     """Runs on a thread of its own. Of several front ends, the first speaks for all."""
     peers, entries = service.peers, service.catalog.entries
     for thread in [in_background(_follow_load, entry, not peers.index) for entry in entries]:
@@ -34,7 +41,8 @@ def follow(service: "Service", lines: list[str]) -> None:
         if service.failure:
             return
         time.sleep(_LOOK_SECONDS)
-    for line in () if peers.index else lines:
+    ability = next((each for each in _TRIALS if any(e.can(each) for e in entries)), "generate")
+    for line in () if peers.index else lines(ability):
         logger.info("%s", line)
 
 
@@ -64,7 +72,10 @@ def _follow_load(entry: "Entry", speaks: bool) -> None:
 
 
 def ways_in(
-    flags: argparse.Namespace, settings: Settings, listener: socket.socket
+    flags: argparse.Namespace,
+    settings: Settings,
+    listener: socket.socket,
+    ability: "Ability" = "generate",
 ) -> Iterator[str]:
     root, curl = root_url(listener, bool(flags.ssl_certfile)), ["curl"]
     if flags.uds:
@@ -74,7 +85,7 @@ def ways_in(
         yield f"API:      {root}/v1"
         if not settings.disable_console:
             yield f"Console:  {root}{settings.root_path.rstrip('/')}/console"
-    body = json.dumps({"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 100})
-    curl += [f"{root}/v1/chat/completions", "-H", "Content-Type: application/json", "-d", body]
+    path, body = _TRIALS[ability]
+    curl += [f"{root}/v1/{path}", "-H", "Content-Type: application/json", "-d", json.dumps(body)]
     key = ' -H "Authorization: Bearer $KEY"' if settings.has_keys else ""
     yield f"Try it:   {shlex.join(curl)}{key}"

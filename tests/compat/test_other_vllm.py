@@ -76,3 +76,16 @@ def test_a_child_that_cannot_start_stops_the_command(stand_in, env):
     with running(stand_in("hermes"), "--dtype", "nonsense", env=env, wait=False) as server:
         assert server.process.wait(300) != 0
         assert "`vllm serve` has ended" in server.log() and "nonsense" in server.log()
+
+
+def test_the_child_of_a_listed_model_is_started_again(stand_in, env, tmp_path):
+    (file := tmp_path / "serve.yaml").write_text(
+        f"restart-wait: 400\nmodels: [{stand_in('hermes')}]"
+    )
+    with running(f"--config={file}", env=env) as server:
+        child, _ = processes_of(server)
+        family = [child, *child.children(recursive=True)]
+        child.kill()
+        wait_until(lambda: server.send("GET", "/health").status == 503)
+        assert say(server).content == "Hello."
+        assert have_ended(family) and server.metric("toolwire_model_restarts_total") == 1

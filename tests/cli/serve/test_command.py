@@ -1,5 +1,6 @@
 """`toolwire serve` reads vLLM's command lines, and says in one line what is wrong with one."""
 
+import itertools
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import fields
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from hypothesis import strategies as st
 from tests.kit.server import BIN
 from toolwire.cli import UsageError
 from toolwire.cli.serve import flags as serve_flags
+from toolwire.cli.serve.config import engine_values
 from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.listener import listening
@@ -110,6 +113,7 @@ def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken():
     assert set(filter(takes_list, engine)) == lists - own_flags()
     assert {flag for flag in engine if not takes_value(flag)} == switches - {"-h", "--help"}
     assert {flag for flag in engine if not flag.startswith("--no-")} == ENGINE_FLAGS
+    _check_kinds_of_values(actions)
     assert all(flag.replace("--no-", "--") in ENGINE_FLAGS for flag in engine)
     assert "--tensor-parallel-size" in engine and "--api-key" in every
     assert every - engine - own_flags() == set()
@@ -121,6 +125,30 @@ def test_each_flag_of_vllms_server_is_known_and_no_engine_flag_is_taken():
         *("--allowed-media-domains", "--allowed-local-media-path"),
         *("--tokens-only", "--data-parallel-multi-port-external-lb"),
     }
+
+
+def _check_kinds_of_values(actions):
+    """What is refused in a file without asking vLLM, vLLM would refuse too."""
+    for name, choices in engine_values.CHOICES.items():
+        assert sorted(actions[f"--{name}"].choices) == choices.split()
+    for names, samples in [
+        (f"{engine_values.COUNTS} {engine_values.WHOLE}", {"8": True, "8.5": False, "8k": False}),
+        (engine_values.SIZES, {"8_192": True, "1.5k": True, "8G": True, "8 k": False}),
+        (f"{engine_values.SHARES} {engine_values.NUMBERS}", {"5e-1": True, "50%": False}),
+        (engine_values.OBJECTS, {"{}": True, "{": False}),
+    ]:
+        for name, (text, is_taken) in itertools.product(names.split(), samples.items()):
+            ours = partial(engine_values.check_value, f"--{name}", [f"--{name}={text}"])
+            theirs = partial(actions[f"--{name}"].type, text)
+            assert _passes(ours) == is_taken and (is_taken or not _passes(theirs)), (name, text)
+
+
+def _passes(check):
+    try:
+        check()
+    except Exception:
+        return False
+    return True
 
 
 def test_the_manual_lists_every_flag_option_and_limit():

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.kit.several import read_list
+from tests.server.helpers import wait_until
 from toolwire.cli import UsageError
 from toolwire.cli.serve.config.models import TRANSFORMERS_FLAGS
 from toolwire.models.engines.spawning import spawn
@@ -18,7 +19,7 @@ TEAM = """\
 models:
   - {model: Qwen/Qwen3-32B, served-model-name: coder, tensor-parallel-size: 2}
   - {model: Qwen/Qwen3-4B, served-model-name: helper, engine-url: ["http://127.0.0.1:1"]}
-  - {model: sentence-transformers/all-MiniLM-L6-v2, served-model-name: embedder, engine: transformers}
+  - {model: sentence-transformers/MiniLM, served-model-name: embedder, engine: transformers}
 """
 
 
@@ -123,7 +124,8 @@ def test_there_is_a_front_end_for_each_replica_of_the_largest(read, monkeypatch)
     ],
 )
 def test_a_mistake_in_an_entry_is_named_with_its_line(read, line, said):
-    text = f"\ufeffmodels:\r\n  - {{model: a, served-model-name: [first, f*]}}\r\n  - model: b\r\n    {line}\r\n"
+    lines = "\ufeffmodels:", "  - {model: a, served-model-name: [first, f*]}", "  - model: b"
+    text = "\r\n".join([*lines, f"    {line}", ""])
     with pytest.raises(UsageError, match=f"serve.yaml, line 4: .*{re.escape(said)}") as mistake:
         read(text)
     assert "secret" not in str(mistake.value)
@@ -201,8 +203,6 @@ def test_models_that_fit_are_taken(read, each, visible):
 
 
 def test_an_engine_sees_its_gpus_and_its_lines_name_it(monkeypatch, capsys):
-    from tests.server.helpers import wait_until
-
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,GPU-b,6")
     script = """echo $CUDA_VISIBLE_DEVICES >&2; printf '{"message": "x"}\\n\\377'"""
     spawn(["/bin/sh", "-c", script], "m", ModelOptions(gpus=[2, 1], restarts=True), {}).wait()
@@ -229,10 +229,10 @@ print({"vllm", "torch", "transformers", "fastapi"} & sys.modules.keys())"""
     assert done.stdout == b"set()\n" and b"line 3" in done.stderr
 
 
-_WORDS = "models: model: gpus: seed: engine: <<: &a *a - [ ] { } , 1 x ~ true".split(" ")
+_WORDS = "models: model: gpus: seed: engine: <<: &a *a - [ ] { } , 1 x ~ true"
 
 
-@given(st.lists(st.sampled_from([*_WORDS, "\n", "\n  ", "\n    "]), max_size=12))
+@given(st.lists(st.sampled_from([*_WORDS.split(), "\n", "\n  ", "\n    "]), max_size=12))
 def test_any_list_gives_models_or_one_line_with_its_place(tmp_path_factory, words):
     try:
         assert read_list(tmp_path_factory.getbasetemp(), "models:\n- " + " ".join(words)).models

@@ -26,7 +26,7 @@ def two(stand_in, more=""):
 record-requests: 20
 models:
   - {{model: {stand_in("hermes")}, served-model-name: [coder, claude-*, claude-haiku-big]}}
-  - {{model: {stand_in("llama-json")}, served-model-name: [helper, "claude-haiku-*", "a[b]?*"]{more}}}
+  - {{model: {stand_in("llama-json")}, served-model-name: [helper, claude-haiku-*, "a[b]?*"]{more}}}
 """
 
 
