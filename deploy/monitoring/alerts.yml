@@ -14,13 +14,41 @@ groups:
         annotations:
           summary: The server started three times within an hour. Its log says why the engine stopped.
 
-      # vLLM's series appear once the model is loaded.
+      # These series appear once a model is loaded.
       - alert: ToolwireNotLoaded
-        expr: up{job="toolwire"} == 1 unless on (instance) vllm:num_requests_running{job="toolwire"}
+        expr: |
+          up{job="toolwire"} == 1
+          unless on (instance) (toolwire_engine_up{job="toolwire"} or vllm:num_requests_running{job="toolwire"})
         for: 30m
         labels: {severity: critical}
         annotations:
           summary: vLLM has not come up. The model is still loading, or no GPU was found.
+
+      - alert: ToolwireModelDown
+        expr: max by (instance, model) (toolwire_model_state{job="toolwire", state!~"ready|loading"}) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The model {{ $labels.model }} does not serve. The log says why.
+
+      - alert: ToolwireModelRestarting
+        expr: increase(toolwire_model_restarts_total{job="toolwire"}[1h]) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: The engine of {{ $labels.model }} died three times within an hour.
+
+      - alert: ToolwireEngineDown
+        expr: toolwire_engine_up{job="toolwire"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The replica or server {{ $labels.url }}{{ $labels.engine }} takes no turns.
+
+      - alert: ToolwireTurnsLost
+        expr: increase(toolwire_failovers_total{job="toolwire", outcome="lost"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A turn lost its engine and could not go on. None was left, or the request ends each engine that it reaches.
 
       - alert: ToolwireStalled
         expr: |

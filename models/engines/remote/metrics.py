@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import httpx2
 from prometheus_client import Metric, generate_latest
-from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.parser import text_string_to_metric_families
 
+from toolwire.models.engines.presence import presence
 from toolwire.models.engines.remote.servers import RemoteServer
 
 _SECONDS = 3
@@ -24,23 +24,22 @@ _PASSED_ON = (
 
 def of_child(client: httpx2.Client, child: RemoteServer) -> bytes:
     """All of them, since nobody else can reach it."""
-    return _lines(client, r"\w+", child).encode()
+    return presence("engine", {"0": bool(child.endpoint)}) + _lines(client, r"\w+", child).encode()
 
 
 def of_servers(client: httpx2.Client, servers: Sequence[RemoteServer]) -> bytes:
-    up = GaugeMetricFamily("toolwire_engine_up", "Whether a server takes turns.", labels=["url"])
-    families: dict[str, Metric] = {up.name: up}
+    families: dict[str, Metric] = {}
     with ThreadPoolExecutor(len(servers)) as threads:
         texts = threads.map(partial(_lines, client, _PASSED_ON), servers)
     for server, text in zip(servers, texts, strict=True):
-        up.add_metric([server.url], bool(server.endpoint))
         with suppress(ValueError):
             for read in text_string_to_metric_families(text):
                 family = Metric(read.name, read.documentation, read.type)
                 families.setdefault(read.name, family).samples += [
                     one._replace(labels=one.labels | {"url": server.url}) for one in read.samples
                 ]
-    return generate_latest(SimpleNamespace(collect=families.values))
+    up = presence("url", {server.url: bool(server.endpoint) for server in servers})
+    return up + generate_latest(SimpleNamespace(collect=families.values))
 
 
 def _lines(client: httpx2.Client, names: str, server: RemoteServer) -> str:

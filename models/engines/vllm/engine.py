@@ -15,6 +15,7 @@ from toolwire.models.encoding.block_hashes import BlockHashing
 from toolwire.models.engines.base import EngineFacts, Health, Step, Task
 from toolwire.models.engines.launcher.link import LaunchedEngine, Link, received, while_loading
 from toolwire.models.engines.launcher.sent_images import SentImages
+from toolwire.models.engines.presence import presence
 from toolwire.models.engines.vllm.protocol import Codec, hash_function
 from toolwire.models.engines.vllm.report import Report
 from toolwire.models.engines.vllm.sockets import CoreSockets
@@ -145,7 +146,9 @@ class VllmEngine(LaunchedEngine):
     def metrics(self) -> bytes:
         if self.health() != "dead":
             self._send_records()
-        return super().metrics()
+        silent, ranks = self.silent_replicas(), range(len(self._report.identities))
+        up = {str(rank): not (self.dead or rank in silent) for rank in ranks}
+        return presence("engine", up) + super().metrics()
 
     def close(self) -> None:
         if self._loop:
@@ -286,10 +289,8 @@ class VllmEngine(LaunchedEngine):
     def _fail_tasks(self) -> None:
         for running in self._running.values():
             if trouble := self.trouble(running.task.replica):
-                rank, is_suspect = (
-                    running.task.replica or 0,
-                    self._has_crashed and running.cached is None,
-                )
+                rank = running.task.replica or 0
+                is_suspect = self._has_crashed and running.cached is None
                 running.failure = errors.TaskLostError(trouble.args[0], rank, is_suspect)
                 running.wake()
 
