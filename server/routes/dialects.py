@@ -17,7 +17,7 @@ from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.shared.body import documented
 from toolwire.server.errors import Refusal
 from toolwire.server.runtime.service import service_of
-from toolwire.server.turns import pipeline
+from toolwire.server.turns import input_tokens, pipeline
 from toolwire.server.turns.fitting import counting
 
 router = APIRouter()
@@ -40,6 +40,12 @@ async def compact(http: Request) -> Response:
     service = service_of(http)
     read = partial(responses.read, service.responses, service.settings)
     return await pipeline.generate(http, CompactRequest, read)
+
+
+@router.post("/responses/input_tokens", openapi_extra=documented(ResponsesRequest))
+async def count_input_tokens(http: Request) -> Response:
+    count = partial(input_tokens.count, http)
+    return await pipeline.answer(http, ResponsesRequest, count)
 
 
 @router.post("/responses/{operation}", include_in_schema=False)

@@ -25,7 +25,8 @@ _READ = """
 _ENTRIES = "SELECT data FROM entries WHERE ledger = ? AND place >= ? ORDER BY place LIMIT ?"
 _ADD = """
     INSERT INTO entries SELECT :name, :length + key,
-    substr(:data, json_extract(value, '$[0]'), json_extract(value, '$[1]')) FROM json_each(:rows)
+    coalesce(substr(:data, json_extract(value, '$[0]'), json_extract(value, '$[1]')), x'')
+    FROM json_each(:rows)
 """
 _SET = """
     INSERT INTO ledgers VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET

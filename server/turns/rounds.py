@@ -30,10 +30,14 @@ def has_rounds(reading: Reading) -> bool:
     return bool(reading.hosted or reading.fitting)
 
 
+def sources_of(reading: Reading, turn: Turn) -> list[ToolSource]:
+    return [_SOURCES[type(wanted)](wanted, turn) for wanted in reading.hosted]
+
+
 async def run_rounds(turn: Turn, reading: Reading) -> Run:
     (request,) = reading.requests
     generate: Runner = Fitter(turn, reading.fitting).run if reading.fitting else turn.run
-    if sources := [_SOURCES[type(wanted)](wanted, turn) for wanted in reading.hosted]:
+    if sources := sources_of(reading, turn):
         run = await ToolLoop(turn, generate, reading.max_tool_calls).start(request, sources)
     else:
         run = await generate(request)

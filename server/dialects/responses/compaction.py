@@ -16,7 +16,10 @@ from toolwire.server.hosted.fitting import FAILED, Compacted, Compaction, Fitted
 class CompactRequest(ResponsesRequest):
     """It has no field by which a client could ask not to be stored."""
 
-    NOT_BUILT: ClassVar[dict[str, object]] = ResponsesRequest.NOT_BUILT | {"stream": False}
+    NOT_BUILT: ClassVar[dict[str, object]] = ResponsesRequest.NOT_BUILT | {
+        "stream": False,
+        "background": False,
+    }
 
     store: bool = False
 

@@ -24,7 +24,6 @@ _REQUIRED: dict[str, Json] = {
     "apply_patch_call_output": {},
 }
 """What a request may leave out of an item or a part, and the SDK's types then expect."""
-_CREDENTIALS = "authorization", "headers"
 
 
 class ConversationUpdate(Body):
@@ -113,8 +112,6 @@ def _whole(given: Json) -> Json:
     item = _filled(given, kind)
     if kind == "message":
         item["content"] = list(_parts(item.get("content", ""), item.get("role") == "assistant"))
-    if "tools" in item:
-        item["tools"] = _without_credentials(item["tools"])
     return item
 
 
@@ -136,12 +133,3 @@ def _parts(content: str | list[Json | str], is_output: bool) -> Iterator[Json]:
         if isinstance(url := part.get("image_url"), dict):
             part["image_url"] = url.get("url")
         yield _filled(part, kind)
-
-
-def _without_credentials(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_without_credentials, value))
-    if not isinstance(value, dict):
-        return value
-    secret = _CREDENTIALS if value.get("type") == "mcp" else ()
-    return {name: _without_credentials(one) for name, one in value.items() if name not in secret}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from toolwire.models.request.conversation import Json
 from toolwire.models.request.errors import RequestError
 from toolwire.server.dialects.shared.blocks import named_event
-from toolwire.server.errors import error_body, status_of
+from toolwire.server.errors import RATE_LIMITED, error_body, status_of
 
 EVENT_END = b"\n\n"
 _PARTS = {
@@ -17,8 +17,8 @@ _PARTS = {
 
 def failure_of(error: RequestError) -> Json:
     code = "server_error" if status_of(error) >= 500 else "invalid_prompt"  # Final for Codex.
-    is_overflow = error.code == "context_length_exceeded"
-    return {"code": error.code if is_overflow else code, "message": error.message}
+    is_known = error.code in ("context_length_exceeded", RATE_LIMITED)
+    return {"code": error.code if is_known else code, "message": error.message}
 
 
 def error_fields(error: RequestError) -> Json:

@@ -12,19 +12,21 @@ from hypothesis import strategies as st
 from openai.types.conversations import ConversationItemList
 
 from tests.kit.in_process import serving
+from tests.kit.mcp_server import running_mcp
 from tests.kit.scripted import HASHING
 from tests.server.dialects.kit import (
     CATS,
     RESPONSES_GREP,
     THINK_SAY_CALL,
     call,
+    events_of,
     openai_client,
     post,
     prompt_of,
     respond,
 )
 from tests.server.helpers import wait_until
-from tests.server.store.stores import ODD, only_durable, opened
+from tests.server.store.stores import ODD, contents, only_durable, opened
 from toolwire.models.request.errors import RequestError
 
 PATH = "/v1/responses"
@@ -167,11 +169,31 @@ def test_a_failed_turn_adds_nothing_and_one_whose_conversation_went_says_so(two,
     )
 
 
-def test_credentials_in_an_item_are_not_stored(two):
-    secrets = {"authorization": "SECRET", "headers": {"X-Key": "SECRET"}}
-    tool = {"type": "mcp", "server_label": "docs", "server_url": "http://127.0.0.1:1/mcp"}
-    conversation = begun(two[0], [{"type": "additional_tools", "tools": [tool | secrets]}])
-    assert listed(two[1], conversation)[0]["tools"] == [tool]
+def test_an_approval_is_answered_in_the_background_and_no_credential_is_stored(start, own_redis):
+    with running_mcp() as shop, start("--allowed-mcp-hosts", shop.host) as server:
+        tool = {"type": "mcp", "server_label": "shop", "server_url": shop.url}
+        tool |= {"authorization": "SECRET", "headers": {"X-Key": "SECRET"}}
+        body = {"conversation": begun(server), "tools": [tool], "background": True}
+
+        def turn(given):
+            return events_of(server, PATH, body | {"input": given})[-1]["response"]["output"]
+
+        request = turn(server.cue(call("shop__order", item="tea"), "Ordered.", "Bye."))[-1]
+        turn(
+            [
+                {
+                    "type": "mcp_approval_response",
+                    "approval_request_id": request["id"],
+                    "approve": True,
+                }
+            ]
+        )
+        turn("Thanks.")
+        kinds = [item["type"] for item in listed(server, body["conversation"])]
+        assert len(shop.calls) == 1
+    asked = ["message", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response"]
+    assert kinds == [*asked, "mcp_call", *["message"] * 3]
+    assert not any(b"SECRET" in data for data in contents(own_redis.url))
 
 
 @pytest.mark.parametrize(
@@ -180,6 +202,12 @@ def test_credentials_in_an_item_are_not_stored(two):
         ("/v1/conversations", {"metadata": {str(n): "" for n in range(17)}}, 400, "metadata"),
         ("/v1/conversations", {"items": [{"content": "No role."}]}, 400, "items[0].role"),
         ("/v1/conversations/ID/items", {}, 400, "items"),
+        (
+            "/v1/conversations",
+            {"items": [KINDS[2] | {"tools": [{"type": "mcp"}]}]},
+            400,
+            "items[0].tools",
+        ),
         ("/v1/conversations/ID/items", {"items": [said(""), {"type": "odd"}]}, 400, "items[1]"),
         ("/v1/conversations/ID/items", {"items": [{"id": 5}]}, 400, "items[0].id"),
         ("/v1/conversations/ID/items", {"items": [{"id": "msg_1"}]}, 404, "items[0]"),
@@ -303,3 +331,32 @@ def test_readers_agree_with_a_list_and_read_each_item_once(url):
         assert b"".join(server.access.read(found.name).entries).count(b"Text") == len(expected)
 
     toggle()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": [RESPONSES_GREP, {"type": "web_search"}]},
+        {"tools": [RESPONSES_GREP | {"defer_loading": True}, {"type": "tool_search"}]},
+        {"input": [said("1" * 200), {"role": "assistant", "content": "Yes."}] * 30 + [said("Hi.")]}
+        | {"truncation": "auto"},
+    ],
+)
+def test_counting_gives_a_turns_input_tokens_and_adds_nothing(two, fields):
+    client, conversation = openai_client(two[0]).responses, begun(two[0], [said("Earlier.")])
+    body = {"conversation": conversation, "input": "Hi."} | fields
+    counted = client.input_tokens.count(**body).input_tokens
+    assert len(listed(two[0], conversation)) == 1
+    assert counted == client.create(**body).usage.input_tokens
+
+
+def test_a_summary_joins_it_and_stands_for_what_came_before(two):
+    one, other = two
+    conversation = begun(one, [said("Long ago."), {"role": "assistant", "content": "Yes."}])
+    given = [said(one.cue("The summary.")), {"type": "compaction_trigger"}]
+    respond(one, conversation=conversation, input=given)
+    assert [item["type"] for item in listed(other, conversation)] == ["message"] * 3 + [
+        "compaction"
+    ]
+    prompt = prompt_of(other, PATH, {"conversation": conversation, "input": "CUE"})
+    assert "The summary." in prompt and "Long ago." not in prompt

@@ -22,6 +22,8 @@ def test_a_ledger_changes_only_for_who_has_seen_its_last_change(url):
     assert [access.read("key:a", *at).entries for at in [(2, 1), (0, 0), (9,)]] == [[b"2"], [], []]
     assert [access.remove("key:a"), access.remove("key:a")] == [True, False]
     assert access.change("key:a", second, Change(60, added=[b"late"])) is None
+    access.change("key:b", "", Change(60, b"head", [b""]))
+    assert access.read("key:b").entries == [b""]
     access.change("key:a", "", Change(0, b"head", [b"expired"]))
     assert access.read("key:a") is None
 
