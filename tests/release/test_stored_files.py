@@ -39,6 +39,8 @@ def test_stored_responses_are_read_whole_and_continued(folder, seeing_stand_in, 
             assert json.load(server.send("GET", f"/v1/responses/{response['id']}")) == response
         body = {"previous_response_id": responses[-1]["id"], "input": "CUE"}
         prompt = prompt_of(server, "/v1/responses", body)
+        referring = [{"id": responses[0]["output"][0]["id"]}, {"role": "user", "content": "CUE"}]
+        assert "No script." in prompt_of(server, "/v1/responses", {"input": referring})
     said = "Remember 潮 é.", "No script.", "And this.", "<|vision_start|>", "No script.", "CUE"
     assert re.search(".*".join(map(re.escape, said)), prompt, re.S), prompt
 
