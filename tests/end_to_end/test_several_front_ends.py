@@ -169,6 +169,15 @@ def test_a_stored_response_is_found_on_the_other(pair):
         assert json.load(pair.send("GET", f"/v1/responses/{made['id']}")) == made
 
 
+def test_a_background_response_is_cancelled_on_the_other(pair):
+    with through(pair, 0):
+        made = post(pair, "/v1/responses", {"input": "Hi", "ignore_eos": True, "background": True})
+        wait_until(pair.running_requests)
+    with through(pair, 1):
+        assert post(pair, f"/v1/responses/{made['id']}/cancel", {})["status"] == "cancelled"
+    wait_until(lambda: not pair.running_requests() and not pair.metric("toolwire_open_requests"))
+
+
 def test_the_console_has_all_records_and_figures_on_either(pair):
     def requests_counted():
         return get(pair, "/console/status")[1]["figures"]["requests"]
