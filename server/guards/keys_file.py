@@ -29,7 +29,7 @@ def digest_of(key: bytes) -> str:
 
 def read_holders(data: bytes) -> list[Holder]:
     """Values are taken as they are written: YAML would make 83 of the key 0123."""
-    root, holders, lines = _composed(data), [], dict[str, int]()
+    root, holders, lines = _composed(data), list[Holder](), dict[str, int]()
     if root is None or not root.value:
         raise KeysFileError(f"it names no key, {_EXAMPLE}")
     for name, name_node, entry in _pairs(root, "name"):

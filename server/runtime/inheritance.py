@@ -9,7 +9,7 @@ from toolwire.server.exchange import Holder
 from toolwire.server.guards.keys import Keys
 from toolwire.server.store.access import StoreAccess
 
-_LOOK_SECONDS = 1
+_LOOK_SECONDS, _RETRY_SECONDS = 1, 10
 
 
 class Inheritance:
@@ -26,6 +26,7 @@ class Inheritance:
         while True:
             for holder in self._keys.ring.by_scope.values():
                 if not await self._settle(holder):
+                    await asyncio.sleep(_RETRY_SECONDS)
                     break
             await asyncio.sleep(_LOOK_SECONDS)
 
