@@ -185,6 +185,14 @@ def test_no_route_serves_or_names_another_model(server):
     assert server.send("GET", "/console/status", None, key("outsider")).status == 200
 
 
+def test_a_file_alone_guards_the_server_under_any_host_name(stand_in, tmp_path):
+    (file := tmp_path / "keys.yaml").write_text(NAMES)
+    with serving(stand_in("hermes"), "--api-keys-file", file) as server:
+        for path in "/v1/models", "/console/status":
+            for own, expected in ({}, 401), (key(ADMIN), 200):
+                assert server.send("GET", path, None, own | {"Host": "llm.test"}).status == expected
+
+
 def test_only_an_admin_changes_adapters(server):
     body = {"lora_name": "new", "lora_path": "folder"}
     for path in "/v1/load_lora_adapter", "/v1/unload_lora_adapter":
