@@ -21,7 +21,7 @@ from toolwire.server.dialects.responses.tools import (
     offered_in,
 )
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_CALLS, as_written
-from toolwire.server.dialects.responses.web_search import FoundPage, past_search
+from toolwire.server.dialects.responses.web_search import CARRIED, FoundPage, past_search
 from toolwire.server.dialects.shared.body import Body, validated
 from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, text_of
 from toolwire.server.dialects.shared.free_text import INPUT
@@ -124,10 +124,16 @@ class Item(Body):
         return (is_action and not is_own) or self.type in ("program", "reasoning_deadline")
 
     @property
+    def is_carrier(self) -> bool:
+        return self.encrypted_content.startswith(CARRIED)
+
+    @property
     def is_opaque(self) -> bool:
-        return self.is_hosted or self.type == REDACTED or self.type in MCP_ITEMS
+        return self.is_carrier or self.is_hosted or self.type == REDACTED or self.type in MCP_ITEMS
 
     def without_effect(self) -> list[str]:
+        if self.is_carrier:
+            return []
         if self.type == "reasoning" and self.encrypted_content and not self._reasoning():
             return ["encrypted_content"]
         return [REDACTED] if self.type == REDACTED else []

@@ -16,7 +16,11 @@ from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.stored_input import StoredInput
 from toolwire.server.dialects.responses.tool_search import write_tool_search
-from toolwire.server.dialects.responses.web_search import serve_web_search, write_search
+from toolwire.server.dialects.responses.web_search import (
+    restore_results,
+    serve_web_search,
+    write_search,
+)
 from toolwire.server.dialects.shared.blocks import NoticeWriters
 from toolwire.server.dialects.shared.history import join_turns
 from toolwire.server.hosted.fitting import FITTING
@@ -26,8 +30,6 @@ from toolwire.server.hosted.web_search import WEB_SEARCH
 from toolwire.server.settings import Settings
 from toolwire.server.store.responses import ResponseStore, Stored
 from toolwire.server.wire import to_json
-
-_NOTICES: NoticeWriters = {WEB_SEARCH: write_search}
 
 
 def read(
@@ -43,6 +45,7 @@ def _read(
 ) -> Reading:
     body = stored.body
     hosted = serve_web_search(body) if settings.web_search_url else []
+    restore_results([] if isinstance(body.input, str) else body.input)
     request, toolbox, past = body.read(key, store)
 
     def put(response: Json) -> bool:
@@ -59,7 +62,7 @@ def _read(
 
     def writer(starts: Sequence[Start]) -> ResponsesWriter:
         notices: NoticeWriters = {
-            **_NOTICES,
+            WEB_SEARCH: partial(write_search, body),
             TOOL_SEARCH: partial(write_tool_search, toolbox),
             MCP: partial(write_mcp, body.tools),
             FITTING: partial(write_fitted, body, past.changes),

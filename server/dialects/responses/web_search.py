@@ -1,7 +1,9 @@
 """Read and write Responses' web search."""
 
+import base64
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from toolwire.models.request.conversation import Json
@@ -12,12 +14,16 @@ from toolwire.server.dialects.shared.history import RanCall
 from toolwire.server.hosted import web_search
 from toolwire.server.hosted.tools import HostedCall, HostedResult
 from toolwire.server.hosted.web_search import RESULTS, WEB_SEARCH, Page, WebSearch
+from toolwire.server.wire import to_json
 
 if TYPE_CHECKING:
+    from toolwire.server.dialects.responses.items import Item
     from toolwire.server.dialects.responses.reply import ResponsesWriter
     from toolwire.server.dialects.responses.request import ResponsesRequest
 
 _RESULTS = {"low": RESULTS // 2, "high": RESULTS * 2}
+CARRIED = "toolwire.search.1."
+"""Begins the `encrypted_content` of a reasoning item that only carries a search's results."""
 _AS_FUNCTION = {"type": "function", "name": WEB_SEARCH}
 
 
@@ -30,6 +36,11 @@ class FoundPage(Body):
     @property
     def is_opaque(self) -> bool:
         return True
+
+
+class _Carried(Body):
+    id: str
+    results: list[FoundPage]
 
 
 class _SearchFunction(ResponsesTool):
@@ -66,6 +77,16 @@ def _is_search(tool: ResponsesTool | Named) -> bool:
     return tool.type.startswith(WEB_SEARCH)
 
 
+def restore_results(items: "Sequence[Item]") -> None:
+    """Codex sends a search back without its results. Later turns share the item, and keep them."""
+    if bare := {i.id: i for i in items if i.type == "web_search_call" and i.results is None}:
+        for text in (item.encrypted_content for item in items if item.is_carrier):
+            with suppress(ValueError):  # That search is then reported as left out.
+                carried = _Carried.model_validate_json(base64.b64decode(text[len(CARRIED) :]))
+                if carried.id in bare:
+                    bare[carried.id].results = carried.results
+
+
 def past_search(
     item_id: str, status: object, action: object, pages: Sequence[FoundPage]
 ) -> RanCall:
@@ -75,7 +96,9 @@ def past_search(
     return ran_call(item_id, WEB_SEARCH, {"query": query}, outcome.parts)
 
 
-def write_search(writer: "ResponsesWriter", notice: HostedCall | HostedResult) -> bytes:
+def write_search(
+    body: "ResponsesRequest", writer: "ResponsesWriter", notice: HostedCall | HostedResult
+) -> bytes:
     call = notice.call if isinstance(notice, HostedResult) else notice
     query = str(json.loads(call.arguments).get("query", ""))
     action = {"type": "search", "query": query, "queries": [query]}
@@ -95,6 +118,14 @@ def write_search(writer: "ResponsesWriter", notice: HostedCall | HostedResult) -
             for title, url, excerpt in pages
         ],
     }
-    return writer.event("response.web_search_call.completed", **place) + writer.finish_item(
-        place, done
-    )
+    events = writer.event("response.web_search_call.completed", **place)
+    events += writer.finish_item(place, done)
+    # Such a client expects what the server needs again to travel as encrypted reasoning.
+    if "reasoning.encrypted_content" in body.include and not (
+        body.store or "web_search_call.results" in body.include
+    ):
+        carried = base64.b64encode(to_json({"id": place["item_id"], "results": done["results"]}))
+        fields = {"summary": [], "encrypted_content": CARRIED + carried.decode()}
+        place, added = writer.add_item("reasoning", "rs", fields)
+        events += added + writer.finish_item(place, {"status": "completed"})
+    return events

@@ -118,7 +118,7 @@ def test_a_stream_has_valid_events_in_order(server):
     assert done == events[-1]["response"]["output"]
 
 
-@pytest.mark.parametrize("way", ["resent", "stored", "messages"])
+@pytest.mark.parametrize("way", ["resent", "as Codex", "stored", "messages"])
 def test_the_next_turn_begins_with_the_last_rounds_prompt(server, web, way):
     web.answer = lambda query: (500, []) if query == "c" else (200, PAGES)
     turns = search("a", "b"), search("c"), "More.\n" + search("d"), "Done."
@@ -127,6 +127,14 @@ def test_the_next_turn_begins_with_the_last_rounds_prompt(server, web, way):
     if way == "messages":
         said = {"role": "assistant", "content": message(server, True, [asked]).content}
         message(server, False, [asked, said, again])
+    elif way == "as Codex":
+        stateless = {"store": False, "include": ["reasoning.encrypted_content"]}
+        output = respond(server, True, input=[asked], **stateless).output
+        kept = [
+            item.model_dump(exclude={"results"}, exclude_none=True, warnings=False)
+            for item in output
+        ]
+        respond(server, False, input=[asked, *kept, again], **stateless)
     elif way == "stored":
         first = respond(server, False, input=[asked])
         respond(server, False, input=[again], previous_response_id=first.id)
