@@ -79,3 +79,9 @@ def test_a_compile_ends_with_its_request_and_delays_no_other_key(grammars):
 def test_a_huge_grammar_fails_alone(grammars):
     with pytest.raises(GrammarError, match="in 200 MiB"):
         grammars.matcher(HUGE, [], "").result()
+
+
+def test_a_matcher_begins_after_what_was_written_before(grammars):
+    for rest, fits in ("c", True), ("abc", False):
+        matcher = grammars.matcher(regex("abc"), [], "", written=ids("ab")).result()
+        assert allows(finish(matcher.masks())[0], ids(rest)[0]) == fits
