@@ -55,6 +55,8 @@ class Step:
     """Set by its reader: the engine may gather so many tokens for the next step."""
     is_free: bool = False
     """Whether the engine let these tokens past the task's grammar."""
+    drafts: tuple[int, int] | None = None
+    """With a finish: how many tokens were drafted for the whole task, and how many accepted."""
 
 
 class GrammarLimits(Protocol):

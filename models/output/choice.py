@@ -125,6 +125,9 @@ class Choice:
         """A job's choices share their prompt, so it counts with the first."""
         spent, usage = self._job.trace.spent, self._usage
         spent.completion_tokens += tokens
+        if step.drafts:
+            self._job.trace.drafted_tokens += step.drafts[0]
+            self._job.trace.accepted_drafts += step.drafts[1]
         if self._owes_prompt:
             self._owes_prompt = False
             spent.prompt_tokens += usage.prompt_tokens

@@ -118,6 +118,9 @@ class Trace:
     departures: list[Departure] = field(default_factory=list)
     images: int = 0
     """How many the model is shown."""
+    drafted_tokens: int = 0
+    accepted_drafts: int = 0
+    """These two count the tasks that a local vLLM ran to their end."""
     grammar_seconds: float | None = None
     """None unless this request had a grammar built."""
     calls: list[CallOutcome] = field(default_factory=list)

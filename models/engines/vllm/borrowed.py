@@ -41,7 +41,9 @@ NAMES = {
     # What it reads.
     "v1.engine:EngineCoreOutputs": "outputs packed_logprobs scheduler_stats timestamp engine_index",
     "v1.engine:EngineCoreOutput": """request_id new_token_ids finish_reason error prefill_stats
-        mm_cache_miss_hashes finished""",
+        mm_cache_miss_hashes finished spec_decode_metrics""",
+    "v1.metrics.stats:RequestSpecDecodeMetrics": "histogram num_draft_tokens",
+    "config:ObservabilityConfig": "per_request_spec_decode_metrics",
     "v1.engine:FinishReason": "STOP LENGTH",
     "outputs:RequestError": "code message retryable",
     "v1.metrics.stats:PrefillStats": "num_cached_tokens",

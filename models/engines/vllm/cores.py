@@ -204,6 +204,8 @@ class Cores:
         if endpoint := config.observability_config.otlp_traces_endpoint:
             init_tracer("vllm.llm_engine", endpoint)
         self._collects = bool(endpoint) or not self._arguments.disable_log_stats
+        if config.speculative_config:
+            config.observability_config.per_request_spec_decode_metrics = "summary"
         self._keeper = ReplicaKeeper(config, self._collects) if are_independent(config) else None
         executor, own = Executor.get_class(config), self._front_ends
         self._listeners = listeners = bind_engine_zmq_listeners(config, own + 1)

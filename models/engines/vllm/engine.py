@@ -256,6 +256,9 @@ class VllmEngine(LaunchedEngine):
         reason = self._report.layout.finish_reasons[output.finish_reason]
         if not error and (reason == "stop" or reason == "length"):
             step.finish = "stop" if reason == "stop" else "length"
+            if drafts := output.spec_decode_metrics:
+                accepted = sum(length * steps for length, steps in enumerate(drafts["histogram"]))
+                step.drafts = drafts["num_draft_tokens"], accepted
             return
         # The ids that came with the failure are those that the grammar has refused.
         step.ids = step.ids[: len(step.ids) - len(output.new_token_ids)]
