@@ -14,6 +14,7 @@ from tests.compat.programs import run
 from tests.kit.documents import pdf
 from tests.kit.in_process import serving
 from tests.kit.searxng import running_searxng
+from tests.kit.long_loops import ASKS_FOR_SUMMARY
 from tests.kit.server import running
 from tests.server.dialects.kit import call, post, too_long
 
@@ -95,6 +96,19 @@ def test_codex_waits_at_its_keys_limit_and_goes_on(home, pets):
         output = codex(server, home, pets, f"Go. {cue}")
         assert "tokens-per-minute" in output and "All done." in output
         assert server.log().count("outcome=limited") == 1
+
+
+def test_codex_has_the_server_compact(server, home, pets):
+    """It asks for that only of a provider that it takes for OpenAI or Azure."""
+    summary = f"The pets are read. {(after := server.cue('All done.', record=True))}"
+    read = call("exec_command", cmd="cat pets.txt")
+    cue = server.cue(read, "All done.", instead={ASKS_FOR_SUMMARY: summary})
+    settings = 'model_providers.toolwire.name="Azure"', "model_auto_compact_token_limit=1000"
+    flags = [word for setting in settings for word in ("-c", setting)]
+    assert "All done." in codex(server, home, pets, *flags, f"Read the pets. {cue}")
+    prompt = last_prompt(server, after)
+    assert prompt.count("Read the pets.") == prompt.count("The pets are read.") == 1
+    assert "replaced by this summary" in prompt and "cat pets.txt" not in prompt
 
 
 def test_opencode_edits_a_file(server, home, pets):
