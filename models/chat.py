@@ -24,8 +24,9 @@ from toolwire.models.peers import ALONE, Peers
 from toolwire.models.prompt import reasoning
 from toolwire.models.prompt.images.expansion import Processor
 from toolwire.models.rendering import Prompt, Prompts
+from toolwire.models.request.conversation import Conversation, Message
 from toolwire.models.request.errors import RequestError
-from toolwire.models.request.request import Adapter, Request
+from toolwire.models.request.request import Adapter, Request, Scope
 from toolwire.models.request.tool_changes import settled
 from toolwire.models.request.trace import CacheUse, Trace
 from toolwire.models.scheduling.scheduler import Scheduler
@@ -129,6 +130,11 @@ class Model:
         request = self._settled(request)
         self._constraints.constraints(request)
         return self._prompt(request, 10 * self.facts.max_length, trace).ids
+
+    def with_files_read(self, message: Message, scope: Scope) -> Message:
+        """With their text and pictures in their places. This blocks."""
+        conversation = Conversation([message])
+        return self._prompts.files.read(conversation, scope, self.sees_images, Trace()).messages[0]
 
     def prompt_text(self, request: Request) -> str:
         return self._prompts.text(self._settled(request), 10 * self.facts.max_length)

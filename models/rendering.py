@@ -55,7 +55,7 @@ class Prompts:
         self.builder = prompt_builder(checkpoint, detection, self._template_options)
         self._for_images = self.builder
         self.plain_text, self.viewer = PlainText(vocabulary), Viewer(processor, vocabulary, options)
-        self._files = FileReader(options)
+        self.files = FileReader(options)
         self._encoder = PromptEncoder(vocabulary, self.builder, options.history_cache_bytes)
 
     def end_turns_at(self, stop_ids: Collection[int]) -> None:
@@ -114,5 +114,5 @@ class Prompts:
         self, request: Request, max_length: int, trace: Trace
     ) -> tuple[Conversation, Mapping[str, Seen]]:
         sees = not self.viewer.blindness
-        conversation = self._files.read(request.conversation, request.scope, sees, trace)
+        conversation = self.files.read(request.conversation, request.scope, sees, trace)
         return self.viewer.look(conversation, request.scope, max_length, trace)

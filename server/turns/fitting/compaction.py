@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -140,8 +140,8 @@ class Summariser:
             if count:
                 made, pending[-count:] = request(count), []
                 return made
-            large = pending.pop()
-            pending += reversed(list(_in_parts(large, math.ceil(1.2 * scale.weigh(large) / room))))
+            large = list(map(scale.opened, pending.pop()))
+            pending += _in_parts(large, math.ceil(1.2 * scale.weigh(large) / room))[::-1]
 
     def _asking(self, messages: Sequence[Message]) -> Request:
         own, given = _PROMPT.format(words=self._room // 4), self._wanted.instructions
@@ -174,19 +174,20 @@ class Summariser:
         )
 
 
-def _in_parts(messages: Sequence[Message], count: int) -> Iterator[Sequence[Message]]:
-    """A round that fits no prompt, as stretches of its text."""
+def _in_parts(messages: Sequence[Message], count: int) -> list[Sequence[Message]]:
+    """A round that fits no prompt, as stretches of its text, and its images one by one."""
     lines = []
     for message in messages:
         lines += [f"{message.role}: {message.content}"] if message.content else []
-        lines += ["[image]"] * len(message.images)
-        lines += (
-            f"call: {c.name} {json.dumps(c.arguments, ensure_ascii=False)}" for c in message.calls
-        )
+        for call in message.calls:
+            lines.append(f"call: {call.name} {json.dumps(call.arguments, ensure_ascii=False)}")
     text = "\n".join(lines).removeprefix("user: ")
+    images = [image for message in messages for image in message.images]
+    if not text and len(images) < 2:
+        raise _failed("an image leaves no room for the summary")
     size = max(math.ceil(len(text) / max(count, 2)), 1)
-    for start in range(0, len(text) or 1, size):
-        yield [Message("user", text[start : start + size])]
+    texts = (text[start : start + size] for start in range(0, len(text), size))
+    return [[Message.of("user", [part])] for part in (*texts, *images)]
 
 
 def _failed(cause: str) -> RequestError:

@@ -52,7 +52,7 @@ class Fitter:
         try:
             first = await plan.summariser.next_run()
         except RequestError as error:
-            if wanted.is_asked or error.code != OVERFLOW:
+            if wanted.is_asked or error.code not in (OVERFLOW, FAILED):
                 raise
             self._turn.trace.depart("ignored", "compaction", "there is no room for a summary")
             return await self._generate(await self._turn.off_loop(partial(self._plan, request)))
@@ -65,7 +65,8 @@ class Fitter:
         scale = Scale(turn.model, request, turn.trace)
         messages = [*self._summarised, *messages[self._replaced :]]
         messages, notices = edited(messages, self._fitting, scale, turn.trace)
-        if wanted and len(leading_instructions(messages)) == len(messages):
+        is_begun = request.conversation.ending == "continue" and not (wanted and wanted.is_asked)
+        if wanted and len(messages) - is_begun <= len(leading_instructions(messages)):
             if wanted.is_asked:
                 raise RequestError("there is no conversation to compact", "messages")
         elif wanted and is_due(messages, wanted, scale):

@@ -100,7 +100,7 @@ def _asked(messages: Sequence[Message], is_over: bool) -> tuple[list[Message], l
 def _within(messages: Iterable[Message], weight: Weight, room: int) -> Iterator[Message]:
     seen = set()
     for message in messages:
-        if (message.content or message.parts) and message.content not in seen:
+        if message.parts or (message.content and message.content not in seen):
             seen.add(message.content)
             if (size := weight(message)) <= room:
                 room -= size

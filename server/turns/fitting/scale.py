@@ -33,6 +33,7 @@ class Scale:
 
     def __init__(self, model: Model, request: Request, trace: Trace) -> None:
         self._model, self._request, self._trace = model, request, trace
+        self._image_tokens: int | None = None
         self.context = model.facts.max_length
         self.ceiling = self.context - self.context // 4
         """A prompt of this size is never too long, whatever room the request wants."""
@@ -63,11 +64,17 @@ class Scale:
         return sum(map(self.weight, messages))
 
     def weight(self, message: Message) -> int:
-        weight = self._bare(message)
+        weight = self._bare(message := self.opened(message))
         weight += len(message.calls) * self._call_markup if message.calls else 0
         for change in message.tool_changes:
             weight += self._tokens(json.dumps(change.tool.definition())) if change.tool else 0
-        return weight + len(message.images) * self._image if message.parts else weight
+        return weight + sum(map(self._image, message.images))
+
+    def opened(self, message: Message) -> Message:
+        """With its files' contents."""
+        return (
+            self._model.with_files_read(message, self._request.scope) if message.parts else message
+        )
 
     @cached_property
     def head(self) -> int:
@@ -81,12 +88,13 @@ class Scale:
         asked, used = (Conversation([_ASKED, *more], [_SAMPLE]) for more in ((), _USE))
         return max(self._probe(used) - self._probe(asked) - sum(map(self._bare, _USE)), 0) + 2
 
-    @cached_property
-    def _image(self) -> int:
+    def _image(self, image: Image) -> int:
         """The first stands for all, so that those which are dropped need no processing."""
-        first = next(m.images[0] for m in self._request.conversation.messages if m.parts)
-        shown = Message.of("user", ["?", Image(first.source, first.kind, True, first.digest)])
-        return self._probe(Conversation([shown])) - self._probe(Conversation([_ASKED]))
+        if self._image_tokens is None:
+            shown = Message.of("user", ["?", replace(image, is_optional=True)])
+            with_it, without = (self._probe(Conversation([one])) for one in (shown, _ASKED))
+            self._image_tokens = with_it - without
+        return self._image_tokens
 
     def _probe(self, conversation: Conversation) -> int:
         request = replace(self._request, conversation=conversation, tool_choice=ToolChoice())
