@@ -102,7 +102,8 @@ class Entry:
     def served(self) -> Served:
         """Raises UnavailableError, unless it is ready or its requests may wait for it."""
         state = self.state
-        may_try = state in ("ready", "unreachable") or (state == "restarting" and self._may_wait())
+        is_expected = state in ("restarting", "failed") and self.runs and self._may_wait()
+        may_try = state in ("ready", "unreachable") or is_expected
         if not (may_try and self.is_loaded and self.opened):
             raise self.refusal()
         return self.opened

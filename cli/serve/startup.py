@@ -41,8 +41,8 @@ def follow(service: "Service", lines: Callable[["Ability"], Iterable[str]]) -> N
         if service.failure:
             return
         time.sleep(_LOOK_SECONDS)
-    ability = next((each for each in _TRIALS if any(e.can(each) for e in entries)), "generate")
-    for line in () if peers.index else lines(ability):
+    abilities = [each for each in _TRIALS if any(entry.can(each) for entry in entries)]
+    for line in () if peers.index else lines(abilities[0]):
         logger.info("%s", line)
 
 

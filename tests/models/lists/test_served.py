@@ -158,11 +158,16 @@ def test_a_model_loads_fails_and_comes_back_alone(stand_in):
         fate.may_load.clear()
         fate.is_dead = True
         assert [each["state"] for each in get(server, "/v1/models")["data"]][-1] == "restarting"
-        with ThreadPoolExecutor(1) as threads:
+        with ThreadPoolExecutor(2) as threads:
             waiting = threads.submit(say, server, "helper", "Back.")
             assert say(server, "coder").content == "Hello." and not waiting.done()
+            fate.failure = "the GPU is not yet free"
             fate.may_load.set()
-            assert waiting.result().content == "Back."
+            wait_until(lambda: states(server)["helper"] == "failed")
+            later = threads.submit(say, server, "helper", "Back.")
+            wait_until(lambda: server.metric("toolwire_open_requests") >= 2)
+            fate.failure = None
+            assert waiting.result().content == later.result().content == "Back."
         assert server.metric("toolwire_model_restarts_total", model="helper") >= 2
         assert server.metric("toolwire_model_restarts_total", model="coder") == 0
 
