@@ -123,6 +123,8 @@ def _fields(exchange: Exchange, outcome: str) -> dict[str, object]:
         **{str(kind): listed for kind, listed in subjects_by_kind(trace.departures).items()},
         "seconds": round(trace.seconds, 3),
         "held_seconds": round(trace.held_seconds, 3) or None,
+        "drafted_tokens": trace.drafted_tokens or None,
+        "accepted_drafts": trace.accepted_drafts or None,
         "first_output_seconds": trace.first_output_seconds and round(trace.first_output_seconds, 3),
     }
     if trace.finishes:
