@@ -22,7 +22,7 @@ MOST_TOKENS = 1 << 22
 """In one request."""
 SAMPLE = "Don't stop: 12345 naïve Cafés, 日本語.\n\n  call(x_y)", "What Follows It? "
 """Tokenizers that differ are likely to differ on these."""
-_FIRST_LOOK = 1 << 17
+_FIRST_LOOK, _LONGEST_TOKEN = 1 << 17, 16
 _FOREIGN_IDS = (
     "cannot be told to be ids of this model's tokenizer, and those of another would give a wrong "
     "vector. Send text: LangChain's OpenAIEmbeddings sends tiktoken's ids unless it is given "
@@ -93,6 +93,10 @@ class PooledEncoder:
             trace.depart("ignored", "add_special_tokens", "the model's own way holds for text")
         prompt, first = "" if self.has_template else wishes.prompt, []
         prompt_length = self._prompt_length(prompt)
+        if self.has_template:
+            said = self._piece(wishes.prompt, "", "instruction", wishes, 0, trace)
+            if len(said.ids) > self.max_length:
+                raise RequestError("instruction is longer than the model's length", "instruction")
         if query is not None:
             first = [self._piece(query, prompt, "query", wishes, wishes.most_of_query, trace)]
             prompt = ""
@@ -247,7 +251,9 @@ def _gathered(inputs: Iterator[Input], field: str, trace: Trace) -> list[Input]:
     for each in inputs:
         trace.check_wanted()
         gathered.append(each)
-        if (tokens := tokens + len(each.ids)) > MOST_TOKENS:
+        # A query is repeated with each document, and its spaces make no tokens.
+        tokens += max(len(each.ids), sum(map(len, each.texts)) // _LONGEST_TOKEN)
+        if tokens > MOST_TOKENS:
             message = f"{field} has more than {MOST_TOKENS} tokens in all; send several requests"
             raise RequestError(message, field, "limit_exceeded")
     return gathered

@@ -26,6 +26,7 @@ from toolwire.server.app import app_for
 from toolwire.server.runtime.run import HttpServer, RunOptions
 
 MINILM, MS_MARCO = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
+RERANKERS = MS_MARCO, "judge", "sigmoid", "untyped"
 TEXTS = [
     "The cat sat on the mat.",
     "",
@@ -47,13 +48,14 @@ def write_tiny(kind, folder):
     """Saved by sentence-transformers itself, but for `bare`."""
     torch.manual_seed(0)
     is_decoder, base = kind in ("decoder", "judge"), str(folder / "base")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM2 if is_decoder else MINILM)
+    own = {"model_input_names": ["input_ids", "attention_mask"]} if kind == "untyped" else {}
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM2 if is_decoder else MINILM, **own)
     tokenizer.chat_template = _JUDGE if kind == "judge" else None
     sizes = _SMALL | {"vocab_size": len(tokenizer)}
     if is_decoder:
         config = transformers.Qwen3Config(**sizes, num_key_value_heads=1, head_dim=8)
         model = transformers.Qwen3ForCausalLM(config)
-    elif kind == "sigmoid":
+    elif kind in RERANKERS:
         config = transformers.BertConfig(**sizes, num_labels=1)
         model = transformers.BertForSequenceClassification(config)
     else:
@@ -66,7 +68,7 @@ def write_tiny(kind, folder):
         "prompts": {"query": "Query: ", "other": "Find it: "},
         "default_prompt_name": "query",
     }
-    if kind in ("judge", "sigmoid"):
+    if kind in RERANKERS:
         whole = CrossEncoder(base, **prompts)
     else:
         after = {

@@ -25,13 +25,10 @@ class PoolingBackend:
     is_local, replicas, takes_adapters = True, 1, False
 
     def __init__(self, recipe: Recipe, order: Json, has_vllm: bool, reason: str) -> None:
-        same, folder = (
-            ("engine", "engine_flags", "vllm_flags", "engine_timeout"),
-            Path(order["folder"]),
-        )
+        same = "engine", "engine_flags", "vllm_flags", "engine_timeout"
         options = ModelOptions(served_model_names=order["names"], **{k: order[k] for k in same})
-        self._recipe, self._options, self._folder, self.reason = recipe, options, folder, reason
-        self._asking = ThreadPoolExecutor(1, "beat")
+        self._recipe, self._options, self.reason = recipe, options, reason
+        self._folder, self._asking = Path(order["folder"]), ThreadPoolExecutor(1, "beat")
         self._child: subprocess.Popen[bytes] | None = None
         if has_vllm and recipe.beyond_vllm:
             self.reason = f"vLLM would leave out {recipe.beyond_vllm}"

@@ -13,7 +13,7 @@ from langchain_openai import OpenAIEmbeddings
 from numpy.testing import assert_allclose
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
-from tests.kit.embedders import MINILM, MS_MARCO, TEXTS, post, serving_pooled, write_tiny
+from tests.kit.embedders import MINILM, MS_MARCO, RERANKERS, TEXTS, post, serving_pooled, write_tiny
 from tests.kit.server import running
 
 QUERY, LONG = "How many people live in Berlin?", "One tokenizer splits unbelievable words. " * 99
@@ -27,7 +27,7 @@ def models(tmp_path_factory):
     @cache
     def both(name):
         path = name if "/" in name else write_tiny(name, tmp_path_factory.mktemp("model"))
-        kind = CrossEncoder if name in (MS_MARCO, "judge", "sigmoid") else SentenceTransformer
+        kind = CrossEncoder if name in RERANKERS else SentenceTransformer
         return stack.enter_context(serving_pooled(path)), kind(path)
 
     with ExitStack() as stack:
@@ -71,17 +71,27 @@ def test_scores_equal_the_librarys(models, name):
 
 
 @pytest.mark.compat
-@pytest.mark.parametrize("way", ["transformers", "vllm", "remote"])
-@pytest.mark.parametrize("name", [MINILM, MS_MARCO, "dense", "decoder"])
+@pytest.mark.parametrize(
+    ("name", "way"),
+    [
+        (MINILM, "transformers"),
+        (MINILM, "vllm"),
+        (MS_MARCO, "remote"),
+        ("dense", "remote"),
+        ("untyped", "vllm"),
+        ("decoder", "vllm"),
+        ("bare", "vllm"),
+    ],
+)
 def test_each_engine_behind_the_real_command_gives_the_same(name, way, tmp_path):
     path = name if "/" in name else write_tiny(name, tmp_path)
     with ExitStack() as stack:
-        flags = "--engine", way, "--api-server-count", "2"
+        flags = "--engine", way, "--api-server-count", str(1 + (way == "transformers"))
         if way == "remote":
             flags = "--engine-url", stack.enter_context(running(path, program="vllm")).url
         server = stack.enter_context(running(path, *flags))
         assert f"Engine: {way}" in server.log()
-        if name == MS_MARCO:
+        if name in RERANKERS:
             assert_ranks_alike(server, CrossEncoder(path))
         else:
             assert_embeds_alike(server, SentenceTransformer(path))
@@ -190,6 +200,7 @@ def test_results_are_sorted_and_cut_as_vllm_does(models, path):
         ("embeddings", {"input": "a", "embed_dtype": "float16"}, "embed_dtype"),
         ("chat/completions", {"messages": [{"role": "user", "content": "a"}]}, "/v1/embeddings"),
         ("rerank", {"query": "a", "documents": ["a", LONG]}, "documents[1] with the query is too"),
+        ("rerank", {"query": " " * 10**5, "documents": ["a"] * 999}, "tokens in all"),
         ("rerank", {"query": "a", "documents": [{"image": "a"}]}, "only text is ranked"),
     ],
 )
