@@ -125,7 +125,7 @@ def test_the_light_wheel_is_the_whole_one_without_the_engines(repository, wheel,
     assert light.read_text("licenses/LICENSE") == (ROOT / "LICENSE").read_text()
     assert set(light.requires) < set(whole.requires)
     left_out = names(set(whole.requires) - set(light.requires))
-    assert left_out == {"cbor2", "peft", "torch", "vllm", "xgrammar"}
+    assert left_out == {"cbor2", "peft", "sentence-transformers", "torch", "vllm", "xgrammar"}
 
 
 @pytest.mark.parametrize("part", ["", f"#subdirectory={LIGHT}"], ids=["whole", "light"])
