@@ -24,12 +24,12 @@ _USUAL_TRIGGER = 150_000
 _LEAST_ROOM, _MOST_ROOM = 4096, 16_384
 """For a summary and its reasoning, where the context is long enough."""
 _SMALLEST_PART = 256
-_PROMPT = """Stop here, and call no tool. Write a summary of this whole conversation. It will \
-replace the conversation, so the work must be able to go on from it alone. Say:
-- what the user has asked for, and every wish or rule that still holds
-- what has been done and found out, with the exact names, numbers and paths
-- what remains to be done
-Keep what an earlier summary says. Reply with the summary only, in at most {words} words."""
+_PROMPT = (
+    "Write a summary of the conversation above, from its first message on. List all the facts: "
+    "what the user said and asked for, each result so far with its exact names and numbers, and "
+    "what is still to do. Use at most {words} words."
+)
+"""It forbids nothing: told to stop and to call no tool, a small model refuses the whole."""
 
 
 def is_due(messages: Sequence[Message], wanted: Compaction, scale: Scale) -> bool:
