@@ -41,7 +41,9 @@ class Once:
         self._verdicts, self._tools, self._messages = wanted.verdicts, tools, messages
         self._urls = {server.label: str(server.address.url) for server in wanted.servers}
         self._store, self._key = turn.service.responses, turn.exchange.key
-        self._is_retry = turn.http.headers.get("x-stainless-retry-count", "0") != "0"
+        self._tries = turn.http.headers.get("x-stainless-retry-count")
+        """How often an official SDK has sent the request before."""
+        self._is_retry = self._tries not in (None, "0")
 
     async def guarded(self, run: Run) -> Run:
         if self._is_retry or self._verdicts:
@@ -80,7 +82,7 @@ class Once:
                     yield batch
         except RequestError as error:
             raise _FinalError(error) if has_called else error from None
-        if has_called:  # Another request may well have the same messages.
+        if has_called and self._tries:  # Another request may well have the same messages.
             with suppress(UnavailableError):
                 await self._store.run(
                     lambda: self._store.tickets.claim(self._key, self._unfinished)
@@ -91,7 +93,7 @@ class Once:
             if call.tool.needs_approval:
                 held = PastCall.read(call.tool.name, call.arguments, call.id)
                 self._store.tickets.put(self._key, self._ticket(held), _KEPT)
-            else:
+            elif self._tries:
                 self._store.tickets.put(self._key, self._unfinished, _KEPT, _RETRY_SECONDS)
 
         await self._store.run(put)

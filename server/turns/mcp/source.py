@@ -143,7 +143,11 @@ class McpSource:
 
     async def _call(self, address: Address, name: str, scope: Scope, arguments: Json) -> Outcome:
         try:
+            # In the SDK this would fail the session, and with it other calls.
+            json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
             result = await self._sessions.use(scope, address, partial(_call, name, arguments))
+        except ValueError:
+            result = Result("the arguments hold a number or character that JSON lacks", (), "tool")
         except Failure as failure:
             result = failure.result._replace(text=f"the MCP server failed: {failure.result.text}")
         text = _without_secrets(result.text, address) if result.fault else result.text

@@ -236,7 +236,6 @@ SEARCHES = {
     "responses": {"tools": [{"type": "web_search"}]},
     "messages": {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
 }
-MCP_URL = "http://127.0.0.1:1/mcp"
 
 
 @pytest.mark.parametrize(
@@ -248,9 +247,6 @@ MCP_URL = "http://127.0.0.1:1/mcp"
             {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]},
             "shell",
         ),
-        ("responses", {"tools": [RESPONSES_GREP, {"type": "mcp", "server_url": MCP_URL}]}, "MCP"),
-        ("messages", {"tools": [MESSAGES_GREP], "mcp_servers": [{"url": MCP_URL}]}, "MCP"),
-        ("messages", {"tools": [MESSAGES_GREP, {"type": "mcp_toolset"}]}, "MCP"),
     ],
 )
 def test_a_request_that_rests_on_a_hosted_tool_is_refused(hermes, dialect, fields, cause):

@@ -22,24 +22,23 @@ ITEMS = {
     SHOWN: """message agent_message current_time_reminder function_call function_call_output
         custom_tool_call custom_tool_call_output tool_search_call tool_search_output shell_call
         shell_call_output local_shell_call local_shell_call_output apply_patch_call
-        apply_patch_call_output computer_call additional_tools""",
-    APPLIED: "configuration_update reasoning",
+        apply_patch_call_output computer_call additional_tools mcp_call mcp_approval_request""",
+    APPLIED: "configuration_update reasoning mcp_list_tools",
     LEFT_OUT: """file_search_call web_search_call clock_call
-        clock_call_output image_generation_call code_interpreter_call mcp_list_tools mcp_call
-        mcp_approval_request mcp_approval_response multi_agent_call multi_agent_call_output program
+        clock_call_output image_generation_call code_interpreter_call
+        multi_agent_call multi_agent_call_output program
         program_output reasoning_deadline video_metadata_call video_metadata_call_output
         video_read_call video_read_call_output""",
     NOTED: "computer_call_output",
-    REFUSED: "compaction compaction_trigger item_reference",
+    REFUSED: "compaction compaction_trigger item_reference mcp_approval_response",
 }
 BLOCKS = {
     SHOWN: """text document search_result compaction tool_use tool_result tool_addition
-        tool_search_tool_result""",
-    APPLIED: "thinking redacted_thinking tool_removal",
+        tool_search_tool_result mcp_tool_use mcp_tool_result""",
+    APPLIED: "thinking redacted_thinking tool_removal mcp_tool_listing",
     LEFT_OUT: """server_tool_use web_search_tool_result web_fetch_tool_result advisor_tool_result
         code_execution_tool_result bash_code_execution_tool_result
-        text_editor_code_execution_tool_result mcp_tool_use mcp_tool_result mcp_tool_listing
-        container_upload fallback""",
+        text_editor_code_execution_tool_result container_upload fallback""",
     REFUSED: "image",
 }
 RESULT_BLOCKS = {
@@ -53,6 +52,7 @@ MORE = {
     "document": {"source": {"type": "text", "media_type": "text/plain", "data": TEXT}},
     "compaction": {"content": TEXT},
     "tool_result": {"content": TEXT},
+    "mcp_tool_result": {"content": TEXT},
     "apply_patch_call_output": {"output": TEXT},
     "tool_search_call": {"execution": "client", "arguments": {"query": TEXT}},
     "tool_search_output": {"execution": "client"},

@@ -18,6 +18,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response, Stream
 
 from tests.kit.in_process import serving
 from tests.server.console.kit import recorded
+from tests.server.dialects.kit import post
 from tests.server.turns.mcp.kit import (
     OTHER_KEY,
     fresh,
@@ -123,6 +124,13 @@ def test_calls_run_together_and_a_long_result_is_cut(server, shop):
     assert [item.output for item in respond(server, tool(shop), cue).output[1:3]] == ["pair"] * 2
     output = respond(server, tool(shop), server.cue(odd("2000000"))).output[1].output
     assert output == "7" * 4096 + f"\n[cut: {2000000 - 4096} more characters]"
+
+
+def test_arguments_that_cannot_be_sent_fail_only_their_call(server, shop):
+    cue = server.cue(order("X").replace("X", "\\ud83d") + "\n" + stock(), "Done.")
+    body = {"input": cue, "tools": [tool(shop)]}
+    output = post(server, "/v1/responses", body, headers={"x-api-key": OTHER_KEY})["output"]
+    assert [item["status"] for item in output[1:3]] == ["failed", "completed"]
 
 
 def test_a_slow_call_times_out_and_holds_up_no_other(server, shop):
