@@ -15,8 +15,14 @@ from toolwire.models.prompt.images.placeholders import Placeholder
 from toolwire.models.prompt.loop_notes import SAMPLE_TOOL, Hidden, LoopNotes
 from toolwire.models.prompt.template import Template, TemplateError
 from toolwire.models.prompt.thinking import SWITCHES, ThinkingSwitch
-from toolwire.models.prompt.tool_notes import with_tool_notes
-from toolwire.models.request.conversation import MAX_DEPTH, Conversation, Message, nests_deeper
+from toolwire.models.prompt.tool_notes import ToolNotes
+from toolwire.models.request.conversation import (
+    MAX_DEPTH,
+    Conversation,
+    Message,
+    OfferedTool,
+    nests_deeper,
+)
 from toolwire.models.request.departures import Departure
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.trace import Trace
@@ -66,7 +72,11 @@ class PromptBuilder:
         self._is_known_to_reason = is_said_to_reason or self._names_reasoning(source)
         self._thinking = ThinkingSwitch(self.text)
         self._source = source
-        self._loop_notes = cache(lambda *setting: LoopNotes(partial(self._sample, *setting)))
+        self._loop_notes = cache(
+            lambda has_tools, switches: LoopNotes(
+                partial(self._sample, switches, tools=[SAMPLE_TOOL] * has_tools)
+            )
+        )
 
     def reserve(self, markers: Collection[str]) -> None:
         """Keep these from all client text, since they stand for images."""
@@ -128,10 +138,13 @@ class PromptBuilder:
             yield Departure("ignored", "reasoning", "the template cannot switch it off")
 
     def _sample(
-        self, has_tools: bool, switches: Iterable[tuple[str, bool]], messages: Sequence[Message]
+        self,
+        switches: Iterable[tuple[str, bool]],
+        messages: Sequence[Message],
+        tools: Sequence[OfferedTool],
     ) -> str:
         assert self._template
-        adapted = adapt(messages, [SAMPLE_TOOL] * has_tools, self.format, self.abilities[has_tools])
+        adapted = adapt(messages, tools, self.format, self.abilities[bool(tools)])
         options = {**self._options, **dict(switches), "add_generation_prompt": True}
         try:
             return self._template.render(*adapted, options)
@@ -149,10 +162,6 @@ class PromptBuilder:
         if has_images and not self.placeholder:
             raise RequestError("the model's chat template has no place for images", "messages")
         safe = self.escaper.conversation(conversation)
-        added = safe.showing.changes if safe.showing else {}
-        messages = with_tool_notes(safe.messages, added, self.format, bool(safe.tools))
-        if safe.ending == "continue":
-            messages[-1] = replace(messages[-1], content=messages[-1].content + _END_OF_PREFILL)
         options = {**self._options, **safe.template_options}
         options["add_generation_prompt"] = safe.ending == "new turn"
         switches = tuple((name, bool(options[name])) for name in SWITCHES if name in options)
@@ -160,6 +169,17 @@ class PromptBuilder:
             self._loop_notes(bool(safe.tools), switches),
             safe.ending == "new turn",
         )
+        messages = ToolNotes(
+            self.format,
+            partial(self._sample, ()),
+            self.escaper.split,
+            bool(safe.tools),
+            lambda: (
+                self.abilities[bool(safe.tools)].user_after_result and loop_notes.keeps_prompt()
+            ),
+        ).added_to(safe.messages, safe.showing.changes if safe.showing else {})
+        if safe.ending == "continue":
+            messages[-1] = replace(messages[-1], content=messages[-1].content + _END_OF_PREFILL)
         reasons: list[str] = []
         for can in _fallbacks(self.abilities[bool(safe.tools)], self.abilities[False]):
             hidden = Hidden(messages) if reasons else loop_notes.hide(messages, opens_turn)

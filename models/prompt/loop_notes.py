@@ -28,6 +28,12 @@ _NEXT = Message("assistant", "", "Next thought.", [PastCall(SAMPLE_TOOL.name, {}
 _REMINDER = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 
 
+class Note(Message):
+    """The server's own words, in the user's role."""
+
+    __slots__ = ()
+
+
 class _Frame(NamedTuple):
     after_result: str
     """What the template writes there, as far as it differs from what it writes after a note."""
@@ -54,6 +60,7 @@ class LoopNotes:
     def __init__(self, render: Callable[[Sequence[Message]], str]) -> None:
         """`render` gives nothing for messages that the template refuses."""
         self._render, self._frame = render, cache(self._learn)
+        self.keeps_prompt = cache(self._keeps_prompt)
 
     def hide(self, messages: Sequence[Message], opens_turn: bool) -> Hidden:
         """Takes escaped messages. A note between a call and its results goes after them."""
@@ -82,6 +89,12 @@ class LoopNotes:
                 shown.append(message)
         return Hidden(shown, hidden)
 
+    def _keeps_prompt(self) -> bool:
+        """Whether a user's note leaves all before it as it was. Some templates move their tools."""
+        head, _, _ = self._render(_LOOP).partition(_MARK)
+        noted = self._render([*_LOOP, Message("user", _NOTE)])
+        return bool(self._frame("user", True) or (head and noted.startswith(head)))
+
     def _learn(self, role: Role, is_last: bool) -> _Frame | None:
         """None if a note in this role costs no reasoning."""
         rest = [] if is_last else [_NEXT, Message("tool", "Done.", call_id="sampleId2")]
@@ -100,6 +113,8 @@ class LoopNotes:
 def _is_note(message: Message) -> bool:
     if message.role != "user":
         return message.role in ("system", "developer")
+    if isinstance(message, Note):
+        return True
     text, place = message.content, 0
     while found := _REMINDER.match(text, place):
         place = found.end()

@@ -1,34 +1,89 @@
-"""Show a tool where it was added or removed, so that the prompt before it stays cached."""
+"""Show a tool where it was added or removed, so that the prompt before it stays cached.
+
+A small model calls such a tool only if it is shown in the words that the model was trained on. And
+it takes a result for something to report, so what a search has found gets a turn of its own.
+"""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from toolwire.models.request.conversation import Message, ToolChange
+from toolwire.models.prompt.loop_notes import Note
+from toolwire.models.request.conversation import Message, OfferedTool, ToolChange
 from toolwire.parsers import Format, describe_tools
 
-_ADDED = "You can now also call these tools, in the same way as the others:"
+_MORE = "These tools come in addition to those above."
+_NEXT_STEP = "If one of them fits the task, call it now."
 _REMOVED = "These tools can no longer be called:"
+_SAMPLE = [Message("system", "§1"), Message("user", "§2")]
 
 
-def with_tool_notes(
-    messages: Sequence[Message],
-    changes: Mapping[int, Sequence[ToolChange]],
-    format: Format,
-    is_taught: bool,
-) -> list[Message]:
-    """Takes what is escaped. A template that is given no tools teaches no call syntax."""
-    noted = list(messages)
-    for at in sorted(changes.keys() & range(len(noted))):
-        final = {change.name: change.tool for change in changes[at]}
-        added = [tool.definition() for tool in final.values() if tool]
-        removed = [name for name, tool in final.items() if name and not tool]
-        texts = [noted[at].content, removed and f"{_REMOVED} {', '.join(removed)}"]
-        if added and is_taught:
-            lines = (json.dumps(definition, ensure_ascii=False) for definition in added)
-            texts.append("\n".join([_ADDED, *lines]))
-        elif added:
-            texts.append(describe_tools(format, added))
-            is_taught = True
-        noted[at] = replace(noted[at], content="\n\n".join(text for text in texts if text))
-    return noted
+@dataclass
+class ToolNotes:
+    """For one prompt. All that it takes is escaped."""
+
+    format: Format
+    render: Callable[[Sequence[Message], Sequence[OfferedTool]], str]
+    """It gives nothing for what the template refuses."""
+    split: Callable[[str], list[str]]
+    has_tools: bool
+    """A template that is given none teaches no call syntax."""
+    may_interrupt: Callable[[], bool]
+    """Whether a note can follow a result as the user's turn."""
+
+    def added_to(
+        self, messages: Sequence[Message], changes: Mapping[int, Sequence[ToolChange]]
+    ) -> list[Message]:
+        if not changes:
+            return list(messages)
+        noted, waiting = list[Message](), list[ToolChange]()
+        for at, message in enumerate(messages):
+            waiting += changes.get(at, ())
+            is_result = message.role == "tool"
+            has_more = is_result and at + 1 < len(messages) and messages[at + 1].role == "tool"
+            if has_more or not waiting:
+                noted.append(message)
+                continue
+            note, waiting = self._note(waiting, is_result), []
+            if is_result and self.may_interrupt():
+                noted += message, Note("user", note)
+            else:
+                noted.append(replace(message, content=_joined(message.content, note)))
+        return noted
+
+    def _note(self, changes: Sequence[ToolChange], is_result: bool) -> str:
+        final = {change.name: change.tool for change in changes}
+        removed = ", ".join(name for name, tool in final.items() if name and not tool)
+        removed = removed and f"{_REMOVED} {removed}"
+        if not (added := [tool for tool in final.values() if tool]):
+            return removed
+        had_tools, self.has_tools = self.has_tools, True
+        definitions = [tool.definition() for tool in added]
+        if not (listed := self._in_own_words(added)):
+            lines = (json.dumps(definition, ensure_ascii=False) for definition in definitions)
+            listed = "\n".join(lines) if had_tools else describe_tools(self.format, definitions)
+        return _joined(removed, _MORE * had_tools, listed, _NEXT_STEP * is_result)
+
+    def _in_own_words(self, tools: Sequence[OfferedTool]) -> str:
+        """What the template writes for them, if that is one stretch of prose inside a turn."""
+        bare, text = self._bare, self.render(_SAMPLE, tools)
+        start = len(os.path.commonprefix([bare, text]))  # noqa: RUF071
+        own = text[start : start + len(text) - len(bare)]
+        if text != bare[:start] + own + bare[start:] or tools[-1].name not in own:
+            return ""
+        before, inside = self.split(text[:start])[-1], self.split(own)
+        # Where the two texts go on alike for a while, their difference begins inside a tag.
+        is_prose = inside[0].strip() and not re.search(r"[<\[][^\s>\]]*\Z", before)
+        stays_in_turn = set(self.split(bare)[1::2]).isdisjoint(inside[1::2])
+        return own.strip() if is_prose and stays_in_turn else ""
+
+    @cached_property
+    def _bare(self) -> str:
+        return self.render(_SAMPLE, ())
+
+
+def _joined(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))

@@ -12,6 +12,7 @@ from toolwire.models.request.conversation import (
     Conversation,
     Message,
     OfferedTool,
+    PastCall,
     ToolChange,
     ToolGroup,
 )
@@ -52,7 +53,22 @@ def test_the_first_tool_brings_the_call_syntax_with_it(name):
     head, _, tail = model.text(shown(CHAT, [], ToolChange.defining(LAMP))).partition("It is hot.")
     assert model.text(Conversation(CHAT)).startswith(head) and "Dim a lamp." in tail
     example = tail.partition("own name and arguments:\n")[2].partition("\nThe result arrives")[0]
-    assert parse(example, model.format, [OfferedTool("tool_name").definition()]).calls
+    if example:
+        assert parse(example, model.format, [OfferedTool("tool_name").definition()]).calls
+    else:  # It is in the template's own words, and ends where the turn does.
+        after = model.text(Conversation(CHAT)).partition("It is hot.")[2]
+        instructed = Conversation([Message("system", "Be brief."), *CHAT], [LAMP])
+        assert tail.removesuffix(after).strip() in model.text(instructed)
+
+
+def test_a_found_tool_has_its_own_turn_after_all_results_and_costs_no_reasoning():
+    model, call = with_template(TEMPLATES["qwen3"]), PastCall(LAMP.name, {})
+    said = Message("assistant", "", "A thought.", [call, call])
+    found = Message("tool", "Found.", tool_changes=[ToolChange(FAN.name)])
+    text = model.text(shown([CHAT[0], said, found, Message("tool", "Dim.")], [LAMP, FAN]))
+    between, _, note = text.partition("Dim.")[2].partition("<|im_start|>user\n")
+    assert "A thought." in text and between == "\n</tool_response><|im_end|>\n"
+    assert "<tools>" in note and "Spin a fan." in note
 
 
 @pytest.mark.parametrize("role", ["system", "user"])
