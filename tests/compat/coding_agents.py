@@ -13,8 +13,8 @@ from tests.compat.installs import node_packages
 from tests.compat.programs import run
 from tests.kit.documents import pdf
 from tests.kit.in_process import serving
-from tests.kit.searxng import running_searxng
 from tests.kit.long_loops import ASKS_FOR_SUMMARY
+from tests.kit.searxng import running_searxng
 from tests.kit.server import running
 from tests.server.dialects.kit import call, post, too_long
 
@@ -158,6 +158,18 @@ def test_claude_code_edits_a_file_without_compacting(server, home, pets, context
     assert events[-1]["result"] == "All done."
     assert not compacts(events)
     assert THOUGHT + read in last_prompt(server, cue)
+
+
+def test_claude_code_keeps_its_cache_when_it_loads_a_tool(server, home, pets):
+    search = call("ToolSearch", query="select:NotebookEdit", max_results=1)
+    cue = server.cue(search, "All done.", record=True)
+    setup = documented_setup("Claude Code", "sh", server)
+    setup = setup.replace("Grep", "Grep,NotebookEdit,ToolSearch")
+    events = claude(f"export ENABLE_TOOL_SEARCH=true\n{setup}", home, pets, f"Load it. {cue}")
+    before, _, after = last_prompt(server, cue).partition(search)
+    assert "new_source" in after and "new_source" not in before
+    kept = post(server, "/tokenize", {"prompt": before})["count"]
+    assert events[-1]["usage"]["cache_read_input_tokens"] >= kept - 256
 
 
 def test_claude_code_compacts_at_once_without_the_documented_output_limit(server, home, pets):

@@ -9,6 +9,7 @@ from toolwire.models.request.conversation import Image, Json, Message
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.files import file_name
 from toolwire.models.request.request import Request, Sampling
+from toolwire.models.request.tool_changes import settled
 from toolwire.server.dialects.completions.request import CompletionRequest
 from toolwire.server.dialects.messages.request import CountTokensRequest
 from toolwire.server.dialects.messages.tools import MessagesTool
@@ -93,9 +94,21 @@ def needs_the_store(given: Json) -> bool:
     return bool(is_chained) or "item_reference" in kinds
 
 
+def as_shown(request: Request) -> Request:
+    """With the tools that its prompt has. A request that was refused for them is recorded too."""
+    try:
+        return settled(request)
+    except RequestError:
+        return request
+
+
 def chat_body(request: Request) -> Json:
+    """Chat Completions has one list of tools, so those that messages added join it."""
+    request = as_shown(request)
     conversation, choice, answer = request.conversation, request.tool_choice, request.answer
-    body: Json = {"messages": list(map(_message, conversation.messages))}
+    body: Json = {
+        "messages": [_message(m) for m in conversation.messages if not _is_only_a_place(m)]
+    }
     for name in (field.name for field in fields(Sampling) if field.name in _SAME_OPTIONS):
         if (value := getattr(request.sampling, name)) not in (getattr(Sampling(), name), []):
             body[name] = value
@@ -120,6 +133,10 @@ def chat_body(request: Request) -> Json:
         "continue_final_message": conversation.ending == "continue" or None,
     }
     return body | {name: value for name, value in optional.items() if value is not None}
+
+
+def _is_only_a_place(message: Message) -> bool:
+    return message.role == "system" and bool(message.tool_changes) and not message.content
 
 
 def _message(message: Message) -> Json:

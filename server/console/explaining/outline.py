@@ -28,7 +28,8 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, request: Request, model: str) -> "Outline":
         conversation = request.conversation
-        tools = {tool.name: hash(repr(tool.definition())) for tool in conversation.tools}
+        listed = conversation.showing.listed if conversation.showing else conversation.tools
+        tools = {tool.name: hash(repr(tool.definition())) for tool in listed}
         options = hash(repr([conversation.template_options, conversation.effort]))
         messages = list(map(_outline_of, conversation.messages))
         return cls(messages, tools, options, hash(request.scope.salt), model)

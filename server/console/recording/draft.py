@@ -8,10 +8,11 @@ import time
 from toolwire.models.chat import Model
 from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.request.conversation import Conversation, Json, Message, PastCall
+from toolwire.models.request.tool_changes import carried
 from toolwire.models.request.trace import Details
 from toolwire.parsers import fold
 from toolwire.server.console.explaining import document as parts
-from toolwire.server.console.explaining.as_chat import chat_body, needs_the_store
+from toolwire.server.console.explaining.as_chat import as_shown, chat_body, needs_the_store
 from toolwire.server.console.explaining.comparison import Comparison, with_others, with_related
 from toolwire.server.console.explaining.outline import Outline
 from toolwire.server.console.explaining.replies import Choices
@@ -67,7 +68,8 @@ class RecordDraft:
             cuts.append("The request ended before its body had been read.")
         if len(details.requests) > 1:
             cuts.append(f"Of {len(details.requests)} prompts, only the first was kept.")
-        outline = Outline.of(details.requests[0], details.model or "") if details.requests else None
+        first = as_shown(details.requests[0]) if details.requests else None
+        outline = Outline.of(first, details.model or "") if first else None
         as_chat = self._as_chat(raw)
         if not (outline and model and details.prompt):
             if outline and outline.has_history:
@@ -119,11 +121,11 @@ class RecordDraft:
         choices, tools = [], []
         if model and written:
             limit = parts.limit_of(details, self._head["dialect"], model.facts.max_length)
-            may_call = conversation.tools and details.requests[0].tool_choice.mode != "none"
+            added = (change.tool for change in carried(conversation.messages) if change.tool)
+            known = [*conversation.tools, *added]
+            may_call = known and details.requests[0].tool_choice.mode != "none"
             format = model.format if may_call else None
-            describing = Choices(
-                model.vocabulary, format, conversation.tools, limit, most_tokens, cuts
-            )
+            describing = Choices(model.vocabulary, format, known, limit, most_tokens, cuts)
             choices = [describing.described(each, is_running) for each in written]
             tools = describing.definitions(choices)
         cached = written[0].cached_tokens if written else None

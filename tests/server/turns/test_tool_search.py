@@ -16,6 +16,7 @@ from tests.server.dialects.kit import (
     post,
     prompt_of,
     respond,
+    too_long,
 )
 
 both_ways = pytest.mark.parametrize("stream", [False, True])
@@ -244,6 +245,29 @@ def test_a_change_holds_from_its_place_on(hermes, tools, items, allowed, refused
     body = {"input": [user("Hi."), *history[1:], user("CUE")], "tools": tools}
     assert not is_refused(hermes, "/v1/responses", body, allowed)
     assert is_refused(hermes, "/v1/responses", body, refused)
+
+
+@pytest.mark.parametrize("way", ["truncation", "compaction", "clearing"])
+def test_a_found_tool_outlasts_its_search(hermes, way):
+    if way == "clearing":
+        body = {"tools": [BM25, *DEFERRED], "max_tokens": 99}
+        cue = hermes.cue(call(BM25["name"], query="tide"), "Done.")
+        first = message(hermes, messages=[user(cue)], **body)
+        body["messages"] = [user("Hi."), said(first["content"]), user("CUE")]
+        none = {"type": "tool_uses", "value": 0}
+        edit = {"type": "clear_tool_uses_20250919", "trigger": none, "keep": none}
+        prompt = prompt_of(hermes, "/v1/messages", body | {"context_management": {"edits": [edit]}})
+    else:
+        body = {"tools": [SEARCH, *FUNCTIONS], "truncation": "auto"}
+        cue = hermes.cue(call("tool_search", query="tide"), "Done.")
+        history = [user("Hi."), *respond(hermes, input=cue, **body)["output"]]
+        if way == "compaction":
+            history += user(hermes.cue("All so far.")), {"type": "compaction_trigger"}
+            history = respond(hermes, input=history, **body)["output"]
+        else:
+            history += user(too_long(hermes)), said("Done.")
+        prompt = prompt_of(hermes, "/v1/responses", body | {"input": [*history, user("CUE")]})
+    assert "Tools found" not in prompt and prompt.count("water is high") == 1
 
 
 def test_a_deferred_tools_bad_name_is_refused_at_once(hermes):
