@@ -54,6 +54,8 @@ class ToolLoop:
             offers.append(offer := await source.offer(request))
             request = offer.request
             self._tools |= {tool.name: tool for tool in offer.tools}
+        if details := self._turn.trace.details:
+            details.requests = [request]
         first = await self._run(request)  # A wrong request is refused before any call is made.
         run = Run(first.starts, self._rounds(request, first, offers))
         for offer in offers:

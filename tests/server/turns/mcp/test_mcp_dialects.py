@@ -269,6 +269,25 @@ def test_counting_tokens_takes_in_the_servers_tools(server, shop):
     assert counted.input_tokens == len(server.recorded_prompt(cue))
 
 
+def test_responses_counts_them_too_and_calls_in_the_background(server, shop):
+    cue, responses = server.cue(stock(), "Done.", record=True), client(server).responses
+    body = {"model": "m", "input": cue, "tools": [tool(shop)]}
+    *_, last = responses.create(**body, background=True, stream=True)
+    assert kinds(responses.retrieve(last.response.id).output)[:2] == ["mcp_list_tools", "mcp_call"]
+    first_round = last.response.usage.input_tokens - len(server.recorded_prompt(cue))
+    assert responses.input_tokens.count(**body).input_tokens == first_round
+
+
+def test_a_compacted_conversation_keeps_its_listing_and_takes_approvals(server, shop):
+    cue, own = server.cue(stock(), "Done.", "A summary."), tool(shop, require_approval="always")
+    first = respond(server, tool(shop), cue)
+    short = client(server).responses.compact(model="m", previous_response_id=first.id)
+    history = [*resent(short), user(server.cue(order(), "Bye."))]
+    (asked,) = resent(respond(server, own, history))
+    answer = {"type": "mcp_approval_response", "approval_request_id": asked["id"], "approve": True}
+    assert respond(server, own, [*history, asked, answer]).output[0].output == "ordered tea"
+
+
 def test_deferred_tools_are_found_and_called(server, shop):
     turns = call("tool_search", query="stock"), stock(), "Done.", order(), "Bye."
     cue, tools = server.cue(*turns, record=True), [tool(shop, defer_loading=True)]
