@@ -1,5 +1,6 @@
 """Join a Messages request to its writer."""
 
+from dataclasses import replace
 from functools import partial
 
 from toolwire.models.chat import Model
@@ -28,9 +29,12 @@ def read(settings: Settings, betas: str, body: MessagesRequest, model: Model, ke
         FITTING: partial(write_fitted, body),
         MCP: partial(write_mcp, betas),
     }
+    fitting = body.fitting()
+    if not body.max_tokens:  # Its reply has no content, so a summary would be lost.
+        fitting = replace(fitting, compaction=None)
     return Reading(
         requests,
         lambda starts: MessagesWriter(body, model.name, starts[0], notices),
         hosted=[*hosted, *body.mcp(), *body.searches()],
-        fitting=body.fitting(),
+        fitting=fitting,
     )

@@ -3,7 +3,6 @@ from itertools import pairwise
 
 import pytest
 
-from tests.kit.in_process import serving
 from tests.server.dialects.kit import anthropic_client, post
 from tests.server.turns.fitting.kit import MESSAGES_READ, block_round, blocks, pages_in, seen, user
 from toolwire.server.turns.fitting.clearing import PLACEHOLDER
@@ -102,14 +101,6 @@ def test_the_sdk_gets_one_report_whole_streamed_and_counted(short):
     assert original.context_management is None
 
 
-@pytest.fixture(scope="module")
-def keeping_thoughts(stand_in):
-    with serving(
-        stand_in("glm"), "--default-chat-template-kwargs", '{"clear_thinking": false}'
-    ) as s:
-        yield s
-
-
 @pytest.mark.parametrize(
     "edit, first",
     [
@@ -119,7 +110,7 @@ def keeping_thoughts(stand_in):
         ({"keep": {"type": "all"}}, 0),
     ],
 )
-def test_thinking_goes_by_whole_turns(keeping_thoughts, edit, first):
+def test_thinking_goes_by_whole_turns(shared_server, edit, first):
     def thought(text):
         return {"type": "thinking", "thinking": text, "signature": ""}
 
@@ -129,7 +120,9 @@ def test_thinking_goes_by_whole_turns(keeping_thoughts, edit, first):
         call["content"].insert(0, thought(f"Plan {turn}."))
         said = [thought(f"Check {turn}."), {"type": "text", "text": f"Answer {turn}."}]
         messages += user("Go."), call, result, {"role": "assistant", "content": said}
-    found = cleared(keeping_thoughts, [*messages, user("CUE")], THINKING, **edit)
+    body = body_of([*messages, user("CUE")], THINKING, **edit) | {"max_tokens": 99}
+    body["chat_template_kwargs"] = {"clear_thinking": False}  # Or the template drops it itself.
+    found = seen(shared_server("glm"), "/v1/messages", body)
     for word, start in ("Plan", first), ("Check", first), ("Answer", 0):
         assert [n for n in range(3) if f"{word} {n}." in found.prompt] == list(range(start, 3))
     reports = [(r["cleared_thinking_turns"], r["cleared_input_tokens"] > 0) for r in applied(found)]

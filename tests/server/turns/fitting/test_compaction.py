@@ -6,7 +6,14 @@ from anthropic.types.beta import BetaMessage
 from openai.types.responses import CompactedResponse
 
 from tests.kit.long_loops import ASKS_FOR_SUMMARY, CONTEXT
-from tests.server.dialects.kit import anthropic_client, call, openai_client, post, respond
+from tests.server.dialects.kit import (
+    anthropic_client,
+    call,
+    events_of,
+    openai_client,
+    post,
+    respond,
+)
 from tests.server.turns.fitting.kit import (
     MESSAGES_READ,
     READ,
@@ -159,6 +166,22 @@ def test_a_summary_that_fails_loses_nothing(short, summary, cause):
     messages += {"role": "assistant", "content": reply["content"]}, user("CUE")
     prompt = seen(short, MESSAGES, {"messages": messages, "max_tokens": 9}).prompt
     assert pages_in(prompt) == list(range(10))
+
+
+def test_a_stream_for_a_summary_that_fails_has_no_item(short):
+    given = [*cued(short, items(10), ""), {"type": "compaction_trigger"}]
+    error = post(short, PATH, {"input": given, "stream": False}, 422)["error"]
+    events = events_of(short, PATH, {"input": given})
+    assert (events[-2]["code"], events[-1]["response"]["output"]) == (error["code"], [])
+
+
+def test_a_message_that_is_continued_is_not_summarised(short):
+    begun = {"role": "assistant", "content": "It begins CUE"}
+    found = seen(
+        short, MESSAGES, edit() | {"messages": [*cued(short, blocks(10)), begun]}, " here."
+    )
+    assert found.prompt.endswith("It begins CUE") and SUMMARY in found.prompt
+    assert [block["type"] for block in found.reply["content"]] == ["compaction", "text"]
 
 
 def test_a_failed_summary_of_an_overflow_is_an_overflow(short):

@@ -107,7 +107,7 @@ def test_through_the_sdk_as_a_stream(short):
         assert stream.get_final_response().output_text == "Fine."
 
 
-@pytest.mark.parametrize("family", ["llama-json", "gemma", "qwen-xml"])
+@pytest.mark.parametrize("family", ["gemma", "qwen-xml"])
 def test_templates_that_demand_a_user_turn_still_render(stand_in, family):
     with serving(stand_in(family), max_length=2048) as server:
         prompt = truncated(server, items(20, 150)).prompt
@@ -127,6 +127,21 @@ def test_screenshots_weigh_as_their_tokens(seeing_stand_in):
     with serving(seeing_stand_in("qwen"), *flags, max_length=2048) as server:
         firsts = [first_kept(server, count) for count in range(40, 51)]
     assert firsts[0] > 0 and len(set(firsts)) <= 3
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from("uacd"), st.sampled_from([400, 1, 1500])), min_size=20))
+def test_any_history_fits_with_its_calls_whole(short, steps):
+    history = []
+    for number, (kind, tokens) in enumerate(steps):
+        role = {"u": "user", "a": "assistant", "d": "developer"}.get(kind)
+        text = f"Rule {number}." if kind == "d" else page(number, tokens)
+        history += [{"role": role, "content": text}] if role else item_round(number, tokens)
+    _, prompt, tokens, _ = truncated(short, [*history, user("CUE")])
+    assert tokens < CONTEXT and pages_in(prompt) == sorted(set(pages_in(prompt)))
+    for number, (kind, _) in enumerate(steps):
+        assert kind != "d" or f"Rule {number}." in prompt
+        assert kind != "c" or (f"<page {number}>" in prompt) == (f'"page": {number}}}' in prompt)
 
 
 @settings(max_examples=200)

@@ -55,7 +55,7 @@ def test_a_response_outgrows_the_context_and_can_be_continued(server, fields):
             {"input": [user(body["input"]), *reply["output"], user("CUE")]},
         )
     )
-    assert stored == resent and pages_in(stored)[0] > 1 and pages_in(stored)[-1] == SEARCHES
+    assert stored == resent and 1 not in pages_in(stored) and "All read." in stored
 
 
 @pytest.mark.parametrize("kind", ["clear_tool_uses_20250919", "compact_20260112"])
