@@ -94,6 +94,21 @@ class Written:
 
 
 @dataclass(slots=True)
+class Round:
+    """A generation that has begun. Its times are in seconds from the request's start."""
+
+    request: Request
+    prompt: Ids
+    sampling: Sampling
+    has_grammar: bool
+    choices: Sequence[Written]
+    is_summary: bool = False
+    started: float = 0
+    first_output: float | None = None
+    ended: float | None = None
+
+
+@dataclass(slots=True)
 class Details:
     """What is noted only of a request that is recorded. It holds users' text."""
 
@@ -104,9 +119,15 @@ class Details:
     prompt: "Ids | None" = None
     sampling: Sampling | None = None
     has_grammar: bool = False
+    """These three are of the generation that was prepared last."""
     choices: list[Written] = field(default_factory=list)
+    hosted: Sequence[object] = ()
+    """What names the tools that the server runs. It holds credentials."""
+    rounds: list[Round] = field(default_factory=list)
     notices: list[tuple[int, Notice]] = field(default_factory=list)
-    """Each with the number of generations that had begun by then."""
+    """Each with the number of rounds that had begun by then."""
+    ending: Ending | None = None
+    """These four are only of a turn that may have several rounds."""
     stages: dict[Stage, float] = field(default_factory=dict)
     """When each ended, in seconds from the start."""
 

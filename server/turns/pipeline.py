@@ -46,7 +46,7 @@ async def generate(
         reading = read(body, model, exchange.key)
         if details := exchange.trace.details:
             exchange.trace.passed("read")
-            details.model, details.requests = model.name, reading.requests
+            details.requests = reading.requests
 
         def reply(run: Run) -> Response:
             parts = run.batches, reading.writer(run.starts)
@@ -96,7 +96,11 @@ async def answer(
         body = _parse(raw, shape, service, exchange)
         with _in_own_words(body):
             model = service.find(exchange, getattr(body, "model", None), ability).served(ability)
-            return body, work(body, model, exchange)
+            if exchange.trace.details:
+                exchange.trace.details.model = model.name
+            result = work(body, model, exchange)
+            exchange.trace.passed("read")
+            return body, result
 
     body, result = await _awaited(http, service.preparing.run(exchange.key, off_loop), exchange)
     if isinstance(result, Response):

@@ -6,7 +6,7 @@ from typing import Any
 
 from toolwire.models.chat import Run
 from toolwire.models.output.events import Batch
-from toolwire.models.request.trace import Details, Notice
+from toolwire.models.request.trace import Details, Finish, Notice
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.hosted.mcp import McpServers
 from toolwire.server.hosted.tool_search import ToolSearch
@@ -35,19 +35,23 @@ def sources_of(reading: Reading, turn: Turn) -> list[ToolSource]:
 
 
 async def run_rounds(turn: Turn, reading: Reading) -> Run:
-    (request,) = reading.requests
+    (request,), details = reading.requests, turn.trace.details
+    if details:
+        details.hosted = reading.hosted
     generate: Runner = Fitter(turn, reading.fitting).run if reading.fitting else turn.run
     if sources := sources_of(reading, turn):
         run = await ToolLoop(turn, generate, reading.max_tool_calls).start(request, sources)
     else:
         run = await generate(request)
-    details = turn.trace.details
     return Run(run.starts, _recorded(run.batches, details)) if details else run
 
 
 async def _recorded(batches: AsyncGenerator[Batch], details: Details) -> AsyncGenerator[Batch]:
     async with aclosing(batches):
         async for batch in batches:
-            begun = len(details.choices)
-            details.notices += [(begun, event) for event in batch[1] if isinstance(event, Notice)]
+            for event in batch[1]:
+                if isinstance(event, Notice):
+                    details.notices.append((len(details.rounds), event))
+                elif type(event) is Finish:
+                    details.ending = event.reason
             yield batch
