@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from toolwire.models.prompt.escaping import IMAGE_MARK
 from toolwire.models.prompt.loop_notes import Note
 from toolwire.models.request.conversation import Message, OfferedTool, ToolChange
 from toolwire.parsers import Format, describe_tools
@@ -18,6 +19,7 @@ from toolwire.parsers import Format, describe_tools
 _MORE = "These tools come in addition to those above."
 _NEXT_STEP = "If one of them fits the task, call it now."
 _REMOVED = "These tools can no longer be called:"
+_MOST_TASK = 1000
 _SAMPLE = [Message("system", "§1"), Message("user", "§2")]
 
 
@@ -47,14 +49,15 @@ class ToolNotes:
             if has_more or not waiting:
                 noted.append(message)
                 continue
-            note, waiting = self._note(waiting, is_result), []
+            next_step = _next_step(messages[max(at - 2, 0) : at]) if is_result else ""
+            note, waiting = self._note(waiting, next_step), []
             if is_result and self.may_interrupt():
                 noted += message, Note("user", note)
             else:
                 noted.append(replace(message, content=_joined(message.content, note)))
         return noted
 
-    def _note(self, changes: Sequence[ToolChange], is_result: bool) -> str:
+    def _note(self, changes: Sequence[ToolChange], next_step: str) -> str:
         final = {change.name: change.tool for change in changes}
         removed = ", ".join(name for name, tool in final.items() if name and not tool)
         removed = removed and f"{_REMOVED} {removed}"
@@ -65,7 +68,7 @@ class ToolNotes:
         if not (listed := self._in_own_words(added)):
             lines = (json.dumps(definition, ensure_ascii=False) for definition in definitions)
             listed = "\n".join(lines) if had_tools else describe_tools(self.format, definitions)
-        return _joined(removed, _MORE * had_tools, listed, _NEXT_STEP * is_result)
+        return _joined(removed, _MORE * had_tools, listed, next_step)
 
     def _in_own_words(self, tools: Sequence[OfferedTool]) -> str:
         """What the template writes for them, if that is one stretch of prose inside a turn."""
@@ -83,6 +86,18 @@ class ToolNotes:
     @cached_property
     def _bare(self) -> str:
         return self.render(_SAMPLE, ())
+
+
+def _next_step(before: Sequence[Message]) -> str:
+    """A small model takes its arguments from the last turn, and invents those that are not there.
+
+    The task is repeated only while nothing has been done for it, so that nothing is done twice.
+    """
+    if [(m.role, len(m.calls)) for m in before] == [("user", 0), ("assistant", 1)]:
+        task = before[0].content
+        if len(task) <= _MOST_TASK and IMAGE_MARK not in task:
+            return f"{_NEXT_STEP} The task is:\n{task}"
+    return _NEXT_STEP
 
 
 def _joined(*texts: str) -> str:
