@@ -18,7 +18,7 @@ from toolwire.parsers import Format, describe_tools
 
 _MORE = "These tools come in addition to those above."
 _NEXT_STEP = "If one of them fits the task, call it now."
-_REMOVED = "These tools can no longer be called:"
+_LEADS = "These tools can no longer be called: ", "These tools can be called again: "
 _MOST_TASK = 1000
 _SAMPLE = [Message("system", "§1"), Message("user", "§2")]
 
@@ -58,17 +58,18 @@ class ToolNotes:
         return noted
 
     def _note(self, changes: Sequence[ToolChange], next_step: str) -> str:
-        final = {change.name: change.tool for change in changes}
-        removed = ", ".join(name for name, tool in final.items() if name and not tool)
-        removed = removed and f"{_REMOVED} {removed}"
-        if not (added := [tool for tool in final.values() if tool]):
-            return removed
+        removes = {c.name: c.removes for c in changes if c.name and not c.tool}
+        added = list({c.name: c.tool for c in changes if c.tool}.values())
+        named = (", ".join(n for n in removes if removes[n] == way) for way in (True, False))
+        told = _joined(*(names and lead + names for lead, names in zip(_LEADS, named, strict=True)))
+        if not added:
+            return told
         had_tools, self.has_tools = self.has_tools, True
         definitions = [tool.definition() for tool in added]
         if not (listed := self._in_own_words(added)):
             lines = (json.dumps(definition, ensure_ascii=False) for definition in definitions)
             listed = "\n".join(lines) if had_tools else describe_tools(self.format, definitions)
-        return _joined(removed, _MORE * had_tools, listed, next_step)
+        return _joined(told, _MORE * had_tools, listed, next_step)
 
     def _in_own_words(self, tools: Sequence[OfferedTool]) -> str:
         """What the template writes for them, if that is one stretch of prose inside a turn."""

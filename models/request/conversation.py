@@ -163,7 +163,7 @@ class Showing(NamedTuple):
     listed: Sequence[OfferedTool]
     """At the top."""
     changes: Mapping[int, Sequence[ToolChange]]
-    """By the place of their message. Each defines or removes one tool."""
+    """By the place of their message. Each defines, removes or brings back one tool."""
 
 
 @dataclass(frozen=True, slots=True)

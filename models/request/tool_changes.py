@@ -18,6 +18,7 @@ from toolwire.models.request.errors import RequestError
 from toolwire.models.request.hints import with_hint
 from toolwire.models.request.request import Request, ToolChoice
 
+MAX_SWEPT = 200_000
 _INSTRUCTIONS = ("system", "developer")
 _NAME = re.compile(r"(?! )[\w./ -]{1,256}(?<! )")
 
@@ -99,7 +100,9 @@ class Walk:
         self.messages: list[Message] = []
         self.changes: dict[int, list[ToolChange]] = {}
         self.shown: dict[str, OfferedTool] = {}
+        self._defined: dict[str, object] = {}
         self._described: set[ToolGroup] = set()
+        self._swept = 0
         start = next((at for at, m in enumerate(messages) if m.role not in _INSTRUCTIONS), None)
         for message in messages[:start]:  # No cached turn lies before these.
             self._apply(message.tool_changes)
@@ -153,12 +156,15 @@ class Walk:
         if not end or self.messages[end - 1].role == "assistant":
             self.messages.insert(end, Message("system" if end else "user"))
             end += 1
-        self.changes.setdefault(end - 1, []).extend(
-            replace(change, tool=change.tool and self._as_shown(change.tool)) for change in changes
-        )
+        made = self.changes.setdefault(end - 1, [])
+        for change in changes:
+            tool = change.tool  # One that returns as it was is only named.
+            is_new = tool and _seen(tool) != self._defined.get(tool.name)
+            made.append(replace(change, tool=self._as_shown(tool) if tool and is_new else None))
 
     def _as_shown(self, tool: OfferedTool) -> OfferedTool:
         """Templates know no groups, so the first tool of each describes it."""
+        self._defined[tool.name] = _seen(tool)
         if (group := tool.group) and group.description and group not in self._described:
             self._described.add(group)
             preface = f"About all {group.name} tools: {group.description}"
@@ -191,6 +197,10 @@ class Walk:
             yield change.tool
         elif change.name is None:
             tools = self.known.values()
+            self._swept += len(tools)
+            if self._swept > MAX_SWEPT:
+                message = f"changes to whole groups of tools, times the tools, pass {MAX_SWEPT}"
+                raise RequestError(message, "messages", "limit_exceeded")
             yield from (t for t in tools if change.group in (None, t.group and t.group.name))
         elif change.name in self.known:
             yield self.known[change.name]

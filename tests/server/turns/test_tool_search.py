@@ -270,6 +270,11 @@ def test_a_found_tool_outlasts_its_search(hermes, way):
     assert "Tools found" not in prompt and prompt.count("water is high") == 1
 
 
+def test_short_changes_cannot_multiply_into_a_huge_prompt(hermes):
+    body = {"input": [user("Hi."), *[update(replace=[])] * 1000], "tools": [SEARCH, *FUNCTIONS]}
+    assert post(hermes, "/v1/responses", body, 400)["error"]["code"] == "limit_exceeded"
+
+
 def test_a_deferred_tools_bad_name_is_refused_at_once(hermes):
     tools = [SEARCH, FUNCTIONS[0] | {"name": "a\nb"}]
     error = post(hermes, "/v1/responses", {"input": "Hi.", "tools": tools}, 400)["error"]

@@ -257,7 +257,8 @@ def test_the_history_changes_the_tools_in_order(hermes, changes, is_offered):
     ]
     body = {"messages": messages, "tools": [MESSAGES_GREP], "max_tokens": 9}
     prompt = prompt_of(hermes, "/v1/messages", body)
-    assert (prompt.rfind("Search files.") > prompt.find("no longer be called: grep")) == is_offered
+    assert prompt.count("Search files.") == prompt.count("no longer be called: grep") == 1
+    assert ("called again: grep" in prompt) == is_offered
 
 
 def test_a_system_message_can_last_for_one_turn(hermes):
