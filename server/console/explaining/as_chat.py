@@ -18,6 +18,7 @@ from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.responses.tools import ResponsesTool
 from toolwire.server.dialects.shared.body import validated
 from toolwire.server.guards.limits import check_counts, read_object
+from toolwire.server.hosted.mcp import MCP
 from toolwire.server.runtime.service import Service
 
 Tool = TypeVar("Tool", MessagesTool, ResponsesTool)
@@ -71,8 +72,8 @@ def as_chat(raw: bytes, dialect: str | None, key: str, service: Service) -> Json
 
 
 def _take_hosted(tools: list[Tool]) -> list[str]:
-    hosted = [tool.type for tool in tools if tool.is_opaque]
-    tools[:] = [tool for tool in tools if not tool.is_opaque]
+    hosted = [tool.type for tool in tools if tool.is_opaque or tool.type == MCP]
+    tools[:] = [tool for tool in tools if not (tool.is_opaque or tool.type == MCP)]
     return hosted
 
 
