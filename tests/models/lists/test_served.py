@@ -128,7 +128,7 @@ def test_the_console_spells_a_record_with_its_own_model(server):
     wait_until(lambda: server.send("GET", "/console/requests/spelt").status == 200)
     wait_until(lambda: get(server, "/console/requests/spelt")["prompt"])
     assert "<|start_header_id|>" in get(server, "/console/requests/spelt")["prompt"]["text"]
-    assert "helper" in get(server, "/console/model")["names"]
+    assert "helper" in get(server, "/console/model?name=helper")["names"]
 
 
 def test_a_model_loads_fails_and_comes_back_alone(stand_in):
