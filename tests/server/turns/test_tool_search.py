@@ -207,14 +207,15 @@ def test_tools_that_nothing_could_find_are_listed(hermes, path, body):
 
 def test_a_clients_own_search_keeps_the_cache(hermes):
     """Claude Code sends a deferred tool only once its ToolSearch has found it."""
-    cue, after = hermes.cue(call(path=".", pattern="tide"), record=True), hermes.cue(TIDE)
+    cue = hermes.cue(call(path=".", pattern="tide"), TIDE)
     first = message(hermes, messages=[user(cue)], tools=[MESSAGES_GREP])
-    content = [{"type": "tool_reference", "tool_name": "get_tide"}, {"type": "text", "text": after}]
+    content = [{"type": "tool_reference", "tool_name": "get_tide"}]
     result = {"type": "tool_result", "tool_use_id": first["content"][0]["id"], "content": content}
     history = [user(cue), said(first["content"]), user([result])]
     second = message(hermes, messages=history, tools=[DEFERRED[0], MESSAGES_GREP])
     assert second["content"][0]["name"] == "get_tide"
-    assert second["usage"]["cache_read_input_tokens"] > len(hermes.recorded_prompt(cue)) - 32
+    asked = first["usage"]["input_tokens"] + first["usage"]["cache_read_input_tokens"]
+    assert second["usage"]["cache_read_input_tokens"] > asked - 32
 
 
 NEW_GREP = RESPONSES_GREP | {"parameters": PORT | {"required": ["port"]}}
