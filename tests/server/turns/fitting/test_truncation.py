@@ -137,7 +137,8 @@ def test_any_history_fits_with_its_calls_whole(short, steps):
         role = {"u": "user", "a": "assistant", "d": "developer"}.get(kind)
         text = f"Rule {number}." if kind == "d" else page(number, tokens)
         history += [{"role": role, "content": text}] if role else item_round(number, tokens)
-    _, prompt, tokens, _ = truncated(short, [*history, user("CUE")])
+    answer = {"role": "assistant", "content": "Done."}
+    _, prompt, tokens, _ = truncated(short, [*history, answer, user("CUE")])
     assert tokens < CONTEXT and pages_in(prompt) == sorted(set(pages_in(prompt)))
     for number, (kind, _) in enumerate(steps):
         assert kind != "d" or f"Rule {number}." in prompt

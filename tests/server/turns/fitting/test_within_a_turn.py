@@ -49,7 +49,7 @@ def test_a_response_outgrows_the_context_and_can_be_continued(server, fields):
     assert (kinds.count("web_search_call"), kinds[-1]) == (SEARCHES, "message")
     assert ("compaction" in kinds) == ("context_management" in fields)
     stored, resent = (
-        seen(server, "/v1/responses", RESPONSES | fields | more).prompt
+        seen(server, "/v1/responses", RESPONSES | {"truncation": "auto"} | more).prompt
         for more in (
             {"input": "CUE", "previous_response_id": reply["id"]},
             {"input": [user(body["input"]), *reply["output"], user("CUE")]},
