@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from toolwire.models.chat import Run
 from toolwire.models.prompt.notes import with_notes
-from toolwire.models.request.conversation import Message
+from toolwire.models.request.conversation import Image, Message
 from toolwire.models.request.errors import RequestError, prompt_too_long
 from toolwire.models.request.request import Request, Sampling, ToolChoice
 from toolwire.models.request.tool_changes import carried
@@ -78,7 +78,8 @@ class Summariser:
         self.usages: list[Usage] = []
 
     async def next_run(self) -> Run:
-        return await self._turn.run(await self._turn.off_loop(self._next_request))
+        request = await self._turn.off_loop(self._next_request)
+        return await self._turn.run(request, is_summary=True)
 
     async def summary(self, first: Run) -> Summary:
         """Raises RequestError, with the code FAILED if the model wrote no whole summary."""
@@ -187,7 +188,8 @@ def _in_parts(messages: Sequence[Message], count: int) -> list[Sequence[Message]
         raise _failed("an image leaves no room for the summary")
     size = max(math.ceil(len(text) / max(count, 2)), 1)
     texts = (text[start : start + size] for start in range(0, len(text), size))
-    return [[Message.of("user", [part])] for part in (*texts, *images)]
+    parts: list[str | Image] = [*texts, *images]
+    return [[Message.of("user", [part])] for part in parts]
 
 
 def _failed(cause: str) -> RequestError:
