@@ -1,6 +1,6 @@
 """Read Responses' `mcp` tool."""
 
-import zlib
+import hashlib
 from typing import Literal
 
 from pydantic import Field
@@ -66,7 +66,7 @@ class McpFields(Body):
     def listing_mark(self) -> str:
         """An item lists only the allowed tools of one URL, so it is of no use for others."""
         asked = self.server_url.partition("?")[0].rpartition("@")[2], self.allowed_tools
-        return f"{zlib.crc32(ascii(asked).encode()):08x}"
+        return hashlib.sha256(ascii(asked).encode()).hexdigest()[:8]
 
     def mcp_echo(self) -> Json:
         shown = self.model_dump(include=_ECHOED, exclude_none=True)

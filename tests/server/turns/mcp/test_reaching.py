@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
+import httpx2
 import openai
 import pytest
 from hypothesis import given
@@ -32,8 +33,11 @@ from tests.server.turns.mcp.kit import (
     stock,
     tool,
 )
+from toolwire.cli.serve.command import settings_of
+from toolwire.cli.serve.flags import read_flags
 from toolwire.server.hosted.credentials import without_secrets
 from toolwire.server.settings import Settings
+from toolwire.server.turns.mcp.transport import HostError, Hosts
 
 every_transport = pytest.mark.parametrize("path", ["/mcp", "/old", "/sse"])
 SECRET = "hush-hush"
@@ -208,6 +212,18 @@ def test_the_environments_proxy_is_not_used(server, shop, mocks, monkeypatch):
 def test_a_wrong_host_is_refused_at_the_start(host):
     with pytest.raises(ValueError, match="HOST:PORT"):
         Settings(allowed_mcp_hosts=["[::1]:80", "A.example", host])
+
+
+def test_the_flag_takes_names_addresses_and_ports():
+    flags, _ = read_flags(
+        ["m", "--allowed-mcp-hosts", "[::1]:80", "Bücher.example", "b.example:443"]
+    )
+    hosts = Hosts(settings_of(flags).allowed_mcp_hosts)
+    for url in "http://[::1]/", "http://bücher.example:9/", "https://B.example/":
+        hosts.check(httpx2.URL(url))
+    for url in "https://[::1]/", "http://b.example/", "https://a.b.example/":
+        with pytest.raises(HostError):
+            hosts.check(httpx2.URL(url))
 
 
 def test_credentials_are_sent_and_kept_nowhere(stand_in, shop, mocks, tmp_path, caplog):
