@@ -67,6 +67,12 @@ class McpItem(Body):
     approve: bool | None = None
     reason: str = ""
 
+    @property
+    def is_stub(self) -> bool:
+        """Pydantic AI sends these back without what it expects the server to have stored."""
+        is_empty = not (self.tools or self.error) and self.output is None
+        return is_empty and self.type in (LISTING, "mcp_call")
+
     def piece(self, place: str) -> AnyPiece:
         is_answer, asked = self.type == "mcp_approval_response", self.approval_request_id
         for name in ("approval_request_id", "approve") if is_answer else ("server_label", "name"):
@@ -94,9 +100,9 @@ class McpItem(Body):
         if self.error:
             text = self.error if isinstance(self.error, str) else self.error.text()
             return Result(text, fault="tool")
-        if self.output is None:
-            return Result("the call did not finish", fault="tool")
-        return Result(self.output, self.output_images)
+        if self.is_stub:
+            return Result("The call was made. Its result is not known.")
+        return Result(self.output or "", self.output_images)
 
 
 def read_servers(
@@ -114,7 +120,7 @@ def read_servers(
 def _with_listing(server: McpServer, tool: McpFields, items: Sequence[McpItem]) -> McpServer:
     """The last item that lists its tools. One from elsewhere is taken on trust."""
     for item in reversed(items):
-        if item.server_label == server.label and not item.error:
+        if item.server_label == server.label and item.tools:
             mark = _MARK.search(item.id[-40:])
             if not mark or mark[1] == tool.listing_mark():
                 return replace(server, listing=[each.listed() for each in item.tools])

@@ -90,9 +90,12 @@ def _referred(
     field: str = "input",
     conversation: KeptConversation | None = None,
 ) -> dict[int, Json]:
-    """What each `item_reference` stands for, by its place."""
+    """What each `item_reference` or emptied item stands for, by its place."""
     output_of, found = cache(store.output), {}
     for at, item in enumerate(items):
+        stub = item.mcp.id if item.mcp and item.mcp.is_stub else ""
+        if stub and (stored := output_of(key, response_of(stub)).get(stub)):
+            found[at] = stored
         if item.kind != "item_reference":
             continue
         if conversation and item.id in conversation.items:

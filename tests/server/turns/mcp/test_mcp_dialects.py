@@ -37,6 +37,12 @@ def offered(server, cue):
     return [name for name in ("shop__stock", "shop__order", ODD) if f'"name": "{name}"' in prompt]
 
 
+def emptied(response):
+    """As Pydantic AI sends them."""
+    empty = {"mcp_list_tools": {"tools": []}, "mcp_call": {"output": None, "error": None}}
+    return [item | empty.get(item["type"], {}) for item in resent(response)]
+
+
 @both_ways
 def test_responses_lists_calls_and_answers(server, shop, stream):
     cue = server.cue(stock(), "There are 4173.", record=True)
@@ -70,7 +76,7 @@ def test_the_events_of_responses(server, shop):
     assert events[3].delta == events[4].arguments == '{"item": "tea"}'
 
 
-@pytest.mark.parametrize("way", ["resent", "stored", "references", "conversation"])
+@pytest.mark.parametrize("way", ["resent", "stored", "references", "emptied", "conversation"])
 def test_the_next_response_goes_on_from_the_same_prompt(server, shop, way):
     cue = server.cue(*ROUNDS, record=True)
     more = {"conversation": client(server).conversations.create().id} if way[0] == "c" else {}
@@ -81,12 +87,21 @@ def test_the_next_response_goes_on_from_the_same_prompt(server, shop, way):
         more = {"previous_response_id": first.id}
     elif way != "conversation":
         references = [{"type": "item_reference", "id": item.id} for item in first.output]
-        history = [user(cue), *(resent(first) if way == "resent" else references), *history]
+        items = {"resent": resent(first), "references": references, "emptied": emptied(first)}
+        history = [user(cue), *items[way], *history]
     cached = len(server.recorded_prompt(cue)) // 64 * 64
     second = respond(server, tool(shop), history, **more)
     assert prompt_of(server, cue).startswith(before + "Done.")
     assert second.usage.input_tokens_details.cached_tokens >= cached
     assert (kinds(second.output), shop.count("tools/list"), len(shop.calls)) == (["message"], 1, 4)
+
+
+def test_emptied_items_that_were_not_stored_cost_no_tool(server, shop):
+    cue = server.cue(stock(), "Done.", record=True)
+    first = respond(server, tool(shop), cue, store=False)
+    respond(server, tool(shop), [user(cue), *emptied(first), user("More.")])
+    assert "Its result is not known." in prompt_of(server, cue)
+    assert (len(offered(server, cue)), len(shop.calls)) == (3, 1)
 
 
 def test_an_earlier_listing_serves_only_the_same_filter(server, shop):
