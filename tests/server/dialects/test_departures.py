@@ -97,7 +97,7 @@ def test_a_reply_that_is_sent_back_as_it_came_is_no_departure(hermes):
     assert reported(hermes, MESSAGES, body) == {}
 
 
-SOUND = {"type": "input_audio", "input_audio": {"data": "UklGRg==", "format": "wav"}}
+SOUND = {"type": "input_audio"}
 
 
 def loop(dialect, arguments, output, *later):
