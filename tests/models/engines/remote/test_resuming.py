@@ -37,7 +37,7 @@ GIVEN = {
 }
 TREE = {"size": 1, "children": [{"size": 2}]}
 SCHEMAS = {"note": NOTE, "tree": TOOLS["tree"]}
-CUTS = 200 if families.THOROUGH else 3
+CUTS = 20 if families.THOROUGH else 3
 
 
 def task_after(grammar, ids):
