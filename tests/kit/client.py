@@ -35,7 +35,7 @@ class Client:
         """Script replies. The model says the next one whenever a prompt ends near the returned cue.
 
         Options: `per_step` tokens at a time, `record` to keep the prompt, exact `tokens`, and
-        `goes_on` to leave out the script's beginning if the prompt ends with it, as after a failover.
+        `goes_on` to leave out the script's beginning if the prompt ends with it, as after a cut.
         """
         name = uuid.uuid4().hex[:12]
         script = {"turns": turns, **options} if turns else options

@@ -283,8 +283,9 @@ class _Client(AsyncMPClient):  # type: ignore[misc]
         """The processes are watched instead."""
 
     def _ensure_output_queue_task(self) -> None:
-        if self.resources.output_queue_task is None:
-            super()._ensure_output_queue_task()
+        is_new = self.resources.output_queue_task is None
+        super()._ensure_output_queue_task()
+        if is_new:
             self.resources.output_queue_task.add_done_callback(self._listen_again)
 
     def _listen_again(self, _: object) -> None:

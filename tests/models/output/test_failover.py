@@ -8,16 +8,18 @@ import pytest
 
 from tests.kit.client import tool
 from tests.kit.in_process import serving
+from tests.kit.pictures import chat_part, plain, text_part
 from tests.kit.scripted import ScriptedEngine
 from tests.server.dialects.kit import call
 from toolwire.models.request.errors import EngineUnavailableError, TaskLostError
 
 TOOLS, GIVEN = [tool("note", text="string")], {"text": "日本語 🦉"}
-CALL = f"<tool_call>\n{json.dumps({'name': 'note', 'arguments': GIVEN}, ensure_ascii=False)}\n</tool_call>"
+WRITTEN = json.dumps({"name": "note", "arguments": GIVEN}, ensure_ascii=False)
+CALL = f"<tool_call>\n{WRITTEN}\n</tool_call>"
 
 
 class Mortal(ScriptedEngine):
-    """It is lost after each of its `lives`, which count steps, and is back after `pause` seconds."""
+    """It is lost after so many steps as each of its `lives` says, for `pause` seconds."""
 
     lives, pause, back_at = (), 0.0, 0.0
 
@@ -43,10 +45,10 @@ def restarted(stand_in):
         yield server
 
 
-def ask(server, script, *lives, pause=0.0, **fields):
+def ask(server, script, *lives, pause=0.0, shown=(), **fields):
     engine = server._engine
     engine.lives, engine.pause, engine.back_at, engine.tasks = lives, pause, 0, []
-    content = server.cue(script, goes_on=True)
+    content = [*shown, text_part(server.cue(script, goes_on=True))]
     return server.chat(messages=[{"role": "user", "content": content}], **fields), engine.tasks
 
 
@@ -89,3 +91,10 @@ def test_a_turn_waits_for_a_restart_but_not_for_ever(restarted):
 def test_an_engine_that_nobody_restarts_is_not_waited_for(stand_in):
     with serving(stand_in("hermes"), scripted=Mortal, restart_wait=600) as server:
         assert ask(server, "a b c", 1, pause=600)[0].status == 503
+
+
+def test_images_go_along(seeing_stand_in):
+    with serving(seeing_stand_in("qwen"), scripted=Mortal, max_length=4096) as server:
+        reply, (first, second) = ask(server, "It is red.", 2, shown=[chat_part(plain())])
+        assert "It is red." in reply.reasoning + reply.content
+        assert second.images == first.images != () and second.prompt[:-2] == first.prompt

@@ -11,6 +11,7 @@ import pytest
 from tests.agent.scripts import says_call
 from tests.kit.client import tool
 from tests.server.dialects.kit import post
+from tests.server.helpers import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="vLLM is installed only on Linux")
 
@@ -35,8 +36,10 @@ def write(server, text=TEXT, **body):
 
 def test_a_call_that_repeats_itself_is_drafted_under_its_grammar(on_vllm):
     assert "Drafts are on, as this is a dense attention model" in on_vllm.log()
-    reply, _, accepted = counted(on_vllm, lambda: write(on_vllm, TEXT * 3))
+    reply, drafted, accepted = counted(on_vllm, lambda: write(on_vllm, TEXT * 3))
     assert accepted > 0.4 * reply.usage["completion_tokens"]
+    logged = f"drafted_tokens={drafted:.0f} accepted_drafts={accepted:.0f}"
+    wait_until(lambda: logged in on_vllm.log(), 10)
 
 
 def test_a_seeded_sample_is_not_drafted(on_vllm):
