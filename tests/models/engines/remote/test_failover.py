@@ -8,7 +8,7 @@ import pytest
 
 from tests.kit.client import tool
 from tests.models.engines.remote.kit import Relay, events, in_front_of, without_scale_out
-from tests.server.dialects.kit import call, post
+from tests.server.dialects.kit import post
 
 CHAT = "/v1/chat/completions"
 TOOLS = {"tools": [tool("note", text="string", pages="integer")]}
@@ -16,6 +16,7 @@ THOUGHT = "<think>\nÇa va 🦉.\n</think>\n\n"
 GIVEN = {"text": "日本語 🦉 and more", "pages": 12}
 CALL = '<tool_call>\n{"name": "note", "arguments": %s}\n</tool_call>'
 GOOD = CALL % json.dumps(GIVEN, ensure_ascii=False)
+BAD = GOOD.replace("12", '"twelve"')
 SCHEMA = {"name": "note", "schema": TOOLS["tools"][0]["function"]["parameters"]}
 
 
@@ -35,8 +36,8 @@ class Fleet:
             return next(left, None)
         return None
 
-    def body(self, script, **fields):
-        cue = self.server.cue(script, goes_on=True)
+    def body(self, *scripts, **fields):
+        cue = self.server.cue(*scripts, goes_on=True)
         return {"messages": [{"role": "user", "content": cue}], **fields}
 
 
@@ -92,7 +93,7 @@ def test_answers_and_limits_carry_over(fleet, script, fields):
 
 def test_the_rest_of_a_call_is_held_by_a_grammar_and_not_only_checked(fleet):
     fleet.break_after(20)
-    reply = fleet.server.chat(**fleet.body(GOOD.replace("12", '"twelve"'), **TOOLS))
+    reply = fleet.server.chat(**fleet.body(GOOD, BAD, **TOOLS))
     assert reply.status == 500 and len(fleet.asked) == 2
 
 
@@ -155,10 +156,10 @@ def test_an_error_in_the_stream_is_a_loss_only_if_the_server_has_died(on_remote)
 def test_a_server_that_holds_grammars_back_for_reasoning_goes_on_too(on_remote, before):
     with fleet_of(on_remote.vllm, 2, without_scale_out) as fleet:
         forced = TOOLS | {"tool_choice": "required"}
-        body = fleet.body(before + GOOD, **forced)
+        body = fleet.body(before + GOOD, **forced)  # Without reasoning, it is begun twice.
         for cut in 4, 35:
             fleet.break_after(*[None] * (not before), cut)
             assert json.loads(fleet.server.chat(**body).calls[0]["arguments"]) == GIVEN
             fleet.break_after(*[None] * (not before), cut)
-            bad = fleet.body(before + call("note", text="x " * 30, pages="x"), **forced)
-            assert fleet.server.chat(**bad).status == 500
+            scripts = [GOOD] * (not before) + [before + GOOD, before + BAD]
+            assert fleet.server.chat(**fleet.body(*scripts, **forced)).status == 500
