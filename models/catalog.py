@@ -3,7 +3,6 @@
 import copy
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
 
@@ -100,10 +99,8 @@ class Catalog:
         raise NotFoundError(message, "model", "model_not_found")
 
     def recorded(self, name: str | None) -> Model | None:
-        """The model that has answered under this name, whatever has become of it since."""
-        with suppress(RequestError):
-            return self.find(name, "generate").entry.chat
-        return None if self.is_list else self.main.chat
+        """The model whose own name this is, whatever has become of it since."""
+        return next((entry.chat for entry in self.entries if entry.name == name), None)
 
     @property
     def failure(self) -> str | None:

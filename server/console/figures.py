@@ -4,8 +4,8 @@ import asyncio
 
 from toolwire.models.peers import Tally
 from toolwire.models.request.conversation import Json
+from toolwire.server.console.kinds import kind_of
 from toolwire.server.exchange import Exchange
-from toolwire.server.runtime.reports import dialect_of
 from toolwire.server.runtime.service import Service
 
 _NAMES = ("requests", "errors", "prompt_tokens", "cached_tokens", "calls", "valid_calls")
@@ -22,7 +22,7 @@ class Figures:
 
     def count(self, exchange: Exchange) -> None:
         """A request that has ended."""
-        if dialect_of(exchange.route) == "other":
+        if not kind_of(exchange.route):
             return
         trace, add = exchange.trace, self._tally.add
         add(_REQUESTS, 1)
@@ -31,8 +31,8 @@ class Figures:
         if exchange.error:
             add(_ERRORS, 1)
         if trace.finishes:
-            add(_PROMPT, trace.finishes[0].usage.prompt_tokens)
-            add(_CACHED, trace.finishes[0].usage.cached_tokens)
+            add(_PROMPT, trace.usage.prompt_tokens)
+            add(_CACHED, trace.usage.cached_tokens)
         if trace.calls:
             add(_CALLS, len(trace.calls))
             add(_VALID, trace.calls.count("valid"))

@@ -5,12 +5,12 @@ from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolwire.server.console.figures import Figures
+from toolwire.server.console.kinds import kind_of
 from toolwire.server.console.privacy import HEADERS
 from toolwire.server.console.recording.recorder import PLAYGROUND_HEADER, Recorder
 from toolwire.server.console.recording.records import Records
 from toolwire.server.console.routes import ConsoleRoutes
 from toolwire.server.guards.gate import route_of
-from toolwire.server.runtime.reports import dialect_of
 from toolwire.server.runtime.service import Service
 
 _PLAYGROUND = PLAYGROUND_HEADER.encode()
@@ -31,7 +31,7 @@ class ConsoleLayer:
             return await self._serve(scope, receive, send)
         if method == "POST":
             is_wanted = self._records_all or any(n == _PLAYGROUND for n, _ in scope["headers"])
-            if is_wanted and (dialect := dialect_of(route)) != "other":
+            if is_wanted and (dialect := kind_of(route)):
                 return await self._recorder.watch(self._app, dialect, scope, receive, send)
         elif method == "GET" and route in ("/", root) and _wants_a_page(scope):
             landing = RedirectResponse(f"{root}/console", headers={"Vary": "Accept"})

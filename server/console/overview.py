@@ -1,13 +1,15 @@
-"""What the page says of the server and its model."""
+"""What the page says of the server, and of the models that a key may use."""
 
 import hashlib
 import time
+from collections.abc import Iterator
 from importlib.metadata import version
 
+from toolwire.models.catalog import Catalog
 from toolwire.models.chat import Model
+from toolwire.models.entry import Entry
 from toolwire.models.prompt.findings import findings
 from toolwire.models.request.conversation import Json
-from toolwire.models.request.errors import UnavailableError
 from toolwire.parsers import Call, write_calls
 from toolwire.server.runtime.service import Service
 
@@ -15,49 +17,56 @@ _SAMPLE = Call("get_weather", '{"city": "Oslo"}')
 
 
 def server_state(service: Service, key: str) -> Json:
-    own = service.catalog_for(key)
-    main = (own if own.entries else service.catalog).main
-    caches = main.chat.cache_use(key) if main.chat and own.entries else []
-    state: Json = {
+    return {
         "time": time.time(),
         "started": service.started,
         # The browser files a key's chats under this.
         "owner": key and hashlib.sha256(f"console {key}".encode()).hexdigest()[:16],
-        "caches": [replica._asdict() for replica in caches],
         "has_keys": service.settings.has_keys,
         "record_requests": service.settings.record_requests,
+        # A server whose models have all failed stops too, and they are the news.
+        "is_stopping": service.requests.closed and not service.failure,
+        "models": list(_states(service.catalog_for(key), key)),
     }
-    if failure := service.failure:
-        return state | {"state": "failed", "detail": failure}
-    if service.requests.closed:
-        return state | {"state": "stopping", "detail": "the server is shutting down"}
-    if main.state == "loading":
-        progress = main.loading.now()
-        sizes = {"done_bytes": progress.done_bytes, "total_bytes": progress.total_bytes}
-        return state | {"state": "loading", "detail": str(progress), **sizes}
-    try:
-        service.check_ready()
-    except UnavailableError as error:
-        return state | {"state": "unavailable", "detail": error.message}
-    return state | {"state": "ready", "detail": None}
 
 
-def model_facts(service: Service, key: str) -> Json:
-    """This may ask the launcher, and so runs off the event loop."""
+def _states(catalog: Catalog, key: str) -> Iterator[Json]:
+    adapters = catalog.adapters()
+    for entry in dict.fromkeys([*catalog.entries, *adapters.values()]):
+        state, progress = entry.state, entry.loading.now()
+        caches = entry.chat.cache_use(key) if entry.chat and state == "ready" else []
+        yield _names(catalog, entry) | {
+            "state": state,
+            "detail": str(progress) if state == "loading" else entry.trouble,
+            "done_bytes": progress.done_bytes,
+            "total_bytes": progress.total_bytes,
+            "has_loaded": entry.is_loaded,
+            "can": list(entry.opened.abilities) if entry.opened else None,
+            "caches": [replica._asdict() for replica in caches],
+        }
+
+
+def _names(catalog: Catalog, entry: Entry) -> Json:
+    """A key that may use only an adapter knows the model by that name."""
+    adapters = [name for name, base in catalog.adapters().items() if base is entry]
+    if entry in catalog.entries:
+        return {"names": entry.names, "adapters": adapters}
+    return {"names": adapters, "adapters": []}
+
+
+def model_facts(service: Service, key: str, name: str | None) -> Json:
+    """They stay known while a model that has loaded is down. This blocks."""
     catalog = service.catalog_for(key)
-    entries = catalog.entries
-    main = next((entry for entry in entries if entry.chat), catalog.main)
-    served = main.chat or main.served()
-    chats = [entry for entry in entries if entry is not main and entry.chat]
+    entry = catalog.find(name, "generate").entry
+    served = entry.opened if entry.is_loaded and entry.opened else entry.served()
     facts: Json = {
         "version": version("toolwire"),
-        "names": [name for entry in (main, *chats) for name in entry.names],
-        "adapters": list(catalog.adapters()),
+        **_names(catalog, entry),
         "engine": served.engine.name,
         "max_model_len": served.max_length,
         "front_ends": service.peers.count,
     }
-    return facts | (_chat_facts(main.chat) if main.chat else {"format": None, "template": None})
+    return facts | (_chat_facts(entry.chat) if entry.chat else {"format": None, "template": None})
 
 
 def _chat_facts(model: Model) -> Json:

@@ -22,6 +22,7 @@ from toolwire.server.console import overview
 from toolwire.server.console.explaining.as_chat import as_chat
 from toolwire.server.console.explaining.pieces import pieces_of, spelled
 from toolwire.server.console.figures import Figures
+from toolwire.server.console.kinds import GENERATING, POOLING
 from toolwire.server.console.privacy import Privacy
 from toolwire.server.console.recording.bodies import body_fields
 from toolwire.server.console.recording.feed import Feed
@@ -29,13 +30,11 @@ from toolwire.server.console.recording.recorder import owner_of
 from toolwire.server.console.recording.records import Records
 from toolwire.server.errors import Refusal, error_response
 from toolwire.server.guards.limits import check_body_size
-from toolwire.server.runtime.reports import DIALECTS
 from toolwire.server.runtime.service import Service
 from toolwire.server.wire import json_response, to_json
 
 _PAGE = Path(__file__).with_name("page")
-_DIALECTS = [name for name in DIALECTS if name != "other"]
-_TAGS = [*_DIALECTS, "running", "ok", "refused", "failed", "aborted"]
+_TAGS = [*GENERATING, *POOLING, "running", "ok", "refused", "failed", "aborted"]
 _TAGS += "error", "bad-call", "cache-miss", "adapted", "held"
 _USUAL_LIMIT, _MOST_FEEDS, _MOST_CONVERSIONS = 200, 64, 4
 _NO_STORE = {"Cache-Control": "no-store"}
@@ -73,7 +72,8 @@ class ConsoleRoutes:
         return _private(state | {"figures": self._figures.now()})
 
     def _model(self, http: Request) -> Response:
-        return _private(overview.model_facts(self._service, self._privacy.admit(http.headers)))
+        key, name = self._privacy.admit(http.headers), http.query_params.get("name")
+        return _private(overview.model_facts(self._service, key, name))
 
     def _list(self, http: Request) -> Response:
         return Response(self._feed(http).news(), 200, _NO_STORE, "application/json")
@@ -97,8 +97,8 @@ class ConsoleRoutes:
             cause = kept if settings.record_requests else "recording is off (--record-requests)"
             raise Refusal(404, f"no such request is recorded: {cause}", code="not_recorded")
         document, prompt = json.loads(found.document), None
-        if (ids := found.prompt) and (model := self._service.catalog.recorded(document["model"])):
-            cache, usage = document["cache"] or {}, document["usage"] or {}
+        if (ids := found.prompt) and (model := self._service.catalog.recorded(found.model)):
+            cache, usage = document["cache"] or {}, document["prompt_usage"] or {}
             marks = {"cached": usage.get("cached_tokens") or 0}
             marks["parts"] = cache["shared_tokens"] if cache.get("difference") else 0
             pieces = pieces_of(ids, model.vocabulary, marks)
@@ -109,8 +109,8 @@ class ConsoleRoutes:
 
     async def _as_chat(self, http: Request) -> Response:
         key, service, raw = self._privacy.admit(http.headers), self._service, bytearray()
-        if (dialect := http.query_params.get("dialect")) not in (None, *_DIALECTS):
-            raise RequestError(f"dialect must be one of {', '.join(_DIALECTS)}", "dialect")
+        if (dialect := http.query_params.get("dialect")) not in (None, *GENERATING):
+            raise RequestError(f"dialect must be one of {', '.join(GENERATING)}", "dialect")
         with self._conversions.taken(key):
             async for chunk in http.stream():
                 check_body_size(len(raw) + len(chunk), service.settings)

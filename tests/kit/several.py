@@ -31,6 +31,8 @@ class Fate:
     def __init__(self):
         self.may_load, self.failure, self.is_dead = threading.Event(), None, False
         self.may_load.set()
+        self.opening = None
+        """Takes the listed model and the scripts' folder, and gives what is served instead."""
 
 
 class Mortal(ScriptedEngine):
@@ -72,6 +74,8 @@ def serving_list(text, fates=None):
         written = stack.enter_context(_logged(listed.flags))
 
         def opening(model):
+            if own := fates[model.name].opening:
+                return own(model, folder)
             checkpoint, fate = _checkpoint(model.source, None, ()), fates[model.name]
             return Model(checkpoint, Mortal(fate, checkpoint, folder, 4096), model.options)
 

@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import TypeVar
 
 from toolwire.models.request.conversation import Image, Json, Message
-from toolwire.models.request.errors import RequestError
+from toolwire.models.request.errors import NotFoundError, RequestError
 from toolwire.models.request.files import file_name
 from toolwire.models.request.request import Request, Sampling
 from toolwire.models.request.tool_changes import settled
@@ -15,6 +15,7 @@ from toolwire.server.dialects.messages.request import CountTokensRequest
 from toolwire.server.dialects.messages.tools import MessagesTool
 from toolwire.server.dialects.recognition import recognise
 from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.stored_input import StoredInput
 from toolwire.server.dialects.responses.tools import ResponsesTool
 from toolwire.server.dialects.shared.body import validated
 from toolwire.server.guards.limits import check_counts, read_object
@@ -25,6 +26,8 @@ Tool = TypeVar("Tool", MessagesTool, ResponsesTool)
 _SAME_OPTIONS = {"max_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "stop"}
 _SAME_OPTIONS |= {"repetition_penalty", "presence_penalty", "frequency_penalty", "min_tokens"}
 _SAME_OPTIONS |= {"ignore_eos", "stop_token_ids", "logit_bias", "priority"}
+_FITTINGS = ("truncation", "context_management", "compaction")
+_NOT_STORED = ("previous_response_not_found", "conversation_not_found", "item_not_found")
 _IMAGE_TYPES = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}
 """By how their base64 begins. Browsers and this server take any other for what it is, too."""
 
@@ -45,14 +48,8 @@ def as_chat(raw: bytes, dialect: str | None, key: str, service: Service) -> Json
     if dialect == "responses":
         body = validated(given, ResponsesRequest)
         left_out = _take_hosted(body.tools)
-        try:
-            request = body.read(key, service.responses)[0]
-        except RequestError as error:
-            if error.code != "previous_response_not_found":
-                raise
-            left_out.append("the earlier turns, which this server does not store")
-            body.previous_response_id = None
-            request = body.read(key, service.responses)[0]
+        request, lost = _with_what_is_stored(body, key, service)
+        left_out += lost
     elif dialect == "messages":
         left_out = ["mcp_servers"] if given.pop("mcp_servers", None) else []
         counted = validated(given, CountTokensRequest)
@@ -64,11 +61,37 @@ def as_chat(raw: bytes, dialect: str | None, key: str, service: Service) -> Json
         text = prompt if isinstance(prompt, str) else _decoded(prompt, given, key, service)
         given = _named(given) | chat_body(first) | {"messages": [{"role": "user", "content": text}]}
     if request:
-        given, departures = _named(given) | chat_body(request), request.conversation.departures
-        left_out += [subject for kind, subject, _ in departures if kind == "left_out"]
-        left_out += [f"the grammar of {t.name}" for t in request.conversation.tools if t.grammar]
+        left_out += [name for name in _FITTINGS if given.get(name) not in (None, [], "disabled")]
+        given, left_out = _named(given) | chat_body(request), left_out + lost_in_chat(request)
     rewritten = given if is_changed or dialect != "chat" else None
     return {"request": rewritten, "dialect": dialect, "left_out": list(dict.fromkeys(left_out))}
+
+
+def _with_what_is_stored(
+    body: ResponsesRequest, key: str, service: Service
+) -> tuple[Request, list[str]]:
+    store = service.responses
+    try:
+        return StoredInput(store, body, key).body.read(key, store)[0], []
+    except RequestError as error:
+        if error.code not in _NOT_STORED:
+            raise
+    own = body.input
+    own = own if isinstance(own, str) else [item for item in own if item.kind != "item_reference"]
+    alone = body.model_copy(update={"input": own, "previous_response_id": None})
+    return alone.read(key, store)[0], ["the earlier turns, which this server does not store"]
+
+
+def lost_in_chat(request: Request) -> list[str]:
+    """What `chat_body` cannot say."""
+    conversation = as_shown(request).conversation
+    lost = [subject for kind, subject, _ in conversation.departures if kind == "left_out"]
+    lost += [f"the grammar of {tool.name}" for tool in conversation.tools if tool.grammar]
+    if {tool.name for tool in request.conversation.tools} - {t.name for t in conversation.tools}:
+        lost.append("the deferred tools that had not been found")
+    if conversation.showing and conversation.showing.changes:
+        lost.append("the places at which tools were added (all are listed at the top)")
+    return list(dict.fromkeys(lost))
 
 
 def _take_hosted(tools: list[Tool]) -> list[str]:
@@ -83,7 +106,10 @@ def _named(given: Json) -> Json:
 
 def _decoded(ids: list[int], given: Json, key: str, service: Service) -> str:
     catalog = service.catalog_for(key)
-    model = catalog.recorded(given.get("model")) or catalog.called(None)
+    try:
+        model = catalog.called(given.get("model"))
+    except NotFoundError:  # The report of another server.
+        model = catalog.called(None)
     return model.plain_text.decode(ids, "prompt")
 
 

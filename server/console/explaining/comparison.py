@@ -80,8 +80,10 @@ class Comparison:
 
 def with_related(related: Earlier, outline: Outline, prompt: Ids, model: Model) -> Comparison:
     """`related` is the turn before, or this turn as it was sent earlier."""
-    shared, old = shared_length(related.ids, prompt), related.outline
-    is_turn = outline.has_history or not outline.messages
+    old, is_turn = related.outline, outline.has_history or not outline.messages
+    if old.base != outline.base:  # Their tokens cannot be compared.
+        return Comparison(related, is_turn, True, 0, 0, 0, outline.other_cache(old), [], None)
+    shared = shared_length(related.ids, prompt)
     # The model's last token is never computed, nor is a prompt's last taken from the cache.
     due = min(len(related.ids) if is_turn else related.prompt_length, len(prompt)) - 1
     causes, parting = [], None
@@ -131,6 +133,8 @@ def _unchanged(earlier: Earlier, shared: int, parting: Json, outline: Outline) -
         return "The text is the same, but it is split into other tokens."
     if not outline.messages:
         return "The client changed the prompt."
+    if outline.is_fitted or earlier.outline.is_fitted:
+        return "The server fitted the conversation into the context otherwise than before."
     if len(outline.messages) < len(earlier.outline.messages):
         return "The client went back to an earlier turn."
     if shared + _UNSURE_TOKENS >= earlier.prompt_length:

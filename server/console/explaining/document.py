@@ -7,7 +7,8 @@ from typing import Any
 
 from toolwire.models.request.conversation import Json, Message
 from toolwire.models.request.departures import Departure
-from toolwire.models.request.trace import Details, Trace, Usage, total_usage
+from toolwire.models.request.trace import Details, Round, Trace, Usage, total_usage
+from toolwire.server.console.explaining.steps import pauses_in, round_off, rounds_of, usage_in
 from toolwire.server.errors import status_of
 from toolwire.server.exchange import Exchange
 
@@ -15,6 +16,7 @@ VERSION = 1
 _STAGES = ("receive", "read", "prepare", "wait", "generate")
 _SAMPLING = ("max_tokens", "temperature", "top_p", "top_k", "min_p", "repetition_penalty", "seed")
 _BAD_VERDICTS = ("invalid", "broken", "cut")
+_FITTED = ("truncated", "cleared", "compacted")
 _LINE, _MOST_LISTED, _MOST_REASONS = 160, 20, 50
 
 
@@ -22,8 +24,8 @@ def state_of(exchange: Exchange) -> str:
     """Of a request that has ended."""
     if not exchange.error:
         return "ok" if exchange.complete else "aborted"
-    details = exchange.trace.details
-    has_begun = details and details.prompt is not None
+    trace = exchange.trace
+    has_begun = trace.details and rounds_of(trace, trace.details)
     return "failed" if has_begun or status_of(exchange.error) == 500 else "refused"
 
 
@@ -34,26 +36,35 @@ def error_of(exchange: Exchange) -> Json | None:
     return {"status": status_of(error), **fields}
 
 
-def usage_of(trace: Trace, details: Details) -> Json | None:
-    """`cached_tokens` is None until the engine has said."""
-    if details.prompt is None:
-        return None
-    if trace.finishes and len(trace.finishes) == len(details.choices):
-        return asdict(total_usage(trace.finishes, details.requests[0].sampling.choices))
-    usage = Usage(len(details.prompt), 0, sum(len(each.ids) for each in details.choices))
-    return asdict(usage) | {"cached_tokens": next((c.cached_tokens for c in details.choices), None)}
+def usage_of(trace: Trace, rounds: Sequence[Round]) -> Json | None:
+    """The sum over these rounds. `cached_tokens` is None until the engine has said."""
+    if not rounds:
+        return asdict(trace.spent) if trace.spent.prompt_tokens else None  # Of pooled texts.
+    if trace.has_rounds:
+        usages = list(map(usage_in, rounds))
+        total = {name: sum(usage[name] or 0 for usage in usages) for name in usages[0]}
+        return total | ({"cached_tokens": None} if usages[0]["cached_tokens"] is None else {})
+    (only,) = rounds
+    if trace.finishes and len(trace.finishes) == len(only.choices):
+        return asdict(total_usage(trace.finishes, only.sampling.choices))
+    usage = Usage(len(only.prompt), 0, sum(len(each.ids) for each in only.choices))
+    return asdict(usage) | {"cached_tokens": next((c.cached_tokens for c in only.choices), None)}
 
 
-def sampling_of(details: Details) -> Json | None:
+def sampling_of(round: Round) -> Json:
     """With the model's defaults filled in."""
-    sampling = details.sampling
-    return {name: getattr(sampling, name) for name in _SAMPLING} if sampling else None
+    return {name: getattr(round.sampling, name) for name in _SAMPLING}
 
 
-def limit_of(details: Details, dialect: str, context: int) -> str:
+def drafts_of(trace: Trace) -> Json | None:
+    drafts = {"drafted": trace.drafted_tokens, "accepted": trace.accepted_drafts}
+    return drafts if trace.drafted_tokens else None
+
+
+def limit_of(round: Round, dialect: str, context: int) -> str:
     """Which limit a call has met if it was cut."""
-    most = (details.sampling and details.sampling.max_tokens) or 0
-    if len(details.prompt or ()) + most >= context:
+    most = round.sampling.max_tokens or 0
+    if len(round.prompt) + most >= context:
         return f"The model's context of {context:,} tokens ran out inside this call."
     field = "max_output_tokens" if dialect == "responses" else "max_tokens"
     return f"The output reached its limit of {most:,} tokens inside this call. Raise {field}."
@@ -66,16 +77,17 @@ def times_of(trace: Trace, details: Details, seconds: float) -> dict[str, float]
     start = 0.0
     for stage in _STAGES:
         end = min(ends.get(stage, seconds), seconds)
-        if stage == "wait" and trace.held_behind:
-            times["hold"] = end - start if trace.is_held else min(trace.held_seconds, end - start)
-            start += times["hold"]
         times[stage], start = end - start, end
-        if stage == "prepare" and trace.grammar_seconds:
-            times["grammar"] = min(trace.grammar_seconds, times[stage])
-            times[stage] -= times["grammar"]
         if stage not in ends:
             break
-    return {stage: round(spent, 5) for stage, spent in times.items()}
+    moves = [("prepare", "grammar", trace.grammar_seconds or 0), *pauses_in(details, seconds)]
+    if trace.held_behind:
+        moves.append(("wait", "hold", seconds if trace.is_held else trace.held_seconds))
+    for within, part, spent in moves:
+        if spent := min(max(spent, 0), times.get(within, 0)):
+            times[within] -= spent
+            times[part] = times.get(part, 0) + spent
+    return {stage: round_off(spent) for stage, spent in times.items()}
 
 
 def hold_of(trace: Trace) -> Json | None:
@@ -95,9 +107,12 @@ def changes_of(departures: Sequence[Departure]) -> Iterator[str]:
 def summary_of(document: Json, messages: Sequence[Message], prompt: str) -> Json:
     same = ["record", "id", "conversation", "started", "seconds", "state", "dialect", "client"]
     choice: Json = next(iter(document["choices"]), {})
-    calls = [call for each in document["choices"] for call in each["calls"]]
+    rounds = [step["output"] for step in document["steps"] if "output" in step]
+    outputs = rounds or document["choices"]
+    kinds = {step["type"] for step in document["steps"] if not step.get("error")}
+    calls = [call for each in outputs for call in each["calls"]]
     question = next((m.content for m in reversed(messages) if m.role == "user"), prompt)
-    return {name: document[name] for name in [*same, "playground", "usage"]} | {
+    return {name: document[name] for name in [*same, "playground", "usage", "model"]} | {
         "question": _line(question),
         "last_role": messages[-1].role if messages else None,
         "last_message": _line(messages[-1].content if messages else prompt),
@@ -105,10 +120,13 @@ def summary_of(document: Json, messages: Sequence[Message], prompt: str) -> Json
         "calls": [{"name": c["name"], "verdict": c["verdict"]} for c in calls[:_MOST_LISTED]],
         "bad_calls": sum(call["verdict"] in _BAD_VERDICTS for call in calls),
         "cache_miss": bool(document["cache"] and document["cache"]["miss"]),
-        "rewritten": any(each["rewrites"] for each in document["choices"]),
+        "rewritten": any(each["rewrites"] for each in outputs),
+        "rounds": len(rounds),
+        "fitted": [kind for kind in _FITTED if kind in kinds],
+        "moved": "moved" in document["failovers"],
         "held": bool(document["hold"]),
         "adapted": bool(document["changes"]),
-        "finish": choice.get("finish"),
+        "finish": document["ending"] or choice.get("finish"),
         "error": document["error"] and _line(document["error"]["message"]),
     }
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from toolwire.models.request.conversation import Message
 from toolwire.models.request.request import Request
+from toolwire.server.hosted.fitting import is_summary
 
 _INSTRUCTIONS = ("system", "developer")
 _MOST_NAMES = 5
@@ -16,6 +17,7 @@ class MessageOutline(NamedTuple):
     said: int
     reasoning: int
     images: int
+    tools: int
 
 
 class Outline(NamedTuple):
@@ -24,6 +26,10 @@ class Outline(NamedTuple):
     options: int
     salt: int
     model: str
+    base: str = ""
+    """The model whose tokens its prompt is in. `model` may be an adapter of it."""
+    is_fitted: bool = False
+    """Whether the server took anything out of these messages, to fit them into the context."""
 
     @classmethod
     def of(cls, request: Request, model: str) -> "Outline":
@@ -45,13 +51,15 @@ class Outline(NamedTuple):
 
     @property
     def has_history(self) -> bool:
-        return any(message.role == "assistant" for message in self.messages)
+        return any(message.role in ("assistant", "summary") for message in self.messages)
 
     def tools_differ(self, other: "Outline") -> bool:
         return list(self.tools.items()) != list(other.tools.items())
 
     def other_cache(self, earlier: "Outline") -> str | None:
         """Why the two would share no cache even if their tokens were the same."""
+        if self.base != earlier.base:
+            return "The turn before went to another model, and each model has a cache of its own."
         if self.salt != earlier.salt:
             return "The cache_salt changed, and each salt has a cache of its own."
         if self.model != earlier.model:
@@ -60,7 +68,7 @@ class Outline(NamedTuple):
         for at, (now, before) in enumerate(pairs):
             if now != before:
                 is_image = now._replace(images=before.images) == before
-                return f"An image in {_called(at, now)} changed." if is_image else None
+                return f"An image or a file in {_called(at, now)} changed." if is_image else None
         return None
 
     def changes_since(self, earlier: "Outline") -> Iterator[str]:
@@ -72,8 +80,11 @@ class Outline(NamedTuple):
             if now == before:
                 continue
             if now.said == before.said:
-                what = "reasoning of" if now.reasoning != before.reasoning else "images in"
+                what = "reasoning of" if now.reasoning != before.reasoning else "images or files in"
+                what = "tools added or removed in" if now.tools != before.tools else what
                 yield f"The {what} {_called(at, now)} changed."
+            elif any(m.role == "summary" and m not in earlier.messages for m in self.messages):
+                yield "A summary took the place of earlier messages."
             elif now in earlier.messages[at:]:
                 yield f"Earlier messages were removed, beginning with {_called(at, before)}."
             elif before in self.messages[at:]:
@@ -86,7 +97,9 @@ class Outline(NamedTuple):
 def _outline_of(message: Message) -> MessageOutline:
     """Python keeps a string's hash, and a server's front ends all hash alike."""
     images = hash(tuple(image.source for image in message.images))
-    return MessageOutline(message.role, message.mark, hash(message.reasoning), images)
+    role = "summary" if is_summary(message) else message.role
+    tools = hash(repr(list(message.tool_changes)))
+    return MessageOutline(role, message.mark, hash(message.reasoning), images, tools)
 
 
 def _called(at: int, message: MessageOutline) -> str:

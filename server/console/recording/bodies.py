@@ -42,7 +42,7 @@ def keep_body(raw: bytes, most_text: int, most_images: int, cuts: list[str]) -> 
             cuts.append(f"The body has {len(raw):,} bytes, and only its beginning was kept.")
             break
     if left_out:
-        cuts.append(f"The data of {left_out} of the body's images was not kept.")
+        cuts.append(f"The data of {left_out} of the body's images and files was not kept.")
     return KeptBody(parts, images)
 
 

@@ -4,18 +4,27 @@ import json
 import re
 import secrets
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 
 from toolwire.models.chat import Model
 from toolwire.models.ids import NO_IDS, Ids, packed
-from toolwire.models.request.conversation import Conversation, Json, Message, PastCall
+from toolwire.models.request.conversation import Json, Message, PastCall
 from toolwire.models.request.tool_changes import carried
-from toolwire.models.request.trace import Details
+from toolwire.models.request.trace import Details, Round, Trace, Written
 from toolwire.parsers import fold
 from toolwire.server.console.explaining import document as parts
-from toolwire.server.console.explaining.as_chat import as_shown, chat_body, needs_the_store
+from toolwire.server.console.explaining.as_chat import (
+    as_shown,
+    chat_body,
+    lost_in_chat,
+    needs_the_store,
+)
 from toolwire.server.console.explaining.comparison import Comparison, with_others, with_related
 from toolwire.server.console.explaining.outline import Outline
 from toolwire.server.console.explaining.replies import Choices
+from toolwire.server.console.explaining.steps import Steps, rounds_of
+from toolwire.server.console.kinds import POOLING
 from toolwire.server.console.recording.bodies import NO_BODY, KeptBody, keep_body, words_in
 from toolwire.server.console.recording.records import Inputs, Outputs, Records
 from toolwire.server.exchange import Exchange
@@ -26,6 +35,8 @@ _MOST_CHOICES = 8
 _CALL_ID = re.compile(rb'"((?:call|toolu)_[0-9a-f]{24}\w{0,10})"')
 # Each part of a record gets a share of all the memory, so that the largest record still fits.
 _BODY_SHARE, _IMAGE_SHARE, _PROMPT_TOKEN_SHARE, _OUTPUT_TOKEN_SHARE = 16, 4, 128, 1024
+_STEP_TOKEN_SHARE = 256
+_FITTINGS = ("truncation", "clear_thinking", "clear_tool_uses")
 
 
 class RecordDraft:
@@ -40,6 +51,7 @@ class RecordDraft:
         self._comparison: Comparison | None = None
         self._conversation, self._prompt_start = self._name, ""
         self._cuts: list[str] = []
+        self._left_out: list[str] = []
         self._call_ids: list[bytes] = []
 
     def note_sent(self, chunk: bytes) -> None:
@@ -55,30 +67,33 @@ class RecordDraft:
         if self._number is None:
             self._number = records.add(self._name, exchange.id, owner, self._head["playground"])
             inputs = Inputs(self._name, NO_BODY, NO_IDS, None, "")
-        if not self._has_inputs and (self.details.prompt is not None or state != "running"):
-            inputs, self._has_inputs = self._inputs(exchange, owner, model), True
-        records.put(self._number, inputs, self._outputs(exchange, model, state, seconds))
+        rounds = rounds_of(exchange.trace, self.details) if model else []
+        is_pooling = self._head["dialect"] in POOLING and "read" in self.details.stages
+        if not self._has_inputs and (rounds or is_pooling or state != "running"):
+            inputs, self._has_inputs = self._inputs(exchange, owner, model, rounds), True
+        records.put(self._number, inputs, self._outputs(exchange, model, rounds, state, seconds))
 
-    def _inputs(self, exchange: Exchange, owner: str, model: Model | None) -> Inputs:
+    def _inputs(
+        self, exchange: Exchange, owner: str, model: Model | None, rounds: Sequence[Round]
+    ) -> Inputs:
         details, room, cuts = self.details, self._records.max_bytes, self._cuts
-        raw = without_secrets(details.decompressed or b"".join(self.chunks))
+        raw = details.decompressed or b"".join(self.chunks)
         details.decompressed, self.chunks = None, []
-        body = keep_body(raw, room // _BODY_SHARE, room // _IMAGE_SHARE, cuts)
+        body = keep_body(without_secrets(raw), room // _BODY_SHARE, room // _IMAGE_SHARE, cuts)
         if "receive" not in details.stages:
             cuts.append("The request ended before its body had been read.")
         if len(details.requests) > 1:
             cuts.append(f"Of {len(details.requests)} prompts, only the first was kept.")
-        first = as_shown(details.requests[0]) if details.requests else None
-        outline = Outline.of(first, details.model or "") if first else None
-        as_chat = self._as_chat(raw)
-        if not (outline and model and details.prompt):
+        if self._head["dialect"] in POOLING and "read" in details.stages:
+            self._prompt_start = _first_text(json.loads(raw))
+        as_chat = self._as_chat(raw, exchange.trace, rounds)
+        if not (model and rounds):
+            outline = Outline.of(details.requests[0], "") if details.requests else None
             if outline and outline.has_history:
                 earlier = self._records.with_marks(owner, outline.marks)
                 self._conversation = earlier.conversation if earlier else self._name
             return Inputs(self._conversation, body, NO_IDS, None, words_in(body), as_chat)
-        prompt = details.prompt[: room // _PROMPT_TOKEN_SHARE]
-        if len(prompt) < len(details.prompt):
-            cuts.append(f"Only the first {len(prompt):,} tokens of the prompt were kept.")
+        prompt, outline = self._kept(rounds[0].prompt), self._outline(exchange, rounds[0])
         self._comparison = comparison = self._compare(owner, outline, prompt, model)
         if comparison and comparison.is_turn:
             self._conversation = comparison.earlier.conversation
@@ -89,82 +104,156 @@ class RecordDraft:
         words = "\n".join([text, *filter(None, dict.fromkeys(ids))])
         return Inputs(self._conversation, body, prompt, outline, words, as_chat)
 
-    def _as_chat(self, raw: bytes) -> KeptBody:
-        """So that a bug report opens when the store has lost its earlier turns, or elsewhere."""
+    def _kept(self, prompt: Ids) -> Ids:
+        kept = prompt[: self._records.max_bytes // _PROMPT_TOKEN_SHARE]
+        if len(kept) < len(prompt):
+            self._cuts.append(f"Only the first {len(kept):,} tokens of the prompt were kept.")
+        return kept
+
+    def _outline(self, exchange: Exchange, round: Round, is_compacted: bool = False) -> Outline:
+        """With the tools that the model got, and the messages that the client will send again."""
+        given = round.request if is_compacted else self.details.requests[0]
+        conversation = replace(round.request.conversation, messages=given.conversation.messages)
+        request = as_shown(replace(round.request, conversation=conversation))
+        outline = Outline.of(request, self.details.model or "")
+        return outline._replace(base=exchange.model, is_fitted=_is_fitted(exchange.trace, round))
+
+    def _as_chat(self, raw: bytes | bytearray, trace: Trace, rounds: Sequence[Round]) -> KeptBody:
+        """So that it opens without the store or its MCP servers, and as it was fitted."""
         details, room, cuts = self.details, self._records.max_bytes, list[str]()
-        is_read = details.requests and self._head["dialect"] == "responses"
-        if not (is_read and needs_the_store(json.loads(raw))):
+        if not details.requests:
             return NO_BODY
-        whole = to_json({"model": details.model} | chat_body(details.requests[0]))
+        is_changed = rounds and (details.hosted or _is_fitted(trace, rounds[0]))
+        is_stored = self._head["dialect"] == "responses" and needs_the_store(json.loads(raw))
+        if not (is_changed or is_stored):
+            return NO_BODY
+        request = rounds[0].request if rounds else details.requests[0]
+        whole = to_json({"model": details.model} | chat_body(request))
         kept = keep_body(whole, room // _BODY_SHARE, room // _IMAGE_SHARE, cuts)
         if cuts:
-            self._cuts.append("The stored turns before this one were too large to keep.")
+            self._cuts.append("The conversation that the model got was too large to keep.")
+        self._left_out = lost_in_chat(request)
         return NO_BODY if cuts else kept
 
     def _compare(
         self, owner: str, outline: Outline, prompt: Ids, model: Model
     ) -> Comparison | None:
         related = self._records.with_marks(owner, outline.marks)
-        if related and (outline.has_history or related.outline.marks == outline.marks):
+        is_same = related and related.outline.base == outline.base
+        if related and (
+            outline.has_history or (is_same and related.outline.marks == outline.marks)
+        ):
             return with_related(related, outline, prompt, model)
-        return with_others(self._records.similar(owner, prompt), outline, prompt, model)
+        others = self._records.similar(owner, outline.base, prompt)
+        return with_others(others, outline, prompt, model)
 
     def _outputs(
-        self, exchange: Exchange, model: Model | None, state: str, seconds: float
+        self,
+        exchange: Exchange,
+        model: Model | None,
+        rounds: Sequence[Round],
+        state: str,
+        seconds: float,
     ) -> Outputs:
         trace, details, is_running = exchange.trace, self.details, state == "running"
-        conversation = details.requests[0].conversation if details.requests else Conversation([])
-        cuts, written = self._cuts.copy(), details.choices[:_MOST_CHOICES]
-        if len(details.choices) > _MOST_CHOICES:
-            cuts.append(f"Only the first {_MOST_CHOICES} choices were kept.")
-        most_tokens = self._records.max_bytes // _OUTPUT_TOKEN_SHARE // max(len(written), 1)
-        choices, tools = [], []
-        if model and written:
-            limit = parts.limit_of(details, self._head["dialect"], model.facts.max_length)
-            added = (change.tool for change in carried(conversation.messages) if change.tool)
-            known = [*conversation.tools, *added]
-            may_call = known and details.requests[0].tool_choice.mode != "none"
-            format = model.format if may_call else None
-            describing = Choices(model.vocabulary, format, known, limit, most_tokens, cuts)
-            choices = [describing.described(each, is_running) for each in written]
-            tools = describing.definitions(choices)
-        cached = written[0].cached_tokens if written else None
+        messages = details.requests[0].conversation.messages if details.requests else []
+        room, cuts = self._records.max_bytes, self._cuts.copy()
+        outputs, tools, steps = list[list[Json]](), list[Json](), list[Json]()
+        if model and rounds:
+            outputs, tools = self._written(model, rounds, is_running, cuts)
+        if model and trace.has_rounds:
+            describing = Steps(model.vocabulary, room // _STEP_TOKEN_SHARE, cuts)
+            steps = describing.described(details, rounds, [each for (each,) in outputs], seconds)
+        first = parts.usage_of(trace, rounds[:1])
         document: Json = self._head | {
             "id": exchange.id,
             "conversation": self._conversation,
             "path": exchange.route,
             "model": details.model,
+            "background": exchange.outlives_reply,
             "state": state,
             "status": exchange.status,
             "error": parts.error_of(exchange),
             "seconds": round(seconds, 5),
             "times": parts.times_of(trace, details, seconds),
             "hold": parts.hold_of(trace),
-            "usage": parts.usage_of(trace, details),
-            "cache": self._comparison and self._comparison.explained(cached),
+            "usage": parts.usage_of(trace, rounds),
+            "prompt_usage": first if rounds else None,
+            "cache": self._comparison
+            and first
+            and self._comparison.explained(first["cached_tokens"]),
+            "drafts": parts.drafts_of(trace),
+            "failovers": trace.failovers[:],
             "changes": list(parts.changes_of(trace.departures)),
-            "sampling": parts.sampling_of(details),
-            "grammar": details.has_grammar,
-            "choices": choices,
+            "sampling": parts.sampling_of(rounds[0]) if rounds else None,
+            "grammar": any(each.has_grammar for each in rounds),
+            "choices": outputs[-1] if outputs else [],
+            "steps": steps,
+            "ending": details.ending if state == "ok" else None,
             "called_tools": tools,
+            "not_in_chat": self._left_out,
             "cut": list(dict.fromkeys(cuts)),
         }
-        summary = parts.summary_of(document, conversation.messages, self._prompt_start)
+        summary = parts.summary_of(document, messages, self._prompt_start)
         words = [exchange.id, self._name, document["client"], *document["changes"]]
-        words += [*map(bytes.decode, self._call_ids[:]), *(choice["text"] for choice in choices)]
+        words += [details.model or "", *map(bytes.decode, self._call_ids[:])]
+        words += (choice["text"] for choices in outputs for choice in choices)
+        words += (step.get("result") or "" for step in steps)
         words.append(exchange.error.message if exchange.error else "")
+        replies = [each for each in rounds if each.choices and not each.is_summary]
+        written, last = replies[-1].choices[0] if replies else None, None
+        if len(rounds) > 1 and replies and not is_running:
+            is_compacted = "compacted" in summary["fitted"]
+            last = (
+                self._kept(replies[-1].prompt),
+                self._outline(exchange, replies[-1], is_compacted),
+            )
         return Outputs(
             is_running,
             parts.tags_of(summary),
             to_json(summary),
             to_json(document),
-            packed(written[0].ids[:most_tokens]) if written else NO_IDS,
-            self._reply_mark() if written and conversation.messages and not is_running else None,
+            packed(written.ids[: room // _OUTPUT_TOKEN_SHARE]) if written else NO_IDS,
+            _mark_of(written) if written and messages and not is_running else None,
             "\n".join(words),
+            last,
         )
 
-    def _reply_mark(self) -> int:
-        """What the next turn will bring back."""
-        reply = fold(self.details.choices[0].events)
-        calls = [PastCall.read(call.name, call.arguments) for call in reply.calls]
-        return Message("assistant", reply.content or "", calls=calls).mark
+    def _written(
+        self, model: Model, rounds: Sequence[Round], is_running: bool, cuts: list[str]
+    ) -> tuple[list[list[Json]], list[Json]]:
+        """Each round's choices, and the tools that they call. The last round gets room first."""
+        outputs, tools = [], dict[str, Json]()
+        room = self._records.max_bytes // _OUTPUT_TOKEN_SHARE
+        for each in reversed(rounds):
+            request, written = each.request, each.choices[:_MOST_CHOICES]
+            if len(each.choices) > _MOST_CHOICES:
+                cuts.append(f"Only the first {_MOST_CHOICES} choices were kept.")
+            added = (change.tool for change in carried(request.conversation.messages))
+            known = [*request.conversation.tools, *filter(None, added)]
+            format = model.format if known and request.tool_choice.mode != "none" else None
+            limit = parts.limit_of(each, self._head["dialect"], model.facts.max_length)
+            most = room // max(len(written), 1)
+            describing = Choices(model.vocabulary, format, known, limit, most, cuts)
+            outputs.append(choices := [describing.described(one, is_running) for one in written])
+            tools |= {tool["name"]: tool for tool in describing.definitions(choices)}
+            room = max(room - sum(len(one.ids) for one in written), 0)
+        return outputs[::-1], list(tools.values())
+
+
+def _mark_of(written: Written) -> int:
+    """What the next turn will bring back."""
+    reply = fold(written.events)
+    calls = [PastCall.read(call.name, call.arguments) for call in reply.calls]
+    return Message("assistant", reply.content or "", calls=calls).mark
+
+
+def _is_fitted(trace: Trace, round: Round) -> bool:
+    return round.is_summary or any(each.subject in _FITTINGS for each in trace.departures[:])
+
+
+def _first_text(body: Json) -> str:
+    """Of a request for embeddings or scores."""
+    given = body.get("query", body.get("input"))
+    first = given[0] if isinstance(given, list) and given else given
+    return first[:1000] if isinstance(first, str) else to_json(given)[:200].decode(errors="ignore")

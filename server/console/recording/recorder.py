@@ -89,7 +89,7 @@ class Recorder:
 
         def save() -> None:
             try:
-                model = service.catalog.recorded(draft.details.model)
+                model = service.catalog.recorded(exchange.model)
                 draft.save(exchange, owner, model, state, seconds)
                 self._is_failing = False
             except sqlite3.OperationalError as error:  # Such as a full disk.

@@ -24,14 +24,15 @@ PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (
     number INTEGER PRIMARY KEY AUTOINCREMENT, name UNIQUE, id, api_key, owner, playground,
-    front_end, conversation, mark_count DEFAULT 0, input_size DEFAULT 0, size DEFAULT 0,
+    front_end, conversation, model, mark_count DEFAULT 0, input_size DEFAULT 0, size DEFAULT 0,
     revision DEFAULT 0, running, tags, summary);
 CREATE INDEX IF NOT EXISTS by_owner ON records (owner, number);
 CREATE INDEX IF NOT EXISTS by_pool ON records (playground, api_key, number, size);
 CREATE TABLE IF NOT EXISTS inputs (
     number INTEGER PRIMARY KEY REFERENCES records ON DELETE CASCADE, prompt, outline, words, body);
 CREATE TABLE IF NOT EXISTS outputs (
-    number INTEGER PRIMARY KEY REFERENCES records ON DELETE CASCADE, ids, words, document);
+    number INTEGER PRIMARY KEY REFERENCES records ON DELETE CASCADE, ids, words, document,
+    last_prompt, last_outline);
 CREATE TABLE IF NOT EXISTS marks (
     mark, number REFERENCES records ON DELETE CASCADE, PRIMARY KEY (mark, number)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS marks_of ON marks (number);
@@ -44,10 +45,12 @@ CREATE TABLE IF NOT EXISTS uses (
 CREATE INDEX IF NOT EXISTS uses_of ON uses (number);
 COMMIT;
 """
-_EARLIER = """
-SELECT name, conversation, running, prompt, ids, outline
-FROM records JOIN inputs USING (number) JOIN outputs USING (number)
-"""
+_FROM = "FROM records JOIN inputs USING (number) JOIN outputs USING (number)"
+_AS_IT_BEGAN = f"""
+SELECT name, conversation, running, prompt, iif(last_prompt IS NULL, ids, x''), outline {_FROM}"""
+_AS_IT_ENDED = f"""
+SELECT name, conversation, running, coalesce(last_prompt, prompt), ids,
+    coalesce(last_outline, outline) {_FROM}"""
 _DROP_OF_MOST = """
 DELETE FROM records WHERE number = (
     SELECT min(number) FROM records WHERE playground = :playground GROUP BY api_key
@@ -72,7 +75,7 @@ class Inputs(NamedTuple):
     outline: Outline | None
     words: str
     as_chat: KeptBody = NO_BODY
-    """The whole conversation, if part of it came from the store."""
+    """The whole conversation, if the body alone does not tell it."""
 
 
 class Outputs(NamedTuple):
@@ -83,6 +86,8 @@ class Outputs(NamedTuple):
     ids: Ids
     mark: int | None
     words: str
+    last: tuple[Ids, Outline] | None = None
+    """Of a turn with rounds, once it has ended: what the next turn goes on from."""
 
 
 class Found(NamedTuple):
@@ -90,6 +95,8 @@ class Found(NamedTuple):
     body: KeptBody
     as_chat: KeptBody
     prompt: Ids
+    model: str | None
+    """Whose tokens those are."""
 
 
 class Listed(NamedTuple):
@@ -134,7 +141,7 @@ class Records:
         """Of requests with one id, the latest."""
         with self._transaction() as db:
             row = db.execute(
-                "SELECT number, document, body, prompt FROM records "
+                "SELECT number, document, body, prompt, model FROM records "
                 "JOIN inputs USING (number) JOIN outputs USING (number) "
                 "WHERE owner = ? AND ? IN (name, id) ORDER BY number DESC LIMIT 1",
                 [owner, name_or_id],
@@ -144,7 +151,7 @@ class Records:
             query = "SELECT digest, data FROM uses JOIN images USING (digest) WHERE number = ?"
             images = dict(db.execute(query, row[:1]))
         body, as_chat = (KeptBody(parts, images) for parts in pickle.loads(row[2]))
-        return Found(row[1], body, as_chat, _unpacked(row[3]))
+        return Found(row[1], body, as_chat, _unpacked(row[3]), row[4])
 
     def revision(self) -> tuple[int, int]:
         """Differs after any change, by whichever front end."""
@@ -173,23 +180,23 @@ class Records:
     def with_marks(self, owner: str, marks: Sequence[int]) -> Earlier | None:
         """The request whose last messages best match these, if at least half of them do."""
         wanted = marks[-4 * _MARKS :]
-        query = f"""{_EARLIER} WHERE number = (
+        query = f"""{_AS_IT_ENDED} WHERE number = (
             SELECT number FROM marks JOIN records USING (number)
             WHERE mark IN ({", ".join("?" * len(wanted))}) AND +owner = ? GROUP BY number
             HAVING 2 * count(*) >= mark_count
             ORDER BY 2 * count(*) - mark_count DESC, number DESC LIMIT 1)"""
         return next(iter(self._earlier(query, [*wanted, owner])), None)
 
-    def similar(self, owner: str, prompt: Ids) -> list[Earlier]:
-        """The latest requests, and the latest of those that begin most like this prompt."""
-        marks = list(_beginnings(prompt))
-        alike = f"""{_EARLIER} WHERE number IN (
+    def similar(self, owner: str, model: str, prompt: Ids) -> list[Earlier]:
+        """This model's latest requests, and the latest of those that begin most like this one."""
+        marks, own = list(_beginnings(prompt)), [owner, model]
+        alike = f"""{_AS_IT_BEGAN} WHERE number IN (
             SELECT number FROM beginnings JOIN records USING (number)
-            WHERE mark IN ({", ".join("?" * len(marks))}) AND +owner = ? GROUP BY number
-            ORDER BY max(length) DESC, number DESC LIMIT ?) ORDER BY number DESC"""
-        latest = f"{_EARLIER} WHERE owner = ? AND length(prompt) ORDER BY number DESC LIMIT ?"
-        found = self._earlier(latest, [owner, _LATEST])
-        return found + self._earlier(alike, [*marks, owner, _ALIKE])
+            WHERE mark IN ({", ".join("?" * len(marks))}) AND +owner = ? AND model = ?
+            GROUP BY number ORDER BY max(length) DESC, number DESC LIMIT ?) ORDER BY number DESC"""
+        latest = f"{_AS_IT_BEGAN} WHERE owner = ? AND model = ? ORDER BY number DESC LIMIT ?"
+        found = self._earlier(latest, [*own, _LATEST])
+        return found + self._earlier(alike, [*marks, *own, _ALIKE])
 
     def _earlier(self, query: str, values: Sequence[object]) -> list[Earlier]:
         with self._lock:
@@ -208,9 +215,10 @@ class Records:
         for digest, data in (inputs.body.images | inputs.as_chat.images).items():
             db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", [digest, data])
             db.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", [digest, number])
+        model = outline.base if outline and inputs.prompt else None
         db.execute(
-            "UPDATE records SET conversation = ?, input_size = ? WHERE number = ?",
-            [inputs.conversation, sum(map(len, blobs)) + _OVERHEAD, number],
+            "UPDATE records SET conversation = ?, model = ?, input_size = ? WHERE number = ?",
+            [inputs.conversation, model, sum(map(len, blobs)) + _OVERHEAD, number],
         )
         if outline and inputs.prompt:
             self._mark(number, outline.marks[-_MARKS:])
@@ -218,9 +226,17 @@ class Records:
             db.executemany("INSERT OR IGNORE INTO beginnings VALUES (?, ?, ?)", rows)
 
     def _put_outputs(self, number: int, outputs: Outputs) -> None:
-        blobs = [outputs.ids.tobytes(), _folded(outputs.words), outputs.document]
-        size, tags = sum(map(len, [*blobs, outputs.summary])), f" {' '.join(outputs.tags)} "
-        self._db.execute("REPLACE INTO outputs VALUES (?, ?, ?, ?)", [number, *blobs])
+        blobs: list[bytes | None] = [outputs.ids.tobytes(), _folded(outputs.words)]
+        blobs += outputs.document, None, None
+        if outputs.last:
+            prompt, outline = outputs.last
+            blobs[-2:] = prompt.tobytes(), pickle.dumps(outline)
+            self._db.execute("DELETE FROM marks WHERE number = ?", [number])
+            self._db.execute("UPDATE records SET mark_count = 0 WHERE number = ?", [number])
+            self._mark(number, outline.marks[-_MARKS:])
+        size = sum(map(len, filter(None, [*blobs, outputs.summary])))
+        tags = f" {' '.join(outputs.tags)} "
+        self._db.execute("REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?)", [number, *blobs])
         self._db.execute(
             "UPDATE records SET running = ?, tags = ?, summary = ?, size = input_size + ?, "
             "revision = revision + 1 WHERE number = ?",

@@ -1,7 +1,17 @@
 import pytest
 
 from tests.kit.in_process import serving
+from tests.kit.mcp_server import running_mcp
 from tests.server.console.kit import KEY, OTHER_KEY, ROOT
+from tests.server.console.team import serving_team
+
+
+@pytest.fixture(scope="session")
+def team(stand_in, tmp_path_factory):
+    """Two chat models, an embedder, named keys and an MCP server."""
+    keys = tmp_path_factory.mktemp("team") / "keys.yaml"
+    with running_mcp() as shop, serving_team(stand_in, keys, shop) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

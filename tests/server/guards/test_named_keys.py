@@ -164,6 +164,8 @@ def test_a_withdrawn_key_loses_its_live_list(server, file):
 def test_a_model_brings_its_patterns_and_adapters_and_an_adapter_only_itself(server, name):
     own = {"tuned": ["sql"], "outsider": []}.get(name, ["local", "alias", "sql", "law"])
     assert [model.id for model in sdk(server, name).models.list()] == own
+    shown = json.load(server.send("GET", "/console/status", None, key(name)))["models"]
+    assert [each for model in shown for each in model["names"] + model["adapters"]] == own
     for model in "alias", "sql", "law", "small-1", "another":
         is_own = model in own or (model == "small-1" and "local" in own)
         reply = server.chat(key(name), model=model, messages=saying(server))

@@ -5,6 +5,19 @@ export const DIALECTS = {
   responses: "Responses",
   messages: "Messages",
   completions: "Completions",
+  embeddings: "Embeddings",
+  rerank: "Rerank",
+};
+export const isPooling = (dialect) => dialect === "embeddings" || dialect === "rerank";
+
+/** A model's, each with its tone. */
+export const STATES = {
+  ready: ["good", "Ready"],
+  loading: ["warn", "Loading"],
+  restarting: ["warn", "Restarting"],
+  failed: ["bad", "Failed"],
+  unreachable: ["bad", "Unreachable"],
+  frozen: ["bad", "Frozen"],
 };
 
 export const number = (value) => value.toLocaleString("en");
@@ -20,6 +33,12 @@ export function duration(seconds) {
   if (seconds < 1) return `${Math.round(1000 * seconds)} ms`;
   if (seconds < 100) return `${seconds.toFixed(1)} s`;
   return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
+}
+
+/** A file's data is never shown. `base64` may be a data URL. */
+export function aFile(name, base64) {
+  const bytes = Math.floor(0.75 * base64.replace(/^data:[^,]*,|=+$/g, "").length);
+  return `${name ? `File ${name}` : "A file"}, ${counted(bytes, "byte")}`;
 }
 
 /** Arguments on several lines. Parsing and writing them again would round large numbers. */

@@ -1,4 +1,4 @@
-// What is known of the server. It fires "change" every second, and "model" when the model is new.
+// What is known of the server. It fires "change" every second, and "model" when the models differ.
 
 import { ApiError, apiKey, json, pause } from "./api.js";
 
@@ -9,7 +9,8 @@ const admission = Promise.withResolvers();
 
 export const server = Object.assign(new EventTarget(), {
   status: null,
-  model: null,
+  /** Those that the key may use. One that has loaded has its `facts`. */
+  models: [],
   refusal: null,
 });
 
@@ -17,6 +18,19 @@ export const server = Object.assign(new EventTarget(), {
 export const owner = admission.promise;
 
 export const isLost = () => Boolean(server.refusal && !server.refusal.status);
+
+/** By any of its names, or an adapter's. */
+export const modelCalled = (name) => server.models.find((model) => namesOf(model).includes(name));
+export const namesOf = ({ names, adapters }) => [...names, ...adapters];
+/** One that has not been opened yet may turn out to be one. */
+export const chatModels = () =>
+  server.models.filter(({ can }) => can?.includes("generate") ?? true);
+
+/** Of these, the one to begin with. */
+export function firstReady(models) {
+  const stateOf = ({ names }) => server.status.models.find((m) => m.names[0] === names[0])?.state;
+  return models.find((model) => stateOf(model) === "ready") ?? models[0];
+}
 
 export async function askServer() {
   const key = apiKey();
@@ -29,16 +43,21 @@ export async function askServer() {
     admission.resolve(answer.owner);
     if (answer.owner !== (await owner)) return location.reload();
     const isRestarted = answer.started !== server.status?.started;
+    const models = await Promise.all(answer.models.map((model) => withFacts(model, isRestarted)));
     server.status = answer;
-    if (isRestarted) setModel(null);
-    if (answer.state === "ready" && !server.model) await askModel();
+    if (JSON.stringify(models) !== JSON.stringify(server.models)) {
+      server.models = models;
+      server.dispatchEvent(new Event("model"));
+    }
   }
   server.dispatchEvent(new Event("change"));
 }
 
-/** Adapters come and go, so a screen asks again when it is opened. */
-export async function askModel() {
-  setModel(await ask("console/model").catch(() => server.model));
+async function withFacts({ names, adapters, can, has_loaded }, isRestarted) {
+  const known = !isRestarted && modelCalled(names[0])?.facts;
+  const path = `console/model?${new URLSearchParams({ name: names[0] })}`;
+  const facts = has_loaded && (known || (await ask(path).catch(() => null)));
+  return { names, adapters, can, facts: facts || null };
 }
 
 export async function watchServer() {
@@ -47,10 +66,4 @@ export async function watchServer() {
     await pause(1);
     if (!document.hidden) await askServer();
   }
-}
-
-function setModel(model) {
-  if (JSON.stringify(model) === JSON.stringify(server.model)) return;
-  server.model = model;
-  server.dispatchEvent(new Event("model"));
 }

@@ -1,19 +1,19 @@
-// How full the KV cache is, and who waits for room in it.
+// How full each model's KV cache is, and who waits for room in it.
 
 import { h, update } from "../lib/dom.js";
 import { counted, number, percent } from "../lib/format.js";
 import { server } from "../lib/server.js";
 import { badge, card, shares } from "../lib/widgets.js";
 
-export function kvCacheCard() {
-  const element = h("div");
-  const draw = () => update(element, !server.refusal && view(server.status.caches));
+export function kvCacheCards() {
+  const element = h("div", { class: "stack" });
+  const draw = () => update(element, !server.refusal && server.status.models.map(view));
   server.addEventListener("change", draw);
   draw();
   return element;
 }
 
-function view(replicas) {
+function view({ names, caches: replicas }, _, models) {
   const sum = (name) => replicas.reduce((total, replica) => total + replica[name], 0);
   const waiting = sum("held")
     ? badge("warn", `${counted(sum("held"), "turn")} held back, ${number(sum("own_held"))} yours`)
@@ -28,5 +28,6 @@ function view(replicas) {
     const full = `${name} ${percent(running + paused, size)} of ${counted(size, "token")}`;
     return [h("h3", null, full), shares(parts, number)];
   });
-  return replicas.length && card("KV cache", waiting, bars);
+  const title = models.length > 1 ? `KV cache of ${names[0]}` : "KV cache";
+  return replicas.length && card(title, waiting, bars);
 }

@@ -4,23 +4,23 @@ import { ROOT } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { server } from "../lib/server.js";
 import { card, code, copyButton, notice, select } from "../lib/widgets.js";
-import { setups } from "./setups.js";
+import { SETUPS } from "./setups.js";
 
 const CHOICE = "toolwire.client";
 
 const TITLE = "Connect a client";
 
-export function clientsCard() {
-  const { model, status } = server;
-  if (!model) {
+export function clientsCard(name, { can, facts }) {
+  const { status } = server;
+  if (!facts) {
     const wait = ". The set-ups need the model's name and context, and show once it is ready.";
     return card(TITLE, null, h("p", null, "The base URL is ", h("code", null, `${ROOT}v1`), wait));
   }
-  const all = setups({
+  const all = SETUPS[can[0]]({
     root: ROOT.slice(0, -1),
     key: status.has_keys ? "YOUR_KEY" : "dummy",
-    model: model.names[0],
-    context: model.max_model_len,
+    model: name,
+    context: facts.max_model_len,
   });
   const last = localStorage.getItem(CHOICE);
   const names = Object.keys(all);
@@ -29,11 +29,11 @@ export function clientsCard() {
     names.map((name) => [name, name]),
     { "aria-label": "Client", value, onchange: draw },
   );
+  choice.addEventListener("change", () => localStorage.setItem(CHOICE, choice.value));
   const shown = h("div", { class: "stack" });
 
   function draw() {
     const { text, note } = all[choice.value];
-    localStorage.setItem(CHOICE, choice.value);
     fill(shown, code(text), note && h("p", { class: "muted small" }, note));
   }
 

@@ -1,13 +1,14 @@
-// The overview: the model, how it is doing, and how to reach it.
+// The overview: the models, how they are doing, and how to reach them.
 
 import { fill, h, setText } from "../lib/dom.js";
-import { capital, number } from "../lib/format.js";
+import { capital, counted, number } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { askModel, isLost, server } from "../lib/server.js";
-import { badge, card, code, facts, notice } from "../lib/widgets.js";
-import { kvCacheCard } from "./cache.js";
+import { chatModels, firstReady, isLost, modelCalled, namesOf, server } from "../lib/server.js";
+import { badge, card, code, facts, notice, select } from "../lib/widgets.js";
+import { kvCacheCards } from "./cache.js";
 import { clientsCard } from "./clients.js";
 import { figureTiles } from "./figures.js";
+import { modelsCard, UNNAMED } from "./models.js";
 
 const METHODS = {
   given: ["plain", "Given"],
@@ -16,59 +17,58 @@ const METHODS = {
   inferred: ["good", "Learnt from the template"],
   guess: ["warn", "A guess"],
 };
-const HEADINGS = {
-  loading: "The model is loading",
-  stopping: "The server is shutting down",
-  failed: "The model has failed",
-  unavailable: "The model is not available",
-  ready: "The model is ready",
-};
 
 export function overviewScreen() {
-  const [heading, chips] = [h("h1"), h("div")];
-  const head = h("div", { class: "overview-head" }, heading, chips);
-  const detail = h("p", { role: "status" });
-  const progress = h("progress", { "aria-label": "Load progress" });
-  const waiting = h("section", { class: "card stack" }, detail, progress);
+  const [heading, about] = [h("h1"), h("div", { class: "overview-about" })];
   const cards = h("div", { class: "overview-cards" });
+  let chosen = null;
 
-  function drawState() {
-    const { state, detail: text, done_bytes: done, total_bytes: total } = server.status;
-    const name = server.model?.names[0] ?? HEADINGS[state];
-    setText(heading, isLost() ? "The server does not answer" : name);
-    waiting.hidden = state === "ready";
-    progress.hidden = state !== "loading" || isLost();
-    const last = `Its last word was "${text}". Its log may say more.`;
-    setText(detail, isLost() ? last : capital(text ?? ""));
-    if (total) progress.value = done / total;
-    else progress.removeAttribute("value");
+  function drawHeading() {
+    const { models } = server;
+    const name = models.length === 1 ? models[0].names[0] : counted(models.length, "model");
+    setText(heading, isLost() ? "The server does not answer" : name || UNNAMED);
   }
 
   function drawModel() {
-    const { model } = server;
-    fill(chips, model && traits(model));
-    const left = h("div", { class: "stack" }, model?.format && formatCard(model), clientsCard());
-    fill(cards, left, model?.format && templateCard(model));
+    const names = server.models.flatMap(namesOf);
+    const usual = firstReady(chatModels()) ?? server.models[0];
+    const name = names.includes(chosen) ? chosen : usual?.names[0];
+    const model = modelCalled(name);
+    const choice = select(
+      names.map((each) => [each, each]),
+      { "aria-label": "Model", value: name, onchange: choose },
+    );
+    const known = model?.facts;
+    fill(about, names.length > 1 && choice, known && traits(model));
+    const clients = model && clientsCard(name, model);
+    const left = h("div", { class: "stack" }, known?.format && formatCard(known), clients);
+    fill(cards, left, known?.format && templateCard(known));
   }
 
-  server.addEventListener("change", drawState);
+  function choose({ target }) {
+    chosen = target.value;
+    drawModel();
+    about.querySelector("select").focus();
+  }
+
+  server.addEventListener("change", drawHeading);
   server.addEventListener("model", drawModel);
-  drawState();
+  drawHeading();
   drawModel();
-  const live = [figureTiles(), kvCacheCard()];
-  const page = h("div", { class: "overview stack" }, head, waiting, live, cards);
-  return { element: h("div", { class: "scroller" }, page), show: () => server.model && askModel() };
+  const live = [modelsCard(), figureTiles(), kvCacheCards()];
+  const page = h("div", { class: "overview stack" }, heading, live, about, cards);
+  return { element: h("div", { class: "scroller" }, page) };
 }
 
-function traits(model) {
+function traits({ facts: known, adapters }) {
   const listed = [
-    `${model.engine} engine`,
-    `${number(model.max_model_len)} tokens of context`,
-    model.sees_images ? "Sees images" : "Text only",
-    model.reasons && "Reasons",
-    model.front_ends > 1 && `${model.front_ends} front ends`,
-    ...model.adapters.map((name) => `Adapter ${name}`),
-    `toolwire ${model.version}`,
+    `${known.engine} engine`,
+    `${number(known.max_model_len)} tokens of context`,
+    known.sees_images ? "Sees images" : "Text only",
+    known.reasons && "Reasons",
+    known.front_ends > 1 && `${known.front_ends} front ends`,
+    ...adapters.map((name) => `Adapter ${name}`),
+    `toolwire ${known.version}`,
   ];
   return h(
     "p",

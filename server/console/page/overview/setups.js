@@ -4,7 +4,34 @@ import { asJson, asShell } from "../lib/quoting.js";
 
 const UNTESTED = "This set-up is untested.";
 
-export function setups({ root, key, model, context }) {
+/** By what the model can do. */
+export const SETUPS = { generate: forChat, embed: forEmbeddings, rerank: forReranking };
+
+const curl = (url, key, body) => ({
+  text: `curl ${asShell(url)} \\
+  -H 'Authorization: Bearer ${key}' -H 'Content-Type: application/json' \\
+  -d ${asShell(asJson(body))}`,
+});
+
+function forEmbeddings({ root, key, model }) {
+  return {
+    "OpenAI SDK for Python": {
+      text: `from openai import OpenAI
+
+client = OpenAI(base_url=${asJson(`${root}/v1`)}, api_key=${asJson(key)})
+reply = client.embeddings.create(model=${asJson(model)}, input=["Hello"])
+print(reply.data[0].embedding)`,
+    },
+    curl: curl(`${root}/v1/embeddings`, key, { model, input: ["Hello"] }),
+  };
+}
+
+function forReranking({ root, key, model }) {
+  const body = { model, query: "Where is Oslo?", documents: ["In Norway.", "Tea is hot."] };
+  return { curl: curl(`${root}/v1/rerank`, key, body) };
+}
+
+function forChat({ root, key, model, context }) {
   const base = `${root}/v1`;
   const [ROOT, BASE, KEY, MODEL] = [root, base, key, model].map((text) => asJson(text));
   const hello = { model, messages: [{ role: "user", content: "Hello" }] };
@@ -21,11 +48,7 @@ client = OpenAI(base_url=${BASE}, api_key=${KEY})
 reply = client.responses.create(model=${MODEL}, input="Hello")
 print(reply.output_text)`,
     },
-    curl: {
-      text: `curl ${asShell(`${base}/chat/completions`)} \\
-  -H 'Authorization: Bearer ${key}' -H 'Content-Type: application/json' \\
-  -d ${asShell(asJson(hello))}`,
-    },
+    curl: curl(`${base}/chat/completions`, key, hello),
     "OpenAI SDK for Node": {
       text: `import OpenAI from "openai";
 

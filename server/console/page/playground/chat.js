@@ -7,7 +7,7 @@
 // Events: "replaced" for a whole new state, "turns", and "grown" while a reply streams.
 
 import { randomName } from "../lib/api.js";
-import { server } from "../lib/server.js";
+import { chatModels, firstReady } from "../lib/server.js";
 import { button, toast } from "../lib/widgets.js";
 import { streamReply } from "./reply.js";
 import { deleteChats, loadChat, otherChats, saveChat } from "./storage.js";
@@ -26,9 +26,8 @@ export const emptyState = () => ({
 });
 
 export const isBlank = ({ system, options, turns, draft, images, boxes }) =>
-  ![system, draft, turns, images, Object.keys(options), ...Object.values(boxes)].some(
-    ({ length }) => length,
-  );
+  ![system, draft, turns, images, ...Object.values(boxes)].some(({ length }) => length) &&
+  Object.keys(options).every((name) => name === "model");
 
 const warnOfLoss = (error) => toast(`A reload would lose this chat: ${error.message}`);
 
@@ -42,6 +41,11 @@ class Chat extends EventTarget {
 
   get isRunning() {
     return Boolean(this.#running);
+  }
+
+  /** The name of the model that gets the next request. */
+  get model() {
+    return this.state.options.model ?? firstReady(chatModels())?.names[0];
   }
 
   /** The last turn that is no tool's result. */
@@ -68,8 +72,7 @@ class Chat extends EventTarget {
       const goesOn = id && isPrefill(turns[at - 1]) && messages.at(-1).role === "assistant";
       messages.push(goesOn ? continued(messages.pop(), message) : message);
     });
-    const model = server.model?.names[0];
-    return { model, messages, ...options, ...turns.at(-1)?.ending };
+    return { model: this.model, messages, ...options, ...turns.at(-1)?.ending };
   }
 
   save() {
@@ -109,6 +112,8 @@ class Chat extends EventTarget {
     else if (!isResult && this.callingTurn?.results) this.keep("Your tool results were not sent.");
     delete this.callingTurn?.results;
     turns.splice(at, Infinity, ...messages.map((message) => ({ message })));
+    // Which of several is ready first may change, and a chat must not move unasked.
+    if (chatModels().length > 1) this.state.options.model = this.model;
     const body = this.request();
     // It counts as stopped until it has ended, since a reload may come first.
     const turn = {

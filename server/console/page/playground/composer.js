@@ -1,7 +1,7 @@
 // The box in which the user writes, and attaches images.
 
 import { fill, h } from "../lib/dom.js";
-import { server } from "../lib/server.js";
+import { modelCalled } from "../lib/server.js";
 import { button, iconButton, toast } from "../lib/widgets.js";
 import { chat } from "./chat.js";
 
@@ -47,8 +47,9 @@ export function composer(send) {
   }
 
   async function attach(files) {
-    if (files.length && server.model?.sees_images === false) {
-      return toast(`This model sees no images: ${server.model.blindness}.`);
+    const { facts } = modelCalled(chat.model) ?? {};
+    if (files.length && facts?.sees_images === false) {
+      return toast(`This model sees no images: ${facts.blindness}.`);
     }
     for (const file of files) {
       if (file.type.startsWith("image/")) images().push(await dataUrl(file));

@@ -3,10 +3,11 @@
 import { exactJson } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { jsonEditor } from "../lib/editor.js";
-import { DIALECTS } from "../lib/format.js";
+import { DIALECTS, isPooling } from "../lib/format.js";
 import { isObject, readJson, writeJson } from "../lib/json.js";
+import { modelCalled, server } from "../lib/server.js";
 import { button, openDialog } from "../lib/widgets.js";
-import { REPORT_FORMAT } from "../requests/report.js";
+import { REPORT_FORMAT, REPORT_VERSION } from "../requests/report.js";
 import { chat } from "./chat.js";
 import { chatTools } from "./tools.js";
 
@@ -15,7 +16,7 @@ const HINT =
   "Tools in the form of OpenAI, Anthropic or MCP; a request's body in any dialect; or a saved bug report.";
 
 /** The server reads the body, so that it means here what it means there. */
-async function openRequest(body, dialect, remark) {
+async function openRequest(body, dialect, { model, remark, lost = [] } = {}) {
   const path = `console/as-chat${dialect ? `?dialect=${dialect}` : ""}`;
   const read = await exactJson(path, { body: writeJson(body) });
   // The playground decides how the reply comes: streamed, as one choice, with calls in today's form.
@@ -44,11 +45,14 @@ async function openRequest(body, dialect, remark) {
   const { role, content, ...more } = messages[0] ?? {};
   const fitsTheBox = role === "system" && typeof content === "string" && !Object.keys(more).length;
   const system = fitsTheBox && content && turns.length > 1 ? turns.shift().message.content : "";
-  const leftOut = [...read.left_out, ...(n && n !== 1 ? ["n"] : [])];
+  if (!options.model && modelCalled(model)) options.model = model;
+  const isElsewhere = model && !modelCalled(model) && server.models.length;
+  const leftOut = [...lost, ...read.left_out, ...(n && n !== 1 ? ["n"] : [])];
   const remarks = [
     remark,
     read.dialect !== "chat" && rewritten(read.dialect),
     read.dialect === "completions" && "Its prompt is now a message, and gets the template.",
+    isElsewhere && `It was served by ${model}, which is not among the models here.`,
     leftOut.length && `Left out: ${leftOut.join(", ")}.`,
   ];
   chat.replace(
@@ -61,20 +65,30 @@ async function openRequest(body, dialect, remark) {
 const rewritten = (dialect) =>
   `This ${DIALECTS[dialect]} request was rewritten for Chat Completions.`;
 
-/** One that cannot be read opens as text, to be mended. */
-export async function openRecord({ record, dialect, body, body_text: text, as_chat: whole }) {
+const NO_CHAT = "The playground only chats, so it opens no request for embeddings or scores.";
+const FIRST_ROUND =
+  "It is the first round, as the model got it. Here you play the server's tools too, and the server fits nothing into the context.";
+
+/** One that cannot be read opens as text, to be mended. A report of version 1 has no steps. */
+export async function openRecord(given) {
+  const { record, dialect, model, body, body_text: text, as_chat: whole, steps } = given;
+  if (isPooling(dialect)) throw new Error(NO_CHAT);
   await chat.loaded;
-  if (whole) return openRequest(whole, "chat", rewritten(dialect));
+  if (whole) {
+    const remark = `${rewritten(dialect)}${steps?.length ? ` ${FIRST_ROUND}` : ""}`;
+    return openRequest(whole, "chat", { model, remark, lost: given.not_in_chat });
+  }
+  const take = (request) => openRequest(request, dialect, { model });
   const mend = () => {
-    const take = (given) => openRequest(given, dialect);
     const title = `Mend this ${DIALECTS[dialect]} request`;
     openJsonDialog(title, record, text ?? writeJson(body, "  "), take).load();
   };
-  return body ? openRequest(body, dialect).catch(mend) : mend();
+  return body ? take(body).catch(mend) : mend();
 }
 
 function takeIn(given) {
   if (given?.format === REPORT_FORMAT) {
+    if (given.version > REPORT_VERSION) throw new Error("A newer toolwire wrote this bug report.");
     if (isObject(given.request)) return openRecord(given.request);
     throw new Error("This bug report holds no request.");
   }

@@ -35,9 +35,10 @@ export async function streamReply(request, turn, signal, onGrowth) {
   const whole = turn.error ? [] : calls.filter(isWhole);
   if (whole.length) turn.message.tool_calls = whole.map(asToolCall);
   if (record) {
-    const { usage, seconds, cache, changes } = record;
+    const { model, usage, seconds, cache, changes } = record;
     Object.assign(turn, {
       verdicts: judged,
+      model,
       usage,
       seconds,
       changes,

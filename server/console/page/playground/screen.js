@@ -55,6 +55,8 @@ function build(element) {
 
   function start(example) {
     const { title, about, ...state } = structuredClone(example);
+    const { model } = chat.state.options;
+    if (model) state.options = { ...state.options, model };
     chat.replace(state, "The example replaced your chat.");
     box.focus();
   }

@@ -1,12 +1,13 @@
 // The panel beside the chat: the system message, the tools and the request's options.
 
-import { fill, h } from "../lib/dom.js";
+import { fill, h, update } from "../lib/dom.js";
 import { jsonEditor } from "../lib/editor.js";
+import { STATES } from "../lib/format.js";
 import { isObject, numeral, readJson, writeJson } from "../lib/json.js";
-import { server } from "../lib/server.js";
+import { chatModels, namesOf, server } from "../lib/server.js";
 import { badge, field, select } from "../lib/widgets.js";
 import { chat } from "./chat.js";
-import { chatTools, slipsIn } from "./tools.js";
+import { chatTools, NO_MCP, slipsIn } from "./tools.js";
 
 const ENDINGS = ["continue_final_message", "add_generation_prompt"];
 const CHOICES = {
@@ -20,25 +21,43 @@ export function settingsPanel() {
     "aria-label": "Tools and options",
     onsubmit: (e) => e.preventDefault(),
   });
-  const draw = () => fill(element, fields());
+  const model = modelField();
+  const draw = () => fill(element, model, fields());
   chat.addEventListener("replaced", draw);
-  server.addEventListener("model", draw);
+  draw();
+  return element;
+}
+
+/** It follows the models' states. A pasted request may bring a name that is not listed. */
+function modelField() {
+  const input = select([], { onchange: () => setOption("model", input.value) });
+  const element = field("Model", input);
+  function draw() {
+    const names = [...new Set([...chatModels().flatMap(namesOf), chat.model ?? []].flat())];
+    const option = (name) => {
+      const { state } = server.status.models.find((each) => namesOf(each).includes(name)) ?? {};
+      const remark = state && state !== "ready" && ` (${STATES[state][1].toLowerCase()})`;
+      return h("option", { value: name }, String(name), remark);
+    };
+    update(input, names.map(option));
+    if (input.value !== chat.model) input.value = chat.model;
+    element.hidden = names.length < 2;
+  }
+  chat.addEventListener("replaced", draw);
+  server.addEventListener("change", draw);
   draw();
   return element;
 }
 
 function fields() {
   const { state } = chat;
-  const models = [...(server.model?.names ?? []), ...(server.model?.adapters ?? [])];
   const system = h("textarea", { rows: 3, placeholder: "None", value: state.system });
   system.addEventListener("input", () => {
     state.system = system.value;
     chat.save();
   });
-  const hasModels = models.length > 1 || "model" in state.options;
   const own = ["tools", "model", "temperature", "max_tokens", ...Object.keys(CHOICES)];
   return [
-    hasModels && field("Model", choice("model", models)),
     field("System message", system),
     toolsField(),
     h(
@@ -105,6 +124,7 @@ function otherFields(own) {
   const others = () => Object.entries(options).filter(([name]) => !own.includes(name));
   function take(given = {}) {
     if (!isObject(given)) throw new Error("This must be a JSON object.");
+    if ("mcp_servers" in given) throw Object.assign(new Error(NO_MCP), { path: ["mcp_servers"] });
     const taken = [...own, "messages", "stream", ...ENDINGS].find((name) => name in given);
     const cause = ENDINGS.includes(taken)
       ? "holds for one request only, so paste that request"

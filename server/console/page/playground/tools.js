@@ -17,6 +17,10 @@ const KEYWORDS = words(`type enum const required title description default examp
   maxItems uniqueItems minContains maxContains minProperties maxProperties dependentRequired
   dependencies deprecated readOnly writeOnly nullable discriminator contentEncoding contentMediaType`);
 
+// So a server's credentials are neither sent nor copied from here.
+export const NO_MCP =
+  "The playground speaks Chat Completions, which has no MCP servers. Paste a server's tools instead.";
+
 /** Pairs of a tool and its path. */
 function listed(given) {
   const path = given?.result?.tools ? ["result", "tools"] : given?.tools ? ["tools"] : [];
@@ -34,6 +38,7 @@ export function chatTools(given) {
   return listed(given).map(([tool, path], at) => {
     const fault = (cause) => Object.assign(new Error(`Tool ${at + 1} ${cause}.`), { path });
     if (!isObject(tool)) throw fault("is not a JSON object");
+    if (tool.type === "mcp") throw Object.assign(new Error(NO_MCP), { path });
     if (!isServed(tool)) return tool;
     if (typeof (tool.function ?? tool.custom ?? tool).name !== "string") throw fault("has no name");
     if (tool.function || tool.custom) return tool;
@@ -84,7 +89,8 @@ function* slipsInSchema(schema, path) {
     if (HOLD_SCHEMAS.has(name))
       for (const pair of each(value, [...path, name])) yield* slipsInSchema(...pair);
     else if (NAME_SCHEMAS.has(name))
-      for (const [key, inner] of membersOf(value)) yield* slipsInSchema(inner, [...path, name, key]);
+      for (const [key, inner] of membersOf(value))
+        yield* slipsInSchema(inner, [...path, name, key]);
     else if (!KEYWORDS.has(name) && !/^(\$|x-)/.test(name))
       yield slip(`JSON Schema has no keyword "${name}".`, name);
   }

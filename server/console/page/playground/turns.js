@@ -2,8 +2,9 @@
 
 import { callView } from "../lib/calls.js";
 import { fill, h } from "../lib/dom.js";
-import { capital, counted, duration, number } from "../lib/format.js";
+import { aFile, capital, counted, duration, number } from "../lib/format.js";
 import { writeJson } from "../lib/json.js";
+import { server } from "../lib/server.js";
 import { badge, button, notice } from "../lib/widgets.js";
 import { chat, isPrefill } from "./chat.js";
 import { onEnter } from "./composer.js";
@@ -137,15 +138,20 @@ function contents({ message, verdicts, error, changes = [] }) {
 function partView(part) {
   if (isText(part)) return part.text && h("div", { class: "text" }, part.text);
   const url = asText(part.image_url?.url ?? part.image_url ?? "");
-  if (url.startsWith("data:")) return h("img", { src: url, alt: "An attached image" });
+  if (/^data:(image\/|;)/.test(url)) return h("img", { src: url, alt: "An attached image" });
+  const { filename, file_data, file_url } = part.file ?? part;
+  const source = asText(file_data ?? file_url ?? (url.startsWith("data:") ? url : ""));
+  if (/^https?:/.test(source)) return badge("plain", `File at ${source.slice(0, 200)}`);
+  if (source) return badge("plain", aFile(asText(filename), source));
   return badge("plain", url ? `Image at ${url.slice(0, 200)}` : asText(part.type));
 }
 
-function outcome({ id, usage, seconds, finish, isStopped, isMiss, isExplained }) {
+function outcome({ id, model, usage, seconds, finish, isStopped, isMiss, isExplained }) {
   const cached = usage?.cached_tokens ? `, ${number(usage.cached_tokens)} cached` : "";
   return h(
     "footer",
     null,
+    model && server.models.length > 1 && badge("plain", model),
     isStopped && badge("warn", "Stopped"),
     finish === "length" && badge("warn", "Token limit reached"),
     isMiss && badge("warn", "Cache miss"),

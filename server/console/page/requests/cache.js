@@ -4,13 +4,15 @@ import { h } from "../lib/dom.js";
 import { counted, number, percent } from "../lib/format.js";
 import { badge, card, shares } from "../lib/widgets.js";
 import { column } from "./output.js";
+import { roundsIn } from "./steps.js";
 import { tokensView } from "./tokens.js";
 
-export function cacheCard({ usage, cache }) {
+export function cacheCard({ prompt_usage: usage, cache, steps }) {
   const { prompt_tokens: total, cached_tokens: cached } = usage;
+  const title = roundsIn(steps) > 1 ? "Cache in the first round" : "Cache";
   if (cached === null)
     return card(
-      "Cache",
+      title,
       null,
       h("p", { class: "muted" }, "The engine has not said how much was cached."),
     );
@@ -31,9 +33,9 @@ export function cacheCard({ usage, cache }) {
   const remark =
     cached > known
       ? `${counted(cached - known, "cached token")} came from a request that is not compared here. It may not be on record.`
-      : !cache && "No earlier request on record begins like this one.";
+      : !cache && "No earlier request on record for this model begins like this one.";
   const below = remark && h("p", { class: "muted" }, remark);
-  return card("Cache", verdict, bar, cache && comparison(cache), below);
+  return card(title, verdict, bar, cache && comparison(cache), below);
 }
 
 function comparison({ compared_with: earlier, shared_tokens: shared, causes, difference }) {
@@ -41,7 +43,9 @@ function comparison({ compared_with: earlier, shared_tokens: shared, causes, dif
   const link = h("a", { href: `#/requests/${earlier.record}` }, name);
   const place = difference
     ? ["The prompt parts from ", link, ` after ${counted(shared, "token")}.`]
-    : ["The prompt agrees with ", link, ` for ${counted(shared, "token")}.`];
+    : shared
+      ? ["The prompt agrees with ", link, ` for ${counted(shared, "token")}.`]
+      : ["See ", link, "."];
   return [
     h("p", null, causes.length && h("strong", null, `${causes.join(" ")} `), place),
     difference &&

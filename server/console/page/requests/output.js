@@ -12,20 +12,22 @@ const FINISHES = {
   length: ["warn", "Token limit reached"],
 };
 
-export function outputCards({ choices, called_tools: tools }) {
-  return choices.map((choice, at) => {
-    const title = choices.length > 1 ? `Output ${at + 1}` : "Output";
-    const finish = choice.stop_string
-      ? ["plain", `Stopped at ${JSON.stringify(choice.stop_string)}`]
-      : FINISHES[choice.finish];
-    const raw = choice.text ? tokensView(choice.pieces) : h("p", { class: "muted" }, "Nothing.");
-    const columns = [
-      column("What the model wrote", raw),
-      column("What was made of it", parsed(choice, tools)),
-    ];
-    const last = h("div", { class: "columns" }, columns);
-    return card(title, finish && badge(...finish), choice.rewrites.map(rewriteView), last);
-  });
+export const outputCards = ({ choices, called_tools: tools }) =>
+  choices.map((choice, at) =>
+    outputCard(choices.length > 1 ? `Output ${at + 1}` : "Output", choice, tools),
+  );
+
+export function outputCard(title, choice, tools, ...above) {
+  const finish = choice.stop_string
+    ? ["plain", `Stopped at ${JSON.stringify(choice.stop_string)}`]
+    : FINISHES[choice.finish];
+  const raw = choice.text ? tokensView(choice.pieces) : h("p", { class: "muted" }, "Nothing.");
+  const columns = [
+    column("What the model wrote", raw),
+    column("What was made of it", parsed(choice, tools)),
+  ];
+  const last = h("div", { class: "columns" }, columns);
+  return card(title, finish && badge(...finish), above, choice.rewrites.map(rewriteView), last);
 }
 
 function rewriteView({ text, reason }) {

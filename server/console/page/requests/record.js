@@ -2,7 +2,7 @@
 
 import { fetchRecord, pause } from "../lib/api.js";
 import { fill, h, update } from "../lib/dom.js";
-import { clock, counted, DIALECTS, duration, number } from "../lib/format.js";
+import { clock, counted, DIALECTS, duration, isPooling, number } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { writeJson } from "../lib/json.js";
 import { button, card, code, copyButton, facts, notice, tabs, toast } from "../lib/widgets.js";
@@ -11,9 +11,22 @@ import { cacheCard } from "./cache.js";
 import { outputCards } from "./output.js";
 import { saveReport } from "./report.js";
 import { stateBadge } from "./row.js";
+import { roundsIn, stepViews } from "./steps.js";
 import { timeCard } from "./times.js";
 import { promptView, tokensView } from "./tokens.js";
 import { tree } from "./tree.js";
+
+const ENDINGS = {
+  paused:
+    "The turn ended at its limit of rounds (--max-tool-rounds), before the model had answered.",
+  context: "The turn ended because the context had no room for another round.",
+};
+const FAILOVERS = {
+  moved: "Its engine was lost, and another went on from the tokens so far.",
+  lost: "Its engine was lost, and no other could go on.",
+};
+const POOLED =
+  "Its texts are in the body. Vectors and scores are not recorded, and the playground only chats.";
 
 export function recordPane(onFound) {
   const element = h("section", { class: "record stack", "aria-label": "Request" });
@@ -34,6 +47,7 @@ export function recordPane(onFound) {
         Prompt: () => prompt(record),
         Body: () => body(record),
       };
+      if (isPooling(record.dialect)) delete panels.Prompt;
       sections = tabs("Parts of the request", panels, sections?.current);
       fill(
         element,
@@ -51,11 +65,11 @@ export function recordPane(onFound) {
       if (!document.activeElement.checkVisibility()) back.focus();
       while (record.state === "running") {
         await pause(1);
-        const hadPrompt = Boolean(record.prompt);
+        const hadBody = Boolean(record.prompt || record.body);
         record = await fetchRecord(record.record, signal);
         update(state, standing(record));
         sections.refresh("Summary");
-        const hasNews = !hadPrompt && (record.prompt || record.state !== "running");
+        const hasNews = !hadBody && (record.prompt || record.body || record.state !== "running");
         if (hasNews) for (const name of ["Prompt", "Body"]) sections.forget(name);
       }
     } catch (error) {
@@ -68,15 +82,20 @@ export function recordPane(onFound) {
   return { element, open };
 }
 
-function standing({ state, dialect, started, seconds, usage, id }) {
+function standing({ state, dialect, path, model, background, started, seconds, usage, steps, id }) {
+  const rounds = roundsIn(steps);
   const figures = [
     clock(started),
+    model,
+    background && "in the background",
+    rounds > 1 && counted(rounds, "round"),
     usage && `${counted(usage.prompt_tokens, "token")} in`,
-    usage && `${number(usage.completion_tokens)} out`,
+    usage && !isPooling(dialect) && `${number(usage.completion_tokens)} out`,
     duration(seconds),
   ];
+  const kind = path.endsWith("/compact") ? "Compaction" : DIALECTS[dialect];
   return [
-    h("div", { class: "row" }, h("h1", null, `${DIALECTS[dialect]} request`), stateBadge(state)),
+    h("div", { class: "row" }, h("h1", null, `${kind} request`), stateBadge(state)),
     h(
       "p",
       { class: "row muted small" },
@@ -92,13 +111,16 @@ function actions(current) {
   return h(
     "div",
     { class: "row" },
-    button("Open in playground", replay, { symbol: "play" }),
+    !isPooling(current().dialect) && button("Open in playground", replay, { symbol: "play" }),
     button("Save bug report", () => saveReport(current()), { symbol: "save" }),
   );
 }
 
 function summary(record) {
-  const { error, state, cut, changes } = record;
+  const { error, state, cut, changes, steps, ending } = record;
+  const aborted = record.background
+    ? "The response was cancelled or deleted before it had ended."
+    : "The client left before the reply had ended.";
   const unchanged =
     record.prompt &&
     h("p", { class: "muted" }, "Nothing. The template took the conversation as it came.");
@@ -111,9 +133,12 @@ function summary(record) {
     : unchanged;
   return [
     error && notice("bad", h("strong", null, `${error.status} `), error.message),
-    state === "aborted" && notice("warn", "The client left before the reply had ended."),
+    state === "aborted" && notice("warn", aborted),
+    ending in ENDINGS && notice("warn", ENDINGS[ending]),
+    [...new Set(record.failovers)].map((outcome) => notice("warn", FAILOVERS[outcome])),
     cut.length && notice("warn", h("strong", null, "This record is not whole. "), cut.join(" ")),
-    outputCards(record),
+    isPooling(record.dialect) && notice("plain", POOLED),
+    steps.length ? stepViews(record) : outputCards(record),
     record.prompt && cacheCard(record),
     h(
       "div",
@@ -124,8 +149,9 @@ function summary(record) {
   ];
 }
 
-function prompt({ prompt: given, usage, state }) {
-  if (given) return promptView(given, usage);
+function prompt({ prompt: given, prompt_usage: usage, steps, state }) {
+  const later = "This is the first round's. The summary has what each later round added.";
+  if (given) return [roundsIn(steps) > 1 && notice("plain", later), promptView(given, usage)];
   return notice(
     "plain",
     state === "running"

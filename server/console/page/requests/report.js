@@ -3,17 +3,19 @@
 import { apiKey } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { writeJson } from "../lib/json.js";
-import { server } from "../lib/server.js";
+import { modelCalled, server } from "../lib/server.js";
 import { toast } from "../lib/widgets.js";
 import { withoutSecrets } from "./secrets.js";
 
 export const REPORT_FORMAT = "toolwire-bug-report";
-const VERSION = 1;
+export const REPORT_VERSION = 2;
 
 export function saveReport(record) {
   const own = { ...record, cache: ownPart(record.cache), prompt: withoutMarks(record.prompt) };
   const request = withoutSecrets(own, apiKey());
-  const report = { format: REPORT_FORMAT, version: VERSION, server: server.model, request };
+  const lone = server.models.length === 1 ? server.models[0] : null;
+  const facts = (modelCalled(record.model ?? record.body?.model) ?? lone)?.facts ?? null;
+  const report = { format: REPORT_FORMAT, version: REPORT_VERSION, server: facts, request };
   const file = new Blob([writeJson(report, "  ")], { type: "application/json" });
   const href = URL.createObjectURL(file);
   h("a", { href, download: `toolwire-${record.record}.json` }).click();

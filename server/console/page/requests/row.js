@@ -2,7 +2,8 @@
 
 import { toneOf } from "../lib/calls.js";
 import { fill, h } from "../lib/dom.js";
-import { clock, duration, number, percent } from "../lib/format.js";
+import { capital, clock, duration, number, percent } from "../lib/format.js";
+import { server } from "../lib/server.js";
 import { badge } from "../lib/widgets.js";
 
 const STATES = {
@@ -24,6 +25,7 @@ export function drawRow(element, summary) {
   const rest = calls.length > CALLS_SHOWN && `+${calls.length - CALLS_SHOWN}`;
   const figures = [
     clock(summary.started),
+    server.models.length > 1 && summary.model,
     usage && `${number(usage.prompt_tokens)} in`,
     usage?.cached_tokens &&
       !summary.cache_miss &&
@@ -52,6 +54,9 @@ export function drawRow(element, summary) {
         { class: "chips" },
         state !== "ok" && stateBadge(state),
         summary.bad_calls && badge("bad", "Bad call"),
+        summary.rounds > 1 && badge("plain", `${summary.rounds} rounds`),
+        summary.fitted.map((how) => badge("warn", capital(how))),
+        summary.moved && badge("warn", "Engine lost"),
         summary.held && badge("warn", "Held back"),
         summary.rewritten && badge("warn", "Written again"),
         summary.cache_miss && badge("warn", "Cache miss"),

@@ -1,7 +1,7 @@
 // Where the time went.
 
 import { h } from "../lib/dom.js";
-import { counted, duration, number } from "../lib/format.js";
+import { counted, duration, isPooling, number, percent } from "../lib/format.js";
 import { card, shares } from "../lib/widgets.js";
 
 const STAGES = {
@@ -12,10 +12,13 @@ const STAGES = {
   hold: "Held back",
   wait: "Queue and prefill",
   generate: "Generate",
+  tools: "The server's tools",
 };
 
-export function timeCard({ times, usage, hold }) {
-  const parts = Object.entries(times).map(([stage, seconds]) => [stage, STAGES[stage], seconds]);
+export function timeCard({ dialect, times, usage, hold, drafts }) {
+  const names = isPooling(dialect) ? { ...STAGES, prepare: "Queue and compute" } : STAGES;
+  const stages = Object.keys(names).filter((stage) => stage in times);
+  const parts = stages.map((stage) => [stage, names[stage], times[stage]]);
   const rate =
     times.generate > 0.05 &&
     usage?.completion_tokens > 1 &&
@@ -23,7 +26,13 @@ export function timeCard({ times, usage, hold }) {
   const speed =
     rate &&
     h("span", { class: "muted small" }, `${number(Number(rate.toPrecision(3)))} tokens a second`);
-  return card("Time", speed, shares(parts, duration, "listed"), hold && whyHeld(hold));
+  const bar = shares(parts, duration, "listed");
+  return card("Time", speed, bar, hold && whyHeld(hold), drafts && drafting(drafts));
+}
+
+function drafting({ drafted, accepted }) {
+  const share = `${number(accepted)} of ${counted(drafted, "drafted token")}`;
+  return h("p", { class: "muted small" }, `Accepted ${share} (${percent(accepted, drafted)}).`);
 }
 
 function whyHeld({ is_held, size, running, paused, held }) {

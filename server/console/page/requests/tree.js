@@ -1,9 +1,9 @@
 // JSON as a tree. A branch is made only when it is opened, so a body of any size shows at once.
 
 import { h } from "../lib/dom.js";
-import { counted, number } from "../lib/format.js";
+import { aFile, counted, number } from "../lib/format.js";
 import { membersOf, writeJson } from "../lib/json.js";
-import { button } from "../lib/widgets.js";
+import { badge, button } from "../lib/widgets.js";
 
 const OPEN_LEVELS = 3;
 const FEW = 12;
@@ -26,11 +26,11 @@ function members(entries, depth) {
 
 function node(name, value, depth, hasFewSiblings) {
   const label = h("span", { class: "name" }, `${name}: `);
-  if (typeof value === "string") return h("div", null, label, text(value));
-  // Messages sends an image's type apart from its data.
-  const isImage = typeof value?.data === "string" && /^image\//.test(value.media_type);
+  if (typeof value === "string") return h("div", null, label, text(value, name));
+  // Messages sends the type of an image or a file apart from its data.
+  const isEncoded = typeof value?.data === "string" && value.type === "base64";
   const shown = (key, item) =>
-    isImage && key === "data" ? `data:${value.media_type};base64,${item}` : item;
+    isEncoded && key === "data" ? `data:${value.media_type};base64,${item}` : item;
   const entries = membersOf(value).map(([key, item]) => [key, shown(key, item)]);
   if (!entries.length)
     return h("div", null, label, h("span", { class: "literal" }, writeJson(value)));
@@ -49,16 +49,19 @@ function node(name, value, depth, hasFewSiblings) {
 
 function glimpse(value) {
   if (Array.isArray(value)) return counted(value.length, "item");
-  const names = [value.role, value.function?.name, value.name, value.type];
+  const names = [value.role, value.function?.name, value.name];
+  names.push(value.filename, value.file?.filename, value.title, value.type);
   return (
     names.find((name) => typeof name === "string")?.slice(0, 80) ??
     counted(Object.keys(value).length, "field")
   );
 }
 
-function text(value) {
+function text(value, name) {
   if (value.startsWith("data:image/"))
     return h("img", { src: value, alt: "An image in the request" });
+  if (/^data:[^,]{0,200};base64,/.test(value) || (name === "file_data" && !/^\w+:/.test(value)))
+    return badge("plain", aFile("", value));
   const shown = h("span", { class: "string" }, `"${value}"`.slice(0, SHORT_TEXT + 2));
   if (value.length <= SHORT_TEXT) return shown;
   const more = button(`Show all ${number(value.length)} characters`, showAll, { look: "quiet" });

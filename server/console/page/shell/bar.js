@@ -1,18 +1,12 @@
 // The bar at the top: the screens, the server's state, the theme and the key.
 
 import { h, setText } from "../lib/dom.js";
+import { counted, STATES } from "../lib/format.js";
 import { server } from "../lib/server.js";
 import { button, iconButton } from "../lib/widgets.js";
 import { forgetKey } from "./key.js";
 
 const THEME = "toolwire.theme";
-const STATES = {
-  ready: ["good", "Ready"],
-  loading: ["warn", "Loading"],
-  stopping: ["warn", "Stopping"],
-  failed: ["bad", "Failed"],
-  unavailable: ["bad", "Unavailable"],
-};
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 
 export function topBar(screens) {
@@ -27,10 +21,14 @@ export function topBar(screens) {
   server.addEventListener("change", () => {
     const { refusal, status } = server;
     const refused = refusal?.status ? ["plain", "Locked"] : ["bad", "Offline"];
-    const [tone, text] = refusal ? refused : STATES[status.state];
+    const [tone, text] = refusal ? refused : standing(status);
     state.className = `state ${tone}`;
     setText(state, text);
-    setText(model, (!refusal?.status && server.model?.names[0]) || "");
+    const models = refusal?.status ? [] : server.models;
+    setText(
+      model,
+      models.length > 1 ? counted(models.length, "model") : (models[0]?.names[0] ?? ""),
+    );
     leaving.hidden = Boolean(refusal?.status) || !status?.has_keys;
   });
   document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
@@ -53,6 +51,14 @@ export function topBar(screens) {
     for (const link of links) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   }
   return { element, select };
+}
+
+function standing({ is_stopping, models }) {
+  const states = new Set(models.map(({ state }) => state));
+  const ready = models.filter(({ state }) => state === "ready").length;
+  if (is_stopping) return ["warn", "Stopping"];
+  if (states.size > 1) return [ready ? "warn" : "bad", `${ready} of ${models.length} ready`];
+  return STATES[[...states][0]] ?? ["plain", "No model"];
 }
 
 /** A choice that agrees with the system's is not kept, so the page follows the system again. */

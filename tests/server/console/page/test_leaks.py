@@ -57,7 +57,7 @@ def test_the_key_is_asked_for_and_stays_out_of_a_report_that_opens(page, keyed):
     expect(page.get_by_role("note")).to_have_text("Replace YOUR_KEY with your API key.")
     text = report_of(page, record)
     report = json.loads(text)
-    assert (report["format"], report["version"]) == ("toolwire-bug-report", 1)
+    assert (report["format"], report["version"]) == ("toolwire-bug-report", 2)
     assert report["request"]["body"]["system"] == "The key is [removed]."
     assert report["server"]["format"]["name"] == "hermes"
     assert KEY not in text and "dummy-token" not in text

@@ -1,5 +1,6 @@
 """The page says what is so, and can be used while things change."""
 
+import json
 import re
 import threading
 from contextlib import ExitStack, closing
@@ -14,14 +15,16 @@ from tests.server.console.kit import (
     OTHER_KEY,
     ROOT,
     RULES,
+    WEATHER,
     bearer,
+    call,
     get,
     listed,
     recorded,
     system,
     user,
 )
-from tests.server.console.page.kit import box, enter, give_key
+from tests.server.console.page.kit import WORD_KEY, box, enter, give_key
 from tests.server.helpers import asking, started, wait_until
 from toolwire.models.request.errors import LoadError
 
@@ -42,7 +45,7 @@ def test_loading_and_a_failed_load_are_told_apart(page, stand_in):
     with serving(stand_in("hermes"), wait=False, scripted=Failing) as server:
         try:
             page.goto(f"{server.url}/console")
-            expect(heading).to_have_text("The model is loading")
+            expect(state_of(page)).to_have_text("Loading")
             expect(box(page, "Load progress")).to_be_visible()
             expect(box(page, "Connect a client")).to_contain_text(server.base_url)
             expect(page.get_by_role("button", name="Copy")).to_have_count(0)
@@ -180,3 +183,18 @@ def test_the_keys_work_at_once_and_the_filter_outlives_a_reload(page, keyed):
     expect(page).to_have_url(re.compile(names[0]["record"]))
     box(page, "Search").fill(f"{names[1]['id']} ")
     expect(page.locator("a.request")).to_have_text([re.compile("Quokka 1")])
+
+
+def test_a_record_outlives_another_keys_flood_and_is_found_by_all_its_names(page, keyed):
+    body = {"messages": [user(keyed.cue(call(city="Oslo")))], "tools": [WEATHER]}
+    reply = json.load(keyed.send("POST", "/v1/chat/completions", body, bearer(KEY)))
+    called = listed(keyed, key=KEY)[0]["record"]
+    refused = recorded(keyed, {"messages": 'Say "Ærø"'}, key=KEY)["record"]
+    for _ in range(101):
+        keyed.send("POST", "/v1/chat/completions", {}, bearer(WORD_KEY)).read()
+    enter(page, keyed, KEY, "requests")
+    call_id = reply["choices"][0]["message"]["tool_calls"][0]["id"]
+    for words, name in (call_id, called), ('say "ærø"', refused), (called, called):
+        box(page, "Search").fill(words)
+        expect(page.locator(f"a.request:not([href$={name}])")).to_have_count(0)
+        expect(page.locator("a.request")).to_have_count(1)

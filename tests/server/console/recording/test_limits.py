@@ -86,7 +86,7 @@ def test_no_other_site_reads_it_though_the_api_is_open(recording, path, headers)
 
 
 def test_with_keys_any_host_name_will_do(guarded):
-    assert get(guarded, "/console/status", KEY, Host="models.example")[1]["state"] == "ready"
+    assert get(guarded, "/console/status", KEY, Host="models.example")[0] == 200
 
 
 def test_with_recording_off_only_a_playground_is_explained_and_only_to_itself(hermes):
@@ -127,7 +127,7 @@ def test_one_key_pushes_out_only_its_own_records(guarded):
 
 def test_a_record_says_what_was_cut(guarded):
     pictured = recorded(guarded, with_images(300_000, 9000), key=KEY)
-    assert pictured["cut"] == ["The data of 1 of the body's images was not kept."]
+    assert pictured["cut"] == ["The data of 1 of the body's images and files was not kept."]
     assert [len(url) for url in pictured["body"]["pictures"]] == [22, 12_022]
     body = {"messages": [user("seven " * 12_000 + guarded.cue("word " * 200, per_step=64))], "n": 9}
     record = recorded(guarded, body, key=KEY)
