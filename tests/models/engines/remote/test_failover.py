@@ -152,14 +152,17 @@ def test_an_error_in_the_stream_is_a_loss_only_if_the_server_has_died(on_remote)
         assert f"{home.url} is down" in fleet.server.log()
 
 
-@pytest.mark.parametrize("before", [THOUGHT, ""])
-def test_a_server_that_holds_grammars_back_for_reasoning_goes_on_too(on_remote, before):
+def test_a_server_that_holds_grammars_back_for_reasoning_goes_on_too(on_remote):
+    forced, answer = TOOLS | {"tool_choice": "required"}, json.dumps(GIVEN)
+    typed = {"response_format": {"type": "json_schema", "json_schema": SCHEMA}}
     with fleet_of(on_remote.vllm, 2, without_scale_out) as fleet:
-        forced = TOOLS | {"tool_choice": "required"}
-        body = fleet.body(before + GOOD, **forced)  # Without reasoning, it is begun twice.
-        for cut in 4, 35:
-            fleet.break_after(*[None] * (not before), cut)
-            assert json.loads(fleet.server.chat(**body).calls[0]["arguments"]) == GIVEN
-            fleet.break_after(*[None] * (not before), cut)
-            scripts = [GOOD] * (not before) + [before + GOOD, before + BAD]
-            assert fleet.server.chat(**fleet.body(*scripts, **forced)).status == 500
+        for good, fields, breaks in [
+            (THOUGHT + GOOD, forced, [4]),
+            (THOUGHT + GOOD, forced, [35]),
+            (GOOD, forced, [20]),
+            (answer, typed, [None, 8]),  # It is begun again, after an empty block of reasoning.
+        ]:
+            for last, status in (good, 200), (good.replace("12", '"twelve"'), 500):
+                fleet.break_after(*breaks)
+                reply = fleet.server.chat(**fleet.body(*[good] * len(breaks), last, **fields))
+                assert (reply.status, len(fleet.asked)) == (status, len(breaks) + 1), last
