@@ -4,6 +4,7 @@ import json
 import resource
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -37,7 +38,7 @@ def serving(
 
         def start(*flags: str, program: str = "toolwire") -> Server:
             server = stack.enter_context(running(model, *flags, program=program, env=env))
-            _cap_memory(server)
+            cap_memory(server)
             return server
 
         if is_remote:
@@ -47,10 +48,16 @@ def serving(
             yield (server := start(*FLAGS, *flags, *engine_flags)), server
 
 
-def _cap_memory(server: Server) -> None:
+def cap_memory(server: Server) -> None:
     """A request that explodes is then an error in the server, and not the end of the machine."""
     command = psutil.Process(server.process.pid)
     for process in command, *command.children(recursive=True):
         with suppress(psutil.NoSuchProcess):
-            most = process.memory_info().data + MOST_GROWTH_BYTES
-            process.rlimit(resource.RLIMIT_DATA, (most, most))
+            _cap_once(process)
+
+
+@cache
+def _cap_once(process: psutil.Process) -> None:
+    """Only softly: a process that is started later inherits this, and then gets its own."""
+    most = process.memory_info().data + MOST_GROWTH_BYTES
+    process.rlimit(resource.RLIMIT_DATA, (most, process.rlimit(resource.RLIMIT_DATA)[1]))

@@ -12,7 +12,8 @@ from pathlib import Path
 import aiohttp
 
 from benchmarks.hostile.clients import WrongReplyError
-from benchmarks.soak.dialects import CHAT, DIALECTS, TOOL, Answer, Dialect, read_chat
+from benchmarks.soak.dialects import CHAT, DIALECTS, TOOL, Answer, Dialect, events, read_chat
+from benchmarks.soak.models import CODER, Model
 from tests.kit.client import Client, Json
 
 CLIENT_TIMEOUT = 15
@@ -55,18 +56,21 @@ class Clients:
         self.faults: Counter[str] = Counter()
         self.is_stopping = False
 
-    async def repeat(self, act: Callable[[], Awaitable[str]], pause: float = 0) -> None:
+    async def repeat(
+        self, act: Callable[..., Awaitable[str]], *arguments: object, pause: float = 0
+    ) -> None:
+        """Nothing is sent twice: an act that fails is a fault."""
         while not self.is_stopping:
             try:
-                self.done[await act()] += 1
+                self.done[await act(*arguments)] += 1
             except (WrongReplyError, aiohttp.ClientError, TimeoutError, ValueError) as error:
-                self.faults[f"{act.__name__}: {error!r:.200}"] += 1
+                self.faults[f"{act.__name__}: {error!r:.400}"] += 1
             await asyncio.sleep(pause)
 
-    async def stream(self) -> str:
+    async def stream(self, model: Model) -> str:
         dialect = self._random.choice(DIALECTS)
         kind = self._random.choices(["streams", "slow readers", "disconnects"], [8, 1, 1])[0]
-        async with self._call(dialect, stream=True) as (response, expected):
+        async with self._call(model, dialect, stream=True) as (response, expected):
             if kind == "disconnects":
                 await response.content.readexactly(self._random.randrange(1, 2000))
                 response.close()
@@ -76,12 +80,14 @@ class Clients:
                 pieces.append(piece)
                 if kind == "slow readers":
                     await asyncio.sleep(self._random.uniform(0, 3))
-            _check(dialect.read(_events(b"".join(pieces))), expected)
+            streamed = events(b"".join(pieces))
+            _check(dialect.read(streamed), expected, streamed[-1:])
         return kind
 
-    async def whole_reply(self) -> str:
-        async with self._call(CHAT, stream=False) as (response, expected):
-            _check(read_chat([await response.json()], "message"), expected)
+    async def whole_reply(self, model: Model) -> str:
+        async with self._call(model, CHAT, stream=False) as (response, expected):
+            whole = [await response.json()]
+            _check(read_chat(whole, "message"), expected, whole)
         return "whole replies"
 
     async def bad_request(self) -> str:
@@ -94,16 +100,18 @@ class Clients:
     async def fall_behind(self) -> str:
         async with self._flood() as response:
             await asyncio.sleep(CLIENT_TIMEOUT / 4)
-            choices = [c for event in _events(await response.read()) for c in event["choices"]]
+            choices = [c for event in events(await response.read()) for c in event["choices"]]
             text = "".join(choice["delta"].get("content", "") for choice in choices)
             if text != self._long_text * _FLOOD_TOKENS * _FLOOD_CHOICES:
                 raise WrongReplyError(f"a long reply came with {len(text)} characters")
         return "readers that fall megabytes behind"
 
-    async def stop_reading(self) -> str:
+    async def stop_reading(self, is_up: Callable[[Model], bool]) -> str:
         async with self._flood() as response:
-            for _ in range(3 * CLIENT_TIMEOUT):
+            stalled_seconds = 0
+            while stalled_seconds < 3 * CLIENT_TIMEOUT:
                 await asyncio.sleep(1)
+                stalled_seconds += is_up(CODER)  # A reader stalls only if there is much to read.
                 if self.is_stopping:
                     response.close()
                     return "disconnects"
@@ -115,14 +123,14 @@ class Clients:
 
     @asynccontextmanager
     async def _call(
-        self, dialect: Dialect, stream: bool
+        self, model: Model, dialect: Dialect, stream: bool
     ) -> AsyncIterator[tuple[aiohttp.ClientResponse, Answer]]:
-        text, arguments = self._words(), {"path": f"{self._random.random()}", "text": self._words()}
+        thought, text = words(self._random) * model.reasons, words(self._random)
         name = TOOL["function"]["name"]
-        call = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
-        script = {"text": f"{text}\n<tool_call>\n{call}\n</tool_call>"}
-        async with self._scripted(dialect, script, stream=stream) as response:
-            yield response, Answer(text, name, json.dumps(arguments), is_finished=True)
+        arguments = {"path": f"{self._random.random()}", "text": words(self._random)}
+        script = {"text": model.script(thought, text + model.call(name, arguments))}
+        async with self._scripted(dialect, script, model=model.name, stream=stream) as response:
+            yield response, Answer(thought, text, name, json.dumps(arguments), is_finished=True)
 
     @asynccontextmanager
     async def _flood(self) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -137,22 +145,20 @@ class Clients:
         self, dialect: Dialect, script: Json, **fields: object
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         cue = self._server.cue(**script)
-        body = dialect.body([{"role": "user", "content": f"{self._words()} {cue}"}]) | fields
+        body = dialect.body([{"role": "user", "content": f"{words(self._random)} {cue}"}]) | fields
         async with self._session.post(dialect.path, json=body) as response:
-            response.raise_for_status()
+            if response.status != 200:
+                raise WrongReplyError(f"status {response.status}: {await response.text():.300}")
             yield response
 
-    def _words(self) -> str:
-        return " ".join(self._random.choices(_WORDS, k=self._random.randrange(10, 60)))
+
+def words(chance: random.Random) -> str:
+    return " ".join(chance.choices(_WORDS, k=chance.randrange(10, 60)))
 
 
-def _events(stream: bytes) -> list[Json]:
-    return [json.loads(line[6:]) for line in stream.split(b"\n") if line.startswith(b"data: {")]
-
-
-def _check(answer: Answer, expected: Answer) -> None:
+def _check(answer: Answer, expected: Answer, ending: list[Json]) -> None:
     if not answer.is_finished:
-        raise WrongReplyError("a reply did not finish")
+        raise WrongReplyError(f"a reply did not finish: {ending}")
     answer.arguments = json.dumps(json.loads(answer.arguments))
     if answer != expected:
         raise WrongReplyError(f"a reply differs from its script: {answer}")

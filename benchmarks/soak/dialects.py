@@ -1,5 +1,6 @@
 """Ask for one streamed tool call in each dialect, and read the answer back."""
 
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +13,7 @@ _FUNCTION = TOOL["function"]
 
 @dataclass
 class Answer:
+    thought: str = ""
     text: str = ""
     name: str = ""
     arguments: str = ""
@@ -24,19 +26,25 @@ class Dialect(NamedTuple):
     read: Callable[[Iterable[Json]], Answer]
 
 
+def events(stream: bytes) -> list[Json]:
+    return [json.loads(line[6:]) for line in stream.split(b"\n") if line.startswith(b"data: {")]
+
+
 def read_chat(chunks: Iterable[Json], key: str = "delta") -> Answer:
     reply = Reply(200)
     for chunk in chunks:
         absorb(reply, chunk, key)
     names = "".join(call["name"] for call in reply.calls)
     arguments = "".join(piece for call in reply.calls for piece in call["arguments"])
-    return Answer(reply.content, names, arguments, reply.finish == "tool_calls")
+    return Answer(reply.reasoning, reply.content, names, arguments, reply.finish == "tool_calls")
 
 
-def _read_responses(events: Iterable[Json]) -> Answer:
+def _read_responses(stream: Iterable[Json]) -> Answer:
     answer = Answer()
-    for event in events:
+    for event in stream:
         match event["type"]:
+            case "response.reasoning_text.delta":
+                answer.thought += event["delta"]
             case "response.output_text.delta":
                 answer.text += event["delta"]
             case "response.output_item.added":
@@ -48,10 +56,11 @@ def _read_responses(events: Iterable[Json]) -> Answer:
     return answer
 
 
-def _read_messages(events: Iterable[Json]) -> Answer:
+def _read_messages(stream: Iterable[Json]) -> Answer:
     answer = Answer()
-    for event in events:
+    for event in stream:
         delta = event.get("delta", {})
+        answer.thought += delta.get("thinking", "")
         answer.text += delta.get("text", "")
         answer.name += event.get("content_block", {}).get("name", "")
         answer.arguments += delta.get("partial_json", "")

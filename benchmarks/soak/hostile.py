@@ -39,8 +39,8 @@ def crowd(
         if name == "wide_tool":  # Its masks get only their key's share of a full engine.
             client.timeout = aiohttp.ClientTimeout(total=600)
         act = getattr(client, name)
-        yield clients.repeat(_counted(act, _PATIENCE.get(name)), pause)
-    yield clients.repeat(_Keeper(server, session, KEYS["keeper"]).kept_response, 5)
+        yield clients.repeat(_counted(act, _PATIENCE.get(name)), pause=pause)
+    yield clients.repeat(_Keeper(server, session, KEYS["keeper"]).kept_response, pause=5)
 
 
 def _counted(

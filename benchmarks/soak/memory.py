@@ -1,13 +1,19 @@
-"""The memory of each kind of the server's processes, and how much each may grow."""
+"""The memory of the server's processes, and how much each may grow.
+
+A restart would hide a leak, so each life of an engine's process is judged by itself.
+"""
 
 import statistics
 from argparse import Namespace
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
 from benchmarks.memory import own_memory
+from benchmarks.soak.engines import Engines, Local
+from benchmarks.soak.models import CODER
 from toolwire.models.constraints import cache
 from toolwire.models.engines.grammars import client_grammars, matchers
 
@@ -21,41 +27,82 @@ CHECKER_MB = 150
 """A front end's process for checks that are not small, with the forks in which they run."""
 IMAGE_MB = 1200
 """The launcher's, while it decodes and scales the huge image."""
-_KINDS = {"launcher.process": "launcher", "VLLM::": "cores", "grammars.compiler": "compilers"}
-_KINDS["constraints.isolation"] = "checkers"
-
-Sizes = Counter[str]
+_KINDS = {"launcher.process": "launcher", "VLLM::EngineCore": "core", "VLLM::": "coordinator"}
+_KINDS |= {"grammars.compiler": "compilers", "constraints.isolation": "checkers"}
 
 
-def sizes_mb(pid: int) -> Sizes:
-    command, sizes = psutil.Process(pid), Sizes()
+class Life(NamedTuple):
+    kind: str
+    model: str = ""
+    pid: int = 0
+    """Its own, or for compilers their parent's. The front ends and their checkers last."""
+
+    @property
+    def name(self) -> str:
+        return f"the {self.model}'s {self.kind}" if self.model else self.kind
+
+
+Sizes = Counter[Life]
+
+
+def sizes_mb(engines: Engines) -> Sizes:
+    command, sizes, models = psutil.Process(engines.server.process.pid), Sizes(), {}
+    for model, launcher in engines.launchers() if isinstance(engines, Local) else ():
+        with suppress(psutil.NoSuchProcess):
+            models |= dict.fromkeys([launcher, *launcher.children(recursive=True)], model.name)
     for process in command, *command.children(recursive=True):
         with suppress(psutil.NoSuchProcess):  # Checks and compiles come and go.
             words = " ".join(process.cmdline())
             kind = next((_KINDS[mark] for mark in _KINDS if mark in words), "front ends")
-            sizes[kind] += own_memory(process) >> 20
+            if process not in models:
+                sizes[Life(kind)] += own_memory(process) >> 20
+            elif kind != "front ends":  # Else a core that starts, and has no title yet.
+                pid = process.ppid() if kind == "compilers" else process.pid
+                sizes[Life(kind, models[process], pid)] += own_memory(process) >> 20
     return sizes
+
+
+def totals(sizes: Sizes) -> dict[str, int]:
+    summed = Counter[str]()
+    for life, size in sizes.items():
+        summed[life.kind] += size
+    return dict(summed)
 
 
 def judge(idle: Sizes, samples: list[Sizes], options: Namespace) -> list[tuple[bool, str]]:
     """The caches of grammars may fill at any time in the run, so only their bounds can be held."""
-    # A front end has one cache of schemas and one of grammars.
-    bounds = {"front ends": options.front_ends * (2 * (cache.CACHE_BYTES >> 20) + WORKING_MB)}
-    bounds["checkers"] = options.front_ends * CHECKER_MB
-    if not options.remote:
-        core = ((matchers.CACHE_BYTES + client_grammars.CACHE_BYTES) >> 20) + WORKING_MB
-        bounds |= {"cores": options.replicas * core, "launcher": IMAGE_MB + WORKING_MB}
-        bounds["compilers"] = options.replicas * 2 * COMPILER_MB  # One key brings such grammars.
-    checks, quarter = [], max(len(samples) // 4, 1)
-    for kind, bound in bounds.items():
-        sizes = [sample[kind] for sample in samples]
-        early, late = map(statistics.median, (sizes[quarter : 2 * quarter], sizes[-quarter:]))
-        finding = f"{kind}: {early:,.0f} MiB in the second quarter, {late:,.0f} in the last"
-        if options.one_grammar:
-            checks.append((late - early <= MAX_GROWTH_MB, finding))
-        else:
-            finding += (
-                f", peak {max(sizes):,}; the bound is {idle[kind]:,} when idle, plus {bound:,}"
-            )
-            checks.append((late - idle[kind] <= bound, finding))
-    return checks
+    lives, checks = defaultdict(list), {}
+    for life in dict.fromkeys(life for sample in samples for life in sample):
+        sizes = [sample[life] for sample in samples if life in sample or not life.pid]
+        lives[life._replace(pid=0)].append(sizes)
+    for kind, of_kind in lives.items():
+        at_first = min((idle[life] for life in idle if life[:2] == kind[:2]), default=0)
+        bound, verdicts = _bound(kind, options), []
+        for sizes in of_kind:
+            quarter = max(len(sizes) // 4, 1)
+            early = statistics.median(sizes[quarter : 2 * quarter] or sizes)
+            late = statistics.median(sizes[-quarter:])
+            finding = f"{early:,.0f} MiB in the second quarter, {late:,.0f} in the last"
+            if options.one_grammar and len(sizes) == len(samples):
+                verdicts.append((late - early - MAX_GROWTH_MB, finding))
+            else:
+                finding += (
+                    f", peak {max(sizes):,}; the bound is {at_first:,} when idle, plus {bound:,}"
+                )
+                verdicts.append((late - at_first - bound, finding))
+        excess, finding = max(verdicts)
+        which = f", the largest of {len(of_kind)}" if len(of_kind) > 1 else ""
+        checks[kind.name] = excess <= 0, f"{kind.name}{which}: {finding}"
+    return [checks[name] for name in sorted(checks)]
+
+
+def _bound(life: Life, options: Namespace) -> int:
+    return {
+        # A front end has one cache of schemas and one of grammars.
+        "front ends": options.front_ends * (2 * (cache.CACHE_BYTES >> 20) + WORKING_MB),
+        "checkers": options.front_ends * CHECKER_MB,
+        "launcher": IMAGE_MB * (life.model == CODER.name) + WORKING_MB,
+        "core": ((matchers.CACHE_BYTES + client_grammars.CACHE_BYTES) >> 20) + WORKING_MB,
+        "coordinator": WORKING_MB,
+        "compilers": 2 * COMPILER_MB,  # One key brings such grammars.
+    }[life.kind]

@@ -46,9 +46,9 @@ def free_port():
 
 
 @contextmanager
-def running(model, *flags, program="toolwire", env=None, wait=True):
+def running(model, *flags, program="toolwire", env=None, wait=True, port=None):
     """Start `PROGRAM serve MODEL FLAGS`, and afterwards end it with all that it started."""
-    port = free_port()
+    port = port or free_port()
     with tempfile.TemporaryDirectory() as folder, (Path(folder) / "server.log").open("w") as log:
         address = ["--host", "127.0.0.1", "--port", str(port)]
         process = subprocess.Popen(

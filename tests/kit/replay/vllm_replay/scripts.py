@@ -1,7 +1,9 @@
 """Find the script that a prompt cues. This imports neither vLLM nor torch."""
 
 import json
+import os
 import re
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +13,9 @@ from random import Random
 from typing import Any
 
 CUE = re.compile(r"replay#([\w-]+)#")
-CUE_WINDOW = 2048  # Tokens at the end of the prompt that are searched for a cue.
+CUE_WINDOW = int(os.environ.get("REPLAY_CUE_WINDOW", "2048"))
+CUTS = "cuts.jsonl"
+"""A line for each script that has gone on: the time, the model, and the text before the cut."""
 _OPTIONS = "wrong_every", "tempted", "is_garbled"
 
 
@@ -56,11 +60,17 @@ class Scripts:
         if script.get("record"):
             path.with_suffix(".prompt").write_text(json.dumps(list(prompt)))
         tokens = tuple(script["tokens"]) if "tokens" in script else self._encode(script["text"])
-        if script.get("goes_on"):
-            tokens = tokens[_already_written(prompt, tokens) :]
+        if script.get("goes_on") and (count := _already_written(prompt, tokens)):
+            self._note_cut(tokens[:count])
+            tokens = tokens[count:]
         more = {name: script[name] for name in _OPTIONS if name in script}
         chance = Random(script["random"]) if "random" in script else None
         return Playback(tokens, script.get("per_step", 1), chance=chance, **more)
+
+    def _note_cut(self, written: Sequence[int]) -> None:
+        cut = time.time(), self._tokenizer.name_or_path, self._tokenizer.decode(list(written))
+        with (self._folder / CUTS).open("ab", buffering=0) as file:
+            file.write(f"{json.dumps(cut)}\n".encode())
 
     def _ids_of(self, text: str) -> tuple[int, ...]:
         ids = self._tokenizer.encode(text, add_special_tokens=False)
