@@ -191,9 +191,8 @@ def test_every_server_flag_that_the_page_and_the_files_name_exists():
 
     page = (ROOT / "docs/deploy.md").read_text().replace("\\\n", " ")
     texts = re.findall(r"`(--[^`]*)`", page) + re.findall(r"(?:toolwire|vllm) serve (.*)", page)
-    texts += [
-        path.read_text() for path in (ROOT / "deploy").rglob("*.y*ml") if path.stem != "redis"
-    ]
+    files = "".join(path.read_text() for path in (ROOT / "deploy").rglob("*.y*ml"))
+    texts += [line for line in files.splitlines() if "--requirepass" not in line]  # Redis's.
     named = set(re.findall(r"--(?:no-)?([a-z][a-z-]+)", " ".join(texts)))
     known = {*vars(read_flags(["model"])[0]), *(field.name for field in fields(AsyncEngineArgs))}
     known |= {"engine_url", "api_key"}  # They are read into their plurals.
