@@ -11,6 +11,7 @@ from toolwire.models.encoding.pooled import PooledEncoder
 from toolwire.models.engines.launcher.link import Link
 from toolwire.models.engines.pooling.base import Pooler, Rows
 from toolwire.models.engines.pooling.batches import Batches
+from toolwire.models.engines.pooling.defaults import pooling_flags
 from toolwire.models.engines.pooling.launched import LaunchedPooler
 from toolwire.models.engines.pooling.served import ServedPooler
 from toolwire.models.engines.remote.child import has_ended
@@ -85,6 +86,7 @@ def open_embedder(recipe: Recipe, options: ModelOptions, link: Link | None) -> E
         raise LoadError(f"--lora-modules cannot be honoured: {recipe.name} generates no text")
     if recipe.ability == "rerank" and recipe.activation not in _ACTIVATIONS:
         raise LoadError(f"{recipe.name} ends with {recipe.activation}, which is not served")
+    options = _without_chat_defaults(recipe, options)
     template = options.chat_template if recipe.ability == "rerank" else None
     encoder, child = PooledEncoder(recipe, options.engine_flags, template), options.engine_socket
     engine: Pooler
@@ -103,6 +105,15 @@ def open_embedder(recipe: Recipe, options: ModelOptions, link: Link | None) -> E
         reason = "vLLM is not the pinned one" if child else "--engine-url was given"
     logger.info("Engine: %s, because %s", engine.name, reason)
     return Embedder(recipe, encoder, engine, options)
+
+
+def _without_chat_defaults(recipe: Recipe, options: ModelOptions) -> ModelOptions:
+    flags = pooling_flags(recipe, options.engine_flags, options.inherited, on_vllm=True)
+    dropped = {word.partition("=")[0] for word in {*options.engine_flags} - {*flags}}
+    if left := [flag for flag in options.inherited if flag in {*dropped, "--chat-template"}]:
+        logger.info("Left to the models that generate: %s", ", ".join(left))
+    template = None if "--chat-template" in left else options.chat_template
+    return replace(options, engine_flags=flags, chat_template=template)
 
 
 def _finite(rows: list[Rows]) -> Rows:

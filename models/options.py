@@ -1,6 +1,7 @@
 """How a model is to be served."""
 
 import argparse
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -22,6 +23,8 @@ class ModelOptions:
     engine_flags: Sequence[str] = ()
     vllm_flags: Sequence[str] = ()
     """Like `engine_flags`, but left out if another engine is chosen."""
+    inherited: Sequence[str] = ()
+    """The flags that a listed model has only because all have them."""
     engine_urls: Sequence[str] = ()
     """vLLM servers that already run. With any, no engine is started."""
     engine_api_key: str | None = field(default=None, repr=False)
@@ -88,6 +91,17 @@ class ModelOptions:
         if conversation is request.conversation:
             return request
         return replace(request, conversation=conversation)
+
+
+def token_count(text: str) -> int | None:
+    """As in vLLM: 8k is 8,000, 8K is 8,192, and auto is the model's own length."""
+    if text.lower() in ("auto", "-1"):
+        return None
+    if scaled := re.fullmatch(r"\d+(\.\d+)?[kmgt]|\d+[KMGT]", text):
+        unit = (1000 if text[-1].islower() else 1024) ** " kmgt".index(text[-1].lower())
+    if (count := int(float(text[:-1]) * unit) if scaled else int(text)) < 1:
+        raise ValueError(f"{text!r} is not a number of tokens")
+    return count
 
 
 def without_idle_negations(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:

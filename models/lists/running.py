@@ -7,14 +7,16 @@ import subprocess
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from toolwire.models.checkpoint.recipe import recipe_of
 from toolwire.models.engines.launcher.link import Launcher, Link
 from toolwire.models.engines.launcher.runs import Runs
+from toolwire.models.engines.pooling.defaults import pooling_flags
 from toolwire.models.engines.remote.child import running_child, through_child
 from toolwire.models.lists.checks import Listed, check_names
 from toolwire.models.lists.gpus import needs_of, placed
@@ -84,9 +86,16 @@ def _start(
         with closing(Launcher(*model, replace(peers, folder=folder))) as launcher:
             yield launcher.process
 
+    def run_child() -> AbstractContextManager[subprocess.Popen[bytes]]:
+        source, options = model
+        if options.inherited and (recipe := recipe_of(source, options.engine_flags)):
+            flags = pooling_flags(recipe, options.engine_flags, options.inherited, on_vllm=True)
+            options = replace(options, engine_flags=flags)
+        return running_child(source, options, folder)
+
     if model.options.engine_urls:
         return nullcontext
     if not needs_child(model.options):
         return launch
     (folder / _HAS_CHILD).touch()
-    return partial(running_child, *model, folder)
+    return run_child

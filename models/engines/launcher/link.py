@@ -85,6 +85,7 @@ class Launcher(Link):
                 "drafts": options.drafts,
                 "engine_flags": [*map(str, options.engine_flags)],
                 "vllm_flags": [*map(str, options.vllm_flags)],
+                "inherited": list(options.inherited),
                 "names": list(options.served_model_names),
                 "adapters": [(name, str(path)) for name, path in options.adapters],
                 "engine_timeout": options.engine_timeout,

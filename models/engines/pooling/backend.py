@@ -11,6 +11,7 @@ from pathlib import Path
 from toolwire.models.checkpoint.recipe import Recipe
 from toolwire.models.encoding.pooled import PooledEncoder
 from toolwire.models.engines.pooling.base import Pooler, PoolerFacts, Rows
+from toolwire.models.engines.pooling.defaults import pooling_flags
 from toolwire.models.engines.pooling.served import ServedPooler
 from toolwire.models.engines.remote.child import start_vllm, through_child
 from toolwire.models.options import ModelOptions
@@ -25,8 +26,12 @@ class PoolingBackend:
     is_local, replicas, takes_adapters = True, 1, False
 
     def __init__(self, recipe: Recipe, order: Json, has_vllm: bool, reason: str) -> None:
-        same = "engine", "engine_flags", "vllm_flags", "engine_timeout"
-        options = ModelOptions(served_model_names=order["names"], **{k: order[k] for k in same})
+        on_vllm = has_vllm and not recipe.beyond_vllm
+        options = ModelOptions(
+            served_model_names=order["names"],
+            engine_flags=pooling_flags(recipe, order["engine_flags"], order["inherited"], on_vllm),
+            **{name: order[name] for name in ("engine", "vllm_flags", "engine_timeout")},
+        )
         self._recipe, self._options, self.reason = recipe, options, reason
         self._folder, self._asking = Path(order["folder"]), ThreadPoolExecutor(1, "beat")
         self._child: subprocess.Popen[bytes] | None = None
@@ -34,7 +39,7 @@ class PoolingBackend:
             self.reason = f"vLLM would leave out {recipe.beyond_vllm}"
             if options.engine == "vllm":
                 raise LoadError(f"--engine vllm cannot run {recipe.name}: {self.reason}")
-        self.name = "vllm" if has_vllm and not recipe.beyond_vllm else "transformers"
+        self.name = "vllm" if on_vllm else "transformers"
 
     def load(self) -> PoolerFacts:
         self._pooler = self._on_vllm() if self.name == "vllm" else self._on_library()

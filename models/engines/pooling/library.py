@@ -14,6 +14,7 @@ from toolwire.models.checkpoint.recipe import Recipe, take_runner
 from toolwire.models.encoding.pooled import SAMPLE, PooledEncoder
 from toolwire.models.engines.base import Health
 from toolwire.models.engines.pooling.base import PoolerFacts, Rows
+from toolwire.models.options import token_count
 from toolwire.models.request.errors import EngineError, LoadError, first_line
 from toolwire.models.request.pooling import Input
 
@@ -140,7 +141,7 @@ def _read_flags(words: Sequence[str], reason: str) -> argparse.Namespace:
     parser = source_flags()
     dtypes = ["auto", "bfloat16", *_DTYPES, *_DTYPES.values()]
     parser.add_argument("--dtype", choices=dtypes, default="auto")
-    parser.add_argument("--max-model-len", type=int)
+    parser.add_argument("--max-model-len", type=token_count)
     try:
         known, others = parser.parse_known_args(take_runner(words)[1])
     except argparse.ArgumentError as error:
