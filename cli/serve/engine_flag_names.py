@@ -1,5 +1,7 @@
 """The flags of vLLM's engine, without their --no- forms. Asking vLLM would take ten seconds."""
 
+from importlib.metadata import distributions
+
 VLLM_VERSION = "0.36.0"
 _NAMES = """
 --additional-config --aggregate-engine-logging --all2all-backend --all2all-timeout-seconds
@@ -87,3 +89,7 @@ _NAMES = """
 -dpa -dpb -dpe -dph -dpl -dpm -dpn -dpp -dpr -ep -h -n -pcp -pp -q -r -sc -tp
 """
 ENGINE_FLAGS = frozenset(_NAMES.split())
+
+
+def is_known_vllm() -> bool:
+    return all(vllm.version.startswith(VLLM_VERSION) for vllm in distributions(name="vllm"))

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
-from importlib.metadata import distributions
 
 from toolwire.cli import UsageError
-from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS, VLLM_VERSION
+from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS, is_known_vllm
 from toolwire.models.checkpoint import hub_files, names
 
 # What other servers, and older vLLMs, call it.
@@ -37,7 +36,7 @@ def check_engine_flags(words: Sequence[str], own: Collection[str]) -> None:
         close = begun[:3] or get_close_matches(long, known, 1, cutoff=0.8)
         if meant := _OTHER_NAMES.get(flag[0]) or " or ".join(close):
             raise UsageError(f"there is no flag {flag[0]}; did you mean {meant}? {_UNCHECKED}")
-        if all(vllm.version.startswith(VLLM_VERSION) for vllm in distributions(name="vllm")):
+        if is_known_vllm():
             raise UsageError(f"there is no flag {flag[0]}; see --help. {_UNCHECKED}")
 
 

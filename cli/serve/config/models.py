@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from toolwire.cli import UsageError
@@ -108,7 +109,8 @@ class ModelList:
             _check_options(options, settings)
         if not any(each.flag in ("--api-server-count", "-asc") for each in self.shared):
             self.flags.api_server_count = max(self.flags.api_server_count, flags.api_server_count)
-        return Listed(flags.model, options)
+        inherited = [each.flag for each in settings if each.flag not in block.settings]
+        return Listed(flags.model, replace(options, inherited=inherited))
 
     @contextmanager
     def _blaming(self, index: int, is_own: bool = False, at_model: bool = False) -> Iterator[None]:

@@ -25,7 +25,7 @@ from toolwire.cli.serve.engine_flag_names import ENGINE_FLAGS
 from toolwire.cli.serve.flags import read_flags
 from toolwire.cli.serve.listener import listening
 from toolwire.cli.serve.vllm_flags import takes_list, takes_value
-from toolwire.models.options import ModelOptions
+from toolwire.models.options import ModelOptions, token_count
 from toolwire.models.request.errors import LoadError
 from toolwire.server.settings import Limits, Settings, flag_of
 
@@ -131,7 +131,22 @@ def _check_kinds_of_values(actions):
     """What is refused in a file without asking vLLM, vLLM would refuse too."""
     for name, choices in engine_values.CHOICES.items():
         assert sorted(actions[f"--{name}"].choices) == choices.split()
+    from vllm.model_executor.layers.quantization import QUANTIZATION_METHODS
+    from vllm.model_executor.model_loader import _LOAD_FORMAT_TO_MODEL_LOADER
+    from vllm.v1.attention.backends.registry import AttentionBackendEnum
+
+    registries = {
+        "attention-backend": ["auto", *map(str.lower, AttentionBackendEnum.__members__)],
+        "load-format": _LOAD_FORMAT_TO_MODEL_LOADER,
+        "quantization": QUANTIZATION_METHODS,
+    }
+    for name, known in engine_values.REGISTERED.items():
+        action = actions[f"--{name}"]
+        assert sorted(registries.get(name) or action.choices or action.metavar) == known.split()
+    for text in "8_192", "1.5k", "8K", "2m", "1G":
+        assert token_count(text) == actions["--max-model-len"].type(text)
     for names, samples in [
+        ("max-model-len", {"auto": True, "-1": True, "1.5K": False}),
         (f"{engine_values.COUNTS} {engine_values.WHOLE}", {"8": True, "8.5": False, "8k": False}),
         (engine_values.SIZES, {"8_192": True, "1.5k": True, "8G": True, "8 k": False}),
         (f"{engine_values.SHARES} {engine_values.NUMBERS}", {"5e-1": True, "50%": False}),

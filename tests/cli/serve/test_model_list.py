@@ -12,6 +12,8 @@ from tests.kit.several import read_list
 from tests.server.helpers import wait_until
 from toolwire.cli import UsageError
 from toolwire.cli.serve.config.models import TRANSFORMERS_FLAGS
+from toolwire.models.checkpoint.recipe import Recipe, take_runner
+from toolwire.models.engines.pooling.defaults import pooling_flags
 from toolwire.models.engines.spawning import spawn
 from toolwire.models.options import ModelOptions
 
@@ -99,6 +101,14 @@ def test_there_is_a_front_end_for_each_replica_of_the_largest(read, monkeypatch)
         ("tensor-parallel-size: two", "a whole number above 0, not 'two'"),
         ("gpu-memory-utilization: 90", "at most 1"),
         ("max-model-len: [1, 2]", "--max-model-len takes"),
+        ("max-model-len: 0", "--max-model-len takes"),
+        ("max-num-batched-tokens: auto", "a whole number"),
+        ("quantization: awk", "did you mean awq"),
+        ("kv-cache-dtype: fp7", "did you mean fp8"),
+        ("load-format: safetensor", "did you mean safetensors"),
+        ("attention-backend: FLASH_ATTENTION", "flash_attn"),
+        ("distributed-executor-backend: slurm", "it has external_launcher, mp"),
+        ("hf-overrides: yarn", "a mapping"),
         ("dtype: fp16", "one of auto"),
         ("enforce-eager: maybe", "true or false"),
         ("speculative-config: ngram", "a mapping"),
@@ -212,13 +222,38 @@ def test_an_engine_sees_its_gpus_and_its_lines_name_it(monkeypatch, capsys):
 
 
 def test_the_transformers_engine_takes_the_flags_that_it_inherits():
-    from toolwire.models.checkpoint.recipe import take_runner
     from toolwire.models.engines.transformers.worker import _read_flags
 
     values = {"dtype": "=half", "limit": "={}", "kwargs": "={}", "enable": "", "only": ""}
     for flag in TRANSFORMERS_FLAGS.split():
         word = flag + next((value for part, value in values.items() if part in flag), "=8")
         _read_flags(take_runner([word])[1], "of this test")
+
+
+def test_a_plugin_may_bring_values_of_its_own(read, tmp_path, monkeypatch):
+    (folder := tmp_path / "more-1.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: more\nVersion: 1\n")
+    (folder / "entry_points.txt").write_text("[vllm.general_plugins]\nmore = more:register\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert read(entries("quantization: gguf")).models
+
+
+@pytest.mark.parametrize(
+    ("length", "own", "on_vllm", "expected"),
+    [
+        ("32k", "", False, []),
+        ("32k", "", True, ["--gpu-memory-utilization=0.4"]),
+        ("auto", "", False, []),
+        ("128", "", False, ["--max-model-len=128"]),
+        ("32k", "max-model-len: 512, seed: 1", False, ["--max-model-len=512", "--seed=1"]),
+    ],
+)
+def test_an_embedder_inherits_only_what_can_hold_for_it(read, length, own, on_vllm, expected):
+    top = f"max-model-len: {length}\ngpu-memory-utilization: 0.4\ndtype: half\nenable-lora: true\n"
+    [(_, options)] = read(top + entries(own), "--max-num-seqs", "4", "--no-enable-lora").models
+    recipe = Recipe("m0", "embed", {"max_position_embeddings": 512}, {}, [], {})
+    flags = pooling_flags(recipe, options.engine_flags, options.inherited, on_vllm)
+    assert sorted(flags) == ["--dtype=half", *expected]
 
 
 def test_nothing_heavy_is_imported_for_a_mistake(tmp_path):
