@@ -42,7 +42,8 @@ def engine_series(catalog: Catalog) -> bytes:
     engines = {
         entry.name: entry.opened.engine
         for entry in catalog.entries
-        if entry.is_loaded and entry.opened and isinstance(entry.opened.engine, Measured)
+        if entry.opened and isinstance(entry.opened.engine, Measured)
+        if entry.is_loaded or entry.options.engine_urls  # Its servers may never have been up.
     }
     if not catalog.is_list:
         return b"".join(engine.metrics() for engine in engines.values())

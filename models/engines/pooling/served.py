@@ -18,6 +18,7 @@ from toolwire.models.checkpoint.recipe import Recipe
 from toolwire.models.encoding.pooled import SAMPLE, PooledEncoder
 from toolwire.models.engines.base import Health
 from toolwire.models.engines.pooling.base import PoolerFacts, Rows
+from toolwire.models.engines.presence import presence
 from toolwire.models.engines.remote.flags import given_flags, server_key, server_urls
 from toolwire.models.engines.remote.identity import Card, Identity
 from toolwire.models.engines.remote.probes import ServerProbe
@@ -112,10 +113,11 @@ class ServedPooler:
 
     def metrics(self) -> bytes:
         """Other servers export their own. Nobody else can reach a child."""
-        if self._options.engine_socket:
-            with suppress(httpx2.HTTPError):
-                reply = self._client.get(f"{self._urls[0]}/metrics", timeout=_CONNECT_SECONDS)
-                return b"".join(re.findall(rb"(?m)^(?:# \w+ )?vllm:.*\n", reply.content))
+        if not self._options.engine_socket:
+            return presence("url", {url: url in self._up for url in self._urls})
+        with suppress(httpx2.HTTPError):
+            reply = self._client.get(f"{self._urls[0]}/metrics", timeout=_CONNECT_SECONDS)
+            return b"".join(re.findall(rb"(?m)^(?:# \w+ )?vllm:.*\n", reply.content))
         return b""
 
     def close(self) -> None:
