@@ -225,8 +225,8 @@ class InputMessage(Body):
             for at, block in enumerate(content)
             if not block.is_silent
         ]
-        # Results belong right after their calls, wherever the client put its own text.
-        read.sort(key=lambda each: each[1].type not in ("tool_result", _COMPACTION))
+        if self.role != "assistant":  # Results belong right after their calls, and text after them.
+            read.sort(key=lambda each: each[1].type not in ("tool_result", _COMPACTION))
         for is_text, run in itertools.groupby(read, lambda each: each[2] is not None):
             if is_text:
                 parts = [part for _, _, parts in run for part in parts or [""]]
