@@ -131,10 +131,10 @@ class Model:
         self._constraints.constraints(request)
         return self._prompt(request, 10 * self.facts.max_length, trace).ids
 
-    def with_files_read(self, message: Message, scope: Scope) -> Message:
+    def with_files_read(self, message: Message, scope: Scope, trace: Trace) -> Message:
         """With their text and pictures in their places. This blocks."""
         conversation = Conversation([message])
-        return self._prompts.files.read(conversation, scope, self.sees_images, Trace()).messages[0]
+        return self._prompts.files.read(conversation, scope, self.sees_images, trace).messages[0]
 
     def prompt_text(self, request: Request) -> str:
         return self._prompts.text(self._settled(request), 10 * self.facts.max_length)

@@ -55,7 +55,7 @@ def read_result(reply: "mcp.types.CallToolResult") -> Illustrated:
     if reply.is_error:
         return Illustrated("\n".join(map(_block_text, reply.content)), ())
     images: list[ToolImage] = []
-    text = "\n".join(marked(_bytes(b), images) or _block_text(b) for b in reply.content)
+    text = "\n".join(marked(bytes_of(b), images) or _block_text(b) for b in reply.content)
     return Illustrated(text or reply.structured_content or "", images)
 
 
@@ -73,7 +73,7 @@ def _error_log() -> Any:
     return sys.__stderr__
 
 
-def _bytes(block: Any) -> bytes | None:
+def bytes_of(block: Any) -> bytes | None:
     """An image is a block of its own, or a resource. Its stated type is often wrong."""
     source = getattr(block, "resource", block)
     with suppress(ValueError):

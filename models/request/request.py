@@ -1,6 +1,6 @@
 """What a client asks of a model, whichever dialect it came in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -94,6 +94,8 @@ class Request:
     """Takes the conversation's place."""
     correction: str | None = None
     """What was wrong with the output that is being written again."""
+    server_tools: Collection[str] = ()
+    """A client sees a call to one of these only once it is whole."""
 
     @property
     def may_call(self) -> bool:

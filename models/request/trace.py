@@ -47,6 +47,8 @@ class Finish:
     reason: Ending
     usage: Usage
     stop_string: str | None = None
+    error: RequestError | None = None
+    """What cut short a turn whose output the client must still get."""
 
 
 class Notice:

@@ -1,7 +1,6 @@
 """Generate, run the calls to the server's own tools, and generate again, as one reply."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
@@ -17,6 +16,7 @@ from toolwire.models.request.request import Request, ToolChoice
 from toolwire.models.request.tool_changes import Walk
 from toolwire.models.request.trace import Ending, Finish, Notice, total_usage
 from toolwire.parsers import Arguments, CallEnd, CallStart, Reasoning, Text, fold
+from toolwire.server.dialects.reading import Reading
 from toolwire.server.hosted.tools import HostedCall, HostedResult, Outcome, ServerTool
 from toolwire.server.turns.turn import Runner, Turn
 
@@ -42,10 +42,10 @@ class ToolSource(Protocol):
 
 
 class ToolLoop:
-    def __init__(self, turn: Turn, run: Runner, max_calls: int | None) -> None:
+    def __init__(self, turn: Turn, run: Runner, reading: Reading) -> None:
         self._turn, self._run, self._settings = turn, run, turn.service.settings
         self._tools: dict[str, ServerTool] = {}
-        self._calls_left = max_calls
+        self._calls_left, self._compaction = reading.max_tool_calls, reading.fitting.compaction
         self._finishes: list[Finish] = []
 
     async def start(self, request: Request, sources: Sequence[ToolSource]) -> Run:
@@ -54,13 +54,28 @@ class ToolLoop:
             offers.append(offer := await source.offer(request))
             request = offer.request
             self._tools |= {tool.name: tool for tool in offer.tools}
+        request = replace(request, server_tools=frozenset(self._tools))
         if details := self._turn.trace.details:
             details.requests = [request]
         first = await self._run(request)  # A wrong request is refused before any call is made.
-        run = Run(first.starts, self._rounds(request, first, offers))
+        batches = self._rounds(request, first, offers)
+        is_only_summary = self._compaction and self._compaction.is_asked
+        if any(offer.due for offer in offers) and not is_only_summary:
+            batches = self._unfailing(batches)
+        run = Run(first.starts, batches)
         for offer in offers:
             run = await offer.guard(run) if offer.guard else run
         return run
+
+    async def _unfailing(self, batches: AsyncGenerator[Batch]) -> AsyncGenerator[Batch]:
+        """An approval is spent, so a reply that failed would take the call's result with it."""
+        try:
+            async with aclosing(batches):
+                async for batch in batches:
+                    yield batch
+        except RequestError as error:
+            self._turn.exchange.error = error
+            yield 0, [Finish("length", total_usage(self._finishes, 1), error=error)]
 
     async def _rounds(
         self, request: Request, first: Run, offers: Sequence[Offer]
@@ -140,7 +155,8 @@ class ToolLoop:
         start, seconds = time.perf_counter(), self._settings.tool_timeout
         try:
             async with asyncio.timeout(seconds):
-                outcome = await call.tool.run(json.loads(call.arguments))
+                read = PastCall.read(call.tool.name, call.arguments)
+                outcome = await call.tool.run(read.arguments)
         except TimeoutError:
             outcome = Outcome([f"Error: no result came within {seconds:g} seconds."], "timeout")
         return HostedResult(call, outcome, time.perf_counter() - start)

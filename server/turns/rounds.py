@@ -40,7 +40,7 @@ async def run_rounds(turn: Turn, reading: Reading) -> Run:
         details.hosted = reading.hosted
     generate: Runner = Fitter(turn, reading.fitting).run if reading.fitting else turn.run
     if sources := sources_of(reading, turn):
-        run = await ToolLoop(turn, generate, reading.max_tool_calls).start(request, sources)
+        run = await ToolLoop(turn, generate, reading).start(request, sources)
     else:
         run = await generate(request)
     return Run(run.starts, _recorded(run.batches, details)) if details else run

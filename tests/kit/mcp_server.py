@@ -18,11 +18,11 @@ import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Image
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import BlobResourceContents, EmbeddedResource, ToolAnnotations
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tests.kit import pictures
+from tests.kit import documents, pictures
 
 
 class Heard(NamedTuple):
@@ -47,6 +47,11 @@ class Mock:
 
     def count(self, method):
         return sum(heard.method == method for heard in self.heard)
+
+
+def _embedded(uri, data):
+    resource = BlobResourceContents(uri=uri, blob=pictures.encoded(data))
+    return EmbeddedResource(type="resource", resource=resource)
 
 
 def _server(mock):
@@ -80,6 +85,11 @@ def _server(mock):
             await asyncio.sleep(60)
         if kind == "photo":
             return ["The shelf:", Image(data=pictures.plain(), format="png")]
+        if kind == "files":
+            files = documents.FILLED_FORM, "Søndag".encode("utf-16"), bytes(range(256))
+            return [_embedded(f"file:///{at}", data) for at, data in enumerate(files)]
+        if kind == "scan":
+            return _embedded("file:///scan", documents.scan("red"))
         return "7" * int(kind) if kind.isdigit() else kind
 
     return server

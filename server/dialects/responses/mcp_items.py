@@ -18,6 +18,7 @@ from toolwire.server.dialects.responses.mcp_tool import McpFields
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.history import AnyPiece
 from toolwire.server.dialects.shared.mcp_listing import ListedFields
+from toolwire.server.dialects.shared.summaries import is_summary_mark
 from toolwire.server.hosted.mcp import (
     MCP,
     McpListing,
@@ -138,7 +139,7 @@ def settled(messages: Sequence[Message]) -> tuple[Sequence[Message], list[Verdic
     strays: list[str] = []
     for message in messages:
         call_id, mark = message.call_id, _mark(message)
-        if message.role == "assistant":
+        if message.role == "assistant" or is_summary_mark(message):
             if len(message.calls) == 1 and message.calls[0].id in places:
                 continue  # The item of an approved call repeats it.
             places, strays = {}, []

@@ -183,6 +183,8 @@ class ResponsesWriter(BlockWriter, Keeper):
 
     def _finished(self) -> Json:
         output, usage = self._finished_items(), _usage(self.finish.usage, *self.summary_usages)
+        if error := self.finish.error:
+            return self._response("incomplete", output, usage=usage, error=failure_of(error))
         if reason := _INCOMPLETE.get(self.finish.reason):
             details = {"reason": reason}
             return self._response("incomplete", output, usage=usage, incomplete_details=details)

@@ -62,7 +62,8 @@ class ResponsesRequest(SamplingFields, AnswerFields, TemplateFields, FittingFiel
             past = store.past(key, earlier, "previous_response_id")
         new = list(join_turns(self._pieces()))
         past = past.then(new, list(self._changes()))
-        messages, verdicts = settled(since_summary(past.messages))
+        messages, verdicts = settled(past.messages)
+        messages = since_summary(messages)
         instructions = [Message("system", self.instructions)] if self.instructions else []
         toolbox, effort, text = Toolbox(self.tools), self.effort(), self.text
         for item in past.changes:

@@ -103,9 +103,13 @@ def summary_mark(packed: str, text: str = "", changes: Sequence[ToolChange] = ()
     return Message("user", text, call_id=packed, name=_MARK, tool_changes=changes)
 
 
+def is_summary_mark(message: Message) -> bool:
+    return message.name == _MARK
+
+
 def since_summary(messages: Sequence[Message]) -> Sequence[Message]:
     """The last summary takes the place of all before it."""
-    places = (at for at in reversed(range(len(messages))) if messages[at].name == _MARK)
+    places = (at for at in reversed(range(len(messages))) if is_summary_mark(messages[at]))
     if (at := next(places, None)) is None:
         return messages
     mark, earlier = messages[at], messages[:at]

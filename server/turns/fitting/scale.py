@@ -72,9 +72,9 @@ class Scale:
 
     def opened(self, message: Message) -> Message:
         """With its files' contents."""
-        return (
-            self._model.with_files_read(message, self._request.scope) if message.parts else message
-        )
+        if not message.parts:
+            return message
+        return self._model.with_files_read(message, self._request.scope, Trace())
 
     @cached_property
     def head(self) -> int:

@@ -9,10 +9,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from toolwire.agent.tools.calls import as_text, shorten
-from toolwire.agent.tools.images import in_base64
-from toolwire.agent.tools.mcp_client import parameters_of, read_result, tool_pages
-from toolwire.models.request.conversation import Json, Message, OfferedTool, ToolGroup
+from toolwire.agent.tools.calls import shorten
+from toolwire.agent.tools.mcp_client import parameters_of, tool_pages
+from toolwire.models.request.conversation import BROKEN, Json, Message, OfferedTool, ToolGroup
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import Request, Scope, ToolChoice
 from toolwire.server.hosted.mcp import (
@@ -32,6 +31,7 @@ from toolwire.server.hosted.mcp import (
 from toolwire.server.hosted.tools import HostedCall, Outcome, ServerTool
 from toolwire.server.turns.loop import Offer
 from toolwire.server.turns.mcp.once import Once
+from toolwire.server.turns.mcp.results import Results
 from toolwire.server.turns.mcp.sessions import START_SECONDS, Failure, Sessions
 from toolwire.server.turns.mcp.transport import MOST_BYTES, TOO_LARGE, HostError
 from toolwire.server.turns.turn import Turn
@@ -50,6 +50,7 @@ class McpSource:
 
     async def offer(self, request: Request) -> Offer:
         servers, conversation = self._wanted.servers, request.conversation
+        self._results = Results(self._turn, request.scope)
         for server in servers:
             try:
                 self._sessions.hosts.check(server.address.url)
@@ -142,20 +143,24 @@ class McpSource:
                 yield HostedCall(tool, call.id or "", arguments)
 
     async def _call(self, address: Address, name: str, scope: Scope, arguments: Json) -> Outcome:
+        with self._results:
+            result = await self._result(address, name, scope, arguments)
+            text = _without_secrets(result.text, address) if result.fault else result.text
+            result = result._replace(text=await self._results.fitted(text, name))
+        return Outcome(result.parts(), result.fault, result)
+
+    async def _result(self, address: Address, name: str, scope: Scope, arguments: Json) -> Result:
+        if BROKEN in arguments:
+            return Result("the arguments cannot be read as a JSON object", (), "tool")
         try:
             # In the SDK this would fail the session, and with it other calls.
             json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
-            result = await self._sessions.use(scope, address, partial(_call, name, arguments))
+            reply = await self._sessions.use(scope, address, lambda c: c.call_tool(name, arguments))
         except ValueError:
-            result = Result("the arguments hold a number or character that JSON lacks", (), "tool")
+            return Result("the arguments hold a number or character that JSON lacks", (), "tool")
         except Failure as failure:
-            result = failure.result._replace(text=f"the MCP server failed: {failure.result.text}")
-        text = _without_secrets(result.text, address) if result.fault else result.text
-        if len(text) > (most := self._turn.most_result_characters):
-            reason = f"a result of {name!r:.100} was cut to {most} characters"
-            self._turn.trace.depart("changed", "mcp_result", reason)
-        result = result._replace(text=shorten(text, most))
-        return Outcome(result.parts(), result.fault, result)
+            return failure.result._replace(text=f"the MCP server failed: {failure.result.text}")
+        return await self._results.read(reply)
 
 
 async def _list(client: "mcp.Client") -> list[ListedTool]:
@@ -171,13 +176,6 @@ async def _list(client: "mcp.Client") -> list[ListedTool]:
             given = hints.model_dump(by_alias=True, exclude_none=True) if hints else None
             tools.append(ListedTool(tool.name, tool.input_schema, tool.description, given))
     return tools
-
-
-async def _call(name: str, arguments: Json, client: "mcp.Client") -> Result:
-    reply = await client.call_tool(name, arguments)
-    value, images = read_result(reply)
-    urls = [f"data:{image.media_type};base64,{in_base64(image)}" for image in images]
-    return Result(as_text(value), urls, "tool" if reply.is_error else None)
 
 
 def _refused(server: McpServer, error: HostError) -> RequestError:

@@ -66,6 +66,10 @@ def test_a_message_outgrows_the_context(server, kind):
     assert (kinds.count("server_tool_use"), reply["content"][-1]["text"]) == (SEARCHES, "All read.")
     reports = reply["context_management"]["applied_edits"]
     assert (len(reports), "compaction" in kinds) == ((0, True) if "compact" in kind else (1, False))
+    body["messages"] += [{"role": "assistant", "content": reply["content"]}, user("CUE")]
+    if "compact" in kind:
+        prompt = seen(server, "/v1/messages", body).prompt
+        assert "The task." in prompt and 1 not in pages_in(prompt)
 
 
 def test_a_conversation_is_compacted_in_the_background(short):

@@ -197,6 +197,43 @@ def test_an_sdk_that_retries_makes_no_second_call(server, shop):
         )
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_failure_after_an_approved_call_keeps_its_result(server, shop, stream):
+    cue = server.cue(order(), stock().replace("item", "thing"), "Done.", record=True)
+    kept = {"conversation": client(server).conversations.create().id}
+    held = respond(server, asking(shop), cue, **kept).output[-1]
+    cut = respond(server, asking(shop), [answer(held)], stream, **kept)
+    assert (cut.status, cut.error.code) == ("incomplete", "server_error")
+    assert cut.output[0].output == "ordered tea"
+    assert respond(server, asking(shop), [], **kept).output_text == "Done."
+    assert "ordered tea" in prompt_of(server, cue) and shop.calls == [("order", "tea")]
+
+
+def test_an_approval_outlasts_a_summary(server, shop):
+    kept = {"conversation": client(server).conversations.create().id}
+    held = respond(server, asking(shop), server.cue(order(), "A summary."), **kept).output[-1]
+    respond(server, asking(shop), [{"type": "compaction_trigger"}], **kept)
+    cue = server.cue("Done.", record=True)
+    assert respond(server, asking(shop), [answer(held), user(cue)], **kept).output_text == "Done."
+    assert "ordered tea" in prompt_of(server, cue).partition("A summary.")[2]
+    respond(server, asking(shop), "Thanks.", **kept)
+    assert shop.calls == [("order", "tea")]
+
+
+def test_arguments_that_cannot_be_read_reach_no_server(stand_in, shop):
+    tools = [{"name": "order", "input_schema": {"properties": {"item": {"type": "integer"}}}}]
+    listed = {"type": "mcp_list_tools", "server_label": "shop", "tools": tools}
+    with serving(stand_in("hermes"), "--allowed-mcp-hosts", shop.host) as server:
+        said = order().replace('"tea"', "1" * 4400)
+        ran, held = (
+            respond(server, own, [listed, user(server.cue(said, per_step=64))], max_tool_calls=1)
+            for own in (tool(shop, require_approval="never"), asking(shop))
+        )
+        late = respond(server, asking(shop), [answer(held.output[0])], previous_response_id=held.id)
+    assert ran.output[0].status == late.output[0].status == "failed"
+    assert not shop.count("tools/call")
+
+
 def agent_for(server, hosted, **settings):
     sdk = openai.AsyncOpenAI(base_url=server.base_url, api_key=KEY, max_retries=0)
     model, options = agents.OpenAIResponsesModel("m", sdk), agents.ModelSettings(**settings)

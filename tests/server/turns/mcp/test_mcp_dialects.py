@@ -320,6 +320,15 @@ def test_deferred_tools_are_found_and_called(server, shop):
     assert offered(server, cue) == ["shop__order"]
 
 
+def test_embedded_files_are_read(stand_in, shop):
+    with serving(stand_in("hermes"), "--allowed-mcp-hosts", shop.host) as server:
+        cue = server.cue(odd("files"), "Done.", record=True)
+        output = respond(server, tool(shop), cue).output[1].output
+        assert output in prompt_of(server, cue)
+    for words in "[File: file:///0]\nBergen", "Søndag", "'file:///2' left out":
+        assert words in output
+
+
 def test_images_reach_a_model_that_sees(seeing_stand_in, server, shop):
     cue = server.cue(odd("photo"), "Blind.", record=True)
     assert respond(server, tool(shop), cue).output[1].output == "The shelf:\n[image 1]"
@@ -331,6 +340,8 @@ def test_images_reach_a_model_that_sees(seeing_stand_in, server, shop):
         assert "<|image_pad|>" in (before := prompt_of(seeing, cue))
         respond(seeing, tool(shop), [user(cue), *resent(first), user("Thanks.")])
         assert prompt_of(seeing, cue).startswith(before)
+        respond(seeing, tool(shop), cue := seeing.cue(odd("scan"), "Red.", record=True))
+        assert "<|image_pad|>" in prompt_of(seeing, cue)
         cue = seeing.cue(odd("photo"), "Red.", "Bye.", record=True)
         content = message(seeing, shop, cue).content
         assert kinds(content[2].content) == ["text", "image"]

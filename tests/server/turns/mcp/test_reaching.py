@@ -127,7 +127,16 @@ def test_calls_run_together_and_a_long_result_is_cut(server, shop):
     cue = server.cue("\n".join([odd("pair"), odd("pair")]), "Done.")
     assert [item.output for item in respond(server, tool(shop), cue).output[1:3]] == ["pair"] * 2
     output = respond(server, tool(shop), server.cue(odd("2000000"))).output[1].output
-    assert output == "7" * 4096 + f"\n[cut: {2000000 - 4096} more characters]"
+    assert output == "7" * 1024 + f"\n[cut: {2000000 - 1024} more characters]"  # A token each.
+
+
+@pytest.mark.parametrize("sizes", [[9000] * 6, [900, 5, 5, 5, 5, 5]])
+def test_the_results_of_a_round_share_half_of_the_context(server, shop, sizes):
+    cue = server.cue("\n".join(odd(str(size)) for size in sizes), "Done.")
+    response = respond(server, tool(shop), cue)
+    kept = [item.output.partition("\n")[0].count("7") for item in response.output[1:-1]]
+    assert response.status == "completed" and sum(kept) <= 2048
+    assert kept == sizes if sum(sizes) < 1024 else min(kept) > 64
 
 
 def test_arguments_that_cannot_be_sent_fail_only_their_call(server, shop):
