@@ -170,6 +170,7 @@ class Model:
             token_bytes=self.plain_text.bytes_without_special if hides_special else None,
             budget=ThinkingBudget.of(request, task, self._own_format, self.plain_text, trace),
             is_streamed=is_streamed,
+            server_tools=request.server_tools,
             corrected=partial(self._corrected, request, wanted),
             call_openers=self.format.call_openers,
         )

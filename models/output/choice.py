@@ -84,7 +84,7 @@ class Choice:
         shown = job.token_bytes or self._token_bytes
         self._decoder = Decoder(shown, self._parser, task.sampling, job.content_stops, job.trims)
         self._judge = Judge(job.constraints, job.several_calls, job.trace, self._written.attempts)
-        self._lacks_space = self._has_text
+        self._lacks_space, self._waits = self._has_text, not job.is_streamed
         return self._decoder, self._judge
 
     async def _read(self, step: Step) -> None:
@@ -110,6 +110,7 @@ class Choice:
                 self._see_text(event)
             elif type(event) is CallStart:
                 judge.begin(event)
+                self._waits |= event.name in self._job.server_tools and not self._is_final
             elif type(event) is CallEnd:
                 await judge.end(event)
             if judge.has_surplus or judge.failure:
@@ -144,12 +145,15 @@ class Choice:
             self._has_text = True
 
     def _ready(self, step: Step) -> list[Event] | None:
-        """What may be sent now. A whole reply waits for its end, since it may be written again."""
+        """What may be sent now. What may be written again waits for the end.
+
+        That is a whole reply, and a stream from a call on that its client would not yet see.
+        """
         events = self._unsent
         if not events:
             return None
         last = events[-1]
-        if not self._job.is_streamed:
+        if self._waits:
             if type(last) in (Arguments, Text):  # Reasoning's tokens are counted.
                 step.patience = self._patience
             is_first, self._has_begun = not self._has_begun, True

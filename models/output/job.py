@@ -1,6 +1,6 @@
 """A request that has passed every check, with all that its generation needs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -61,6 +61,7 @@ class Job:
     """The text of each token, if not the vocabulary's own."""
     budget: ThinkingBudget | None = None
     is_streamed: bool = True
+    server_tools: Collection[str] = ()
     corrected: Callable[[str], Task] | None = None
     """The task again, with a prompt that tells the model of a fault. This blocks."""
     call_openers: Sequence[str] = ()

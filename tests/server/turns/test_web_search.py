@@ -2,10 +2,12 @@
 
 import json
 import threading
+from dataclasses import replace
 
 import pytest
 
 from tests.kit.in_process import serving
+from tests.kit.scripted import ScriptedEngine
 from tests.kit.searxng import PAGES, running_searxng
 from tests.server.dialects.kit import _RESPONSES_EVENT as EVENT
 from tests.server.dialects.kit import (
@@ -159,6 +161,23 @@ def test_a_clients_call_ends_the_turn_after_the_servers_have_run(server, stream)
     reply = message(server, stream, server.cue(written), tools=[ANTHROPICS, MESSAGES_GREP])
     assert kinds(reply.content) == ["server_tool_use", "tool_use", "web_search_tool_result"]
     assert reply.stop_reason == "tool_use"
+
+
+class Unbound(ScriptedEngine):
+    """As a remote server that enforces no grammar."""
+
+    async def generate(self, task):
+        async for step in super().generate(replace(task, grammar=None)):
+            step.is_free = True
+            yield step
+
+
+def test_a_streams_broken_search_is_written_again(stand_in, web):
+    with serving(stand_in("hermes"), "--web-search-url", web.url, scripted=Unbound) as server:
+        broken = f"Looking.\n{search('sea')}\n{call('web_search', words='tides')}"
+        cue = server.cue(broken, search("sea", "tides"), "Done.")
+        response = respond(server, True, input=cue)
+    assert (response.output_text, sorted(web.queries)) == ("Looking.Done.", ["sea", "tides"])
 
 
 def test_rounds_are_bounded_and_a_paused_turn_goes_on(server, web):
