@@ -136,14 +136,16 @@ class LaunchedEngine:
         self._link, self._timeout = link, timeout or None
         self.dead = self._closed = self._is_away = False
         self._threads = KeyedThreads(per_key=4, name="link")
+        self._pid: int | None = None
         self._silences = [0.0]  # For each replica, the seconds for which it has not answered.
 
     def load(self) -> object:
         raise NotImplementedError
 
     def reconnect(self) -> None:
-        if not (self.dead or self._is_away):  # It has found the new launcher already.
-            return
+        # A busy front end may hear of the new launcher before it hears of the old one's death.
+        if not (self.dead or self._is_away) and self._pid == while_loading(self._link, "pid"):
+            return  # It has found the new one already.
         self._is_away = True
         self._watcher.join()
         self.dead = False
@@ -207,7 +209,7 @@ class LaunchedEngine:
 
     def watch(self, replicas: int, fail_tasks: Callable[[], None]) -> None:
         """`fail_tasks` is called, on another thread, while any replica is in trouble."""
-        self._silences = [0.0] * replicas
+        self._silences, self._pid = [0.0] * replicas, while_loading(self._link, "pid")
         self._watcher = in_background(self._listen, fail_tasks)
 
     def _call(self, method: str, *arguments: object) -> Any:

@@ -39,6 +39,9 @@ class Switchboard:
         self.shelf: Future[AdapterShelf] = Future()
         self._readers = KeyedThreads(per_key=4, name="grammar")  # Or one key could take every core.
 
+    def pid(self) -> int:
+        return os.getpid()
+
     def choice(self) -> tuple[str, str]:
         backend, reason = self.chosen.result()
         return backend.name, reason
