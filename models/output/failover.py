@@ -14,6 +14,8 @@ from toolwire.models.request.errors import EngineUnavailableError, TaskLostError
 
 MOST_MOVES = 2
 """A request may be what ends its engines. It moves again only if it has written more since."""
+STEADY_TOKENS = 100
+"""A turn that has written so many on one engine has not ended those before it."""
 _LOOK_SECONDS = 0.25
 
 
@@ -36,7 +38,7 @@ class Failover:
         ids: list[int] = []
         rest, cached, deadline = task, 0, 0.0
         while len(ids) != task.sampling.max_tokens:
-            replica = self.place.replica
+            replica, written = self.place.replica, len(ids)
             placed = rest if rest.replica == replica else replace(rest, replica=replica)
             try:
                 async with aclosing(self._job.site.engine.generate(placed)) as steps:
@@ -51,6 +53,8 @@ class Failover:
                         yield step
                 return
             except EngineUnavailableError as error:
+                if len(ids) - written >= STEADY_TOKENS:
+                    self._losses = 0
                 if isinstance(error, TaskLostError) or not deadline:
                     deadline = time.monotonic() + self._job.site.options.restart_wait
                 if not await self._move(error, deadline):

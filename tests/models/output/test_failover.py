@@ -88,6 +88,12 @@ def test_a_turn_waits_for_a_restart_but_not_for_ever(restarted):
     assert restarted.metric("toolwire_failovers_total", outcome="lost") == before + 1
 
 
+def test_a_long_turn_outlives_any_number_of_deaths_that_lie_apart(restarted):
+    story = " ".join(map(str, range(200)))
+    assert ask(restarted, story, 100, 100, 100, 100, 100)[0].content == story
+    assert ask(restarted, story, 100, 99, 99)[0].status == 503
+
+
 def test_an_engine_that_nobody_restarts_is_not_waited_for(stand_in):
     with serving(stand_in("hermes"), scripted=Mortal, restart_wait=600) as server:
         assert ask(server, "a b c", 1, pause=600)[0].status == 503
