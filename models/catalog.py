@@ -78,6 +78,12 @@ class Catalog:
             if entry in self.entries or name in self._granted
         }
 
+    def names(self) -> list[str]:
+        """With the adapters and patterns."""
+        names = [each for entry in self.entries for each in entry.names]
+        patterns = [each for entry in self.entries for each in entry.options.name_patterns]
+        return [*names, *self.adapters(), *patterns]
+
     def called(self, name: str | None) -> Model:
         """The model that generates under this name."""
         return self.find(name, "generate").model()
@@ -92,10 +98,8 @@ class Catalog:
             found = self._named(name)
         if found and (found.entry in self.entries or (found.adapter and name in self._granted)):
             return found
-        served = [each for entry in self.entries for each in entry.names]
-        served += self.adapters()
-        served += (each for entry in self.entries for each in entry.options.name_patterns)
-        message = f"the model {name!r:.200} does not exist; served: {', '.join(served):.1000}"
+        served = ", ".join(self.names()) or "none to this key"
+        message = f"the model {name!r:.200} does not exist; served: {served:.1000}"
         raise NotFoundError(message, "model", "model_not_found")
 
     def recorded(self, name: str | None) -> Model | None:

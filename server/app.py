@@ -107,7 +107,7 @@ def app_of(catalog: Catalog, settings: Settings, peers: Peers = ALONE) -> FastAP
         sharing = asyncio.create_task(figures.share())
         inheriting = asyncio.create_task(inheritance.follow())
         try:
-            with service.keys.following():
+            with service.keys.following(catalog.names):
                 yield
         finally:
             sharing.cancel()

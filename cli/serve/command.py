@@ -35,6 +35,7 @@ from toolwire.models.engines.launcher.link import Launcher, Link
 from toolwire.models.engines.remote.child import finds_platform, running_child, through_child
 from toolwire.models.engines.remote.flags import refuse_remote_flags
 from toolwire.models.keyed_threads import in_background
+from toolwire.models.lists.checks import Listed
 from toolwire.models.lists.running import catalog_of, keeping
 from toolwire.models.options import ModelOptions
 from toolwire.models.peers import ALONE, Peers
@@ -99,6 +100,7 @@ class _OneModel:
 
     def __init__(self, name: str, options: ModelOptions) -> None:
         self.name, self._options = name, options
+        self.served = [*Listed(name, options).taken]
         self._link: Link | None = None
 
     def check(self) -> None:
@@ -135,6 +137,7 @@ class _SeveralModels:
     def __init__(self, listed: ModelList) -> None:
         self._models, self.check = listed.models, listed.check_sources
         self.name = ", ".join(model.name for model in self._models)
+        self.served = [name for model in self._models for name in model.taken]
 
     def start(self, stack: ExitStack, peers: Peers) -> None:
         self._folder = peers.folder or _private_folder(stack)
@@ -170,7 +173,7 @@ def _as_the_server(
         models.start(stack, peers)
         if not peers.folder:
             return serve(peers, listener, models.catalog(peers))
-        stack.enter_context(keys.following())
+        stack.enter_context(keys.following(lambda: models.served))
         # A front end that is replaced must read what the others have read.
         (copy := peers.folder / "config.yaml").write_bytes(config.text)
         return Supervisor([f"--config={copy}", *words], listener, peers).run()

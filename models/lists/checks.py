@@ -20,6 +20,12 @@ class Listed(NamedTuple):
     def name(self) -> str:
         return self.names[0]
 
+    @property
+    def taken(self) -> dict[str, str]:
+        """Each of its names, patterns and adapters, with the flag that gives it."""
+        own = dict.fromkeys([*self.names, *self.options.name_patterns], "--served-model-name")
+        return own | dict.fromkeys(dict(self.options.adapters), "--lora-modules")
+
 
 class ListError(LoadError):
     def __init__(self, index: int, message: str) -> None:
@@ -31,9 +37,7 @@ class ListError(LoadError):
 def check_names(models: Sequence[Listed]) -> None:
     owners: dict[str, int] = {}
     for index, model in enumerate(models):
-        options = model.options
-        own = [("--served-model-name", name) for name in (*model.names, *options.name_patterns)]
-        for flag, name in [*own, *(("--lora-modules", name) for name, _ in options.adapters)]:
+        for name, flag in model.taken.items():
             if not (name.strip() and name.isprintable()):
                 raise ListError(index, f"{flag}: {name!r} cannot be a name")
             if (first := owners.setdefault(name, index)) != index:

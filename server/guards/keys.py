@@ -4,14 +4,16 @@ Only the server's main process reads the file. Front ends take what it has publi
 change at the same moment, and one that restarts beside a broken file has the old keys too.
 """
 
+import fcntl
 import itertools
 import logging
 import pickle
 import signal
+import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -65,10 +67,11 @@ class Keys:
         return self._ring
 
     @contextmanager
-    def following(self) -> Iterator[None]:
-        """Read the file again when it has changed, and on SIGHUP."""
-        is_over = threading.Event()
+    def following(self, served: Callable[[], Collection[str]]) -> Iterator[None]:
+        """Read the file again when it has changed, and on SIGHUP. It may grant what is `served`."""
+        is_over, self._served = threading.Event(), served
         if self._path and self._is_reader:
+            self._name_idle_grants()
             threading.Thread(target=self._follow, args=(self._path, is_over), daemon=True).start()
         try:
             yield
@@ -78,20 +81,41 @@ class Keys:
     def _follow(self, path: Path, is_over: threading.Event) -> None:
         """By its bytes, which show a rename or a swapped link as they show any other change."""
         seen: bytes | str = self._read
-        due, heard = float("inf"), _hangups
+        due, heard, has_waited = float("inf"), _hangups, False
         while not is_over.wait(_LOOK_SECONDS):
             is_asked, heard = heard != _hangups, _hangups
             if (found := _contents(path)) != seen:  # Its writer may not have finished.
                 seen, due = found, time.monotonic() + _SETTLE_SECONDS
-            if is_asked or time.monotonic() > due:
-                due = float("inf")
-                try:
-                    self._take(found)
-                except KeysFileError as error:
-                    logger.error("The old keys stay in force: --api-keys-file %s%s", path, error)
-                else:
-                    names = sum(bool(each.name) for each in self._ring.by_scope.values())
-                    logger.info("Read --api-keys-file %s again; names: %d", path, names)
+            if not (is_asked or time.monotonic() > due):
+                continue
+            # Lines that are yet to come may hold a name's models or limits.
+            if _has_writer(path) or _contents(path) != found:
+                if not has_waited:
+                    logger.warning("Waiting for the writer of --api-keys-file %s to close it", path)
+                due, has_waited = time.monotonic() + _SETTLE_SECONDS, True
+                continue
+            due, has_waited = float("inf"), False
+            try:
+                self._take(found)
+            except KeysFileError as error:
+                logger.error("The old keys stay in force: --api-keys-file %s%s", path, error)
+            else:
+                self._name_idle_grants()
+                names = sum(bool(each.name) for each in self._ring.by_scope.values())
+                logger.info("Read --api-keys-file %s again; names: %d", path, names)
+
+    def _name_idle_grants(self) -> None:
+        """They are no error: an adapter may come later, and servers may share a file."""
+        served = self._served()
+        idle = [
+            f"item {number} for {holder.name}"
+            for holder in self._ring.by_scope.values()
+            for number, model in enumerate(holder.models or (), 1)
+            if model not in served
+        ]
+        if idle:
+            said = "--api-keys-file grants `models` that are not here: %.1000s; served: %.1000s"
+            logger.warning(said, ", ".join(idle), ", ".join(served))
 
     def _take(self, found: bytes | str) -> None:
         if isinstance(found, str):
@@ -130,6 +154,20 @@ def heed_hangups() -> None:
         _hangups += 1
 
     signal.signal(signal.SIGHUP, count)
+
+
+def _has_writer(path: Path) -> bool:
+    """Linux refuses a read lease on a file that is open for writing. Only its owner may ask."""
+    with suppress(OSError):
+        if sys.platform == "linux" and path.is_file():
+            with path.open("rb") as file:
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # A writer's SIGIO would end us.
+                try:
+                    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+                except BlockingIOError:
+                    return True
+    return False
 
 
 def _contents(path: Path) -> bytes | str:

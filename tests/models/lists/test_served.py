@@ -1,13 +1,16 @@
 """Several models behind one server: their names, their states, and what they must not share."""
 
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from starlette.testclient import TestClient
 
-from tests.kit.several import Fate, serving_list
+from tests.kit.embedders import MINILM, MS_MARCO
+from tests.kit.several import Fate, read_list, serving_list
 from tests.server.dialects.kit import (
     CATS,
     RESPONSES_GREP,
@@ -18,6 +21,8 @@ from tests.server.dialects.kit import (
 )
 from tests.server.helpers import GENERATING, wait_until
 from toolwire.models.lists.keeper import pause_after
+from toolwire.models.opening import open_model
+from toolwire.server import create_app
 from toolwire.server.runtime.model_series import merged
 
 
@@ -212,3 +217,21 @@ bare{} NaN
     assert [sample.labels["model"] for sample in families[0].samples] == ["x", "x", odd, odd]
     assert families[0].samples[0].labels["note"] == '} ,model="x"'
     assert families[1].samples[1].labels == {"model": odd, "exported_model": "theirs"}
+
+
+def test_each_server_is_reported_also_if_it_was_never_up(stand_in):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        models = [{"model": str(stand_in("hermes"))}, {"model": MINILM}]
+        with TestClient(create_app(models, engine_urls=[url]), "http://127.0.0.1") as client:
+            wait_until(lambda: client.get("/metrics").text.count(f'url="{url}"}} 0.0') == 2)
+
+
+def test_a_shared_chat_template_does_not_reach_a_reranker(tmp_path):
+    def sample(top, own=""):
+        text = f"{top}\nmodels:\n- model: {MS_MARCO}\n  engine-url: http://127.0.0.1:1\n  {own}"
+        return list(open_model(*read_list(tmp_path, text).models[0]).encoder.sample().ids)
+
+    template = "chat-template: '{% for m in messages %}Say {{ m.content }}{% endfor %}'"
+    assert sample(template) == sample("") != sample("", template)

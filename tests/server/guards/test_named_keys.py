@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -151,6 +152,22 @@ def test_a_broken_empty_cut_or_missing_file_leaves_the_old_keys(server, file):
         assert server.send("GET", "/v1/models").status == 401
     assert "dummy-" not in server.log()
     swap(server, file, NAMES)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of a file's writers")
+def test_a_writer_that_stalls_between_two_lines_is_waited_for(server, file):
+    with logging_of(server, "again; names"), file.open("w") as writer:
+        with logging_of(server, "Waiting for the writer"):
+            print(NAMES + "slow:\n  key: dummy-slow", file=writer, flush=True)
+        assert (status(server, ADMIN), status(server, "slow")) == (200, 401)
+        print("  models: [sql]", file=writer)
+    assert [model.id for model in sdk(server, "slow").models.list()] == ["sql"]
+
+
+def test_a_grant_that_names_no_model_is_pointed_out(server, file):
+    with logging_of(server, "item 4 for hasty; served: local, alias, sql"):
+        swap(server, file, NAMES + "hasty: {key: dummy-h, models: [alias, law, small-*, locl]}\n")
+    assert "locl" not in server.log() and "item 3 for hasty" not in server.log()
 
 
 def test_a_withdrawn_key_loses_its_live_list(server, file):
