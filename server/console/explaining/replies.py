@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
+from toolwire.models.chat import Model
 from toolwire.models.request.conversation import Json, OfferedTool
-from toolwire.models.request.trace import Attempt, Written
+from toolwire.models.request.tool_changes import carried
+from toolwire.models.request.trace import Attempt, Round, Written
 from toolwire.models.vocabulary import Vocabulary
 from toolwire.parsers import Format, Parser, Reasoning, fold
 from toolwire.parsers.reading.faults import Fault
+from toolwire.server.console.explaining.document import limit_of
 from toolwire.server.console.explaining.pieces import pieces_of, spelled
 
-_MOST_CALLS, _EXCERPT, _CHARACTERS_PER_TOKEN = 200, 60, 8
+_MOST_CHOICES, _MOST_CALLS, _EXCERPT, _CHARACTERS_PER_TOKEN = 8, 200, 60, 8
 _UNREAD: Json = {"name": None, "arguments": None}
 _ENDED = "The request ended inside this call."
 _REASONS = {
@@ -19,7 +22,33 @@ _REASONS = {
 }
 
 
-class Choices:
+def outputs_of(
+    model: Model,
+    rounds: Sequence[Round],
+    dialect: str,
+    is_running: bool,
+    room: int,
+    cuts: list[str],
+) -> tuple[list[list[Json]], list[Json]]:
+    """Each round's choices, and the tools that they call. Later rounds get `room` tokens first."""
+    outputs, tools = [], dict[str, Json]()
+    for each in reversed(rounds):
+        request, written = each.request, each.choices[:_MOST_CHOICES]
+        if len(each.choices) > _MOST_CHOICES:
+            cuts.append(f"Only the first {_MOST_CHOICES} choices were kept.")
+        added = (change.tool for change in carried(request.conversation.messages))
+        known = [*request.conversation.tools, *filter(None, added)]
+        format = model.format if known and request.tool_choice.mode != "none" else None
+        limit = limit_of(each, dialect, model.facts.max_length)
+        most = room // max(len(written), 1)
+        describing = _Choices(model.vocabulary, format, known, limit, most, cuts)
+        outputs.append(choices := [describing.described(one, is_running) for one in written])
+        tools |= {tool["name"]: tool for tool in describing.definitions(choices)}
+        room = max(room - sum(len(one.ids) for one in written), 0)
+    return outputs[::-1], list(tools.values())
+
+
+class _Choices:
     """`limit` is the reason for a cut call. Of what exceeds `most_tokens`, `cuts` is told.
 
     `format` is None if no call was looked for.

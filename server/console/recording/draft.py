@@ -10,7 +10,6 @@ from dataclasses import replace
 from toolwire.models.chat import Model
 from toolwire.models.ids import NO_IDS, Ids, packed
 from toolwire.models.request.conversation import Json, Message, PastCall
-from toolwire.models.request.tool_changes import carried
 from toolwire.models.request.trace import Details, Round, Trace, Written
 from toolwire.parsers import fold
 from toolwire.server.console.explaining import document as parts
@@ -22,7 +21,7 @@ from toolwire.server.console.explaining.as_chat import (
 )
 from toolwire.server.console.explaining.comparison import Comparison, with_others, with_related
 from toolwire.server.console.explaining.outline import Outline
-from toolwire.server.console.explaining.replies import Choices
+from toolwire.server.console.explaining.replies import outputs_of
 from toolwire.server.console.explaining.steps import Steps, rounds_of
 from toolwire.server.console.kinds import POOLING
 from toolwire.server.console.recording.bodies import NO_BODY, KeptBody, keep_body, words_in
@@ -31,7 +30,6 @@ from toolwire.server.exchange import Exchange
 from toolwire.server.hosted.credentials import without_secrets
 from toolwire.server.wire import to_json
 
-_MOST_CHOICES = 8
 _CALL_ID = re.compile(rb'"((?:call|toolu)_[0-9a-f]{24}\w{0,10})"')
 # Each part of a record gets a share of all the memory, so that the largest record still fits.
 _BODY_SHARE, _IMAGE_SHARE, _PROMPT_TOKEN_SHARE, _OUTPUT_TOKEN_SHARE = 16, 4, 128, 1024
@@ -160,7 +158,9 @@ class RecordDraft:
         room, cuts = self._records.max_bytes, self._cuts.copy()
         outputs, tools, steps = list[list[Json]](), list[Json](), list[Json]()
         if model and rounds:
-            outputs, tools = self._written(model, rounds, is_running, cuts)
+            outputs, tools = outputs_of(
+                model, rounds, self._head["dialect"], is_running, room // _OUTPUT_TOKEN_SHARE, cuts
+            )
         if model and trace.has_rounds:
             describing = Steps(model.vocabulary, room // _STEP_TOKEN_SHARE, cuts)
             steps = describing.described(details, rounds, [each for (each,) in outputs], seconds)
@@ -218,27 +218,6 @@ class RecordDraft:
             "\n".join(words),
             last,
         )
-
-    def _written(
-        self, model: Model, rounds: Sequence[Round], is_running: bool, cuts: list[str]
-    ) -> tuple[list[list[Json]], list[Json]]:
-        """Each round's choices, and the tools that they call. The last round gets room first."""
-        outputs, tools = [], dict[str, Json]()
-        room = self._records.max_bytes // _OUTPUT_TOKEN_SHARE
-        for each in reversed(rounds):
-            request, written = each.request, each.choices[:_MOST_CHOICES]
-            if len(each.choices) > _MOST_CHOICES:
-                cuts.append(f"Only the first {_MOST_CHOICES} choices were kept.")
-            added = (change.tool for change in carried(request.conversation.messages))
-            known = [*request.conversation.tools, *filter(None, added)]
-            format = model.format if known and request.tool_choice.mode != "none" else None
-            limit = parts.limit_of(each, self._head["dialect"], model.facts.max_length)
-            most = room // max(len(written), 1)
-            describing = Choices(model.vocabulary, format, known, limit, most, cuts)
-            outputs.append(choices := [describing.described(one, is_running) for one in written])
-            tools |= {tool["name"]: tool for tool in describing.definitions(choices)}
-            room = max(room - sum(len(one.ids) for one in written), 0)
-        return outputs[::-1], list(tools.values())
 
 
 def _mark_of(written: Written) -> int:

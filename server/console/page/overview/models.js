@@ -27,7 +27,8 @@ function view({ models, is_stopping }) {
 }
 
 function row({ names, can, state, detail, done_bytes: done, total_bytes: total }) {
-  const share = total ? done / total : null;
+  // `update` removes no attribute, but replaces an element whose class differs.
+  const share = total ? { class: "known", value: done / total } : {};
   return h(
     "li",
     { "aria-label": names[0] },
@@ -35,14 +36,6 @@ function row({ names, can, state, detail, done_bytes: done, total_bytes: total }
     h("span", { class: "muted" }, can?.map((ability) => ABILITIES[ability]).join(", ")),
     badge(...STATES[state]),
     detail && h("p", null, capital(detail)),
-    state === "loading" && !isLost() && progress(share),
+    state === "loading" && !isLost() && h("progress", { "aria-label": "Load progress", ...share }),
   );
-}
-
-function progress(share) {
-  // The class makes `update` replace the element, since it removes no attribute.
-  const element = h("progress", { class: share ? "known" : "unknown" });
-  if (share) element.value = share;
-  element.ariaLabel = "Load progress";
-  return element;
 }

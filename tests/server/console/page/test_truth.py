@@ -53,6 +53,7 @@ def test_loading_and_a_failed_load_are_told_apart(page, stand_in):
             may_fail.set()
         expect(heading).to_have_text("The server does not answer")
         expect(box(page, "Load progress")).to_be_hidden()
+        expect(box(page, "Models")).to_contain_text("As last heard")
 
 
 def test_a_load_a_suspension_and_a_shutdown_show(page, stand_in):
