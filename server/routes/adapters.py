@@ -11,20 +11,25 @@ from toolwire.models.request.errors import RequestError
 from toolwire.server.dialects.shared.body import Body, documented
 from toolwire.server.errors import Refusal
 from toolwire.server.exchange import exchange_of
-from toolwire.server.runtime.service import catalog_of, service_of
+from toolwire.server.runtime.service import service_of
 from toolwire.server.turns import pipeline
 
 logger = logging.getLogger(__name__)
 router = APIRouter()
 
 
-class UnloadAdapterRequest(Body):
+class _AdapterRequest(Body):
     lora_name: str = Field(min_length=1, max_length=256)
     model: str | None = None
     """Of several models, the one that it adapts."""
 
 
-class LoadAdapterRequest(UnloadAdapterRequest):
+class UnloadAdapterRequest(_AdapterRequest):
+    def model_post_init(self, _: object) -> None:
+        self.model = self.model or self.lora_name  # An adapter's name leads to its model.
+
+
+class LoadAdapterRequest(_AdapterRequest):
     lora_path: str = Field(min_length=1, max_length=4096)
     load_inplace: bool = False
     is_3d_lora_weight: bool = False
@@ -51,11 +56,6 @@ async def load_adapter(http: Request) -> Response:
 @router.post("/unload_lora_adapter", openapi_extra=documented(UnloadAdapterRequest))
 async def unload_adapter(http: Request) -> Response:
     def unload(body: UnloadAdapterRequest, model: Model, _: object) -> Response:
-        if not body.model:
-            owners = (
-                e.chat for e in catalog_of(http).entries if body.lora_name in (e.adapters() or ())
-            )
-            model = next(owners, None) or model
         model.adapting().unload_adapter(body.lora_name)
         logger.info("Unloaded the adapter %r", body.lora_name)
         return PlainTextResponse(f"Success: LoRA adapter '{body.lora_name}' removed successfully.")

@@ -66,7 +66,7 @@ def read_list(folder, text, *words):
 
 
 @contextmanager
-def serving_list(text, fates=None):
+def serving_list(text, fates=None, scripted=Mortal):
     """`fates` are by the models' names. It does not wait for them to load."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -77,7 +77,7 @@ def serving_list(text, fates=None):
             if own := fates[model.name].opening:
                 return own(model, folder)
             checkpoint, fate = _checkpoint(model.source, None, ()), fates[model.name]
-            return Model(checkpoint, Mortal(fate, checkpoint, folder, 4096), model.options)
+            return Model(checkpoint, scripted(fate, checkpoint, folder, 4096), model.options)
 
         for index, model in enumerate(listed.models):
             fates.setdefault(model.name, Fate())
