@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -35,6 +34,7 @@ from toolwire.models.engines.transformers.processor import (
 from toolwire.models.engines.transformers.sampler import Sampler
 from toolwire.models.engines.transformers.time_slices import TimeSlices
 from toolwire.models.keyed_threads import current_key
+from toolwire.models.options import token_count
 from toolwire.models.prompt.images.expansion import TEXT_ONLY, Expansion, Picture
 from toolwire.models.request.errors import EngineError, LoadError, RequestError, first_line
 from toolwire.models.request.request import Adapter
@@ -191,7 +191,7 @@ def _best_dtype(device: torch.device) -> str:
 def _read_flags(flags: Sequence[str], reason: str) -> argparse.Namespace:
     parser = source_flags()
     parser.add_argument("--dtype", choices=_DTYPES, default="auto")
-    parser.add_argument("--max-model-len", type=_token_count)
+    parser.add_argument("--max-model-len", type=token_count)
     switch = argparse.BooleanOptionalAction
     parser.add_argument("--enable-prefix-caching", action=switch, default=True)
     parser.add_argument("--max-num-seqs", type=_task_count, default=8)
@@ -212,14 +212,3 @@ def _task_count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
     return int(text)
-
-
-def _token_count(text: str) -> int | None:
-    """As in vLLM: 8k is 8,000, 8K is 8,192, and auto is the model's own length."""
-    if text in ("auto", "-1"):
-        return None
-    units = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
-    found = re.fullmatch(r"(\d+(?:\.\d+)?)([kKmM]?)", text)
-    if not found or (count := int(float(found[1]) * units[found[2]])) < 2:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of tokens")
-    return count
