@@ -150,7 +150,8 @@ class Entry:
         while self._until(lambda: runs.current > run and runs.is_on):  # noqa: B023
             run = runs.current
             if failure := self._try_loading():
-                self._load_failure = runs.end(run, failure)
+                if not self._stopping.is_set():  # Or the run would end for all front ends.
+                    self._load_failure = runs.end(run, failure)
                 continue
             self._load_failure = self._down_since = None
             runs.note_serving(run)

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
 from tests.kit.embedders import MINILM, MS_MARCO
-from tests.kit.several import Fate, read_list, serving_list
+from tests.kit.several import Fate, Mortal, read_list, serving_list
 from tests.server.dialects.kit import (
     CATS,
     RESPONSES_GREP,
@@ -19,6 +19,7 @@ from tests.server.dialects.kit import (
     openai_client,
     post,
 )
+from tests.server.guards.test_named_keys import Adapted
 from tests.server.helpers import GENERATING, wait_until
 from toolwire.models.lists.keeper import pause_after
 from toolwire.models.opening import open_model
@@ -177,6 +178,18 @@ def test_a_model_loads_fails_and_comes_back_alone(stand_in):
         assert server.metric("toolwire_model_restarts_total", model="coder") == 0
 
 
+def test_an_adapter_is_unloaded_while_the_first_model_is_down(stand_in, monkeypatch):
+    class Both(Mortal, Adapted):
+        pass
+
+    monkeypatch.setenv("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "1")
+    (fate := Fate()).failure = "too large"
+    with serving_list(two(stand_in), {"coder": fate}, Both) as server:
+        wait_until(lambda: states(server) == {"coder": "failed", "helper": "ready"})
+        asked = [server.send("POST", "/v1/unload_lora_adapter", {"lora_name": "sql"}) for _ in "12"]
+        assert [each.status for each in asked] == [200, 404]
+
+
 def test_the_wait_for_a_restart_is_bounded(stand_in):
     with serving_list(two(stand_in, ", restart-wait: 0.2")) as server:
         wait_until(lambda: server.send("GET", "/health").status == 200)
@@ -219,13 +232,14 @@ bare{} NaN
     assert families[1].samples[1].labels == {"model": odd, "exported_model": "theirs"}
 
 
-def test_each_server_is_reported_also_if_it_was_never_up(stand_in):
+def test_each_server_is_reported_also_if_it_was_never_up(stand_in, caplog):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         models = [{"model": str(stand_in("hermes"))}, {"model": MINILM}]
         with TestClient(create_app(models, engine_urls=[url]), "http://127.0.0.1") as client:
             wait_until(lambda: client.get("/metrics").text.count(f'url="{url}"}} 0.0') == 2)
+    assert "starts again" not in caplog.text  # Stopping is no failure.
 
 
 def test_a_shared_chat_template_does_not_reach_a_reranker(tmp_path):
