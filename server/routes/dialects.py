@@ -17,8 +17,7 @@ from toolwire.server.dialects.responses.request import ResponsesRequest
 from toolwire.server.dialects.shared.body import documented
 from toolwire.server.errors import Refusal
 from toolwire.server.runtime.service import service_of
-from toolwire.server.turns import input_tokens, pipeline
-from toolwire.server.turns.fitting import counting
+from toolwire.server.turns import counting, pipeline
 
 router = APIRouter()
 
@@ -44,7 +43,7 @@ async def compact(http: Request) -> Response:
 
 @router.post("/responses/input_tokens", openapi_extra=documented(ResponsesRequest))
 async def count_input_tokens(http: Request) -> Response:
-    count = partial(input_tokens.count, http)
+    count = partial(counting.count_response, http)
     return await pipeline.answer(http, ResponsesRequest, count)
 
 
@@ -63,7 +62,7 @@ async def create_message(http: Request) -> Response:
 
 @router.post("/messages/count_tokens", openapi_extra=documented(CountTokensRequest))
 async def count_tokens(http: Request) -> Response:
-    count = partial(counting.count, http)
+    count = partial(counting.count_message, http)
     return await pipeline.answer(http, CountTokensRequest, count)
 
 

@@ -45,7 +45,8 @@ class ToolLoop:
     def __init__(self, turn: Turn, run: Runner, reading: Reading) -> None:
         self._turn, self._run, self._settings = turn, run, turn.service.settings
         self._tools: dict[str, ServerTool] = {}
-        self._calls_left, self._compaction = reading.max_tool_calls, reading.fitting.compaction
+        self._calls_left, compaction = reading.max_tool_calls, reading.fitting.compaction
+        self._is_only_summary = bool(compaction and compaction.is_asked)
         self._finishes: list[Finish] = []
 
     async def start(self, request: Request, sources: Sequence[ToolSource]) -> Run:
@@ -59,8 +60,7 @@ class ToolLoop:
             details.requests = [request]
         first = await self._run(request)  # A wrong request is refused before any call is made.
         batches = self._rounds(request, first, offers)
-        is_only_summary = self._compaction and self._compaction.is_asked
-        if any(offer.due for offer in offers) and not is_only_summary:
+        if any(offer.due for offer in offers) and not self._is_only_summary:
             batches = self._unfailing(batches)
         run = Run(first.starts, batches)
         for offer in offers:
@@ -81,7 +81,8 @@ class ToolLoop:
         self, request: Request, first: Run, offers: Sequence[Offer]
     ) -> AsyncGenerator[Batch]:
         calls = [call for offer in offers for call in offer.due]
-        if opening := [*(notice for offer in offers for notice in offer.notices), *calls]:
+        notices = [] if self._is_only_summary else [n for offer in offers for n in offer.notices]
+        if opening := [*notices, *calls]:
             yield 0, [*opening]
         run, added, round = None if calls else first, list[Message](), None
         while True:

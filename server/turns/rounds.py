@@ -1,6 +1,6 @@
 """Put together what wraps a generation: the tool loop outside, and fitting the context inside."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -30,8 +30,8 @@ def has_rounds(reading: Reading) -> bool:
     return bool(reading.hosted or reading.fitting)
 
 
-def sources_of(reading: Reading, turn: Turn) -> list[ToolSource]:
-    return [_SOURCES[type(wanted)](wanted, turn) for wanted in reading.hosted]
+def sources_of(hosted: Sequence[object], turn: Turn) -> list[ToolSource]:
+    return [_SOURCES[type(wanted)](wanted, turn) for wanted in hosted]
 
 
 async def run_rounds(turn: Turn, reading: Reading) -> Run:
@@ -39,7 +39,7 @@ async def run_rounds(turn: Turn, reading: Reading) -> Run:
     if details:
         details.hosted = reading.hosted
     generate: Runner = Fitter(turn, reading.fitting).run if reading.fitting else turn.run
-    if sources := sources_of(reading, turn):
+    if sources := sources_of(reading.hosted, turn):
         run = await ToolLoop(turn, generate, reading).start(request, sources)
     else:
         run = await generate(request)

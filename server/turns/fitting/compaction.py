@@ -11,6 +11,7 @@ from toolwire.models.chat import Run
 from toolwire.models.prompt.notes import with_notes
 from toolwire.models.request.conversation import Image, Message
 from toolwire.models.request.errors import RequestError, prompt_too_long
+from toolwire.models.request.files import file_name
 from toolwire.models.request.request import Request, Sampling, ToolChoice
 from toolwire.models.request.tool_changes import carried
 from toolwire.models.request.trace import Finish, Usage
@@ -156,6 +157,8 @@ class Summariser:
     def _with_what_stays(self) -> Summary:
         history, scale, wanted = self._history, self._scale, self._wanted
         room = min(_verbatim_room(wanted, scale), scale.weigh(history.body) // 4)
+        given = [*history.instructions, *history.body]
+        history = History([m if scale.weight(m) <= room else _without_files(m) for m in given])
         last = history.rounds[-1]
         results = sum(message.role == "tool" for message in last)
         is_waiting = results < sum(len(message.calls) for message in last)
@@ -173,6 +176,15 @@ class Summariser:
             carried(gone),
             wanted.is_asked,
         )
+
+
+def _without_files(message: Message) -> Message:
+    """What a user asks about a long file can still stay word for word."""
+    parts = [part for part in message.parts if isinstance(part, str) or file_name(part) is None]
+    is_mixed = message.role == "user" and 0 < len(parts) < len(message.parts)
+    if not is_mixed:
+        return message
+    return replace(Message.of("user", parts), tool_changes=message.tool_changes)
 
 
 def _in_parts(messages: Sequence[Message], count: int) -> list[Sequence[Message]]:

@@ -92,3 +92,7 @@ def test_a_file_longer_than_the_context_is_summarised_whole(short):
     assert 18_000 < reply["usage"]["input_tokens"] < 21_000
     body = {"input": [*reply["output"], user("CUE")]}
     assert "It is a long file." in seen(short, "/v1/responses", body).prompt
+    asked = user([file, {"type": "input_text", "text": "Which page is last? CUE"}])
+    body = {"input": [asked], "context_management": [{"type": "compaction"}]}
+    prompt = seen(short, "/v1/responses", body).prompt
+    assert "Which page is last?" in prompt and not pages_in(prompt)

@@ -303,6 +303,13 @@ def test_a_compacted_conversation_keeps_its_listing_and_takes_approvals(server, 
     assert respond(server, own, [*history, asked, answer]).output[0].output == "ordered tea"
 
 
+def test_a_summary_that_is_asked_for_comes_alone(server, shop):
+    cue = server.cue("A summary.")
+    response = respond(server, tool(shop), [user(cue), {"type": "compaction_trigger"}])
+    reply = message(server, shop, cue, compaction={"type": "summarize"})
+    assert kinds(response.output) == kinds(reply.content) == ["compaction"]
+
+
 def test_deferred_tools_are_found_and_called(server, shop):
     turns = call("tool_search", query="stock"), stock(), "Done.", order(), "Bye."
     cue, tools = server.cue(*turns, record=True), [tool(shop, defer_loading=True)]
