@@ -48,6 +48,13 @@ def main() -> int:
     parser.add_argument("--front-ends", type=positive, default=2)
     parser.add_argument("--replicas", type=positive, default=2)
     parser.add_argument("--kill-every", type=int, default=60, metavar="SECONDS", help="0: never")
+    parser.add_argument(
+        "--patience",
+        type=positive,
+        default=120,
+        metavar="SECONDS",
+        help="how long a turn waits for a restart, and a client for a byte",
+    )
     parser.add_argument("--log", type=Path, metavar="FILE", help="keep the server's log there")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
@@ -75,12 +82,13 @@ class Soak:
         (keys := folder / "keys.yaml").write_text(json.dumps({n: {"key": KEYS[n]} for n in KEYS}))
         flags = f"--api-keys-file {keys} --client-timeout {CLIENT_TIMEOUT} --max-body-mb 1"
         flags += f" --api-server-count {options.front_ends} {SMALL_CACHES}"
+        flags += f" --restart-wait {options.patience}"
         flags += f" --allowed-mcp-hosts {self._shop.host} --web-search-url {self._searxng.url}"
         self._engines: Engines = (Remote if options.remote else Local)(stack, folder, options)
         self._engines.start(*flags.split())
         self._server = self._engines.server
         self._scripts = Scripts(self._server.port, folder)
-        self._kills = Kills(self._engines, options.kill_every, options.duration)
+        self._kills = Kills(self._engines, options)
 
     def run(self) -> list[tuple[bool, str]]:
         idle = self._sample()
@@ -99,7 +107,7 @@ class Soak:
                 self._server.url,
                 headers={"Authorization": f"Bearer {KEY}"},
                 connector=connector(),
-                timeout=aiohttp.ClientTimeout(total=None, sock_read=120),
+                timeout=aiohttp.ClientTimeout(total=None, sock_read=self._options.patience),
                 middlewares=[self._count],
             ) as session,
         ):

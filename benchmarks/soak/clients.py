@@ -63,7 +63,7 @@ class Clients:
         while not self.is_stopping:
             try:
                 self.done[await act(*arguments)] += 1
-            except (WrongReplyError, aiohttp.ClientError, TimeoutError, ValueError) as error:
+            except Exception as error:  # An odd reply may break its reader in any way.
                 self.faults[f"{act.__name__}: {error!r:.400}"] += 1
             await asyncio.sleep(pause)
 
@@ -100,10 +100,11 @@ class Clients:
     async def fall_behind(self) -> str:
         async with self._flood() as response:
             await asyncio.sleep(CLIENT_TIMEOUT / 4)
-            choices = [c for event in events(await response.read()) for c in event["choices"]]
+            streamed = events(await response.read())
+            choices = [choice for event in streamed for choice in event.get("choices", ())]
             text = "".join(choice["delta"].get("content", "") for choice in choices)
             if text != self._long_text * _FLOOD_TOKENS * _FLOOD_CHOICES:
-                raise WrongReplyError(f"a long reply came with {len(text)} characters")
+                raise WrongReplyError(f"a long reply has {len(text)} characters: {streamed[-1:]}")
         return "readers that fall megabytes behind"
 
     async def stop_reading(self, is_up: Callable[[Model], bool]) -> str:

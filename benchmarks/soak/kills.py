@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import time
+from argparse import Namespace
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,6 @@ from benchmarks.soak.models import MODELS, Model, is_inside_a_call
 
 _NOTICE_SECONDS = 5
 """For the server to see that an engine has gone, and for one that is back to get turns."""
-_RESTART_SECONDS = 300
 
 
 @dataclass
@@ -29,9 +29,10 @@ class Kill:
 
 
 class Kills:
-    def __init__(self, engines: Engines, interval: int, duration: int) -> None:
+    def __init__(self, engines: Engines, options: Namespace) -> None:
         self._engines, self._made = engines, list[Kill]()
-        self._due = range(interval // 2, duration, interval) if interval else range(0)
+        interval, self._restart_seconds = options.kill_every, 2 * options.patience
+        self._due = range(interval // 2, options.duration, interval) if interval else range(0)
         self._is_up = {model: asyncio.Event() for model in MODELS}
         for event in self._is_up.values():
             event.set()
@@ -46,7 +47,7 @@ class Kills:
             for due, victim in zip(self._due, itertools.cycle(self._engines.victims())):
                 await asyncio.sleep(start + due - time.monotonic())
                 await self._is_up[victim.model].wait()
-                if any(kill.seconds_down > _RESTART_SECONDS for kill in self._of(victim.model)):
+                if any(kill.seconds_down == math.inf for kill in self._of(victim.model)):
                     return
                 self._is_up[victim.model].clear()
                 self._made.append(kill := Kill(victim, time.time(), victim.kill()))
@@ -85,7 +86,7 @@ class Kills:
 
     async def _watch(self, kill: Kill) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_RESTART_SECONDS):
+            async with asyncio.timeout(self._restart_seconds):
                 await asyncio.sleep(_NOTICE_SECONDS)
                 while not await asyncio.to_thread(self._engines.is_whole, kill.victim.model):
                     await asyncio.sleep(1)
