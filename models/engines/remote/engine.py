@@ -310,7 +310,8 @@ class RemoteEngine:
         self, server: RemoteServer, path: str, body: bytes, task: Task
     ) -> aiohttp.ClientResponse:
         url = server.url + path
-        async with asyncio.timeout(_ANSWER_SECONDS) as limit:
+        # vLLM decodes and scales a request's images before it sends its headers.
+        async with asyncio.timeout(_IMAGE_SECONDS if task.images else _ANSWER_SECONDS) as limit:
             with SilenceWatch(server, lambda: None if limit.expired() else limit.reschedule(0)):
                 try:
                     response = await self._post(url, body, task)
