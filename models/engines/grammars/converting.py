@@ -5,7 +5,7 @@ from typing import Literal
 
 import xgrammar
 
-from toolwire.models.engines.remote.lark import patterns_in
+from toolwire.models.engines.remote.grammars.lark import patterns_in
 
 _PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]", re.DOTALL)
 # xgrammar takes these for letters: an escape that it does not know, and a class within a class.

@@ -15,7 +15,7 @@ import orjson
 from toolwire.models.checkpoint.files import Checkpoint
 from toolwire.models.engines.base import EngineFacts, Health, Step, Task
 from toolwire.models.engines.launcher.sent_images import SentImages
-from toolwire.models.engines.remote import grammars, images
+from toolwire.models.engines.remote import images
 from toolwire.models.engines.remote.admission import Admission, holds
 from toolwire.models.engines.remote.flags import refuse_local_flags, server_key, server_urls
 from toolwire.models.engines.remote.generation_config import (
@@ -23,6 +23,8 @@ from toolwire.models.engines.remote.generation_config import (
     left_to_servers,
     stops_and_defaults,
 )
+from toolwire.models.engines.remote.grammars.reading import likely_fault, to_ebnf
+from toolwire.models.engines.remote.grammars.resuming import remaining_grammar, whole_characters
 from toolwire.models.engines.remote.metrics import of_child, of_servers
 from toolwire.models.engines.remote.probes import small_task
 from toolwire.models.engines.remote.protocol import (
@@ -32,7 +34,6 @@ from toolwire.models.engines.remote.protocol import (
     StepReader,
     refusal,
 )
-from toolwire.models.engines.remote.resuming import remaining_grammar, whole_characters
 from toolwire.models.engines.remote.servers import RemoteServer, ServerPool, SilenceWatch
 from toolwire.models.engines.remote.sharing import CompileTurns
 from toolwire.models.keyed_threads import KeyedThreads, current_key, waiting
@@ -63,7 +64,7 @@ _CHANGED = (401, 403, 404, 405)
 
 class RemoteEngine:
     name = "remote"
-    to_ebnf = staticmethod(grammars.to_ebnf)
+    to_ebnf = staticmethod(to_ebnf)
 
     def __init__(self, checkpoint: Checkpoint, options: ModelOptions) -> None:
         refuse_local_flags(options)
@@ -173,7 +174,7 @@ class RemoteEngine:
         for reply in filter(None, (self._call(server, COMPLETIONS, body) for server in readers)):
             if reply.status_code != 400:
                 return
-            fault = grammars.likely_fault(grammar)
+            fault = likely_fault(grammar)
             raise ValueError(f"vLLM refuses it: {fault or refusal(400, reply.content).message}")
         if readers or not any(
             self._pool.in_order(0)

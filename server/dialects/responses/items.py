@@ -11,8 +11,13 @@ from toolwire.parsers import Reasoning, Text
 from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.history_cache import once
 from toolwire.server.dialects.responses.fitting import COMPACTION, TRIGGER, own_summary
-from toolwire.server.dialects.responses.mcp_items import LISTING, MCP_ITEMS, McpItem
-from toolwire.server.dialects.responses.tool_search import past_tool_search
+from toolwire.server.dialects.responses.server_tools.mcp_items import LISTING, MCP_ITEMS, McpItem
+from toolwire.server.dialects.responses.server_tools.tool_search import past_tool_search
+from toolwire.server.dialects.responses.server_tools.web_search import (
+    CARRIED,
+    FoundPage,
+    past_search,
+)
 from toolwire.server.dialects.responses.tools import (
     ResponsesTool,
     Toolbox,
@@ -21,7 +26,6 @@ from toolwire.server.dialects.responses.tools import (
     offered_in,
 )
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_CALLS, as_written
-from toolwire.server.dialects.responses.web_search import CARRIED, FoundPage, past_search
 from toolwire.server.dialects.shared.body import Body, validated
 from toolwire.server.dialects.shared.content import REDACTED, Part, parts_of, text_of
 from toolwire.server.dialects.shared.free_text import INPUT

@@ -11,16 +11,16 @@ from toolwire.models.request.trace import Trace
 from toolwire.server.dialects.reading import Reading
 from toolwire.server.dialects.responses.compaction import write_fitted
 from toolwire.server.dialects.responses.items import Item
-from toolwire.server.dialects.responses.mcp_items import write_mcp
 from toolwire.server.dialects.responses.reply import ResponsesWriter
 from toolwire.server.dialects.responses.request import ResponsesRequest
-from toolwire.server.dialects.responses.stored_input import StoredInput
-from toolwire.server.dialects.responses.tool_search import write_tool_search
-from toolwire.server.dialects.responses.web_search import (
+from toolwire.server.dialects.responses.server_tools.mcp_items import write_mcp
+from toolwire.server.dialects.responses.server_tools.tool_search import write_tool_search
+from toolwire.server.dialects.responses.server_tools.web_search import (
     restore_results,
     serve_web_search,
     write_search,
 )
+from toolwire.server.dialects.responses.stored_input import StoredInput
 from toolwire.server.dialects.shared.blocks import NoticeWriters
 from toolwire.server.dialects.shared.history import join_turns
 from toolwire.server.hosted.fitting import FITTING

@@ -16,8 +16,8 @@ from toolwire.models.request.trace import Trace, Usage
 from toolwire.parsers import CallStart, Reasoning
 from toolwire.server.dialects.reading import Keeper
 from toolwire.server.dialects.responses.endings import error_fields, failure_of, is_finished
-from toolwire.server.dialects.responses.hosted_ids import id_suffix
 from toolwire.server.dialects.responses.request import ResponsesRequest
+from toolwire.server.dialects.responses.server_tools.ids import id_suffix
 from toolwire.server.dialects.responses.tools import SEARCH, Callee
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS
 from toolwire.server.dialects.shared.blocks import BlockWriter, NoticeWriters, Opener, named_event

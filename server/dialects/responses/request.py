@@ -12,7 +12,7 @@ from toolwire.parsers.grammar import Answer
 from toolwire.server.dialects.responses.conversations import StateFields
 from toolwire.server.dialects.responses.fitting import COMPACTION, FittingFields
 from toolwire.server.dialects.responses.items import Item, TextOptions
-from toolwire.server.dialects.responses.mcp_items import read_servers, settled
+from toolwire.server.dialects.responses.server_tools.mcp_items import read_servers, settled
 from toolwire.server.dialects.responses.tools import ResponsesTool, ResponsesToolChoice, Toolbox
 from toolwire.server.dialects.shared.chunks import MAX_TOP_LOGPROBS
 from toolwire.server.dialects.shared.history import AnyPiece, is_in_tool_turn, join_turns

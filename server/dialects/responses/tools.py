@@ -9,7 +9,7 @@ from pydantic import Field
 from toolwire.models.request.conversation import Json, OfferedTool, ToolChange, ToolGroup
 from toolwire.models.request.errors import RequestError
 from toolwire.models.request.request import ToolChoice
-from toolwire.server.dialects.responses.mcp_tool import McpFields
+from toolwire.server.dialects.responses.server_tools.mcp_tool import McpFields
 from toolwire.server.dialects.responses.vendor_tools import VENDOR_TOOLS, VendorTool
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.free_text import TextGrammarFields, custom_tool

@@ -12,8 +12,8 @@ from toolwire.server.dialects.shared.content import Part
 def name_part(error: ImageError, body: Body) -> None:
     """A message that came before is not read again, and may stand elsewhere now."""
     places = _places(getattr(body, body.HISTORY), body.HISTORY, error.image)
-    is_continued = getattr(body, "previous_response_id", None)
-    error.param = next(places, "previous_response_id" if is_continued else body.HISTORY)
+    stored = (name for name in ("previous_response_id", "conversation") if getattr(body, name, ""))
+    error.param = next(places, None) or next(stored, body.HISTORY)
     error.message = f"{error.param}: {error.message}"
 
 

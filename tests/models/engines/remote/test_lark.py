@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.server.dialects.responses.kit import PATCH_GRAMMAR
 from toolwire.models.engines.grammars import converting
-from toolwire.models.engines.remote.grammars import to_ebnf
-from toolwire.models.engines.remote.lark import _COMMON
+from toolwire.models.engines.remote.grammars.lark import _COMMON
+from toolwire.models.engines.remote.grammars.reading import to_ebnf
 from toolwire.parsers.grammar.values.embedded import TextGrammar
 
 VOCABULARY = xgrammar.TokenizerInfo([])

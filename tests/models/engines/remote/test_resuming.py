@@ -15,8 +15,8 @@ from tests.parsers.grammar.kit import Grammar, arguments, thinking
 from tests.parsers.grammar.schemas import STRING, TOOLS
 from tests.server.dialects.responses.kit import PATCH_GRAMMAR
 from toolwire.models.engines.base import Step, Task
-from toolwire.models.engines.remote.grammars import to_ebnf
-from toolwire.models.engines.remote.resuming import remaining_grammar, whole_characters
+from toolwire.models.engines.remote.grammars.reading import to_ebnf
+from toolwire.models.engines.remote.grammars.resuming import remaining_grammar, whole_characters
 from toolwire.models.ids import packed
 from toolwire.models.request.request import Sampling
 from toolwire.parsers.grammar import Answer

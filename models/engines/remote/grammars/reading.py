@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from toolwire.models.engines.remote.lark import lark_as_ebnf
-from toolwire.models.engines.remote.regexes import PlainRules, regex_items
+from toolwire.models.engines.remote.grammars.lark import lark_as_ebnf
+from toolwire.models.engines.remote.grammars.regexes import PlainRules, regex_items
 
 _NOT_NAMES = re.compile(r'"(?:[^"\\]|\\.)*"|\[(?:[^\]\\]|\\.)*\]|#.*|\b\w+=\w*')
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from toolwire.models.constraints.demands import NotPlainError
 from toolwire.models.engines.base import Step, Task
-from toolwire.models.engines.remote.grammars import to_ebnf
+from toolwire.models.engines.remote.grammars.reading import to_ebnf
 from toolwire.parsers.masks.remainder import remainder
 
 _ITEM = re.compile(

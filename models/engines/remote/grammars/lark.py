@@ -4,7 +4,12 @@ import json
 import re
 
 from toolwire.models.constraints.demands import NotPlainError
-from toolwire.models.engines.remote.regexes import PlainRules, class_item, regex_items, text_items
+from toolwire.models.engines.remote.grammars.regexes import (
+    PlainRules,
+    class_item,
+    regex_items,
+    text_items,
+)
 
 _TOKEN = re.compile(
     r"""[ \t\r]+ | (?://|\#)[^\n]* | (?P<token>

@@ -13,8 +13,8 @@ from pydantic import Field
 
 from toolwire.models.request.conversation import Json, Message, PastCall
 from toolwire.models.request.errors import RequestError
-from toolwire.server.dialects.responses.hosted_ids import call_id_in, ran_call
-from toolwire.server.dialects.responses.mcp_tool import McpFields
+from toolwire.server.dialects.responses.server_tools.ids import call_id_in, ran_call
+from toolwire.server.dialects.responses.server_tools.mcp_tool import McpFields
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.history import AnyPiece
 from toolwire.server.dialects.shared.mcp_listing import ListedFields

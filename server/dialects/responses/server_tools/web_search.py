@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from toolwire.models.request.conversation import Json
-from toolwire.server.dialects.responses.hosted_ids import ran_call
+from toolwire.server.dialects.responses.server_tools.ids import ran_call
 from toolwire.server.dialects.responses.tools import Named, ResponsesTool, ResponsesToolChoice
 from toolwire.server.dialects.shared.body import Body
 from toolwire.server.dialects.shared.history import RanCall

@@ -1,0 +1,1 @@
+"""Grammars in the forms that a `vllm serve` takes."""

@@ -1,0 +1,1 @@
+"""The items of the tools that the server runs."""
