@@ -52,11 +52,13 @@ def sizes_mb(engines: Engines) -> Sizes:
             models |= dict.fromkeys([launcher, *launcher.children(recursive=True)], model.name)
     for process in command, *command.children(recursive=True):
         with suppress(psutil.NoSuchProcess):  # Checks and compiles come and go.
-            words = " ".join(process.cmdline())
+            words = _command_of(process.pid)
             kind = next((_KINDS[mark] for mark in _KINDS if mark in words), "front ends")
             if process not in models:
-                sizes[Life(kind)] += own_memory(process) >> 20
-            elif kind != "front ends":  # Else a core that starts, and has no title yet.
+                if kind in ("front ends", "checkers"):  # Others have begun since that listing.
+                    sizes[Life(kind)] += own_memory(process) >> 20
+            elif kind != "front ends" and words != _command_of(process.ppid()):
+                # A process that has just been started has no title of its own yet.
                 pid = process.ppid() if kind == "compilers" else process.pid
                 sizes[Life(kind, models[process], pid)] += own_memory(process) >> 20
     return sizes
@@ -106,3 +108,7 @@ def _bound(life: Life, options: Namespace) -> int:
         "coordinator": WORKING_MB,
         "compilers": 2 * COMPILER_MB,  # One key brings such grammars.
     }[life.kind]
+
+
+def _command_of(pid: int) -> str:
+    return " ".join(psutil.Process(pid).cmdline())

@@ -136,15 +136,14 @@ class LaunchedEngine:
         self._link, self._timeout = link, timeout or None
         self.dead = self._closed = self._is_away = False
         self._threads = KeyedThreads(per_key=4, name="link")
-        self._pid: int | None = None
+        self._pid = 0
         self._silences = [0.0]  # For each replica, the seconds for which it has not answered.
 
     def load(self) -> object:
         raise NotImplementedError
 
     def reconnect(self) -> None:
-        # A busy front end may hear of the new launcher before it hears of the old one's death.
-        if not (self.dead or self._is_away) and self._pid == while_loading(self._link, "pid"):
+        if not (self.dead or self._is_away) and self._is_launcher(self._pid):
             return  # It has found the new one already.
         self._is_away = True
         self._watcher.join()
@@ -187,8 +186,8 @@ class LaunchedEngine:
 
     def metrics(self) -> bytes:
         with suppress(EngineUnavailableError):
-            self._check_there()
-            return bytes(self._link.call("metrics", timeout=_METRICS_SECONDS))
+            if self.health() != "dead":  # A launcher that loads takes calls, but cannot answer.
+                return bytes(self._link.call("metrics", timeout=_METRICS_SECONDS))
         return b""
 
     def close(self) -> None:
@@ -214,29 +213,29 @@ class LaunchedEngine:
 
     def _call(self, method: str, *arguments: object) -> Any:
         """For work that can be done twice. It outlives one death of a launcher that is kept."""
+        pid = self._wait_for_launcher()
         try:
-            return self._call_once(method, *arguments)
+            return self._link.call(method, *arguments, timeout=self._timeout)
         except EngineUnavailableError:
-            if not self._link.patience:
+            if not self._link.patience or self.health() == "frozen" or self._is_launcher(pid):
                 raise
-            with waiting():
-                self._watcher.join(_BEAT_SECONDS)  # It may not have heard yet.
-            if self.health() != "dead":
-                raise
-        return self._call_once(method, *arguments)
-
-    def _call_once(self, method: str, *arguments: object) -> Any:
-        deadline = time.monotonic() + self._link.patience
-        with waiting():
-            while self.health() == "dead" and not self._closed and time.monotonic() < deadline:
-                time.sleep(_LOOK_SECONDS)
-        self._check_there()
+        self._wait_for_launcher(gone=pid)
         return self._link.call(method, *arguments, timeout=self._timeout)
 
-    def _check_there(self) -> None:
-        """A launcher that loads takes calls, but cannot answer them."""
-        if self.health() == "dead":
-            raise EngineUnavailableError("it has stopped")
+    def _wait_for_launcher(self, gone: int | None = None) -> int:
+        deadline = time.monotonic() + self._link.patience
+        with waiting():
+            while self.health() == "dead" or self._pid == gone:
+                if self._closed or time.monotonic() >= deadline:
+                    raise EngineUnavailableError("it has stopped")
+                time.sleep(_LOOK_SECONDS)
+        return self._pid
+
+    def _is_launcher(self, pid: int) -> bool:
+        """It is asked, since a busy front end may take seconds to hear of a death."""
+        with suppress(EngineUnavailableError):
+            return bool(self._link.call("pid", timeout=self._timeout) == pid)
+        return False
 
     def _listen(self, fail_tasks: Callable[[], None]) -> None:
         """Beats are counted, and no clock is read, so a container that was paused is not frozen."""
