@@ -66,6 +66,8 @@ def main() -> int:
         parser.error("--duration must be at least 10")
     if options.kill_every and options.kill_every < 10:
         parser.error("--kill-every must be 0 or at least 10")
+    if options.kill_every and options.replicas < 2:
+        parser.error("kills need --replicas 2 or more; or give --kill-every 0")
     huge_png()
     with ExitStack() as stack:
         checks = Soak(stack, options).run()

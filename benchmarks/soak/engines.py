@@ -110,6 +110,7 @@ class Local(Engines):
 
 class Remote(Engines):
     def start(self, *flags: str) -> None:
+        self.counts[HELPER] = 2  # Without any server, new requests are refused, and do not wait.
         self._servers: dict[tuple[Model, int], Server] = {}
         for model, count in self.counts.items():
             for index in range(count):
@@ -123,7 +124,7 @@ class Remote(Engines):
 
     def victims(self) -> Iterator[Victim]:
         for index in range(self.counts[CODER]):
-            for place in (CODER, index), (HELPER, 0):
+            for place in (CODER, index), (HELPER, index % 2):
                 kill, restart = partial(self._kill_server, place), partial(self._serve, *place)
                 yield Victim(place[0], f"server {place[1]}", kill, restart)
 

@@ -52,5 +52,5 @@ def _write_glm(folder: Path) -> None:
 CODER = Model("coder", target.write_model, _hermes_call, reasons=False)
 """It has the replicas. It is listed first, and so gets the requests that name no model."""
 HELPER = Model("helper", _write_glm, _glm_call, reasons=True)
-"""It has one engine, for which its turns have to wait."""
+"""It has one local engine, for which its turns have to wait."""
 MODELS = CODER, HELPER
