@@ -137,7 +137,8 @@ class Remote(Engines):
             *(f"--{flag}={value}" for flag, value in _FLAGS[model].items()),
         )
         port = (last := self._servers.get((model, index))) and last.port
-        options = {"program": "vllm", "env": self._env, "wait": False, "port": port}
+        env = self._env | {"VLLM_WORKER_MULTIPROC_METHOD": "fork"}  # It halves a restart.
+        options = {"program": "vllm", "env": env, "wait": False, "port": port}
         started = running(self.folder / model.name, *flags, **options)
         self._servers[model, index] = self._stack.enter_context(started)
 
