@@ -29,13 +29,13 @@ def with_keep_alives(writer):
 
 def test_responses():
     callees = {"shell": Callee("shell", kind="custom")}
-    writer = ResponsesWriter(ResponsesRequest(), "any", Sampling(), callees, None)
+    writer = ResponsesWriter(ResponsesRequest(), "any", Sampling(), callees, None, {})
     output = fold_response(with_keep_alives(writer))["output"]
     assert list(map(said, output)) == ["Hm.", "Looking.", json.dumps(CATS), "ls\n"]
 
 
 def test_messages():
     body = MessagesRequest(max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
-    writer = MessagesWriter(body, "any", Start([1], Sampling()))
+    writer = MessagesWriter(body, "any", Start([1], Sampling()), {})
     thinking, text, grep, _ = fold_message(with_keep_alives(writer))["content"]
     assert (thinking["thinking"], text["text"], grep["input"]) == ("Hm.", "Looking.", CATS)
