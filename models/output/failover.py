@@ -16,6 +16,8 @@ MOST_MOVES = 2
 """A request may be what ends its engines. It moves again only if it has written more since."""
 STEADY_TOKENS = 100
 """A turn that has written so many on one engine has not ended those before it."""
+MOST_EXCUSES, _STEADY_SHARE = 2, 0.25
+"""Nor, most likely, has one that waited there for this share of --restart-wait."""
 _LOOK_SECONDS = 0.25
 
 
@@ -24,7 +26,7 @@ class Failover:
 
     def __init__(self, job: Job) -> None:
         self._job, self._held = job, AsyncExitStack()
-        self._losses, self._is_moving = 0, False
+        self._losses, self._excuses, self._is_moving = 0, 0, False
 
     async def __aenter__(self) -> Self:
         self.place = await self._held.enter_async_context(self._job.place(None))
@@ -38,7 +40,7 @@ class Failover:
         ids: list[int] = []
         rest, cached, deadline = task, 0, 0.0
         while len(ids) != task.sampling.max_tokens:
-            replica, written = self.place.replica, len(ids)
+            replica, written, since = self.place.replica, len(ids), time.monotonic()
             placed = rest if rest.replica == replica else replace(rest, replica=replica)
             try:
                 async with aclosing(self._job.site.engine.generate(placed)) as steps:
@@ -53,15 +55,27 @@ class Failover:
                         yield step
                 return
             except EngineUnavailableError as error:
-                if len(ids) - written >= STEADY_TOKENS:
-                    self._losses = 0
-                if isinstance(error, TaskLostError) or not deadline:
+                is_lost = isinstance(error, TaskLostError)
+                if is_lost or not deadline:
                     deadline = time.monotonic() + self._job.site.options.restart_wait
-                if not await self._move(error, deadline):
+                is_blamed = is_lost and self._is_blamed(
+                    len(ids) - written, time.monotonic() - since
+                )
+                self._is_moving |= is_lost
+                if is_blamed or not await self._move(error, deadline):
                     self._job.trace.failovers += ["lost"] * self._is_moving
                     raise
             rest = going_on(task, ids)
         yield Step([], "length", cached)
+
+    def _is_blamed(self, tokens: int, seconds: float) -> bool:
+        """Takes what the turn has had of the engine that was lost."""
+        self._losses = 1 if tokens >= STEADY_TOKENS else self._losses + 1
+        if not (self._is_moving or self._losses > MOST_MOVES):
+            return False
+        self._excuses += 1
+        is_steady = seconds > _STEADY_SHARE * self._job.site.options.restart_wait > 0
+        return self._excuses > MOST_EXCUSES or not is_steady
 
     async def _move(self, error: EngineUnavailableError, deadline: float) -> bool:
         site, left, wanted = self._job.site, self.place.replica or 0, 1
@@ -70,10 +84,7 @@ class Failover:
             return site.expects_engine(self._is_moving) and time.monotonic() < deadline
 
         if isinstance(error, TaskLostError):
-            left, self._losses = error.replica, self._losses + 1
-            was_moving, self._is_moving = self._is_moving, True
-            if was_moving or self._losses > MOST_MOVES:
-                return False
+            left = error.replica
             if error.is_suspect and site.facts.replicas > 1:
                 wanted = 2  # It is not tried on the last one while another is on its way.
         elif left in site.working_replicas():  # Or its end has not been noticed yet.

@@ -18,7 +18,7 @@ from toolwire.parsers.masks.work import GrammarError, Mask, Work, allows, finish
 CACHE_BYTES = 128 << 20
 _GRAMMAR_SHARE = 4
 """One grammar's states and masks may fill this part of the cache. Then they are made anew."""
-_TRIES, _MASK_BYTES, _BYTES_AT_ONCE = 3, 100, 2048
+_TRIES, _MASK_BYTES, _BYTES_AT_ONCE = 3, 100, 64
 Name = tuple[str, str, frozenset[int]]
 """An API key's stand-in, a tag and the stop tokens. Time so tells no key of another's tools."""
 
@@ -112,12 +112,13 @@ class Matcher:
         self._owner, self._name, self._tokens, self._stops = owner, name, owner.tokens, name[2]
         self._known: _Known | None = None
         self._state, self._is_over = 0, False
-        self._unread: Sequence[int] = b"".join(map(self._tokens.__getitem__, written))
+        self._unread: Sequence[int] = memoryview(b"".join(self._tokens[i] for i in written))
         """Later the last token, if its mask allowed it and following it takes work."""
         self.mask: Mask | None = None
 
     def masks(self, drafts: Sequence[int] = ()) -> Work[list[Mask]]:
-        for _ in range(_TRIES):
+        tries, behind = 0, len(self._unread)
+        while (tries := tries + 1) <= _TRIES:
             masks: list[Mask] = []
             known = self._known
             if not known or not known.is_kept:
@@ -135,6 +136,8 @@ class Matcher:
                 if noted is not None:
                     yield from self._owner.note(self._name, known)
                 return masks
+            if len(self._unread) < behind:  # A long output fills the cache many times over.
+                tries, behind = 0, len(self._unread)
         raise GrammarError("the grammar has more states within one token than the engine can hold")
 
     def accept_token(self, token: int) -> bool:
@@ -178,14 +181,15 @@ class Matcher:
         state = self._state if self._known else known.first
         if self._known and self._known is not known:
             state = yield from known.adopt(self._known, state)
-        for start in range(0, len(self._unread), _BYTES_AT_ONCE):
-            if start:
-                yield
-            state = yield from known.after(state, self._unread[start : start + _BYTES_AT_ONCE])
-        if not state:
-            raise GrammarError("the grammar does not admit the output so far")
-        self._known, self._state, self._unread = known, state, ()
-        return known, state
+        while True:
+            state = yield from known.after(state, self._unread[:_BYTES_AT_ONCE])
+            if not state:
+                raise GrammarError("the grammar does not admit the output so far")
+            self._known, self._state = known, state
+            self._unread = self._unread[_BYTES_AT_ONCE:]
+            if not self._unread:
+                return known, state
+            yield
 
     def _masks(self, known: _Known, drafts: Sequence[int], masks: list[Mask]) -> Work[None]:
         if self._is_over:

@@ -1,5 +1,6 @@
 """A local engine that dies in mid-reply. remote/test_failover.py has the same for servers."""
 
+import asyncio
 import json
 import time
 from contextlib import aclosing
@@ -21,7 +22,7 @@ CALL = f"<tool_call>\n{WRITTEN}\n</tool_call>"
 class Mortal(ScriptedEngine):
     """It is lost after so many steps as each of its `lives` says, for `pause` seconds."""
 
-    lives, pause, back_at = (), 0.0, 0.0
+    lives, pause, back_at, delay = (), 0.0, 0.0, 0.0
 
     def health(self):
         return "frozen" if time.monotonic() < self.back_at else "ready"
@@ -30,6 +31,7 @@ class Mortal(ScriptedEngine):
         if self.health() != "ready":
             raise EngineUnavailableError("it has stopped")
         self.tasks.append(task)
+        await asyncio.sleep(self.delay)
         left, *self.lives = self.lives or [-1]
         async with aclosing(super().generate(task)) as steps:
             async for step in steps:
@@ -88,10 +90,19 @@ def test_a_turn_waits_for_a_restart_but_not_for_ever(restarted):
     assert restarted.metric("toolwire_failovers_total", outcome="lost") == before + 1
 
 
-def test_a_long_turn_outlives_any_number_of_deaths_that_lie_apart(restarted):
+def test_a_long_turn_outlives_any_number_of_deaths_that_lie_apart(stand_in):
     story = " ".join(map(str, range(200)))
-    assert ask(restarted, story, 100, 100, 100, 100, 100)[0].content == story
-    assert ask(restarted, story, 100, 99, 99)[0].status == 503
+    with serving(stand_in("hermes"), scripted=Mortal, restarts=True, restart_wait=600) as server:
+        assert ask(server, story, 100, 100, 100, 100, 100)[0].content == story
+        assert ask(server, story, 100, 99, 99)[0].status == 503
+        assert ask(server, story, 1, 0)[0].status == 503
+
+
+def test_a_turn_that_only_waited_is_excused_twice(stand_in):
+    with serving(stand_in("hermes"), scripted=Mortal, restarts=True, restart_wait=0.1) as server:
+        server._engine.delay = 0.05
+        assert ask(server, "a b c", 1, 0, 0)[0].content == "a b c"
+        assert ask(server, "a b c", 1, 0, 0, 0)[0].status == 503
 
 
 def test_an_engine_that_nobody_restarts_is_not_waited_for(stand_in):

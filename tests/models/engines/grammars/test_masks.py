@@ -239,6 +239,16 @@ def test_a_small_cache_keeps_its_bound_and_changes_no_mask(vocabulary, shared, m
         assert small.size <= 1_000_000 and not first.masks
 
 
+def test_an_output_so_far_may_outgrow_the_cache_many_times(vocabulary, tokenizer, shared):
+    words = [f"word{n}x" for n in range(600)]
+    grammar = own("root ::= " + " ".join(f'"{word} "' for word in words))
+    written = tokenizer.encode(" ".join(words[:-1]))
+    small, large = (
+        m.matcher(grammar, [], "", written) for m in (Matchers(vocabulary, 600_000), shared)
+    )
+    assert (finish(small.masks())[0] == finish(large.masks())[0]).all()
+
+
 def test_a_key_neither_flushes_nor_finds_what_another_has_learnt(vocabulary):
     small = Matchers(vocabulary, 500_000)
 
