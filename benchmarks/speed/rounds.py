@@ -16,7 +16,7 @@ from tests.kit import standins
 from tests.kit.client import Json, as_message, tool
 from tests.kit.searxng import running_searxng
 
-_ROUNDS, _FILES = 30, 110
+_ROUNDS, _FILES = 20, 110
 
 
 def measure(args: Namespace) -> str:
@@ -29,6 +29,8 @@ def measure(args: Namespace) -> str:
                 ("toolwire", "A client's, on toolwire", _in_the_client, ()),
                 ("python", "A client's, on vLLM's Python front end", _in_the_client, ()),
             ]:
+                if args.server and name not in args.server:
+                    continue
                 print(f"rounds, {family}, {label}", file=sys.stderr)
                 with launched(name, folder, family, *flags) as subject:
                     subject.server.wait_until_ready()
@@ -36,6 +38,7 @@ def measure(args: Namespace) -> str:
                     runs = [_a_round(subject, loop) for _ in range(args.repeats)]
                 seconds, tokens = map(statistics.median, zip(*runs, strict=True))
                 rows.append([family, label, f"{tokens:,.0f}", f"{seconds * 1000:.1f} ms"])
+                print(*rows[-1], file=sys.stderr)
     return markdown(("Family", "Loop", "Prompt tokens", "Front end's CPU a round"), rows)
 
 
